@@ -1,0 +1,69 @@
+// Kernel arguments. src/ring/pass.rs defines and documents the passes.
+#pragma once
+#include "ring/field.cuh"
+
+constexpr u32 N = 1 << LOG_N;
+constexpr u32 OWN_PRIME = ~0u;
+
+struct Polys { u32 slot, offset, stride; };
+struct Target { Polys place; u32 polys, limbs, first_prime; };
+
+struct Term {
+    enum : u32 { PLAIN, PERMUTED, TENSOR } kind;
+    Polys a, b;
+    u32 first, count;
+};
+
+struct Blend { u32 enabled; Polys base; u32 weights; Term addend; };
+struct Forward { Target target; Polys input; u32 input_prime; Blend blend; };
+struct Inverse { Target target; Term input; u32 scales; };
+struct Convert { Target target; Polys input; u32 sources, constants; Blend blend; };
+struct Linear { Target target; Polys a, b; u32 b_polys, weights; };
+struct Dot { Target target; Polys a, b; u32 terms; };
+struct Map { Target target; Polys input; };
+struct Gather { Target target; Polys input; u32 sources, constants, as_digits; };
+struct WideSum { Target target; Polys a, b; u32 subtract; };
+
+struct KeyProduct {
+    Target target;
+    u32 data_limbs, first_special;
+    Polys digits;
+    u32 digit_count, digit_width;
+    Term transformed;
+    Polys key;
+    u32 key_digit_stride;
+};
+
+// One row of addresses for each job: its ring's tables, its constants, then its buffers.
+struct Batch {
+    u64* const* rows;
+    u64 row_length;
+};
+
+// This block's job. It reaches memory only through its own row.
+struct Job {
+    u64* const* row;
+
+    INLINE explicit Job(Batch batch) : row(batch.rows + blockIdx.z * batch.row_length) {}
+
+    INLINE const PrimeHeader& prime(u32 index) const {
+        constexpr u32 TABLE_WORDS = (sizeof(PrimeHeader) + 2 * N * sizeof(Root)) / 8;
+        return *reinterpret_cast<const PrimeHeader*>(global(0) + index * TABLE_WORDS);
+    }
+
+    INLINE const Root* roots(u32 index) const { return reinterpret_cast<const Root*>(&prime(index) + 1); }
+    INLINE const Root* inverse_roots(u32 index) const { return roots(index) + N; }
+    INLINE const u64* constants(u32 offset) const { return global(1) + offset; }
+    INLINE u32 galois() const { return *constants(0); }
+
+    INLINE u64* limb(Polys polys, u32 poly, u32 limb) const {
+        return global(2 + polys.slot) + u64(polys.offset + poly * polys.stride + limb) * N;
+    }
+
+  private:
+    INLINE u64* global(u32 column) const {
+        u64* address = row[column];
+        __builtin_assume(__isGlobal(address));
+        return address;
+    }
+};

@@ -1,0 +1,213 @@
+//! One memory budget per device, with reference-counted buffers that are recycled by size.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::{Error, Result};
+
+const WORD: usize = size_of::<u64>();
+
+/// Storage obtained from the system.
+pub(crate) enum Block {
+    Host(RwLock<Box<[u64]>>),
+    #[cfg(feature = "cuda")]
+    Device(crate::cuda::Allocation),
+}
+
+type Allocator = Box<dyn Fn(usize) -> Result<Block> + Send + Sync>;
+
+/// A device's memory. Objects, tables and scratch all count against its budget.
+pub struct Arena {
+    pool: Arc<Mutex<Pool>>,
+    budget: usize,
+    allocator: Allocator,
+}
+
+/// Sizes are in words.
+#[derive(Default)]
+struct Pool {
+    leased: usize,
+    cached: usize,
+    free: BTreeMap<usize, Vec<Block>>,
+}
+
+/// Sixteen sizes per power of two, so rounding wastes under 7%.
+fn size_class(words: usize) -> usize {
+    let step = 1 << words.max(512).ilog2().saturating_sub(4);
+    words.max(1).div_ceil(step).saturating_mul(step)
+}
+
+impl Pool {
+    fn take(&mut self, class: usize) -> Option<Block> {
+        let block = self.free.get_mut(&class)?.pop()?;
+        self.cached -= class;
+        Some(block)
+    }
+
+    /// Gives up cached blocks, largest first, until the pool holds at most `limit` words.
+    fn shrink_to(&mut self, limit: usize) -> Vec<Block> {
+        let mut evicted = Vec::new();
+        for (class, blocks) in self.free.iter_mut().rev() {
+            while self.leased + self.cached > limit {
+                let Some(block) = blocks.pop() else { break };
+                self.cached -= class;
+                evicted.push(block);
+            }
+        }
+        evicted
+    }
+}
+
+impl Arena {
+    pub(crate) fn new(budget_bytes: usize, allocator: Allocator) -> Self {
+        Self { pool: Arc::default(), budget: budget_bytes / WORD, allocator }
+    }
+
+    /// The most bytes that can be in use at once.
+    pub fn budget(&self) -> usize {
+        self.budget * WORD
+    }
+
+    /// Bytes held by live buffers.
+    pub fn used(&self) -> usize {
+        self.pool.lock().leased * WORD
+    }
+
+    /// A buffer of `words` words. It is not cleared and may hold another caller's data.
+    pub fn allocate(&self, words: usize) -> Result<Buffer> {
+        Ok(self.allocate_all(&[words])?.swap_remove(0))
+    }
+
+    /// One buffer for each size, or none at all.
+    pub fn allocate_all(&self, sizes: &[usize]) -> Result<Vec<Buffer>> {
+        let needed = sizes.iter().fold(0, |sum, &words| size_class(words).saturating_add(sum));
+        let mut leases = Vec::with_capacity(sizes.len());
+        let mut pool = self.pool.lock();
+        let free = self.budget - pool.leased;
+        if needed > free {
+            let [needed, free, budget] =
+                [needed, free, self.budget].map(|n| n.saturating_mul(WORD));
+            return Err(Error::OutOfMemory { needed, free, budget });
+        }
+        pool.leased += needed;
+        leases.extend(sizes.iter().map(|&words| Lease {
+            pool: self.pool.clone(),
+            block: pool.take(size_class(words)),
+            words,
+        }));
+        let evicted = pool.shrink_to(self.budget);
+        drop(pool);
+        drop(evicted);
+
+        for lease in leases.iter_mut().filter(|lease| lease.block.is_none()) {
+            lease.block = Some((self.allocator)(size_class(lease.words))?);
+        }
+        Ok(leases.into_iter().map(|lease| Buffer(Arc::new(lease))).collect())
+    }
+}
+
+struct Lease {
+    pool: Arc<Mutex<Pool>>,
+    block: Option<Block>,
+    words: usize,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let class = size_class(self.words);
+        let mut pool = self.pool.lock();
+        pool.leased -= class;
+        if let Some(block) = self.block.take() {
+            pool.cached += class;
+            pool.free.entry(class).or_default().push(block);
+        }
+    }
+}
+
+/// Words of device memory, returned to the arena when the last clone is dropped.
+#[derive(Clone)]
+pub struct Buffer(Arc<Lease>);
+
+impl Buffer {
+    /// The length in 64-bit words.
+    pub fn words(&self) -> usize {
+        self.0.words
+    }
+
+    /// The length in bytes.
+    pub fn bytes(&self) -> usize {
+        self.words() * WORD
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The storage of a CPU buffer, which may be longer than [`Self::words`].
+    pub(crate) fn host(&self) -> Result<&RwLock<Box<[u64]>>> {
+        match &self.0.block {
+            Some(Block::Host(words)) => Ok(words),
+            _ => Err(Error::Malformed("a buffer of another device")),
+        }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn address(&self) -> Result<u64> {
+        match &self.0.block {
+            Some(Block::Device(allocation)) => Ok(allocation.address()),
+            _ => Err(Error::Malformed("a buffer of another device")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    fn counting_arena(words: usize) -> (Arena, Arc<AtomicUsize>) {
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counter = calls.clone();
+        let allocator = move |words| {
+            counter.fetch_add(1, Relaxed);
+            Ok(Block::Host(RwLock::new(vec![0; words].into())))
+        };
+        (Arena::new(words * WORD, Box::new(allocator)), calls)
+    }
+
+    #[test]
+    fn a_released_buffer_is_reused() {
+        let (arena, calls) = counting_arena(4096);
+        for _ in 0..10 {
+            assert_eq!(arena.allocate(1000).unwrap().words(), 1000);
+        }
+        assert_eq!((calls.load(Relaxed), arena.used()), (1, 0));
+    }
+
+    #[test]
+    fn a_request_past_the_budget_takes_nothing() {
+        let (arena, _) = counting_arena(4096);
+        for sizes in [&[2048, 2048, 1][..], &[usize::MAX, usize::MAX]] {
+            assert!(matches!(arena.allocate_all(sizes), Err(Error::OutOfMemory { .. })));
+            assert_eq!(arena.used(), 0);
+        }
+    }
+
+    #[test]
+    fn cached_blocks_make_way_for_other_sizes() {
+        let (arena, _) = counting_arena(4096);
+        drop(arena.allocate_all(&[1024; 4]).unwrap());
+        let _whole = arena.allocate(4096).unwrap();
+        assert_eq!(arena.pool.lock().cached, 0);
+    }
+
+    #[test]
+    fn a_failed_allocation_returns_its_reservation() {
+        let arena = Arena::new(1 << 20, Box::new(|_| Err(Error::Fault("broken".into()))));
+        assert!(arena.allocate_all(&[100, 200]).is_err());
+        assert_eq!(arena.used(), 0);
+    }
+}

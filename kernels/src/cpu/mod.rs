@@ -1,0 +1,115 @@
+//! The host's cores as a device.
+
+mod big;
+mod ring;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use rayon::prelude::*;
+
+use crate::arena::Block;
+use crate::big::BigWork;
+use crate::error::require;
+use crate::ring::{LoadedRing, Ring, RingWork};
+use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
+
+/// Which instructions the CPU back end uses. All choices give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd {
+    /// True only if the processor was seen to have AVX-512 IFMA.
+    ifma: bool,
+}
+
+impl Simd {
+    /// Plain 64-bit arithmetic.
+    pub const PORTABLE: Self = Self { ifma: false };
+
+    /// The best that this processor has.
+    pub fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma") {
+            return Self { ifma: true };
+        }
+        Self::PORTABLE
+    }
+
+    pub(crate) fn has_ifma(self) -> bool {
+        self.ifma
+    }
+}
+
+/// Runs work on the global thread pool.
+pub struct CpuDevice {
+    info: DeviceInfo,
+    arena: Arena,
+    simd: Simd,
+}
+
+impl CpuDevice {
+    /// A device that holds at most `budget` bytes.
+    pub fn new(budget: usize, simd: Simd) -> Self {
+        let threads = rayon::current_num_threads();
+        let (instructions, digit_rate) =
+            if simd.ifma { (", AVX-512 IFMA", 8e9) } else { ("", 1.5e9) };
+        let info = DeviceInfo {
+            kind: DeviceKind::Cpu,
+            name: format!("CPU, {threads} threads{instructions}"),
+            threads,
+            modular_rate: 7e8 * threads as f64,
+            digit_rate: digit_rate * threads as f64,
+        };
+        let allocator = |words| Ok(Block::Host(RwLock::new(vec![0; words].into())));
+        Self { info, arena: Arena::new(budget, Box::new(allocator)), simd }
+    }
+}
+
+impl Device for CpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn arena(&self) -> &Arena {
+        &self.arena
+    }
+
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        require(bytes.len() <= buffer.bytes(), "a write past the end of a buffer")?;
+        bytemuck::cast_slice_mut(&mut buffer.host()?.write())[..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
+        Ok(buffer.host()?.read()[..buffer.words()].to_vec())
+    }
+
+    fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>> {
+        Ok(Arc::new(LoadedRing { ring, tables: None }))
+    }
+
+    fn stream(&self, _: Priority) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CpuStream { simd: self.simd }))
+    }
+}
+
+struct CpuStream {
+    simd: Simd,
+}
+
+impl Stream for CpuStream {
+    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration> {
+        let start = Instant::now();
+        let jobs: Vec<_> =
+            batch.iter().flat_map(|&work| work.jobs().map(move |job| (work, job))).collect();
+        jobs.par_iter()
+            .try_for_each(|(work, job)| ring::run(&work.ring.ring, &work.recipe, job))?;
+        Ok(start.elapsed())
+    }
+
+    fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {
+        let start = Instant::now();
+        batch.par_iter().try_for_each(|work| big::run(work, self.simd))?;
+        Ok(start.elapsed())
+    }
+}

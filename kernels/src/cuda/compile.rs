@@ -1,0 +1,227 @@
+//! The finite set of kernel variants, and their cubins: from the disk cache, or from NVRTC.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::nvrtc;
+use crate::big::Width;
+use crate::ring::LOG_DEGREES;
+use crate::{Error, Result};
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../cuda/", $name)))),*] };
+}
+
+const RING_SOURCES: &[(&str, &str)] = sources![
+    "ring.cu",
+    "ring/elementwise.cuh",
+    "ring/field.cuh",
+    "ring/mersenne.cuh",
+    "ring/modulus.cuh",
+    "ring/pass.cuh",
+    "ring/tile.cuh",
+    "ring/transform.cuh",
+    "words.cuh",
+];
+
+const BIG_SOURCES: &[(&str, &str)] =
+    sources!["big.cu", "big/montgomery.cuh", "big/slice.cuh", "words.cuh"];
+
+/// The block size of the big-number kernels.
+pub(super) const BIG_THREADS: u32 = 64;
+
+pub(super) fn knob(name: &str, default: u32) -> u32 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
+
+/// A GPU generation, written like `sm_90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Architecture(u32);
+
+impl Architecture {
+    pub(super) fn new(capability: u32) -> Result<Self> {
+        if capability < 80 {
+            return Err(Error::Unavailable(format!(
+                "sm_{capability} is too old; Hearth needs sm_80 or later"
+            )));
+        }
+        Ok(Self(capability))
+    }
+
+    /// The data-centre chips have full-rate FP64, and the larger shared memory.
+    pub(super) fn has_fast_float(self) -> bool {
+        matches!(self.0, 80 | 90 | 100)
+    }
+}
+
+impl FromStr for Architecture {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let capability = text.strip_prefix("sm_").and_then(|number| number.parse().ok());
+        Self::new(
+            capability.ok_or(Error::Unavailable("an architecture is written like sm_90".into()))?,
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Family {
+    Ring { log_degree: u32 },
+    Big(Width),
+}
+
+/// What a module is specialised on. No tenant's value is among these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    pub family: Family,
+    pub use_float: bool,
+}
+
+impl Variant {
+    pub fn all(with_float: bool) -> impl Iterator<Item = Self> {
+        let rings = LOG_DEGREES.map(|log_degree| Family::Ring { log_degree });
+        let families = rings.chain(Width::ALL.map(Family::Big));
+        families
+            .flat_map(|family| [false, true].map(|use_float| Self { family, use_float }))
+            .filter(move |variant| with_float || !variant.use_float)
+    }
+}
+
+/// How many positions one block transforms, as powers of two.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles {
+    pub whole: u32,
+    pub key: u32,
+}
+
+/// Produces cubins for one architecture. It needs no GPU.
+pub struct Compiler {
+    architecture: Architecture,
+    cache: Option<PathBuf>,
+}
+
+impl Compiler {
+    /// A compiler that keeps its output under `cache`, if given.
+    pub fn new(architecture: Architecture, cache: Option<PathBuf>) -> Self {
+        Self { architecture, cache }
+    }
+
+    /// Puts every variant that the architecture can use in the cache, and returns their number.
+    pub fn compile_all(&self) -> Result<usize> {
+        let variants: Vec<_> = Variant::all(self.architecture.has_fast_float()).collect();
+        variants.par_iter().try_for_each(|&variant| {
+            if self.cached(variant).is_some() {
+                return Ok(());
+            }
+            self.store(variant, &self.compile(variant)?)
+        })?;
+        Ok(variants.len())
+    }
+
+    /// Fails now, rather than on some later request, if a variant could not be had.
+    pub(super) fn check_ready(&self, with_float: bool) -> Result<()> {
+        let is_cached = |variant| self.path(variant).is_some_and(|path| path.exists());
+        if Variant::all(with_float).all(is_cached) { Ok(()) } else { nvrtc::library().map(drop) }
+    }
+
+    pub(super) fn cubin(&self, variant: Variant) -> Result<Vec<u8>> {
+        if let Some(cubin) = self.cached(variant) {
+            return Ok(cubin);
+        }
+        let cubin = self.compile(variant)?;
+        if let Err(error) = self.store(variant, &cubin) {
+            tracing::warn!(%error, "a kernel will be compiled again at the next start");
+        }
+        Ok(cubin)
+    }
+
+    pub(super) fn tiles(&self, log_degree: u32) -> Tiles {
+        let largest = if self.architecture.has_fast_float() { 14 } else { 13 };
+        Tiles { whole: log_degree.min(knob("WT", largest)), key: log_degree.min(knob("KT", 12)) }
+    }
+
+    fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
+        let (sources, macros) = match variant.family {
+            Family::Ring { log_degree } => {
+                let Tiles { whole, key } = self.tiles(log_degree);
+                (
+                    RING_SOURCES,
+                    vec![
+                        ("LOG_N", log_degree),
+                        ("LOG_TILE", whole),
+                        ("LOG_KEY_TILE", key),
+                        ("TILE_RESIDENCY", knob("TR", 1024).max(1 << (whole - 4))),
+                        ("KEY_RESIDENCY", knob("KR", 512).max(1 << (key - 4))),
+                        ("SHARED_SUMS", knob("SS", 1)),
+                    ],
+                )
+            }
+            Family::Big(Width { lanes, lane_digits }) => (
+                BIG_SOURCES,
+                vec![
+                    ("LANES", lanes as u32),
+                    ("LANE_DIGITS", lane_digits as u32),
+                    ("THREADS", BIG_THREADS),
+                ],
+            ),
+        };
+        let macros = macros.into_iter().chain([("USE_FLOAT", variant.use_float.into())]);
+        let options =
+            [&format!("-arch=sm_{}", self.architecture.0), "-std=c++17", "--device-int128"];
+        let definitions = macros.map(|(name, value)| format!("-D{name}={value}"));
+        (sources, options.into_iter().map(String::from).chain(definitions).collect())
+    }
+
+    fn compile(&self, variant: Variant) -> Result<Vec<u8>> {
+        tracing::info!(?variant, "compiling kernels");
+        let (sources, options) = self.inputs(variant);
+        nvrtc::compile(sources, &options)
+    }
+
+    fn path(&self, variant: Variant) -> Option<PathBuf> {
+        let (sources, options) = self.inputs(variant);
+        let mut key = Sha256::new_with_prefix(options.join(" "));
+        sources.iter().for_each(|(_, text)| key.update(text));
+        let name =
+            format!("sm_{}-{}.kernels", self.architecture.0, hex::encode(&key.finalize()[..16]));
+        Some(self.cache.as_ref()?.join(name))
+    }
+
+    /// A cache file is a cubin and then its SHA-256. One that is damaged counts as absent.
+    fn cached(&self, variant: Variant) -> Option<Vec<u8>> {
+        let mut cubin = std::fs::read(self.path(variant)?).ok()?;
+        let digest = cubin.split_off(cubin.len().checked_sub(32)?);
+        (Sha256::digest(&cubin)[..] == digest).then_some(cubin)
+    }
+
+    fn store(&self, variant: Variant, cubin: &[u8]) -> Result<()> {
+        let Some((folder, path)) = self.cache.as_ref().zip(self.path(variant)) else {
+            return Ok(());
+        };
+        write_atomically(folder, &path, &[cubin, &Sha256::digest(cubin)].concat()).map_err(
+            |error| {
+                Error::Unavailable(format!(
+                    "cannot write the kernel cache {}: {error}",
+                    folder.display()
+                ))
+            },
+        )
+    }
+}
+
+fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let mut builder = tempfile::Builder::new();
+    // One user may fill a cache that another serves from.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
+    let mut file = builder.tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}

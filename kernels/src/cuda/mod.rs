@@ -1,0 +1,111 @@
+//! An NVIDIA GPU as a device. The driver and NVRTC are loaded at run time, so building needs no
+//! CUDA toolkit.
+
+#![allow(unsafe_code)]
+
+mod big;
+mod compile;
+mod driver;
+mod kernels;
+mod nvrtc;
+mod ring;
+mod stream;
+mod transfer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use compile::{Architecture, Compiler};
+pub(crate) use driver::Allocation;
+
+use self::driver::Context;
+use self::kernels::Kernels;
+use self::stream::CudaStream;
+use self::transfer::Transfers;
+use crate::arena::Block;
+use crate::error::require;
+use crate::ring::{LoadedRing, Ring};
+use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
+
+/// How to open a GPU.
+#[derive(Clone, Debug, Default)]
+pub struct CudaOptions {
+    /// The arena's budget in bytes. By default, 85% of the memory that is free.
+    pub budget: Option<usize>,
+    /// Where compiled kernels are kept between runs.
+    pub cache: Option<PathBuf>,
+    /// Use integer arithmetic even if the card's FP64 is fast.
+    pub integers_only: bool,
+}
+
+/// The first visible GPU.
+pub struct CudaDevice {
+    info: DeviceInfo,
+    shared: Arc<Shared>,
+    transfers: Transfers,
+}
+
+/// What the device's streams need of it.
+struct Shared {
+    arena: Arena,
+    kernels: Kernels,
+    context: Arc<Context>,
+}
+
+impl CudaDevice {
+    /// Opens the GPU, or says what is missing.
+    pub fn open(options: &CudaOptions) -> Result<Self> {
+        let context = Arc::new(Context::open()?);
+        let architecture = Architecture::new(context.compute_capability()?)?;
+        let use_float = architecture.has_fast_float() && !options.integers_only;
+        let compiler = Compiler::new(architecture, options.cache.clone());
+        compiler.check_ready(use_float)?;
+
+        let free = context.free_memory()?;
+        let budget = options.budget.unwrap_or(free / 100 * 85).min(free);
+        let allocating = context.clone();
+        let allocator = move |words: usize| Ok(Block::Device(allocating.allocate(8 * words)?));
+        let processors = context.multiprocessors()?;
+        let info = DeviceInfo {
+            kind: DeviceKind::Cuda,
+            name: context.name()?,
+            threads: 512 * processors,
+            modular_rate: processors as f64 * if use_float { 9e9 } else { 4e9 },
+            digit_rate: processors as f64 * if use_float { 23e9 } else { 9e9 },
+        };
+        let transfers = Transfers::new(&context)?;
+        let kernels = Kernels::new(context.clone(), compiler, use_float);
+        let arena = Arena::new(budget, Box::new(allocator));
+        Ok(Self { info, shared: Arc::new(Shared { arena, kernels, context }), transfers })
+    }
+}
+
+impl Device for CudaDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn arena(&self) -> &Arena {
+        &self.shared.arena
+    }
+
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        require(bytes.len() <= buffer.bytes(), "a write past the end of a buffer")?;
+        self.transfers.write(buffer, bytes)
+    }
+
+    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
+        self.transfers.read(buffer)
+    }
+
+    fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>> {
+        let variant = self.shared.kernels.ring_variant(ring.log_degree(), ring.fits_float());
+        self.shared.kernels.module(variant)?;
+        let tables = self.upload(&ring::tables(&ring, variant.use_float))?;
+        Ok(Arc::new(LoadedRing { ring, tables: Some(tables) }))
+    }
+
+    fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::new(self.shared.clone(), self.info.clone(), priority)?))
+    }
+}

@@ -1,0 +1,216 @@
+//! The ring passes' tables and launches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::{Pod, cast_slice};
+
+use super::compile::Tiles;
+use super::driver::{Grid, Queue};
+use super::kernels::LoadedModule;
+use super::stream::CudaStream;
+use crate::error::require;
+use crate::ring::pass::{Pass, Target};
+use crate::ring::{Factor, Ring, RingWork};
+use crate::{Buffer, Error, Result};
+
+/// Positions that a thread holds in a transform.
+const PER_THREAD: usize = 16;
+const ELEMENTWISE_THREADS: u32 = 256;
+/// Small enough for the parts of the largest conversion to fit 48 KB.
+const CONVERT_THREADS: u32 = 64;
+/// CUDA's limit on a grid's z axis.
+const MAX_JOBS: usize = 65_535;
+
+impl Tiles {
+    fn whole_bytes(self) -> u32 {
+        (17 << self.whole) / 2
+    }
+
+    fn key_bytes(self) -> u32 {
+        (17 << self.key) / 2 + super::compile::knob("SS", 1) * (8 << self.key)
+    }
+}
+
+/// Each kernel, with the most shared memory that it is launched with.
+pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
+    let with_shared = [
+        ("forward", tiles.whole_bytes()),
+        ("inverse", tiles.whole_bytes()),
+        ("key_product", tiles.key_bytes()),
+        ("convert", 48 << 10),
+    ];
+    let others = ["inverse_outer", "linear", "dot", "substitute", "spread", "gather", "wide_sum"];
+    with_shared.into_iter().chain(others.map(|name| (name, 0))).collect()
+}
+
+/// For each prime its `PrimeHeader`, roots and inverse roots, as `cuda/ring/pass.cuh` reads them.
+pub(super) fn tables(ring: &Ring, use_float: bool) -> Vec<u64> {
+    let largest = ring.transforms().iter().map(|ntt| ntt.modulus().value()).max().unwrap_or(0);
+    let mut words = Vec::new();
+    for ntt in ring.transforms() {
+        let modulus = ntt.modulus();
+        words.extend(cast_slice::<_, u64>(&[modulus]));
+        words.extend([(1.0 / modulus.value() as f64).to_bits(), largest]);
+        for root in
+            [&ntt.roots, &ntt.inverse_roots].into_iter().flat_map(|roots| thread_order(roots))
+        {
+            if use_float {
+                words.push((modulus.centre(root.value) as f64).to_bits());
+            } else {
+                words.extend(cast_slice::<_, u64>(&[root]));
+            }
+        }
+    }
+    words
+}
+
+/// Transposes the last stages, in which each thread needs several roots, so that loads coalesce.
+fn thread_order(roots: &[Factor]) -> impl Iterator<Item = Factor> {
+    let threads = roots.len() / PER_THREAD;
+    (0..roots.len()).map(move |index| {
+        if index < threads {
+            return roots[index];
+        }
+        let stage = 1 << index.ilog2();
+        let (pair, thread) = ((index - stage) / threads, index % threads);
+        roots[stage + thread * (stage / threads) + pair]
+    })
+}
+
+pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Duration> {
+    let recipe = &batch.first().ok_or(Error::Malformed("an empty batch"))?.recipe;
+    let shape = recipe.shape;
+    require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
+    let shared = stream.shared.clone();
+    let module =
+        shared.kernels.module(shared.kernels.ring_variant(shape.log_degree, shape.fits_float))?;
+
+    // Jobs run in rounds that reuse the scratch.
+    let job_scratch: usize = recipe.temporary_words().iter().sum();
+    let scratch = stream.scratch(job_scratch)?;
+    let jobs: usize = batch.iter().map(|work| work.jobs().len()).sum();
+    let rounds = jobs.div_ceil((scratch.words() / job_scratch.max(1)).min(MAX_JOBS));
+    let round_jobs = jobs.div_ceil(rounds.max(1)).max(1);
+
+    let row_words = 2 + recipe.buffer_words().len() + recipe.temporary_words().len();
+    let constant_words: usize = batch.iter().map(|work| work.recipe.constants.len()).sum();
+    let base = stream.reserve_arguments(jobs * row_words + constant_words)?;
+    let arguments = arguments(batch, base + 8 * (jobs * row_words) as u64, &scratch, round_jobs)?;
+
+    let (tiles, degree) = (shared.kernels.tiles(shape.log_degree), 1 << shape.log_degree);
+    stream.submit(
+        &arguments,
+        |device| batch.iter().map(|work| work.cost(device)).sum(),
+        |queue| {
+            for first in (0..jobs).step_by(round_jobs) {
+                let rows = [base + 8 * (first * row_words) as u64, row_words as u64];
+                let jobs = round_jobs.min(jobs - first) as u32;
+                let round = Round { queue, module, tiles, degree, rows, jobs };
+                recipe.passes.iter().try_for_each(|pass| round.launch(pass))?;
+            }
+            Ok(())
+        },
+    )
+}
+
+/// Every job's row of addresses, followed by the constants, which will lie at `constants_address`.
+fn arguments(
+    batch: &[&RingWork],
+    constants_address: u64,
+    scratch: &Buffer,
+    round_jobs: usize,
+) -> Result<Vec<u64>> {
+    let (mut rows, mut constants) = (Vec::new(), Vec::new());
+    let (mut previous, mut job_number, mut temporary) = (None, 0, 0);
+    for work in batch {
+        if previous.replace(Arc::as_ptr(&work.recipe)) != Some(Arc::as_ptr(&work.recipe)) {
+            constants.extend(&work.recipe.constants);
+        }
+        let own_constants =
+            constants_address + 8 * (constants.len() - work.recipe.constants.len()) as u64;
+        let tables =
+            work.ring.tables.as_ref().ok_or(Error::Malformed("a ring of another device"))?;
+        for job in work.jobs() {
+            rows.extend([tables.address()?, own_constants]);
+            for buffer in job {
+                rows.push(buffer.address()?);
+            }
+            if job_number % round_jobs == 0 {
+                temporary = scratch.address()?;
+            }
+            for &words in work.recipe.temporary_words() {
+                rows.push(temporary);
+                temporary += 8 * words as u64;
+            }
+            job_number += 1;
+        }
+    }
+    rows.append(&mut constants);
+    Ok(rows)
+}
+
+/// Jobs that run each pass in one launch.
+struct Round<'a> {
+    queue: &'a Queue,
+    module: &'a LoadedModule,
+    tiles: Tiles,
+    degree: u32,
+    rows: [u64; 2],
+    jobs: u32,
+}
+
+impl Round<'_> {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        let Target { polys, limbs, .. } = pass.target();
+        let positions = limbs * self.degree;
+        let grid = |columns: u32, polys, threads, shared_bytes| Grid {
+            blocks: (columns / threads, polys, self.jobs),
+            threads,
+            shared_bytes,
+        };
+        let tiled = |log_tile: u32, polys, shared_bytes| {
+            grid(
+                positions / PER_THREAD as u32,
+                polys,
+                (1 << log_tile) / PER_THREAD as u32,
+                shared_bytes,
+            )
+        };
+        let whole = tiled(self.tiles.whole, polys, self.tiles.whole_bytes());
+        let flat = |columns| grid(columns, polys, ELEMENTWISE_THREADS, 0);
+        match pass {
+            Pass::Forward(pass) => self.kernel("forward", whole, pass),
+            Pass::Inverse(pass) => {
+                self.kernel("inverse", whole, pass)?;
+                if self.degree == 1 << self.tiles.whole {
+                    return Ok(());
+                }
+                self.kernel("inverse_outer", flat(limbs << self.tiles.whole), pass)
+            }
+            Pass::KeyProduct(pass) => {
+                self.kernel("key_product", tiled(self.tiles.key, 1, self.tiles.key_bytes()), pass)
+            }
+            Pass::Convert(pass) => {
+                let shared_bytes = 8 * (pass.sources + 1) * CONVERT_THREADS;
+                self.kernel(
+                    "convert",
+                    grid(self.degree, polys, CONVERT_THREADS, shared_bytes),
+                    pass,
+                )
+            }
+            Pass::Linear(pass) => self.kernel("linear", flat(positions / 2), pass),
+            Pass::Dot(pass) => self.kernel("dot", flat(positions / 2), pass),
+            Pass::Substitute(pass) => self.kernel("substitute", flat(positions), pass),
+            Pass::Spread(pass) => self.kernel("spread", flat(positions), pass),
+            Pass::Gather(pass) => self.kernel("gather", flat(self.degree), pass),
+            Pass::WideSum(pass) => self.kernel("wide_sum", flat(self.degree), pass),
+        }
+    }
+
+    fn kernel(&self, name: &str, grid: Grid, pass: &impl Pod) -> Result<()> {
+        // SAFETY: each kernel takes a batch and the pass of its name. A pass stays within the buffer
+        // sizes of its recipe, which `RingWork::new` checked, and the batch outlives the wait.
+        unsafe { self.queue.launch(self.module.function(name)?, grid, self.rows, pass) }
+    }
+}

@@ -1,0 +1,94 @@
+//! A stream with the memory that its launches need: scratch, and room for their arguments.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::driver::{Pinned, Queue, Wait};
+use super::{Shared, big, ring};
+use crate::big::BigWork;
+use crate::ring::RingWork;
+use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
+
+/// Longer batches are worth the latency of a sleep and a wake-up, to free a core.
+const SPIN_LIMIT: Duration = Duration::from_micros(500);
+
+/// Scratch for about this many bytes of temporaries, or for one job if that needs more.
+const SCRATCH_BYTES: usize = 256 << 20;
+
+pub(super) struct CudaStream {
+    queue: Queue,
+    scratch: Buffer,
+    /// The same bytes on the host and on the device.
+    arguments: (Pinned, Buffer),
+    info: DeviceInfo,
+    pub shared: Arc<Shared>,
+}
+
+impl CudaStream {
+    pub fn new(shared: Arc<Shared>, info: DeviceInfo, priority: Priority) -> Result<Self> {
+        let queue = Queue::new(&shared.context, priority)?;
+        let scratch = shared.arena.allocate(
+            ((super::compile::knob("SCRATCH", 256) as usize) << 20)
+                .min(SCRATCH_BYTES * 8)
+                .min(shared.arena.budget() / 64)
+                / 8,
+        )?;
+        Ok(Self {
+            queue,
+            scratch,
+            arguments: Self::argument_space(&shared, 1 << 15)?,
+            info,
+            shared,
+        })
+    }
+
+    fn argument_space(shared: &Shared, words: usize) -> Result<(Pinned, Buffer)> {
+        shared.context.bind()?;
+        Ok((Pinned::new(&shared.context, 8 * words)?, shared.arena.allocate(words)?))
+    }
+
+    /// Scratch of at least `words` words, for this batch.
+    pub fn scratch(&self, words: usize) -> Result<Buffer> {
+        if words <= self.scratch.words() {
+            Ok(self.scratch.clone())
+        } else {
+            self.shared.arena.allocate(words)
+        }
+    }
+
+    /// The device address at which [`Self::submit`] will place `words` words of arguments.
+    pub fn reserve_arguments(&mut self, words: usize) -> Result<u64> {
+        if words > self.arguments.1.words() {
+            self.arguments = Self::argument_space(&self.shared, words.next_power_of_two())?;
+        }
+        self.arguments.1.address()
+    }
+
+    /// Uploads the reserved arguments, lets `launch` queue its kernels, and waits for them.
+    pub fn submit(
+        &mut self,
+        arguments: &[u64],
+        cost: impl FnOnce(&DeviceInfo) -> Duration,
+        launch: impl FnOnce(&Queue) -> Result<()>,
+    ) -> Result<Duration> {
+        let (pinned, buffer) = &mut self.arguments;
+        let staged = &mut pinned.bytes()[..size_of_val(arguments)];
+        staged.copy_from_slice(bytemuck::cast_slice(arguments));
+        let wait = if cost(&self.info) > SPIN_LIMIT { Wait::Sleep } else { Wait::Spin };
+        self.queue.run(wait, |queue| {
+            // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the wait.
+            unsafe { queue.copy_in(buffer.address()?, staged) }?;
+            launch(queue)
+        })
+    }
+}
+
+impl Stream for CudaStream {
+    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration> {
+        ring::run(self, batch)
+    }
+
+    fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {
+        big::run(self, batch)
+    }
+}

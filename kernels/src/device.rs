@@ -1,0 +1,162 @@
+//! What every back end offers: memory, and streams that run batches of work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::big::{BigShape, BigWork};
+use crate::error::require;
+use crate::ring::{LoadedRing, Ring, RingShape, RingWork};
+use crate::{Arena, Buffer, Error, Result};
+
+/// Long primitives are cut into work of about this length, so that others never wait longer.
+pub const SLICE: Duration = Duration::from_millis(4);
+
+/// A processor and its memory.
+pub trait Device: Send + Sync {
+    /// What this device is and how fast.
+    fn info(&self) -> &DeviceInfo;
+
+    /// The device's memory.
+    fn arena(&self) -> &Arena;
+
+    /// Copies `bytes` to the start of `buffer`, and waits.
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()>;
+
+    /// Copies `buffer` to the host, and waits.
+    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>>;
+
+    /// Makes a ring's tables and kernels resident.
+    fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>>;
+
+    /// Opens a stream. Streams run concurrently with each other and with copies.
+    fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>>;
+
+    /// Copies `words` into a new buffer.
+    fn upload(&self, words: &[u64]) -> Result<Buffer> {
+        let buffer = self.arena().allocate(words.len())?;
+        self.write(&buffer, bytemuck::cast_slice(words))?;
+        Ok(buffer)
+    }
+}
+
+/// A queue of launches, owned by one thread.
+pub trait Stream: Send {
+    /// Runs ring operations of one shape in shared launches. Returns the device time.
+    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration>;
+
+    /// Runs big-number slices of one shape in a shared launch. Returns the device time.
+    fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration>;
+
+    /// Runs work of one [`Shape`] to completion, so no buffer is freed under a kernel.
+    fn run(&mut self, batch: &[&Work]) -> Result<Duration> {
+        let shape = batch.first().ok_or(Error::Malformed("an empty batch"))?.shape();
+        require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
+        let (mut ring, mut big) = (Vec::new(), Vec::new());
+        for work in batch {
+            match work {
+                Work::Ring(work) => ring.push(work),
+                Work::Big(work) => big.push(work),
+            }
+        }
+        match shape {
+            Shape::Ring(_) => self.run_ring(&ring),
+            Shape::Big(_) => self.run_big(&big),
+        }
+    }
+}
+
+/// Which stream the hardware favours when both have work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    /// For throughput.
+    Normal,
+    /// For short work that should not wait behind long work.
+    High,
+}
+
+/// The family of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceKind {
+    /// The host's cores.
+    Cpu,
+    /// An NVIDIA GPU.
+    Cuda,
+}
+
+impl DeviceKind {
+    /// The name used in flags, metrics and reports.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+        }
+    }
+}
+
+/// A device's name and rough speed. The rates only size batches and slices.
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    /// The family.
+    pub kind: DeviceKind,
+    /// The model, for people.
+    pub name: String,
+    /// Hardware threads that run at once.
+    pub threads: usize,
+    /// Word-sized modular products a second, over the whole device.
+    pub modular_rate: f64,
+    /// Products of two 52-bit digits a second, over the whole device.
+    pub digit_rate: f64,
+}
+
+/// Jobs of one shape from one caller.
+pub enum Work {
+    /// Operations on polynomials.
+    Ring(RingWork),
+    /// One slice of a product of powers.
+    Big(BigWork),
+}
+
+/// Work of equal shape can share a launch, whatever its operands, keys and moduli.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    /// See [`Work::Ring`].
+    Ring(RingShape),
+    /// See [`Work::Big`].
+    Big(BigShape),
+}
+
+impl Shape {
+    /// The primitive's name, from a small fixed set.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Ring(shape) => shape.label(),
+            Self::Big(shape) => shape.label(),
+        }
+    }
+}
+
+impl Work {
+    /// What this work can be batched with.
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Ring(work) => Shape::Ring(work.shape()),
+            Self::Big(work) => Shape::Big(work.shape()),
+        }
+    }
+
+    /// How many independent jobs it holds.
+    pub fn jobs(&self) -> usize {
+        match self {
+            Self::Ring(work) => work.jobs().len(),
+            Self::Big(work) => work.jobs(),
+        }
+    }
+
+    /// Its expected share of a fully busy device.
+    pub fn cost(&self, device: &DeviceInfo) -> Duration {
+        match self {
+            Self::Ring(work) => work.cost(device),
+            Self::Big(work) => work.cost(device),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Batched arithmetic on CPUs and CUDA devices, with no cryptography in it.
+//!
+//! [`ring`] and [`big`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
+//! bits. This crate is internal to Hearth and its interface may change in any release.
+
+mod arena;
+pub mod big;
+mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod device;
+mod error;
+pub mod ring;
+
+pub use arena::{Arena, Buffer};
+pub use cpu::{CpuDevice, Simd};
+pub use device::{Device, DeviceInfo, DeviceKind, Priority, SLICE, Shape, Stream, Work};
+pub use error::{Error, Result};

@@ -1,0 +1,255 @@
+//! The fused passes that recipes are made of. Each is one launch on a GPU, where the structure is
+//! the kernel's argument: keep them in step with `cuda/ring/pass.cuh`.
+//!
+//! A pass never reads the slot that it writes. Fields named `constants`, `scales` or `weights` are
+//! offsets into the recipe's constants.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Polynomials in one of a job's buffers. Limb `l` of polynomial `p` is the buffer's limb
+/// `offset + p·stride + l`.
+#[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Polys {
+    pub slot: u32,
+    pub offset: u32,
+    pub stride: u32,
+}
+
+impl Polys {
+    pub fn skip_limbs(self, limbs: usize) -> Self {
+        Self { offset: self.offset + limbs as u32, ..self }
+    }
+
+    pub fn skip_polys(self, polys: usize) -> Self {
+        self.skip_limbs(polys * self.stride as usize)
+    }
+
+    pub fn limb_index(self, poly: usize, limb: usize) -> usize {
+        self.offset as usize + poly * self.stride as usize + limb
+    }
+}
+
+/// What a pass writes: `polys` polynomials of `limbs` limbs, over the primes from `first_prime`.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Target {
+    pub place: Polys,
+    pub polys: u32,
+    pub limbs: u32,
+    pub first_prime: u32,
+}
+
+/// Polynomials that are computed as they are read. Those from `count` on are zero.
+#[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Term {
+    pub kind: u32,
+    pub a: Polys,
+    pub b: Polys,
+    /// The index of the first polynomial taken.
+    pub first: u32,
+    pub count: u32,
+}
+
+impl Term {
+    /// `a` as it is.
+    pub const PLAIN: u32 = 0;
+    /// Transformed `a` under the recipe's automorphism.
+    pub const PERMUTED: u32 = 1;
+    /// The tensor product of transformed pairs: a0·b0, a0·b1 + a1·b0, a1·b1.
+    pub const TENSOR: u32 = 2;
+
+    pub fn plain(a: Polys, count: usize) -> Self {
+        Self { kind: Self::PLAIN, a, count: count as u32, ..Self::default() }
+    }
+
+    pub fn permuted(a: Polys) -> Self {
+        Self { kind: Self::PERMUTED, a, count: 2, ..Self::default() }
+    }
+
+    pub fn tensor(a: Polys, b: Polys) -> Self {
+        Self { kind: Self::TENSOR, a, b, first: 0, count: 3 }
+    }
+
+    /// All but the last polynomial, and the last.
+    pub fn split_last(self) -> (Self, Self) {
+        let count = self.count - 1;
+        (Self { count, ..self }, Self { first: self.first + count, count: 1, ..self })
+    }
+}
+
+/// Turns a pass's result r into `addend` + w0·`base` + w1·r, with a pair of weights per limb.
+#[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Blend {
+    pub enabled: u32,
+    pub base: Polys,
+    pub weights: u32,
+    pub addend: Term,
+}
+
+/// Marks an input that has a limb for each of the output's primes.
+pub(crate) const OWN_PRIME: u32 = u32::MAX;
+
+/// Transforms coefficients. Unless `input_prime` is [`OWN_PRIME`], the input is a single limb
+/// modulo that prime, whose centred value goes to every output limb.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Forward {
+    pub target: Target,
+    pub input: Polys,
+    pub input_prime: u32,
+    pub blend: Blend,
+}
+
+/// Transforms back to coefficients, with a scale per limb in place of 1/N.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Inverse {
+    pub target: Target,
+    pub input: Term,
+    pub scales: u32,
+}
+
+/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Convert {
+    pub target: Target,
+    pub input: Polys,
+    pub sources: u32,
+    pub constants: u32,
+    pub blend: Blend,
+}
+
+/// Transforms each digit and accumulates its products with both components of a key.
+///
+/// The target has `data_limbs` limbs, then one for each special prime from `first_special`. With a
+/// `digit_width` of 1, digit j is limb j of `digits`, modulo prime j. Otherwise it is polynomial j,
+/// already converted to the target's primes.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct KeyProduct {
+    pub target: Target,
+    pub data_limbs: u32,
+    pub first_special: u32,
+    pub digits: Polys,
+    pub digit_count: u32,
+    pub digit_width: u32,
+    /// The transformed input, if at hand. It saves each digit's transforms at its own primes.
+    pub transformed: Term,
+    /// The two components of digit 0.
+    pub key: Polys,
+    pub key_digit_stride: u32,
+}
+
+/// w0·`a` + w1·`b`, with a pair of `Factor`s per limb. `b` has only `b_polys` polynomials.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Linear {
+    pub target: Target,
+    pub a: Polys,
+    pub b: Polys,
+    pub b_polys: u32,
+    pub weights: u32,
+}
+
+/// The sum of `terms` pointwise products. Each term's slots lie two past the one before.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Dot {
+    pub target: Target,
+    pub a: Polys,
+    pub b: Polys,
+    pub terms: u32,
+}
+
+/// Reads one input coefficient by coefficient.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Map {
+    pub target: Target,
+    pub input: Polys,
+}
+
+/// Reconstructs integers from `sources` limbs; see `mersenne::Reconstruction`.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Gather {
+    pub target: Target,
+    pub input: Polys,
+    pub sources: u32,
+    pub constants: u32,
+    /// Whether to write four centred 32-bit digits, digit j modulo prime j, instead of two words.
+    pub as_digits: u32,
+}
+
+/// `a` ± `b` modulo 2^127 − 1.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct WideSum {
+    pub target: Target,
+    pub a: Polys,
+    pub b: Polys,
+    pub subtract: u32,
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Pass {
+    Forward(Forward),
+    Inverse(Inverse),
+    Convert(Convert),
+    KeyProduct(KeyProduct),
+    Linear(Linear),
+    Dot(Dot),
+    /// The recipe's automorphism on coefficients.
+    Substitute(Map),
+    /// Centred values modulo 2^127 − 1 to residues.
+    Spread(Map),
+    Gather(Gather),
+    WideSum(WideSum),
+}
+
+impl Pass {
+    pub fn target(&self) -> Target {
+        match self {
+            Self::Forward(Forward { target, .. })
+            | Self::Inverse(Inverse { target, .. })
+            | Self::Convert(Convert { target, .. })
+            | Self::KeyProduct(KeyProduct { target, .. })
+            | Self::Linear(Linear { target, .. })
+            | Self::Dot(Dot { target, .. })
+            | Self::Substitute(Map { target, .. })
+            | Self::Spread(Map { target, .. })
+            | Self::Gather(Gather { target, .. })
+            | Self::WideSum(WideSum { target, .. }) => *target,
+        }
+    }
+
+    /// Modular products per coefficient index, counting a trip through memory as a few.
+    pub fn effort(&self, log_degree: u32) -> u32 {
+        const MEMORY: u32 = 4;
+        let per_output = match self {
+            Self::Forward(_) | Self::Inverse(_) => log_degree / 2,
+            Self::KeyProduct(pass) => pass.digit_count * (log_degree / 4 + 1),
+            Self::Convert(Convert { sources, .. }) | Self::Gather(Gather { sources, .. }) => {
+                2 * sources
+            }
+            Self::Dot(pass) => pass.terms * MEMORY,
+            Self::Linear(_) | Self::Substitute(_) | Self::Spread(_) | Self::WideSum(_) => 2,
+        };
+        let Target { polys, limbs, .. } = self.target();
+        polys * limbs * (per_output + MEMORY)
+    }
+}
+
+impl KeyProduct {
+    /// The index of the prime of the target's `limb`.
+    pub fn prime(&self, limb: usize) -> usize {
+        match limb.checked_sub(self.data_limbs as usize) {
+            Some(special) => self.first_special as usize + special,
+            None => limb,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A primitive spelled out as passes over numbered buffers, and the builder that lays one out.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use super::pass::{Blend, Convert, Forward, Inverse, OWN_PRIME, Pass, Polys, Target, Term};
+use super::{Conversion, Modulus, Ring};
+use crate::DeviceInfo;
+
+/// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RingShape {
+    label: &'static str,
+    pub(crate) log_degree: u32,
+    pub(crate) fits_float: bool,
+    /// A hash of the passes and buffer sizes, under a key that no client knows.
+    layout: u64,
+}
+
+impl RingShape {
+    pub(crate) fn label(&self) -> &'static str {
+        self.label
+    }
+}
+
+/// One primitive for one ring, level and set of scalars.
+///
+/// A job's buffers are numbered: the output, then the operands, then the temporaries.
+pub struct Recipe {
+    pub(crate) shape: RingShape,
+    pub(crate) passes: Vec<Pass>,
+    /// Starts with the Galois element of the recipe's automorphism.
+    pub(crate) constants: Vec<u64>,
+    slot_words: Vec<usize>,
+    operands: usize,
+    /// The primes that it was built for.
+    pub(super) primes: Vec<Modulus>,
+    effort: f64,
+}
+
+impl Recipe {
+    /// The length of the output.
+    pub fn output_words(&self) -> usize {
+        self.slot_words[0]
+    }
+
+    /// The lengths of the output and of each operand.
+    pub fn buffer_words(&self) -> &[usize] {
+        &self.slot_words[..=self.operands]
+    }
+
+    /// One job's expected share of a fully busy device.
+    pub fn cost(&self, device: &DeviceInfo) -> Duration {
+        Duration::from_secs_f64(self.effort / device.modular_rate)
+    }
+
+    pub(crate) fn temporary_words(&self) -> &[usize] {
+        &self.slot_words[self.operands + 1..]
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub ring: &'a Ring,
+    passes: Vec<Pass>,
+    constants: Vec<u64>,
+    slot_limbs: Vec<usize>,
+    operands: usize,
+}
+
+impl Target {
+    pub(super) fn new(place: Polys, polys: usize, primes: Range<usize>) -> Self {
+        Self {
+            place,
+            polys: polys as u32,
+            limbs: primes.len() as u32,
+            first_prime: primes.start as u32,
+        }
+    }
+
+    pub(crate) fn primes(&self) -> Range<usize> {
+        self.first_prime as usize..(self.first_prime + self.limbs) as usize
+    }
+}
+
+impl<'a> Builder<'a> {
+    /// Starts a recipe whose output is `polys` polynomials of `limbs` limbs.
+    pub fn new(ring: &'a Ring, polys: usize, limbs: usize) -> (Self, Target) {
+        let mut builder = Self {
+            ring,
+            passes: Vec::new(),
+            constants: vec![1],
+            slot_limbs: Vec::new(),
+            operands: 0,
+        };
+        let output = builder.temporary(polys, 0..limbs);
+        (builder, output)
+    }
+
+    /// Declares the next operand. All of them come before the first temporary.
+    pub fn operand(&mut self, polys: usize, limbs: usize) -> Polys {
+        self.operands += 1;
+        debug_assert_eq!(self.operands, self.slot_limbs.len());
+        self.temporary(polys, 0..limbs).place
+    }
+
+    pub fn temporary(&mut self, polys: usize, primes: Range<usize>) -> Target {
+        let slot = self.slot_limbs.len() as u32;
+        self.slot_limbs.push(polys * primes.len());
+        Target::new(Polys { slot, offset: 0, stride: primes.len() as u32 }, polys, primes)
+    }
+
+    pub fn set_galois(&mut self, element: u64) {
+        self.constants[0] = element;
+    }
+
+    pub fn constants(&mut self, words: &[u64]) -> u32 {
+        self.constants.extend(words);
+        (self.constants.len() - words.len()) as u32
+    }
+
+    pub fn push(&mut self, pass: Pass) {
+        self.passes.push(pass);
+    }
+
+    pub fn forward(&mut self, target: Target, input: Polys) {
+        let blend = Blend::default();
+        self.push(Pass::Forward(Forward { target, input, input_prime: OWN_PRIME, blend }));
+    }
+
+    /// Writes the coefficients of `input`, times `scale`.
+    pub fn inverse(&mut self, target: Target, input: Term, scale: impl Fn(Modulus) -> u64) {
+        let scales: Vec<_> = self.ring.transforms()[target.primes()]
+            .iter()
+            .map(|ntt| ntt.modulus().multiply(ntt.degree_inverse(), scale(ntt.modulus())))
+            .collect();
+        let scales = self.constants(&scales);
+        self.push(Pass::Inverse(Inverse { target, input, scales }));
+    }
+
+    /// Writes the centred value of `before` times the input, whose moduli are `sources`.
+    pub fn convert(
+        &mut self,
+        target: Target,
+        (input, sources): (Polys, &[Modulus]),
+        before: impl Fn(Modulus) -> u64,
+        blend: Blend,
+    ) {
+        let conversion =
+            Conversion::new(sources, &self.ring.moduli(target.primes()), before, |_| 1);
+        let constants = self.constants(conversion.words());
+        let sources = sources.len() as u32;
+        self.push(Pass::Convert(Convert { target, input, sources, constants, blend }));
+    }
+
+    /// Writes the input's centred value modulo the target's primes.
+    pub fn extend(&mut self, target: Target, input: Polys, primes: Range<usize>) {
+        self.convert(target, (input, &self.ring.moduli(primes)), |_| 1, Blend::default());
+    }
+
+    pub fn blend(
+        &mut self,
+        primes: Range<usize>,
+        base: Polys,
+        addend: Term,
+        weights: impl Fn(Modulus) -> [u64; 2],
+    ) -> Blend {
+        let weights: Vec<_> = self.ring.moduli(primes).into_iter().flat_map(weights).collect();
+        Blend { enabled: 1, base, weights: self.constants(&weights), addend }
+    }
+
+    pub fn finish(self, label: &'static str) -> Recipe {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let Self { ring, passes, constants, slot_limbs, operands } = self;
+        let log_degree = ring.log_degree();
+        let layout = HASHER.hash_one((&passes, &slot_limbs, operands));
+        let effort: f64 = passes.iter().map(|pass| f64::from(pass.effort(log_degree))).sum();
+        Recipe {
+            shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
+            passes,
+            constants,
+            slot_words: slot_limbs.iter().map(|limbs| limbs * ring.degree()).collect(),
+            operands,
+            primes: ring.moduli(0..ring.auxiliary().end),
+            effort: effort * ring.degree() as f64,
+        }
+    }
+}

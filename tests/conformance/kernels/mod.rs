@@ -1,0 +1,48 @@
+//! The primitives, run directly on a device.
+
+mod agreement;
+mod big;
+mod oracle;
+mod ring;
+
+use std::sync::Arc;
+
+use hearth_kernels::ring::{LoadedRing, Recipe, RingWork};
+use hearth_kernels::{Buffer, Device, Priority, Work};
+use libtest_mimic::Trial;
+
+use crate::backend::{self, Backend, Backend::*};
+
+pub fn trials() -> Vec<Trial> {
+    let suites = [
+        backend::trials(&[Cpu, Cuda, CudaInteger], ring::CHECKS, Backend::open),
+        backend::trials(&[Cuda, CudaInteger], agreement::CHECKS, Backend::open),
+        backend::trials(&[Cpu, CpuPortable, Cuda, CudaInteger], big::CHECKS, Backend::open),
+    ];
+    suites.into_iter().flatten().collect()
+}
+
+/// Jobs of one recipe, each given by its operands.
+struct Jobs<'a> {
+    ring: Arc<LoadedRing>,
+    recipe: Arc<Recipe>,
+    operands: &'a [Vec<Vec<u64>>],
+}
+
+/// Runs everything as one batch into poisoned buffers, and returns each job's output.
+fn run_batch(device: &dyn Device, batch: Vec<Jobs>) -> Vec<Vec<u64>> {
+    let mut outputs: Vec<Buffer> = Vec::new();
+    let bind = |jobs: Jobs| {
+        let mut buffers = Vec::new();
+        for operands in jobs.operands {
+            let output = device.upload(&vec![u64::MAX; jobs.recipe.output_words()]).unwrap();
+            outputs.push(output.clone());
+            buffers.push(output);
+            buffers.extend(operands.iter().map(|words| device.upload(words).unwrap()));
+        }
+        Work::Ring(RingWork::new(jobs.ring, jobs.recipe, buffers).unwrap())
+    };
+    let work: Vec<_> = batch.into_iter().map(bind).collect();
+    device.stream(Priority::Normal).unwrap().run(&work.iter().collect::<Vec<_>>()).unwrap();
+    outputs.iter().map(|output| device.read(output).unwrap()).collect()
+}

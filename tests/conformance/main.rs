@@ -1,0 +1,22 @@
+//! One suite for every device. A check that needs a GPU says so when it is skipped, and fails
+//! instead if `HEARTH_REQUIRE_GPU` is set.
+
+// A panic is how a check fails.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod backend;
+mod kernels;
+
+use libtest_mimic::Arguments;
+
+/// Names each function after itself and its module.
+#[macro_export]
+macro_rules! checks {
+    ($($check:ident),* $(,)?) => {
+        &[$((concat!(module_path!(), "::", stringify!($check)), $check)),*]
+    };
+}
+
+fn main() {
+    libtest_mimic::run(&Arguments::from_args(), kernels::trials()).exit();
+}
