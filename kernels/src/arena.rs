@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::error::require;
 use crate::{Error, Result};
 
 const WORD: usize = size_of::<u64>();
@@ -139,6 +140,10 @@ impl Buffer {
     /// The length in bytes.
     pub fn bytes(&self) -> usize {
         self.words() * WORD
+    }
+
+    pub(crate) fn check_span(&self, offset: usize, length: usize) -> Result<()> {
+        require(offset.saturating_add(length) <= self.bytes(), "a write past the end of a buffer")
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

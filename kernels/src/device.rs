@@ -19,8 +19,8 @@ pub trait Device: Send + Sync {
     /// The device's memory.
     fn arena(&self) -> &Arena;
 
-    /// Copies `bytes` to the start of `buffer`, and waits.
-    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()>;
+    /// Copies `bytes` into `buffer`, starting at byte `offset`, and waits.
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()>;
 
     /// Copies `buffer` to the host, and waits.
     fn read(&self, buffer: &Buffer) -> Result<Vec<u64>>;
@@ -34,7 +34,7 @@ pub trait Device: Send + Sync {
     /// Copies `words` into a new buffer.
     fn upload(&self, words: &[u64]) -> Result<Buffer> {
         let buffer = self.arena().allocate(words.len())?;
-        self.write(&buffer, bytemuck::cast_slice(words))?;
+        self.write(&buffer, 0, bytemuck::cast_slice(words))?;
         Ok(buffer)
     }
 }

@@ -1,1 +1,62 @@
-//! x
+//! The `hearth.v1` messages and services, and checked conversions to the schemes' types.
+//!
+//! The `.proto` files are the public interface. This crate is internal to Hearth.
+
+#![forbid(unsafe_code)]
+
+mod codec;
+mod numbers;
+mod program;
+mod session;
+mod status;
+
+use prost::Message;
+
+pub use numbers::{decode_cases, encode_case};
+pub use program::{Handle, decode_handle, decode_program};
+pub use session::{Fingerprint, decode_fingerprint, decode_ledger, encode_ledger};
+pub use status::{from_status, status_code, to_status};
+
+/// The generated code.
+#[allow(missing_docs, clippy::all, clippy::unwrap_used)]
+pub mod v1 {
+    tonic::include_proto!("hearth.v1");
+}
+
+/// The encoded descriptors, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The header that names the session.
+pub const SESSION_HEADER: &str = "hearth-session";
+
+/// The largest message, in either direction.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The most handles that one request may release.
+pub const MAX_RELEASES: usize = 8192;
+
+/// The size of the messages that long data is cut into.
+pub const CHUNK_BYTES: usize = 1 << 20;
+
+/// HTTP/2 flow-control windows, large enough not to limit one connection's throughput.
+pub const WINDOW_BYTES: u32 = 16 << 20;
+
+/// The largest HTTP/2 frame. The default of 16 KiB costs a wake-up for each.
+pub const FRAME_BYTES: u32 = 1 << 20;
+
+/// The name of every RPC.
+pub fn method_names() -> Vec<String> {
+    let files = prost_types::FileDescriptorSet::decode(DESCRIPTORS).unwrap_or_default().file;
+    let services = files.into_iter().flat_map(|file| file.service);
+    services.flat_map(|service| service.method).filter_map(|method| method.name).collect()
+}
+
+/// Cuts data into pieces of at most `size` bytes, without copying.
+pub fn chunks(data: bytes::Bytes, size: usize) -> impl Iterator<Item = bytes::Bytes> {
+    (0..data.len()).step_by(size).map(move |start| data.slice(start..data.len().min(start + size)))
+}
+
+/// A field that must be present.
+pub fn required<T>(field: Option<T>, name: &str) -> hearth_schemes::Result<T> {
+    field.ok_or_else(|| hearth_schemes::refusal!(InvalidInput, "{name} is missing"))
+}

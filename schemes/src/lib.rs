@@ -1,1 +1,18 @@
-//! x
+//! The public half of each scheme: parameters, encoding, evaluation and the ledger.
+//!
+//! Nothing here touches a secret key. This crate is internal to Hearth and its interface may change
+//! in any release.
+
+#![forbid(unsafe_code)]
+
+mod bfv;
+mod bgv;
+pub mod ckks;
+pub mod hash;
+pub mod multiexp;
+pub mod program;
+mod refusal;
+pub mod rlwe;
+pub mod yashe;
+
+pub use refusal::{Reason, Refusal, Result};

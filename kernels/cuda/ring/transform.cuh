@@ -5,6 +5,9 @@
 using WholeTile = Tile<LOG_TILE>;
 using KeyTile = Tile<LOG_KEY_TILE>;
 
+// Threads that must fit on a multiprocessor, which leaves each 64 and 128 registers.
+constexpr u32 TILE_RESIDENCY = 1024, KEY_RESIDENCY = 512;
+
 // The distance between a thread's transformed values.
 constexpr u32 STEP = 1 << WholeTile::TRANSFORMED;
 
@@ -123,26 +126,16 @@ key_product(Batch batch, KeyProduct pass) {
     const KeyTile tile(job.prime(prime));
     const Field& field = tile.field;
 
-    [[maybe_unused]] Value* sums = shared_values + KeyTile::SHARED_VALUES + threadIdx.x;
-#if SHARED_SUMS == 2
-    const auto first = [&](int i) -> Value& { return sums[(PER_THREAD + i) * KeyTile::THREADS]; };
-#else
-    Values first_sums;
-    const auto first = [&](int i) -> Value& { return first_sums[i]; };
-#endif
-#if SHARED_SUMS == 0
-    Values second_sums;
-    const auto second = [&](int i) -> Value& { return second_sums[i]; };
-#else
-    const auto second = [&](int i) -> Value& { return sums[i * KeyTile::THREADS]; };
-#endif
-    FOR_EACH_VALUE(i) first(i) = second(i) = 0;
+    Values first;
+    Value* shared_sums = shared_values + KeyTile::SHARED_VALUES + threadIdx.x;
+    const auto second = [&](int i) -> Value& { return shared_sums[i * KeyTile::THREADS]; };
+    FOR_EACH_VALUE(i) first[i] = second(i) = 0;
 
     const auto accumulate = [&](const Values& x, u32 digit) {
         const u64* key0 = job.limb(pass.key, 0, digit * pass.key_digit_stride + prime) + start;
         const u64* key1 = key0 + pass.key.stride * N;
         FOR_EACH_VALUE(i) {
-            first(i) = field.add(first(i), field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
+            first[i] = field.add(first[i], field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
             second(i) = field.add(second(i), field.multiply(x[i], field.load(__ldg(key1 + i * STEP))));
         }
     };
@@ -163,13 +156,13 @@ key_product(Batch batch, KeyProduct pass) {
         }
         // Nine products of at most 3p/4 keep an FP64 sum exact.
         if (digit % 8 == 7) {
-            FOR_EACH_VALUE(i) first(i) = field.relax(first(i)), second(i) = field.relax(second(i));
+            FOR_EACH_VALUE(i) first[i] = field.relax(first[i]), second(i) = field.relax(second(i));
         }
     }
     u64* output0 = job.limb(pass.target.place, 0, limb) + start;
     u64* output1 = job.limb(pass.target.place, 1, limb) + start;
     FOR_EACH_VALUE(i) {
-        output0[i * STEP] = field.store(field.settle(first(i)));
+        output0[i * STEP] = field.store(field.settle(first[i]));
         output1[i * STEP] = field.store(field.settle(second(i)));
     }
 }

@@ -157,7 +157,7 @@ impl Powers {
             instances * digits,
         ];
         let buffers = device.arena().allocate_all(&sizes)?;
-        device.write(&buffers[0], exponents)?;
+        device.write(&buffers[0], 0, exponents)?;
 
         let mut input = 0;
         let stages = [Stage::Index, Stage::Walk, Stage::Fold].map(|stage| {

@@ -11,7 +11,6 @@ use rayon::prelude::*;
 
 use crate::arena::Block;
 use crate::big::BigWork;
-use crate::error::require;
 use crate::ring::{LoadedRing, Ring, RingWork};
 use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
 
@@ -74,9 +73,10 @@ impl Device for CpuDevice {
         &self.arena
     }
 
-    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        require(bytes.len() <= buffer.bytes(), "a write past the end of a buffer")?;
-        bytemuck::cast_slice_mut(&mut buffer.host()?.write())[..bytes.len()].copy_from_slice(bytes);
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
+        buffer.check_span(offset, bytes.len())?;
+        bytemuck::cast_slice_mut(&mut buffer.host()?.write())[offset..][..bytes.len()]
+            .copy_from_slice(bytes);
         Ok(())
     }
 

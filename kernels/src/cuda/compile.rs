@@ -34,10 +34,6 @@ const BIG_SOURCES: &[(&str, &str)] =
 /// The block size of the big-number kernels.
 pub(super) const BIG_THREADS: u32 = 64;
 
-pub(super) fn knob(name: &str, default: u32) -> u32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// A GPU generation, written like `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Architecture(u32);
@@ -141,8 +137,9 @@ impl Compiler {
     }
 
     pub(super) fn tiles(&self, log_degree: u32) -> Tiles {
-        let largest = if self.architecture.has_fast_float() { 14 } else { 13 };
-        Tiles { whole: log_degree.min(knob("WT", largest)), key: log_degree.min(knob("KT", 12)) }
+        // Measured on Hopper: tiles of 8192 are as fast as any. In the key switch they need 132 KB.
+        let key = if self.architecture.has_fast_float() { 13 } else { 12 };
+        Tiles { whole: log_degree.min(13), key: log_degree.min(key) }
     }
 
     fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
@@ -151,14 +148,7 @@ impl Compiler {
                 let Tiles { whole, key } = self.tiles(log_degree);
                 (
                     RING_SOURCES,
-                    vec![
-                        ("LOG_N", log_degree),
-                        ("LOG_TILE", whole),
-                        ("LOG_KEY_TILE", key),
-                        ("TILE_RESIDENCY", knob("TR", 1024).max(1 << (whole - 4))),
-                        ("KEY_RESIDENCY", knob("KR", 512).max(1 << (key - 4))),
-                        ("SHARED_SUMS", knob("SS", 1)),
-                    ],
+                    vec![("LOG_N", log_degree), ("LOG_TILE", whole), ("LOG_KEY_TILE", key)],
                 )
             }
             Family::Big(Width { lanes, lane_digits }) => (

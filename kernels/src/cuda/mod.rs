@@ -23,7 +23,6 @@ use self::kernels::Kernels;
 use self::stream::CudaStream;
 use self::transfer::Transfers;
 use crate::arena::Block;
-use crate::error::require;
 use crate::ring::{LoadedRing, Ring};
 use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
 
@@ -89,9 +88,9 @@ impl Device for CudaDevice {
         &self.shared.arena
     }
 
-    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        require(bytes.len() <= buffer.bytes(), "a write past the end of a buffer")?;
-        self.transfers.write(buffer, bytes)
+    fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
+        buffer.check_span(offset, bytes.len())?;
+        self.transfers.write(buffer, offset, bytes)
     }
 
     fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {

@@ -22,13 +22,19 @@ const CONVERT_THREADS: u32 = 64;
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
 
+/// Shared memory for a tile of words, with one word of padding in sixteen.
+fn tile_bytes(log_tile: u32) -> u32 {
+    (8 << log_tile) / 16 * 17
+}
+
 impl Tiles {
     fn whole_bytes(self) -> u32 {
-        (17 << self.whole) / 2
+        tile_bytes(self.whole)
     }
 
+    /// The key switch keeps one of its sums behind the tile.
     fn key_bytes(self) -> u32 {
-        (17 << self.key) / 2 + super::compile::knob("SS", 1) * (8 << self.key)
+        tile_bytes(self.key) + (8 << self.key)
     }
 }
 

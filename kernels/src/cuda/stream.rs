@@ -13,7 +13,7 @@ use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
 const SPIN_LIMIT: Duration = Duration::from_micros(500);
 
 /// Scratch for about this many bytes of temporaries, or for one job if that needs more.
-const SCRATCH_BYTES: usize = 256 << 20;
+const SCRATCH_BYTES: usize = 512 << 20;
 
 pub(super) struct CudaStream {
     queue: Queue,
@@ -27,12 +27,7 @@ pub(super) struct CudaStream {
 impl CudaStream {
     pub fn new(shared: Arc<Shared>, info: DeviceInfo, priority: Priority) -> Result<Self> {
         let queue = Queue::new(&shared.context, priority)?;
-        let scratch = shared.arena.allocate(
-            ((super::compile::knob("SCRATCH", 256) as usize) << 20)
-                .min(SCRATCH_BYTES * 8)
-                .min(shared.arena.budget() / 64)
-                / 8,
-        )?;
+        let scratch = shared.arena.allocate(SCRATCH_BYTES.min(shared.arena.budget() / 64) / 8)?;
         Ok(Self {
             queue,
             scratch,

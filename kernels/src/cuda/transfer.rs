@@ -36,9 +36,10 @@ impl Transfers {
     }
 
     /// `bytes` must fit the buffer.
-    pub fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        for (chunk, address) in
-            bytes.chunks(STAGING_BYTES).zip((buffer.address()?..).step_by(STAGING_BYTES))
+    pub fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
+        for (chunk, address) in bytes
+            .chunks(STAGING_BYTES)
+            .zip((buffer.address()? + offset as u64..).step_by(STAGING_BYTES))
         {
             let Lane { queue, staging } = &mut *self.lane();
             let staged = &mut staging.bytes()[..chunk.len()];

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
+use chacha20::ChaCha8Rng;
 use hearth_kernels::ring::{Form, Modulus, Recipe, Ring};
 use hearth_kernels::{Device, Result};
 use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use super::ring::make_ring;
 use super::{Jobs, run_batch};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chacha20::ChaCha8Rng;
 use hearth_kernels::big::{Layout, Powers, Table, Width};
 use hearth_kernels::{Device, Priority, Work};
 use num_bigint::BigUint;
@@ -9,7 +10,6 @@ use num_traits::One;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRng, TestRunner};
 use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use super::oracle::random_below;
 use crate::backend::Checks;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use chacha20::ChaCha8Rng;
 use hearth_kernels::Device;
 use hearth_kernels::ring::mersenne::{self, MersenneRing};
 use hearth_kernels::ring::{Form, LOG_DEGREES, Modulus, Recipe, Ring, ntt_primes};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use super::oracle::{Poly, centre, tensor};
 use super::{Jobs, run_batch};

@@ -1,0 +1,84 @@
+//! Protobuf encoding that is safe to offer to strangers.
+//!
+//! An empty step takes two bytes on the wire and hundreds in memory, so a message's fields are
+//! counted before it is decoded. Requests repeat messages only at their top level.
+
+use std::marker::PhantomData;
+
+use bytes::Buf;
+use hearth_schemes::{Result, ensure, refusal};
+use prost::Message;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use tonic::Status;
+use tonic::codec::{DecodeBuf, Decoder, EncodeBuf, Encoder};
+
+use crate::to_status;
+
+/// More than any valid request has.
+const MAX_FIELDS: usize = 1 << 15;
+
+/// Writes `Out` and reads `In`.
+pub(crate) struct Codec<Out, In>(PhantomData<fn(Out) -> In>);
+
+impl<Out, In> Default for Codec<Out, In> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<Out: Message + 'static, In: Message + Default + 'static> tonic::codec::Codec
+    for Codec<Out, In>
+{
+    type Encode = Out;
+    type Decode = In;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self::default()
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self::default()
+    }
+}
+
+impl<Out: Message, In> Encoder for Codec<Out, In> {
+    type Item = Out;
+    type Error = Status;
+
+    fn encode(
+        &mut self,
+        message: Out,
+        buffer: &mut EncodeBuf<'_>,
+    ) -> std::result::Result<(), Status> {
+        buffer.reserve(message.encoded_len());
+        message.encode_raw(buffer);
+        Ok(())
+    }
+}
+
+impl<Out, In: Message + Default> Decoder for Codec<Out, In> {
+    type Item = In;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> std::result::Result<Option<In>, Status> {
+        decode(buffer.copy_to_bytes(buffer.remaining())).map(Some).map_err(to_status)
+    }
+}
+
+fn decode<T: Message + Default>(bytes: bytes::Bytes) -> Result<T> {
+    let malformed = |error| refusal!(InvalidInput, "the message is malformed: {error}");
+    let (mut rest, mut fields) = (&bytes[..], 0);
+    while !rest.is_empty() {
+        let (tag, wire_type) = decode_key(&mut rest).map_err(malformed)?;
+        skip_field(wire_type, tag, &mut rest, DecodeContext::default()).map_err(malformed)?;
+        fields += 1;
+        ensure!(
+            fields <= MAX_FIELDS,
+            LimitExceeded,
+            "the message has more than {MAX_FIELDS} steps, cases or handles"
+        );
+    }
+    T::decode(bytes).map_err(malformed)
+}

@@ -1,0 +1,105 @@
+//! Big integers, hash parameters and multi-exponentiation cases.
+
+use hearth_schemes::hash::HashParameters;
+use hearth_schemes::multiexp::{MAX_CASES, MultiExp};
+use hearth_schemes::{Refusal, Result, ensure, refusal};
+use num_bigint::BigUint;
+
+use crate::v1::{self, multi_exp_request::Case};
+
+/// Bounds the memory that one-byte integers can be made to take.
+const MAX_INTEGERS: usize = 1 << 22;
+
+impl v1::Integers {
+    /// Pads the numbers to the longest, and to at least `min_width` bytes.
+    pub fn encode(numbers: &[BigUint], min_width: usize) -> Self {
+        let longest = numbers.iter().map(|number| number.bits().div_ceil(8) as usize).max();
+        let width = longest.unwrap_or(0).max(min_width).max(1);
+        let mut data = vec![0; width * numbers.len()];
+        for (field, number) in data.chunks_exact_mut(width).zip(numbers) {
+            for (bytes, word) in field.rchunks_mut(8).zip(number.iter_u64_digits()) {
+                bytes.copy_from_slice(&word.to_be_bytes()[8 - bytes.len()..]);
+            }
+        }
+        Self { width: width as u32, data: data.into() }
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.data.len().checked_div(self.width as usize).unwrap_or(0)
+    }
+
+    /// Refuses data that is not a whole number of integers.
+    pub fn decode(&self) -> Result<Vec<BigUint>> {
+        let (length, width) = (self.data.len(), self.width as usize);
+        ensure!(
+            self.count() * width == length,
+            InvalidInput,
+            "{length} bytes do not make integers of {width} bytes"
+        );
+        Ok(self.data.chunks(width.max(1)).map(BigUint::from_bytes_be).collect())
+    }
+}
+
+/// A case for a request.
+pub fn encode_case(case: &MultiExp) -> Case {
+    let [bases, exponents] =
+        [&case.bases, &case.exponents].map(|list| Some(v1::Integers::encode(list, 0)));
+    Case { modulus: case.modulus.to_bytes_be().into(), bases, exponents }
+}
+
+/// A request's cases. Their arithmetic has yet to be checked.
+pub fn decode_cases(cases: &[Case]) -> Result<Vec<MultiExp>> {
+    ensure!(
+        cases.len() <= MAX_CASES,
+        LimitExceeded,
+        "there are {} cases; the limit is {MAX_CASES}",
+        cases.len()
+    );
+    let lists = cases.iter().flat_map(|case| case.bases.iter().chain(&case.exponents));
+    let count: usize = lists.map(v1::Integers::count).sum();
+    ensure!(
+        count <= MAX_INTEGERS,
+        LimitExceeded,
+        "there are {count} bases and exponents; the limit is {MAX_INTEGERS}"
+    );
+    let decode = |(index, case): (usize, &Case)| {
+        let list = |list: &Option<v1::Integers>| {
+            let decoded = list.as_ref().map_or(Ok(Vec::new()), v1::Integers::decode);
+            decoded.map_err(|refusal| refusal.at(format_args!("case {index}")))
+        };
+        Ok(MultiExp {
+            modulus: BigUint::from_bytes_be(&case.modulus),
+            bases: list(&case.bases)?,
+            exponents: list(&case.exponents)?,
+        })
+    };
+    cases.iter().enumerate().map(decode).collect()
+}
+
+impl From<&HashParameters> for v1::HashParameters {
+    fn from(parameters: &HashParameters) -> Self {
+        Self {
+            seed: parameters.seed.to_vec().into(),
+            bits: parameters.bits,
+            words: parameters.words,
+        }
+    }
+}
+
+impl TryFrom<v1::HashParameters> for HashParameters {
+    type Error = Refusal;
+
+    fn try_from(message: v1::HashParameters) -> Result<Self> {
+        let default = Self::default();
+        let seed = if message.seed.is_empty() { &default.seed[..] } else { &message.seed };
+        let or_default = |value, default| if value == 0 { default } else { value };
+        Ok(Self {
+            seed: seed
+                .try_into()
+                .map_err(|_| refusal!(InvalidInput, "a seed has 32 bytes, not {}", seed.len()))?,
+            bits: or_default(message.bits, default.bits),
+            words: or_default(message.words, default.words),
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! The homomorphic hash of Krohn, Freedman and Mazières: H(block) = ∏ g_k^(word k) mod p.
+
+mod group;
+mod primality;
+
+pub use group::Group;
+use hearth_kernels::big::{Layout, Powers, Table, Width};
+use hearth_kernels::{Device, Work};
+
+use crate::{Result, ensure, refusal};
+
+/// Bytes in each big-endian word of a block.
+pub const WORD_BYTES: usize = 32;
+
+/// The sizes that the prime may have.
+pub const BITS: std::ops::RangeInclusive<u32> = 512..=4096;
+
+/// The numbers of words that a block may have.
+pub const WORDS: std::ops::RangeInclusive<u32> = 1..=4096;
+
+/// Smaller primes give under 112 bits of security.
+const SECURE_BITS: u32 = 2048;
+
+/// Everything that defines a hash. The group is derived from these, because whoever chooses the
+/// generators can forge collisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HashParameters {
+    /// Zero by default.
+    pub seed: [u8; 32],
+    /// The size of the prime, and so of each hash. 3072 by default.
+    pub bits: u32,
+    /// The 32-byte words in a block. 512 by default.
+    pub words: u32,
+}
+
+impl Default for HashParameters {
+    fn default() -> Self {
+        Self { seed: [0; 32], bits: 3072, words: 512 }
+    }
+}
+
+impl HashParameters {
+    /// The input bytes that each hash covers.
+    pub fn block_bytes(&self) -> usize {
+        self.words as usize * WORD_BYTES
+    }
+}
+
+/// Refuses sizes that are out of range, or weak without the opt-in.
+pub fn check(parameters: &HashParameters, allow_insecure: bool) -> Result<()> {
+    let HashParameters { bits, words, .. } = *parameters;
+    for (name, value, range) in [("bits", bits, BITS), ("words", words, WORDS)] {
+        let (least, most) = (range.start(), range.end());
+        ensure!(
+            range.contains(&value),
+            LimitExceeded,
+            "{name} is {value}; it must be from {least} to {most}"
+        );
+    }
+    ensure!(bits.is_multiple_of(8), InvalidInput, "bits is {bits}; it must be a multiple of 8");
+    ensure!(
+        allow_insecure || bits >= SECURE_BITS,
+        Insecure,
+        "a {bits}-bit hash is weak; use at least {SECURE_BITS} bits, or allow insecure parameters \
+         on both client and server (--allow-insecure)"
+    );
+    Ok(())
+}
+
+/// A group's subset products, resident on a device.
+pub struct Hasher {
+    table: Table,
+}
+
+impl Hasher {
+    /// The table of at most `max_bytes` that hashes fastest.
+    pub fn layout(parameters: &HashParameters, max_bytes: usize) -> Result<Layout> {
+        let width = Width::for_bits(parameters.bits.into())
+            .ok_or_else(|| refusal!(LimitExceeded, "the hash is too wide"))?;
+        // A table pays for itself over about as many bytes of input as it holds.
+        let blocks = max_bytes / parameters.block_bytes().max(16 << 10);
+        Ok(Layout::cheapest(
+            width,
+            parameters.words as usize,
+            8 * WORD_BYTES,
+            blocks as u64,
+            max_bytes,
+        ))
+    }
+
+    /// Uploads the generators. The hasher is ready once the work has run in order.
+    pub fn new(
+        device: &dyn Device,
+        group: &Group,
+        layout: Layout,
+    ) -> Result<(impl Iterator<Item = Work> + use<>, Self)> {
+        let table = Table::new(device, layout, &[(&group.p, &group.generators)])?;
+        Ok((table.work(device.info()), Self { table }))
+    }
+
+    /// The device memory that each block needs while it is hashed.
+    pub fn bytes_per_block(&self) -> usize {
+        Powers::instance_bytes(self.table.layout(), WORD_BYTES)
+    }
+
+    /// Uploads whole blocks. Once their work has run, the [`Powers`] hold their hashes.
+    pub fn start(&self, device: &dyn Device, blocks: &[u8]) -> Result<Powers> {
+        let count = blocks.len() / (self.table.layout().bases * WORD_BYTES);
+        Ok(Powers::new(device, &self.table, count, WORD_BYTES, blocks)?)
+    }
+}

@@ -1,0 +1,242 @@
+//! Position-by-position arithmetic on vectors, with their lengths and ranges.
+
+use hearth_kernels::ring::{Form, Ring};
+
+use super::graph::NodeId;
+use super::{Aligned, Graph, SlotRules, Value};
+use crate::rlwe::{Bound, Entry, Fill, Number, Op, Scheme, round_up};
+use crate::{Result, ensure, refusal, yashe};
+
+/// Gives `value` the range, depth and warning that follow from its two operands.
+fn inherit(mut value: Value, a: &Entry, b: &Entry, range: fn(f64, f64) -> f64) -> Value {
+    value.entry.range = a.range.zip(b.range).map(|(a, b)| round_up(range(a, b)));
+    value.entry.depth = a.depth.max(b.depth);
+    value.entry.warning = a.warning.as_ref().or(b.warning.as_ref()).cloned();
+    value
+}
+
+impl Value {
+    pub(super) fn with_range(mut self, range: impl FnOnce(f64) -> f64) -> Self {
+        self.entry.range = self.entry.range.map(|old| round_up(range(old)));
+        self
+    }
+}
+
+impl Graph<'_> {
+    pub(super) fn slot_rules(&self) -> Result<&'static dyn SlotRules> {
+        self.context.rules().slots().ok_or_else(|| {
+            refusal!(
+                Unsupported,
+                "yashe only adds, subtracts and multiplies ciphertexts; bgv and bfv do the rest"
+            )
+        })
+    }
+
+    /// Views a repeated value as a vector of `length`. Its spare slots are not cleared.
+    fn broadcast(&self, value: &Value, length: usize) -> Result<Value> {
+        let own = value.entry.length;
+        if value.entry.fill == Fill::Zeros {
+            ensure!(
+                own == length,
+                InvalidInput,
+                "the operands have {own} and {length} values; they must have equal lengths"
+            );
+            return Ok(value.clone());
+        }
+        let entry = Entry { length, fill: Fill::Zeros, ..value.entry.clone() };
+        self.context.check_entry(&entry)?;
+        let chunks = self.context.chunk_count(&entry);
+        Ok(Value {
+            entry,
+            nodes: value.nodes.iter().flat_map(|&node| std::iter::repeat_n(node, chunks)).collect(),
+        })
+    }
+
+    /// The same with clear spare slots, which takes a plaintext product.
+    pub(super) fn widen(&mut self, value: &Value, length: usize) -> Result<Value> {
+        if value.entry.fill == Fill::Zeros || length.is_multiple_of(self.context.slot_count()) {
+            return self.broadcast(value, length);
+        }
+        self.multiply_plain(value, &vec![Number::ONE; length])
+    }
+
+    /// The length that two operands must be brought to, unless both are repeated values.
+    fn common_length(&self, a: &Entry, b: &Entry) -> Result<Option<usize>> {
+        ensure!(
+            a.moduli == b.moduli,
+            InvalidInput,
+            "the operands are held under different plaintext moduli"
+        );
+        let vector = [b, a].into_iter().find(|entry| entry.fill == Fill::Zeros);
+        Ok(vector.filter(|_| self.context.scheme() != Scheme::Yashe).map(|entry| entry.length))
+    }
+
+    pub(super) fn add(&mut self, a: &Value, b: &Value, subtract: bool) -> Result<Value> {
+        let (a, b) = match self.common_length(&a.entry, &b.entry)? {
+            Some(length) => (&self.widen(a, length)?, &self.widen(b, length)?),
+            None => (a, b),
+        };
+        let sum = match self.context.rules().slots() {
+            None => yashe::add(self, a, b, subtract)?,
+            Some(rules) => {
+                let Aligned { operands: [a, b], weights, entry } = rules.align(self, a, b)?;
+                let weights = [weights[0], if subtract { -weights[1] } else { weights[1] }];
+                let op = Op::Add { limbs: entry.limbs, b_polys: 2, weights };
+                self.build(&a, entry, |graph, index, _| {
+                    graph.op(op, &[a.nodes[index], b.nodes[index]])
+                })?
+            }
+        };
+        Ok(self.checked(inherit(sum, &a.entry, &b.entry, |a, b| a + b)))
+    }
+
+    pub(super) fn multiply(&mut self, a: &Value, b: &Value) -> Result<Value> {
+        let (a, b) = match self.common_length(&a.entry, &b.entry)? {
+            Some(length) => (&self.broadcast(a, length)?, &self.broadcast(b, length)?),
+            None => (a, b),
+        };
+        let mut product =
+            inherit(self.context.rules().multiply(self, a, b)?, &a.entry, &b.entry, |a, b| a * b);
+        product.entry.depth = product.entry.depth.saturating_add(1);
+        if self.context.scheme() == Scheme::Yashe {
+            yashe::convolve(&mut product.entry, &a.entry, &b.entry);
+        }
+        Ok(self.checked(product))
+    }
+
+    pub(super) fn scale(&mut self, value: &Value, scalar: Number) -> Result<Value> {
+        let magnitude = scalar.magnitude()?;
+        let scaled = self.slot_rules()?.scale(self, value, scalar)?;
+        Ok(self.checked(scaled.with_range(|range| range * magnitude)))
+    }
+
+    pub(super) fn add_scalar(&mut self, value: &Value, scalar: Number) -> Result<Value> {
+        let slots = self.context.slot_count();
+        let length = if value.entry.fill == Fill::Repeated { slots } else { value.entry.length };
+        let values = vec![scalar; slots];
+        self.add_chunks(value, scalar.magnitude()?, |chunk| {
+            &values[..slots.min(length - chunk * slots)]
+        })
+    }
+
+    pub(super) fn add_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
+        let value = self.widen(value, values.len())?;
+        let chunks: Vec<_> = values.chunks(self.context.slot_count()).collect();
+        self.add_chunks(&value, Number::largest(values)?, |chunk| chunks[chunk])
+    }
+
+    fn add_chunks<'v>(
+        &mut self,
+        value: &Value,
+        largest: f64,
+        values: impl Fn(usize) -> &'v [Number],
+    ) -> Result<Value> {
+        let (context, limbs) = (self.context, value.entry.limbs);
+        let noise =
+            value.entry.noise + self.slot_rules()?.plaintext_noise(context, &value.entry, largest);
+        let sum =
+            self.build(value, Entry { noise, ..value.entry.clone() }, |graph, index, modulus| {
+                let coefficients = context.encode(
+                    values(index % value.chunks()),
+                    largest,
+                    &value.entry,
+                    modulus,
+                )?;
+                let mut plain = graph.plaintext(coefficients.to_vec())?;
+                if context.form() == Form::Transformed {
+                    plain = graph
+                        .op(Op::Transform { polys: 1, limbs, form: Form::Transformed }, &[plain])?;
+                }
+                graph.op(
+                    Op::Add { limbs, b_polys: 1, weights: [1, 1] },
+                    &[value.nodes[index], plain],
+                )
+            })?;
+        Ok(self.checked(sum.with_range(|range| range + largest)))
+    }
+
+    pub(super) fn multiply_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
+        let largest = Number::largest(values)?;
+        let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
+        let value = self.broadcast(&value, values.len())?;
+        let mut products = Vec::new();
+        for (chunk, values) in values.chunks(self.context.slot_count()).enumerate() {
+            products.push(self.plain_products([(self.chunk(&value, chunk), values)], scale)?);
+        }
+        Ok(self.checked(Self::join(&products, values.len()).with_range(|range| range * largest)))
+    }
+
+    /// One ciphertext's worth of a vector, as a full vector.
+    pub(super) fn chunk(&self, value: &Value, chunk: usize) -> Value {
+        let entry =
+            Entry { length: self.context.slot_count(), fill: Fill::Zeros, ..value.entry.clone() };
+        Value {
+            entry,
+            nodes: value.nodes.iter().skip(chunk).step_by(value.chunks()).copied().collect(),
+        }
+    }
+
+    /// The reverse, for one or more chunks of one level and scale.
+    pub(super) fn join(chunks: &[Value], length: usize) -> Value {
+        let noise = chunks.iter().fold(Bound::ZERO, |noise, chunk| noise.max(chunk.entry.noise));
+        let nodes = (0..chunks[0].nodes.len())
+            .flat_map(|index| chunks.iter().map(move |chunk| chunk.nodes[index]));
+        Value { entry: Entry { length, noise, ..chunks[0].entry.clone() }, nodes: nodes.collect() }
+    }
+
+    /// Σ chunk·plaintext over prepared chunks of one level and scale. The range is left as it was.
+    pub(super) fn plain_products(
+        &mut self,
+        terms: impl IntoIterator<Item = (Value, impl AsRef<[Number]>)>,
+        scale: f64,
+    ) -> Result<Value> {
+        let (context, rules) = (self.context, self.slot_rules()?);
+        let (mut sum, mut operands) = (None::<Value>, Vec::<Vec<NodeId>>::new());
+        for (mut chunk, values) in terms {
+            let limbs = chunk.entry.limbs;
+            if context.form() == Form::Coefficients {
+                chunk = self.adjust(
+                    &chunk,
+                    Op::Transform { polys: 2, limbs, form: Form::Transformed },
+                    chunk.entry.clone(),
+                )?;
+            }
+            operands.resize(chunk.nodes.len(), Vec::new());
+            let mut noise = Bound::ZERO;
+            for (index, modulus) in chunk.entry.modulus_indices().enumerate() {
+                let multiplier =
+                    rules.multiplier(context, &chunk.entry, values.as_ref(), modulus, scale)?;
+                let plain = self.plaintext(multiplier.residues)?;
+                let plain = self.op(Op::Expand { limbs, source: multiplier.modulus }, &[plain])?;
+                operands[index].extend([chunk.nodes[index], plain]);
+                noise = noise.max(multiplier.noise);
+            }
+            chunk.entry.noise = sum.map_or(noise, |sum| sum.entry.noise + noise);
+            sum = Some(chunk);
+        }
+        let sum = sum.ok_or_else(|| refusal!(Internal, "a sum of no products"))?;
+        let entry = Entry { scale: sum.entry.scale * scale, ..sum.entry.clone() };
+        self.build(&sum, entry, |graph, index, _| graph.dot(&operands[index], sum.entry.limbs))
+    }
+
+    /// Sums the products of alternating ciphertexts and plaintexts, back in the scheme's form.
+    fn dot(&mut self, operands: &[NodeId], limbs: usize) -> Result<NodeId> {
+        let (first, rest) = operands.split_at(operands.len().min(2 * Ring::MAX_DOT_TERMS));
+        let mut sum = self.op(Op::Dot { limbs, terms: first.len() / 2 }, first)?;
+        for more in rest.chunks(2 * Ring::MAX_DOT_TERMS) {
+            let more = self.op(Op::Dot { limbs, terms: more.len() / 2 }, more)?;
+            sum = self.op(Op::Add { limbs, b_polys: 2, weights: [1, 1] }, &[sum, more])?;
+        }
+        match self.context.form() {
+            Form::Transformed => Ok(sum),
+            form => self.op(Op::Transform { polys: 2, limbs, form }, &[sum]),
+        }
+    }
+
+    /// Adds two chunks of one level and scale, and leaves the range and the checks to the caller.
+    pub(super) fn accumulate(&mut self, a: &Value, b: &Value) -> Result<Value> {
+        let op = Op::Add { limbs: a.entry.limbs, b_polys: 2, weights: [1, 1] };
+        let entry = Entry { noise: a.entry.noise + b.entry.noise, ..a.entry.clone() };
+        self.build(a, entry, |graph, index, _| graph.op(op, &[a.nodes[index], b.nodes[index]]))
+    }
+}

@@ -1,0 +1,177 @@
+//! The ledger: one pass over a program that checks it and builds its graph.
+
+use super::graph::Node;
+use super::{Graph, MAX_STEPS, Operand, Program, Source, Step, Value, advice};
+use crate::rlwe::{Context, Entry, EvaluationKey, Number};
+use crate::{Refusal, Result, ensure, refusal};
+
+/// A program that has passed the ledger, as device primitives.
+pub struct Plan {
+    pub(super) nodes: Vec<Node>,
+    pub(super) outputs: Vec<Value>,
+    keys: Vec<EvaluationKey>,
+}
+
+impl Plan {
+    /// The evaluation keys that it needs, in order.
+    pub fn keys(&self) -> &[EvaluationKey] {
+        &self.keys
+    }
+
+    /// What its outputs will be.
+    pub fn outputs(&self) -> impl Iterator<Item = &Entry> {
+        self.outputs.iter().map(|value| &value.entry)
+    }
+}
+
+/// Checks `program` on vectors with these entries, and lowers it. A result that might decrypt
+/// wrongly is refused; with `warn`, it carries a warning instead.
+pub fn lower(context: &Context, program: &Program, inputs: &[&Entry], warn: bool) -> Result<Plan> {
+    let mut pass = Pass::new(context, inputs)?;
+    let outcome = pass.run(program);
+    match pass.violation.take() {
+        Some(violation) if !warn => {
+            Err(advice::explain(context, program, inputs, violation, pass.depth()))
+        }
+        _ => outcome,
+    }
+}
+
+/// The first step that might decrypt wrongly.
+pub(super) struct Violation {
+    pub refusal: Refusal,
+    pub depth: u32,
+}
+
+pub(super) struct Pass<'a> {
+    graph: Graph<'a>,
+    inputs: Vec<Value>,
+    steps: Vec<Value>,
+    pub violation: Option<Violation>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(context: &'a Context, inputs: &[&Entry]) -> Result<Self> {
+        let mut graph = Graph::new(context);
+        let inputs = inputs.iter().enumerate().map(|(index, entry)| graph.input(index, entry));
+        Ok(Self {
+            inputs: inputs.collect::<Result<_>>()?,
+            graph,
+            steps: Vec::new(),
+            violation: None,
+        })
+    }
+
+    fn depth(&self) -> u32 {
+        self.steps.iter().map(|value| value.entry.depth).max().unwrap_or(0)
+    }
+
+    pub fn run(&mut self, program: &Program) -> Result<Plan> {
+        for (name, count) in [("steps", program.steps.len()), ("outputs", program.outputs.len())] {
+            ensure!(
+                count <= MAX_STEPS,
+                LimitExceeded,
+                "the program has {count} {name}; the limit is {MAX_STEPS}"
+            );
+        }
+        ensure!(!program.outputs.is_empty(), InvalidInput, "the program names no outputs");
+        for (index, step) in program.steps.iter().enumerate() {
+            let locate = |refusal: Refusal| {
+                refusal.at(format_args!("step {index} ({})", Step::NAMES[step.kind()]))
+            };
+            let mut value = self.step(step).map(|value| self.graph.checked(value)).map_err(locate);
+            if let Some((refusal, depth)) = self.graph.violation.take() {
+                let refusal = locate(refusal);
+                if let Ok(value) = &mut value {
+                    value.entry.warning.get_or_insert_with(|| refusal.message.as_str().into());
+                }
+                self.violation.get_or_insert(Violation { refusal, depth });
+            }
+            self.steps.push(value?);
+        }
+        let outputs =
+            program.outputs.iter().map(|&source| self.value(source)).collect::<Result<_>>();
+        let mut keys: Vec<_> = self.graph.keys.keys().copied().collect();
+        keys.sort_unstable();
+        let outputs = outputs.map_err(|refusal| refusal.at("an output"))?;
+        Ok(Plan { nodes: std::mem::take(&mut self.graph.nodes), outputs, keys })
+    }
+
+    fn value(&self, source: Source) -> Result<Value> {
+        match source {
+            Source::Input(index) => self
+                .inputs
+                .get(index)
+                .ok_or_else(|| refusal!(InvalidInput, "there is no input {index}")),
+            Source::Step(index) => self
+                .steps
+                .get(index)
+                .ok_or_else(|| refusal!(InvalidInput, "step {index} does not come before it")),
+        }
+        .cloned()
+    }
+
+    fn step(&mut self, step: &Step) -> Result<Value> {
+        match step {
+            Step::Add(a, b) => self.add(a, b, false),
+            Step::Subtract(a, b) => self.add(a, b, true),
+            Step::Multiply(a, b) => self.multiply(a, b),
+            Step::Dot(a, b) => self.multiply(a, b).and_then(|product| self.graph.sum(&product)),
+            &Step::Negate(x) => self.graph.scale(&self.value(x)?, Number::Integer(-1)),
+            &Step::Rotate(x, steps) => self.graph.rotate(&self.value(x)?, steps),
+            &Step::RotateRows(x, steps) => self.graph.rotate_rows(&self.value(x)?, steps),
+            &Step::SwapRows(x) => self.graph.swap_rows(&self.value(x)?),
+            &Step::Sum(x) => self.graph.sum(&self.value(x)?),
+            Step::MatrixProduct(matrix, x) => self.graph.matrix_product(matrix, &self.value(*x)?),
+            Step::Polynomial(coefficients, x) => {
+                self.graph.polynomial(coefficients, &self.value(*x)?)
+            }
+            &Step::DropPrime(x) => {
+                let value = self.value(x)?;
+                self.graph.slot_rules()?.switch_modulus(&mut self.graph, &value)
+            }
+            &Step::Shrink(x) => match (self.value(x)?, self.graph.context.rules().slots()) {
+                (value, Some(rules)) => rules.shrink(&mut self.graph, &value),
+                (value, None) => Ok(value),
+            },
+        }
+    }
+
+    /// The encrypted operand, the other one, and whether that order is the reverse of the step's.
+    fn encrypted_first<'o>(
+        &self,
+        a: &'o Operand,
+        b: &'o Operand,
+    ) -> Result<(Value, &'o Operand, bool)> {
+        match (a, b) {
+            (&Operand::Encrypted(source), other) => Ok((self.value(source)?, other, false)),
+            (other, &Operand::Encrypted(source)) => Ok((self.value(source)?, other, true)),
+            _ => Err(refusal!(InvalidInput, "at least one operand must be encrypted")),
+        }
+    }
+
+    fn add(&mut self, a: &Operand, b: &Operand, subtract: bool) -> Result<Value> {
+        let (mut value, other, reversed) = self.encrypted_first(a, b)?;
+        if subtract && reversed {
+            value = self.graph.scale(&value, Number::Integer(-1))?;
+        }
+        let signed =
+            |&number: &Number| if subtract && !reversed { number.negated() } else { number };
+        match other {
+            &Operand::Encrypted(source) => self.graph.add(&value, &self.value(source)?, subtract),
+            Operand::Plain(values) => {
+                self.graph.add_plain(&value, &values.iter().map(signed).collect::<Vec<_>>())
+            }
+            Operand::Scalar(scalar) => self.graph.add_scalar(&value, signed(scalar)),
+        }
+    }
+
+    fn multiply(&mut self, a: &Operand, b: &Operand) -> Result<Value> {
+        let (value, other, _) = self.encrypted_first(a, b)?;
+        match other {
+            &Operand::Encrypted(source) => self.graph.multiply(&value, &self.value(source)?),
+            Operand::Plain(values) => self.graph.multiply_plain(&value, values),
+            &Operand::Scalar(scalar) => self.graph.scale(&value, scalar),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What each scheme decides for itself: noise, levels and scales. Lengths, ranges and depth are
+//! the same for all, and are left to the caller.
+
+use super::{Graph, Value};
+use crate::rlwe::{Bound, Context, Encryption, Entry, Number, Op};
+use crate::{Result, ensure};
+
+pub(crate) trait Rules: Sync {
+    /// The noise of a new encryption with this entry's level and range.
+    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound;
+
+    /// Bits left before decryption may fail.
+    fn budget(&self, context: &Context, entry: &Entry) -> f64;
+
+    /// The relinearized product, after whatever change of level suits it.
+    fn multiply(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<Value>;
+
+    /// The other operations, for schemes that have slots.
+    fn slots(&self) -> Option<&dyn SlotRules>;
+}
+
+/// Operands at one level, whose sum under `weights` adds their values.
+pub(crate) struct Aligned {
+    pub operands: [Value; 2],
+    pub weights: [i128; 2],
+    /// The sum's entry.
+    pub entry: Entry,
+}
+
+impl Aligned {
+    /// Bounds add: the operands may be correlated in ways that cannot be seen.
+    pub fn new(operands: [Value; 2], weights: [i128; 2]) -> Self {
+        let [a, b] = [0, 1].map(|side| operands[side].entry.noise * weights[side] as f64);
+        Self { entry: Entry { noise: a + b, ..operands[0].entry.clone() }, operands, weights }
+    }
+}
+
+/// A plaintext polynomial to multiply by.
+pub(crate) struct Multiplier {
+    /// Centred coefficients modulo `modulus`.
+    pub residues: Vec<u64>,
+    pub modulus: u64,
+    /// The product's noise.
+    pub noise: Bound,
+}
+
+/// The provided methods are those of the exact schemes.
+pub(crate) trait SlotRules {
+    fn align(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<Aligned>;
+
+    /// The entry after dividing by the last prime.
+    fn dropped(&self, context: &Context, entry: &Entry) -> Entry;
+
+    /// What a rotation adds.
+    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound;
+
+    /// What adding a plaintext of magnitude `largest` adds.
+    fn plaintext_noise(&self, context: &Context, entry: &Entry, largest: f64) -> Bound;
+
+    /// The product with a scalar.
+    fn scale(&self, graph: &mut Graph, value: &Value, scalar: Number) -> Result<Value> {
+        let (context, scalar, limbs) = (graph.context, scalar.integer()?, value.entry.limbs);
+        let weight =
+            |modulus| context.plain_modulus(modulus).map(|t| t.centre(t.reduce_signed(scalar)));
+        let mut noise = Bound::ZERO;
+        for modulus in value.entry.modulus_indices() {
+            noise = noise.max(value.entry.noise * weight(modulus)? as f64);
+        }
+        graph.build(value, Entry { noise, ..value.entry.clone() }, |graph, index, modulus| {
+            graph.op(
+                Op::Scale { input_limbs: limbs, limbs, weight: weight(modulus)?.into() },
+                &[value.nodes[index]],
+            )
+        })
+    }
+
+    /// The value as it should be for a product with plaintexts of magnitude `largest`, and the
+    /// scale to encode those at.
+    fn prepare(&self, _: &mut Graph, value: &Value, _largest: f64) -> Result<(Value, f64)> {
+        Ok((value.clone(), 1.0))
+    }
+
+    /// Encodes one ciphertext's worth of values, to multiply the vector of `entry` by.
+    fn multiplier(
+        &self,
+        context: &Context,
+        entry: &Entry,
+        values: &[Number],
+        modulus: usize,
+        _scale: f64,
+    ) -> Result<Multiplier> {
+        let (residues, plain) =
+            (context.encode_residues(values, modulus)?.to_vec(), context.plain_modulus(modulus)?);
+        let norm: u128 =
+            residues.iter().map(|&residue| u128::from(plain.centre(residue).unsigned_abs())).sum();
+        Ok(Multiplier { residues, modulus: plain.value(), noise: entry.noise * norm as f64 })
+    }
+
+    /// The same values at the lowest level that is safe.
+    fn shrink(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
+        let (context, mut value) = (graph.context, value.clone());
+        while value.entry.limbs > 1
+            && context.noise_budget(&self.dropped(context, &value.entry)) > 0.0
+        {
+            value = self.drop_prime(graph, &value)?;
+        }
+        Ok(value)
+    }
+
+    /// The same values with one prime fewer, as a program asks for it.
+    fn switch_modulus(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
+        self.drop_prime(graph, value)
+    }
+
+    fn drop_prime(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
+        let limbs = value.entry.limbs;
+        ensure!(limbs > 1, NoiseExhausted, "only one prime is left, so none can be dropped");
+        let entry = self.dropped(graph.context, &value.entry);
+        graph.adjust(value, Op::DropPrime { limbs }, entry)
+    }
+
+    fn drop_to(&self, graph: &mut Graph, value: &Value, limbs: usize) -> Result<Value> {
+        (limbs..value.entry.limbs)
+            .try_fold(value.clone(), |value, _| self.drop_prime(graph, &value))
+    }
+}

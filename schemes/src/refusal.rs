@@ -1,0 +1,130 @@
+//! How Hearth says no.
+
+/// The kind of a refusal. Its name travels in the gRPC status's `ErrorInfo`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The input is malformed, or its parts do not go together.
+    InvalidInput,
+    /// A size is past a fixed limit.
+    LimitExceeded,
+    /// The parameters are weak, and the insecure opt-in is off.
+    Insecure,
+    /// The scheme has no such operation.
+    Unsupported,
+    /// The result might not decrypt correctly.
+    NoiseExhausted,
+    /// The result might wrap around.
+    RangeExceeded,
+    /// An evaluation key has not been uploaded.
+    MissingKey,
+    /// The data belongs to another key.
+    WrongKey,
+    /// There is no such session.
+    UnknownSession,
+    /// The session holds no such object.
+    UnknownHandle,
+    /// The session or key exists already, and cannot be replaced.
+    AlreadyExists,
+    /// The server lacks the memory or the room.
+    OutOfCapacity,
+    /// The request's deadline passed.
+    DeadlineExceeded,
+    /// The server is stopping, or its device has failed.
+    Unavailable,
+    /// A defect in Hearth.
+    Internal,
+}
+
+impl Reason {
+    const NAMES: [(Self, &'static str); 15] = [
+        (Self::InvalidInput, "INVALID_INPUT"),
+        (Self::LimitExceeded, "LIMIT_EXCEEDED"),
+        (Self::Insecure, "INSECURE"),
+        (Self::Unsupported, "UNSUPPORTED"),
+        (Self::NoiseExhausted, "NOISE_EXHAUSTED"),
+        (Self::RangeExceeded, "RANGE_EXCEEDED"),
+        (Self::MissingKey, "MISSING_KEY"),
+        (Self::WrongKey, "WRONG_KEY"),
+        (Self::UnknownSession, "UNKNOWN_SESSION"),
+        (Self::UnknownHandle, "UNKNOWN_HANDLE"),
+        (Self::AlreadyExists, "ALREADY_EXISTS"),
+        (Self::OutOfCapacity, "OUT_OF_CAPACITY"),
+        (Self::DeadlineExceeded, "DEADLINE_EXCEEDED"),
+        (Self::Unavailable, "UNAVAILABLE"),
+        (Self::Internal, "INTERNAL"),
+    ];
+
+    /// Every reason.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::NAMES.into_iter().map(|(reason, _)| reason)
+    }
+
+    /// The name on the wire and in metrics.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+/// A request that was not carried out, with its cause and, where there is one, the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The kind, for programs.
+    pub reason: Reason,
+    /// The details, for people.
+    pub message: String,
+}
+
+/// A value, or the refusal to produce it.
+pub type Result<T> = std::result::Result<T, Refusal>;
+
+impl Refusal {
+    #[doc(hidden)]
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// Says where in the request the cause lies.
+    #[doc(hidden)]
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self::new(self.reason, format!("{place}: {}", self.message))
+    }
+}
+
+impl From<hearth_kernels::Error> for Refusal {
+    fn from(error: hearth_kernels::Error) -> Self {
+        use hearth_kernels::Error::*;
+        let reason = match error {
+            OutOfMemory { .. } => Reason::OutOfCapacity,
+            Unavailable(_) | Fault(_) => Reason::Unavailable,
+            Compile(_) | Malformed(_) => Reason::Internal,
+        };
+        Self::new(reason, error.to_string())
+    }
+}
+
+/// Builds a [`Refusal`] from a [`Reason`] and a format string.
+#[macro_export]
+macro_rules! refusal {
+    ($reason:ident, $($message:tt)+) => {
+        $crate::Refusal::new($crate::Reason::$reason, format!($($message)+))
+    };
+}
+
+/// Returns a [`refusal!`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($refusal:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::refusal!($($refusal)+).into()),
+        }
+    };
+}
+
+#[test]
+fn names_are_listed_in_the_order_of_the_variants() {
+    assert!(Reason::all().enumerate().all(|(index, reason)| reason as usize == index));
+}

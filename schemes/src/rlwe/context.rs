@@ -1,0 +1,169 @@
+//! Checked parameters, with everything that follows from them. The large tables are built on first
+//! use, so the ledger can try out parameters cheaply.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use hearth_kernels::ring::mersenne::MersenneRing;
+use hearth_kernels::ring::{FLOAT_LIMIT, Form, Modulus, Recipe, Ring, ntt_primes};
+use parking_lot::RwLock;
+
+use super::noise::{Noise, product};
+use super::slots::Slots;
+use super::{Bound, Op, Parameters, Scheme};
+use crate::program::Rules;
+use crate::{Refusal, Result, bfv, bgv, ckks, refusal, yashe};
+
+/// Scalars make recipes of their own, so the cache starts afresh when it reaches this size.
+const MAX_CACHED_RECIPES: usize = 1024;
+
+/// One parameter set, ready for use. It is the same on the client and on the server.
+pub struct Context {
+    parameters: Parameters,
+    pub(crate) noise: Noise,
+    /// The ciphertext modulus, by number of limbs.
+    level_moduli: Vec<Bound>,
+    slots: OnceLock<Result<Slots>>,
+    ring: OnceLock<Result<Arc<Ring>>>,
+    mersenne: OnceLock<Result<MersenneRing>>,
+    recipes: RwLock<HashMap<Op, Arc<Recipe>>>,
+}
+
+fn built<T>(cell: &OnceLock<Result<T>>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
+    // Building uses the thread pool, whose threads must not block here; a race only repeats work.
+    let value = cell.get().unwrap_or_else(|| {
+        let value = build();
+        cell.get_or_init(|| value)
+    });
+    value.as_ref().map_err(Refusal::clone)
+}
+
+impl Context {
+    /// Checks the parameters.
+    pub fn new(parameters: Parameters, allow_insecure: bool) -> Result<Self> {
+        parameters.check(allow_insecure)?;
+        let primes = &parameters.primes;
+        Ok(Self {
+            noise: Noise::new(&parameters),
+            level_moduli: (0..=primes.len()).map(|limbs| product(&primes[..limbs])).collect(),
+            parameters,
+            slots: OnceLock::new(),
+            ring: OnceLock::new(),
+            mersenne: OnceLock::new(),
+            recipes: RwLock::default(),
+        })
+    }
+
+    /// The parameters.
+    pub fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    /// The scheme.
+    pub fn scheme(&self) -> Scheme {
+        self.parameters.scheme
+    }
+
+    /// N.
+    pub fn degree(&self) -> usize {
+        self.parameters.degree
+    }
+
+    /// The values that one ciphertext holds.
+    pub fn slot_count(&self) -> usize {
+        if self.scheme() == Scheme::Ckks { self.degree() / 2 } else { self.degree() }
+    }
+
+    /// The limbs of a fresh ciphertext. YASHE's one modulus counts as one.
+    pub fn top_limbs(&self) -> usize {
+        self.parameters.primes.len().max(1)
+    }
+
+    /// The form that ciphertexts are kept in. Keys are always transformed.
+    pub fn form(&self) -> Form {
+        match self.scheme() {
+            Scheme::Bgv | Scheme::Ckks => Form::Transformed,
+            Scheme::Bfv | Scheme::Yashe => Form::Coefficients,
+        }
+    }
+
+    /// What all noise is a multiple of: the plaintext modulus in BGV, and otherwise 1.
+    pub fn noise_multiple(&self) -> u64 {
+        if self.scheme() == Scheme::Bgv { self.parameters.plain_moduli[0] } else { 1 }
+    }
+
+    /// The ring and its transforms.
+    pub fn ring(&self) -> Result<&Arc<Ring>> {
+        if self.scheme() == Scheme::Yashe {
+            return Ok(self.mersenne_ring()?.ring());
+        }
+        built(&self.ring, || {
+            let Parameters { degree, primes, special_primes, .. } = &self.parameters;
+            Ok(Ring::new(degree.ilog2(), primes, special_primes, &self.auxiliary_primes())?.into())
+        })
+    }
+
+    /// YASHE's ring.
+    pub fn mersenne_ring(&self) -> Result<&MersenneRing> {
+        built(&self.mersenne, || Ok(MersenneRing::new(self.degree().ilog2())?))
+    }
+
+    /// Enough further primes for BFV's products over the integers, on the same arithmetic.
+    fn auxiliary_primes(&self) -> Vec<u64> {
+        let Parameters { scheme, degree, primes, special_primes, plain_moduli, .. } =
+            &self.parameters;
+        let Some(&largest_plain) = plain_moduli.iter().max().filter(|_| *scheme == Scheme::Bfv)
+        else {
+            return Vec::new();
+        };
+        let used = [&primes[..], special_primes].concat();
+        let widest = used.iter().map(|prime| prime.ilog2() + 1).max().unwrap_or(0);
+        let bits = if 1 << widest <= FLOAT_LIMIT { 48 } else { Modulus::MAX_BITS };
+        let needed = self.modulus(primes.len()) * (2.0 * *degree as f64 * largest_plain as f64);
+        let count = (needed.bits() / (f64::from(bits) - 0.01)).ceil() as usize;
+        ntt_primes(bits, degree.ilog2()).filter(|prime| !used.contains(prime)).take(count).collect()
+    }
+
+    pub(super) fn slots(&self) -> Result<&Slots> {
+        built(&self.slots, || Slots::new(&self.parameters))
+    }
+
+    /// The ciphertext modulus at a level.
+    pub(crate) fn modulus(&self, limbs: usize) -> Bound {
+        self.level_moduli[limbs]
+    }
+
+    /// The prime that a ciphertext of `limbs` limbs drops next.
+    pub(crate) fn last_prime(&self, limbs: usize) -> u64 {
+        self.parameters.primes[limbs - 1]
+    }
+
+    /// The odd plaintext modulus at `index`.
+    pub fn plain_modulus(&self, index: usize) -> Result<Modulus> {
+        let modulus = self.parameters.plain_moduli.get(index).copied().and_then(Modulus::new);
+        modulus
+            .ok_or_else(|| refusal!(Internal, "{} has no plaintext modulus {index}", self.scheme()))
+    }
+
+    pub(crate) fn rules(&self) -> &'static dyn Rules {
+        match self.scheme() {
+            Scheme::Bgv => &bgv::Bgv,
+            Scheme::Bfv => &bfv::Bfv,
+            Scheme::Ckks => &ckks::Ckks,
+            Scheme::Yashe => &yashe::Yashe,
+        }
+    }
+
+    pub(crate) fn recipe(&self, op: Op) -> Result<Arc<Recipe>> {
+        if let Some(recipe) = self.recipes.read().get(&op) {
+            return Ok(recipe.clone());
+        }
+        let recipe = Arc::new(op.build(self)?);
+        let mut recipes = self.recipes.write();
+        if recipes.len() >= MAX_CACHED_RECIPES {
+            recipes.clear();
+        }
+        recipes.insert(op, recipe.clone());
+        Ok(recipe)
+    }
+}

@@ -1,0 +1,215 @@
+//! The ledger's record of one encrypted vector.
+
+use std::sync::Arc;
+
+use super::{Bound, Context, Scheme};
+use crate::{Result, ensure};
+
+/// The most ciphertexts in one vector.
+const MAX_CIPHERTEXTS: usize = 1 << 16;
+
+/// Which key encrypted an upload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encryption {
+    /// Less noise, and half the size.
+    SecretKey,
+    /// Open to anyone.
+    PublicKey,
+}
+
+/// What the slots past a vector's length hold. Never anything else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// Zero.
+    Zeros,
+    /// The vector's one value, so that it combines with vectors of any length.
+    Repeated,
+}
+
+/// Everything public that is known about an encrypted vector.
+///
+/// Its ciphertexts are ordered by plaintext modulus, then by position.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// The number of values.
+    pub length: usize,
+    /// The spare slots.
+    pub fill: Fill,
+    /// The primes that are left.
+    pub limbs: usize,
+    /// Bit i is set if the vector is held modulo plaintext modulus i. CKKS counts as having one.
+    pub moduli: u8,
+    /// The longest chain of ciphertext products that led here.
+    pub depth: u32,
+    /// The noise in the scheme's own terms: on BGV's phase, invariant for BFV and YASHE, and the
+    /// scaled error for CKKS.
+    pub noise: Bound,
+    /// No value's magnitude exceeds this. Without it, values may wrap around.
+    pub range: Option<f64>,
+    /// What CKKS values are multiplied by, and otherwise 1.
+    pub scale: f64,
+    /// What BGV values are multiplied by, and otherwise 1.
+    pub correction: u64,
+    /// Why the values may be wrong, in a session that prefers warnings to refusals.
+    pub warning: Option<Arc<str>>,
+}
+
+impl Entry {
+    /// The indices of its plaintext moduli.
+    pub fn modulus_indices(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        let moduli = self.moduli;
+        (0..8).filter(move |index| moduli >> index & 1 == 1)
+    }
+}
+
+impl Context {
+    /// The set of all plaintext moduli.
+    pub fn all_moduli(&self) -> u8 {
+        u8::MAX >> (8 - self.parameters().plain_moduli.len().max(1))
+    }
+
+    /// The scale of a fresh ciphertext.
+    pub fn fresh_scale(&self) -> f64 {
+        (1u64 << self.parameters().scale_bits) as f64
+    }
+
+    /// The entry of a vector that has just been encrypted.
+    pub fn fresh_entry(&self, length: usize, range: Option<f64>, encryption: Encryption) -> Entry {
+        let mut entry = Entry {
+            length,
+            fill: Fill::Zeros,
+            limbs: self.top_limbs(),
+            moduli: self.all_moduli(),
+            depth: 0,
+            noise: Bound::ZERO,
+            range,
+            scale: self.fresh_scale(),
+            correction: 1,
+            warning: None,
+        };
+        entry.noise = self.rules().fresh_noise(self, &entry, encryption);
+        entry
+    }
+
+    /// Checks an upload's claims, and raises its noise to at least that of a fresh encryption.
+    pub fn admit(&self, mut entry: Entry, encryption: Encryption, warn: bool) -> Result<Entry> {
+        self.check_entry(&entry)?;
+        entry.noise = entry.noise.max(self.rules().fresh_noise(self, &entry, encryption));
+        if let Err(refusal) = self.check_decrypts(&entry) {
+            if !warn {
+                return Err(refusal);
+            }
+            entry.warning.get_or_insert(refusal.message.into());
+        }
+        if self.scheme() == Scheme::Ckks && entry.range.is_none() {
+            entry
+                .warning
+                .get_or_insert("no range was declared, so overflow and error are unchecked".into());
+        }
+        Ok(entry)
+    }
+
+    /// Refuses an entry that no ciphertext under these parameters could have.
+    pub fn check_entry(&self, entry: &Entry) -> Result<()> {
+        let Entry { length, limbs, moduli, scale, correction, .. } = *entry;
+        let scheme = self.scheme();
+        ensure!(length > 0, InvalidInput, "a vector needs at least one value");
+        ensure!(
+            entry.fill == Fill::Zeros || length == 1,
+            InvalidInput,
+            "a repeated value has length 1, not {length}"
+        );
+        ensure!(
+            (1..=self.top_limbs()).contains(&limbs),
+            InvalidInput,
+            "a ciphertext has from 1 to {} primes, not {limbs}",
+            self.top_limbs()
+        );
+        ensure!(
+            moduli != 0 && moduli & !self.all_moduli() == 0,
+            InvalidInput,
+            "it names a plaintext modulus that the session lacks"
+        );
+        let most = self.slot_count()
+            * if scheme == Scheme::Yashe {
+                1
+            } else {
+                MAX_CIPHERTEXTS / moduli.count_ones() as usize
+            };
+        ensure!(
+            length <= most,
+            LimitExceeded,
+            "the vector has {length} values; the limit is {most}"
+        );
+        ensure!(
+            entry.range.is_none_or(|range| range.is_finite() && range >= 0.0),
+            InvalidInput,
+            "the range must be finite and not negative"
+        );
+        let scale_fits =
+            if scheme == Scheme::Ckks { scale.is_finite() && scale >= 1.0 } else { scale == 1.0 };
+        ensure!(scale_fits, InvalidInput, "{scheme} cannot have a scale of {scale}");
+        ensure!(
+            (1..self.noise_multiple().max(2)).contains(&correction),
+            InvalidInput,
+            "{scheme} cannot have a correction factor of {correction}"
+        );
+        Ok(())
+    }
+
+    /// The ciphertexts that a vector has for each plaintext modulus.
+    pub fn chunk_count(&self, entry: &Entry) -> usize {
+        entry.length.div_ceil(self.slot_count())
+    }
+
+    /// All of a vector's ciphertexts.
+    pub fn ciphertext_count(&self, entry: &Entry) -> usize {
+        self.chunk_count(entry) * entry.moduli.count_ones() as usize
+    }
+
+    /// The bits of growth that are left before decryption may fail.
+    pub fn noise_budget(&self, entry: &Entry) -> f64 {
+        self.rules().budget(self, entry)
+    }
+
+    /// How far a decrypted CKKS value can be from the true one.
+    pub fn error_bound(&self, entry: &Entry) -> Option<f64> {
+        (self.scheme() == Scheme::Ckks).then(|| crate::ckks::error_bound(entry))
+    }
+
+    /// The plaintext moduli of a vector.
+    pub(crate) fn plain_moduli_of(&self, entry: &Entry) -> impl Iterator<Item = u64> {
+        entry
+            .modulus_indices()
+            .filter_map(|index| self.parameters().plain_moduli.get(index).copied())
+    }
+
+    /// The one whose noise is worst.
+    pub(crate) fn largest_plain_modulus(&self, entry: &Entry) -> f64 {
+        self.plain_moduli_of(entry).max().unwrap_or(1) as f64
+    }
+
+    /// Refuses a vector that might decrypt to something other than its values.
+    pub(crate) fn check_decrypts(&self, entry: &Entry) -> Result<()> {
+        if self.scheme() == Scheme::Ckks {
+            return crate::ckks::check_decrypts(self, entry);
+        }
+        let budget = self.noise_budget(entry);
+        ensure!(
+            budget > 0.0,
+            NoiseExhausted,
+            "the noise budget runs out, by {:.0} bits",
+            (-budget).ceil()
+        );
+        let most = (self.plain_moduli_of(entry).map(u128::from).product::<u128>() - 1) / 2;
+        let range = entry.range.unwrap_or(0.0);
+        ensure!(
+            range.ceil() as u128 <= most,
+            RangeExceeded,
+            "values may reach ±{range:.3e} and would wrap around, since the plaintext modulus holds \
+             ±{most}; use plaintext moduli of {:.0} bits in all, or declare a tighter range",
+            (range.log2() + 2.0).ceil()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Bounds on the canonical norms of random polynomials, ten deviations out. Each is exceeded with
+//! probability below 2^-128, if ciphertexts look uniform and tails are Gaussian.
+
+use super::{Bound, Encryption, Parameters};
+
+const DEVIATIONS: f64 = 10.0;
+
+/// The difference of two 21-bit popcounts.
+const ERROR_VARIANCE: f64 = 10.5;
+
+pub(crate) struct Noise {
+    pub degree: f64,
+    /// A ternary polynomial.
+    pub secret: f64,
+    /// A polynomial that is uniform in ±1/2.
+    pub uniform: f64,
+    error: f64,
+    special_product: Bound,
+    /// By number of limbs.
+    key_switch: Vec<Bound>,
+}
+
+/// The bound for independent coefficients of this variance.
+pub(crate) fn random_norm(degree: f64, variance: f64) -> f64 {
+    DEVIATIONS * (degree * variance).sqrt()
+}
+
+pub(super) fn product(primes: &[u64]) -> Bound {
+    Bound::from_bits(super::parameters::total_bits(primes))
+}
+
+impl Noise {
+    pub fn new(parameters: &Parameters) -> Self {
+        let degree = parameters.degree as f64;
+        let mut noise = Self {
+            degree,
+            secret: random_norm(degree, 2.0 / 3.0),
+            uniform: random_norm(degree, 1.0 / 12.0),
+            error: random_norm(degree, ERROR_VARIANCE),
+            special_product: product(&parameters.special_primes),
+            key_switch: Vec::new(),
+        };
+        let at_level = |limbs: usize| {
+            let digits = parameters.primes[..limbs].chunks(parameters.special_primes.len().max(1));
+            let digits = digits.fold(Bound::ZERO, |sum, digit| sum + product(digit));
+            digits * (noise.uniform * noise.error) / noise.special_product + noise.rounding()
+        };
+        noise.key_switch = (0..=parameters.primes.len()).map(at_level).collect();
+        noise
+    }
+
+    /// What dividing a ciphertext by some primes adds.
+    pub fn rounding(&self) -> f64 {
+        self.uniform * (1.0 + self.secret)
+    }
+
+    /// What a key switch adds.
+    pub fn key_switch(&self, limbs: usize) -> Bound {
+        self.key_switch[limbs]
+    }
+
+    /// What encryption adds. Public-key encryption works modulo the special primes too, and then
+    /// divides by them.
+    pub fn encryption(&self, encryption: Encryption) -> Bound {
+        match encryption {
+            Encryption::SecretKey => self.error.into(),
+            Encryption::PublicKey => {
+                Bound::from(self.error * (1.0 + 2.0 * self.secret)) / self.special_product
+                    + self.rounding()
+            }
+        }
+    }
+}

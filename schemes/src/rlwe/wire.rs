@@ -1,0 +1,199 @@
+//! Ciphertexts and keys as bytes.
+//!
+//! Each limb is packed at its modulus's bit length, least significant bits first. In the *seeded*
+//! form a 32-byte seed comes first and stands for the second polynomial, which is uniform.
+
+use hearth_kernels::ring::mersenne;
+use rayon::prelude::*;
+use shake::Shake128;
+use shake::digest::{ExtendableOutput, Update, XofReader};
+
+use super::{Context, Scheme};
+use crate::{Result, ensure};
+
+/// Bytes in a seed.
+pub const SEED_BYTES: usize = 32;
+
+/// The layout of one ciphertext, or of one digit of a key.
+#[derive(Clone)]
+pub struct WireFormat {
+    degree: usize,
+    /// The largest word that each limb of a polynomial may hold.
+    largest: Vec<u64>,
+    /// YASHE has one polynomial, whose two limbs are the halves of its coefficients.
+    polys: usize,
+    seeded: bool,
+}
+
+impl Context {
+    /// The format of a ciphertext of `limbs` limbs.
+    pub fn ciphertext_format(&self, limbs: usize, seeded: bool) -> Result<WireFormat> {
+        let degree = self.degree();
+        if self.scheme() == Scheme::Yashe {
+            ensure!(!seeded, InvalidInput, "yashe has no seeded form");
+            return Ok(WireFormat {
+                degree,
+                largest: vec![u64::MAX, u64::MAX >> 1],
+                polys: 1,
+                seeded,
+            });
+        }
+        let primes = self.parameters().primes.iter().chain(&self.parameters().special_primes);
+        Ok(WireFormat {
+            degree,
+            largest: primes.take(limbs).map(|prime| prime - 1).collect(),
+            polys: 2,
+            seeded,
+        })
+    }
+
+    /// The format of each digit of an evaluation key, and their number.
+    pub fn key_format(&self, seeded: bool) -> Result<(WireFormat, usize)> {
+        let (data, special) =
+            (self.parameters().primes.len(), self.parameters().special_primes.len());
+        let digits =
+            if self.scheme() == Scheme::Yashe { mersenne::DIGITS } else { data.div_ceil(special) };
+        Ok((self.ciphertext_format(data + special, seeded)?, digits))
+    }
+}
+
+fn bit_length(word: u64) -> usize {
+    word.ilog2() as usize + 1
+}
+
+impl WireFormat {
+    /// Words in the unpacked form.
+    pub fn words(&self) -> usize {
+        self.polys * self.largest.len() * self.degree
+    }
+
+    /// Bytes in the packed form.
+    pub fn bytes(&self) -> usize {
+        let limbs = self.packed_limbs().map(|largest| bit_length(largest) * self.degree / 8);
+        limbs.sum::<usize>() + if self.seeded { SEED_BYTES } else { 0 }
+    }
+
+    fn packed_limbs(&self) -> impl Iterator<Item = u64> {
+        std::iter::repeat_n(&self.largest, self.polys - usize::from(self.seeded)).flatten().copied()
+    }
+
+    /// Appends the packed polynomials. In the seeded form the caller has appended the seed.
+    pub fn pack(&self, words: &[u64], bytes: &mut Vec<u8>) {
+        bytes.reserve(self.bytes());
+        for (limb, largest) in words.chunks_exact(self.degree).zip(self.packed_limbs()) {
+            let (bits, mut pending, mut pending_bits) = (bit_length(largest), 0u128, 0);
+            for &word in limb {
+                pending |= u128::from(word) << pending_bits;
+                pending_bits += bits;
+                if pending_bits >= 64 {
+                    bytes.extend((pending as u64).to_le_bytes());
+                    (pending, pending_bits) = (pending >> 64, pending_bits - 64);
+                }
+            }
+        }
+    }
+
+    /// Reads exactly [`Self::bytes`] bytes, and checks that every residue is reduced.
+    pub fn unpack(&self, bytes: &[u8]) -> Result<Vec<u64>> {
+        ensure!(
+            bytes.len() == self.bytes(),
+            InvalidInput,
+            "a ciphertext has {} bytes, not {}",
+            self.bytes(),
+            bytes.len()
+        );
+        let (seed, packed) = bytes.split_at(if self.seeded { SEED_BYTES } else { 0 });
+        let mut packed = packed.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let mut words = Vec::with_capacity(self.words());
+        for largest in self.packed_limbs() {
+            let (bits, mut pending, mut pending_bits) = (bit_length(largest), 0u128, 0);
+            words.extend((0..self.degree).map(|_| {
+                if pending_bits < bits {
+                    pending |= u128::from(packed.next().unwrap_or(0)) << pending_bits;
+                    pending_bits += 64;
+                }
+                let word = pending as u64 & u64::MAX >> (64 - bits);
+                (pending, pending_bits) = (pending >> bits, pending_bits - bits);
+                word
+            }));
+            let reduced = words[words.len() - self.degree..].iter().all(|&word| word <= largest);
+            ensure!(
+                reduced,
+                InvalidInput,
+                "a residue is not below its modulus {}",
+                u128::from(largest) + 1
+            );
+        }
+        if self.polys == 1 {
+            let reduced =
+                (0..self.degree).all(|index| mersenne::coefficient(&words, index) < mersenne::Q);
+            ensure!(reduced, InvalidInput, "a coefficient is not below its modulus 2^127 - 1");
+        }
+        if self.seeded {
+            words.extend(self.expand(seed));
+        }
+        Ok(words)
+    }
+
+    /// The polynomial that a seed stands for. Limb i takes the little-endian words of
+    /// SHAKE128(seed ‖ i), with i as one byte, cuts each to its bit length and keeps the residues.
+    pub fn expand(&self, seed: &[u8]) -> Vec<u64> {
+        let mut words = vec![0; self.largest.len() * self.degree];
+        words.par_chunks_exact_mut(self.degree).zip(&self.largest).enumerate().for_each(
+            |(index, (limb, &largest))| {
+                let mut stream =
+                    Shake128::default().chain(seed).chain([index as u8]).finalize_xof();
+                let blocks = std::iter::repeat_with(|| {
+                    let mut block = [[0; 8]; 21];
+                    stream.read(block.as_flattened_mut());
+                    block
+                });
+                let candidates = blocks
+                    .flatten()
+                    .map(|word| u64::from_le_bytes(word) & u64::MAX >> largest.leading_zeros());
+                limb.iter_mut()
+                    .zip(candidates.filter(|&word| word <= largest))
+                    .for_each(|(word, residue)| *word = residue);
+            },
+        );
+        words
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rlwe::Parameters;
+
+    fn format(scheme: Scheme, seeded: bool) -> WireFormat {
+        let context = Context::new(Parameters::preset(scheme, 4096).unwrap(), true).unwrap();
+        context.ciphertext_format(2, seeded).unwrap()
+    }
+
+    #[test]
+    fn both_forms_survive_a_round_trip() {
+        let (full, seeded) = (format(Scheme::Bgv, false), format(Scheme::Bgv, true));
+        let words = [full.expand(&[1; 32]), full.expand(&[2; 32])].concat();
+        for (format, mut bytes, length) in
+            [(full, vec![], 4 * 35 * 512), (seeded, vec![2; 32], 2 * 35 * 512 + 32)]
+        {
+            format.pack(&words, &mut bytes);
+            assert_eq!(bytes.len(), length);
+            assert!(format.unpack(&bytes).unwrap() == words);
+        }
+    }
+
+    #[test]
+    fn unreduced_residues_and_wrong_lengths_are_refused() {
+        for format in [format(Scheme::Bgv, false), format(Scheme::Yashe, false)] {
+            assert!(
+                format
+                    .unpack(&vec![0xff; format.bytes()])
+                    .unwrap_err()
+                    .message
+                    .contains("not below")
+            );
+            assert!(format.unpack(&[0; 100]).unwrap_err().message.contains("not 100"));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Settings. Flags override `HEARTHD_*` variables, which override the TOML file.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+/// Which device to compute on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceChoice {
+    /// The GPU if there is a usable one, and otherwise the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The GPU, or fail.
+    Cuda,
+}
+
+/// An address for the metrics, or `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct MetricsAddress(pub Option<SocketAddr>);
+
+impl std::str::FromStr for MetricsAddress {
+    type Err = std::net::AddrParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(if text == "off" { None } else { Some(text.parse()?) }))
+    }
+}
+
+impl TryFrom<String> for MetricsAddress {
+    type Error = std::net::AddrParseError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// The server's settings. `docs/server.md` describes each.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub metrics_listen: MetricsAddress,
+    pub device: DeviceChoice,
+    pub allow_insecure: bool,
+    pub allow_anonymous: bool,
+    pub memory: Option<ByteSize>,
+    pub streams: usize,
+    pub kernel_cache: Option<PathBuf>,
+    pub max_sessions: usize,
+    pub grace_period_seconds: u32,
+    pub log: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let caches = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+        let caches = caches.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        Self {
+            listen: ([127, 0, 0, 1], 50051).into(),
+            metrics_listen: MetricsAddress(Some(([127, 0, 0, 1], 9464).into())),
+            device: DeviceChoice::Auto,
+            allow_insecure: false,
+            allow_anonymous: false,
+            memory: None,
+            streams: 4,
+            kernel_cache: caches.map(|folder| folder.join("hearth")),
+            max_sessions: 10_000,
+            grace_period_seconds: 25,
+            log: "info".into(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the file, if there is one, and then the environment.
+    pub fn load(file: Option<&Path>) -> anyhow::Result<Self> {
+        let mut sources = config::Config::builder();
+        if let Some(path) = file {
+            let text = std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            sources = sources.add_source(config::File::from_str(&text, config::FileFormat::Toml));
+        }
+        let environment = config::Environment::with_prefix("HEARTHD").ignore_empty(true);
+        let place = file.map_or(String::new(), |path| format!("{} or ", path.display()));
+        let settings =
+            sources.add_source(environment).build().and_then(config::Config::try_deserialize);
+        settings
+            .map_err(|error| anyhow::anyhow!("bad setting in {place}a HEARTHD_* variable: {error}"))
+    }
+
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.listen.ip().is_loopback() || self.allow_anonymous,
+            "{} is reachable from other machines, and there is no authentication; pass \
+             --allow-anonymous to accept that",
+            self.listen
+        );
+        ensure!(
+            (1..=32).contains(&self.streams),
+            "streams is {}; it must be from 1 to 32",
+            self.streams
+        );
+        let least = ByteSize::mib(64);
+        ensure!(
+            self.memory.is_none_or(|memory| memory >= least),
+            "memory must be at least {least}"
+        );
+        Ok(())
+    }
+}

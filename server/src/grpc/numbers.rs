@@ -1,0 +1,131 @@
+//! Hashing and multi-exponentiation.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use hearth_proto::{decode_cases, v1};
+use hearth_schemes::hash::{self, HashParameters, Hasher};
+use hearth_schemes::{Result, multiexp};
+use num_bigint::BigUint;
+use tonic::Streaming;
+
+use super::{Call, Failure, Handled};
+use crate::compute::{blocking, spawned};
+
+/// A stream is hashed in segments of at most this many bytes and blocks.
+const SEGMENT_BYTES: usize = 4 << 20;
+const SEGMENT_BLOCKS: usize = 4096;
+
+/// Segments of one stream, or pieces of one request, that run at once.
+const IN_FLIGHT: usize = 16;
+
+/// Several large requests should fit the workspace at once.
+const MAX_PIECE_BYTES: usize = 1 << 30;
+
+/// Cuts a stream of data into segments of whole blocks.
+struct Segmenter {
+    block_bytes: usize,
+    segment_bytes: usize,
+    partial: Vec<u8>,
+}
+
+impl Segmenter {
+    /// `None` ends the stream, and pads the last block.
+    fn feed(&mut self, data: Option<Bytes>) -> Vec<Bytes> {
+        let Some(mut data) = data else {
+            self.partial.resize(self.partial.len().next_multiple_of(self.block_bytes), 0);
+            return self.take_whole_blocks(Bytes::new());
+        };
+        if !self.partial.is_empty() {
+            let missing = data.len().min(self.block_bytes - self.partial.len());
+            self.partial.extend_from_slice(&data.split_to(missing));
+        }
+        self.take_whole_blocks(data)
+    }
+
+    fn take_whole_blocks(&mut self, mut data: Bytes) -> Vec<Bytes> {
+        let completed = (self.partial.len() == self.block_bytes)
+            .then(|| std::mem::take(&mut self.partial).into());
+        self.partial.extend_from_slice(&data.split_off(data.len() - data.len() % self.block_bytes));
+        completed.into_iter().chain(hearth_proto::chunks(data, self.segment_bytes)).collect()
+    }
+}
+
+pub(super) async fn hash(
+    call: Call,
+    mut messages: Streaming<v1::HashRequest>,
+) -> Handled<impl Stream<Item = Handled<v1::HashResponse>>> {
+    let first = messages.message().await?.unwrap_or_default();
+    let parameters = HashParameters::try_from(first.parameters.unwrap_or_default())?;
+    hash::check(&parameters, call.state.allow_insecure)?;
+    let hasher = call.state.hashers.get(&call.state.compute, call.caller, parameters).await?;
+
+    let block_bytes = parameters.block_bytes();
+    let fitting = call.state.compute.workspace_bytes() / IN_FLIGHT / hasher.bytes_per_block();
+    let segment_bytes =
+        block_bytes * (SEGMENT_BYTES / block_bytes).min(SEGMENT_BLOCKS).min(fitting).max(1);
+    let mut segmenter = Segmenter { block_bytes, segment_bytes, partial: Vec::new() };
+    let rest = messages.map_ok(|message| Some(message.data)).map_err(Failure::from);
+    let data = stream::iter([Ok(Some(first.data))]).chain(rest).chain(stream::iter([Ok(None)]));
+    let segments =
+        data.map_ok(move |data| stream::iter(segmenter.feed(data)).map(Ok)).try_flatten();
+    let running = segments.map_ok(move |blocks| {
+        let hashes = spawned(hash_segment(call.clone(), hasher.clone(), parameters, blocks));
+        async { Ok(hashes.await?) }
+    });
+    Ok(running.try_buffered(IN_FLIGHT))
+}
+
+async fn hash_segment(
+    call: Call,
+    hasher: Arc<Hasher>,
+    parameters: HashParameters,
+    blocks: Bytes,
+) -> Result<v1::HashResponse> {
+    let (compute, count) = (&call.state.compute, blocks.len() / parameters.block_bytes());
+    let hashes = compute.powers(call.caller, count * hasher.bytes_per_block(), move |device| {
+        let powers = hasher.start(device, &blocks)?;
+        Ok((powers.work(device.info()), powers))
+    });
+    let hashes = v1::Integers::encode(&hashes.await?, parameters.bits as usize / 8);
+    compute.metrics.hashed_blocks.increment(count as u64);
+    Ok(v1::HashResponse { hashes: Some(hashes) })
+}
+
+pub(super) async fn multi_exp(
+    call: Call,
+    request: v1::MultiExpRequest,
+) -> Handled<v1::MultiExpResponse> {
+    let (compute, count) = (&call.state.compute, request.cases.len());
+    let piece_bytes = MAX_PIECE_BYTES.min(compute.workspace_bytes() / 4);
+    let pieces =
+        blocking(move || multiexp::plan(decode_cases(&request.cases)?, piece_bytes)).await?;
+    let running = stream::iter(pieces).map(async |mut piece: multiexp::Piece| {
+        let positions = std::mem::take(&mut piece.positions);
+        let results =
+            compute.powers(call.caller, piece.bytes(), |device| piece.start(device)).await;
+        results.map(|results| positions.into_iter().zip(results))
+    });
+
+    let (mut finished, mut results) =
+        (running.buffer_unordered(IN_FLIGHT), vec![BigUint::ZERO; count]);
+    while let Some(piece) = finished.try_next().await? {
+        piece.for_each(|(position, result)| results[position] = result);
+    }
+    compute.metrics.multi_exps.increment(count as u64);
+    Ok(v1::MultiExpResponse { results: Some(v1::Integers::encode(&results, 0)) })
+}
+
+#[test]
+fn segments_are_the_padded_input_however_it_is_split() {
+    let input: Vec<u8> = (1..=100).collect();
+    for size in 1..=100 {
+        let mut segmenter = Segmenter { block_bytes: 8, segment_bytes: 24, partial: Vec::new() };
+        let messages = input.chunks(size).map(|chunk| Some(Bytes::copy_from_slice(chunk)));
+        let segments: Vec<_> =
+            messages.chain([None]).flat_map(|data| segmenter.feed(data)).collect();
+        assert!(segments.iter().all(|segment| [8, 16, 24].contains(&segment.len())));
+        assert_eq!(segments.concat(), [&input[..], &[0; 4]].concat());
+    }
+}

@@ -1,0 +1,82 @@
+//! Server information, and the life of a session.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hearth_proto::{MAX_MESSAGE_BYTES, MAX_RELEASES, decode_fingerprint, required, v1};
+use hearth_schemes::rlwe::{Context, Parameters, Scheme};
+use hearth_schemes::{multiexp, program};
+
+use super::{Call, Handled};
+use crate::session::{Session, Terms};
+
+static PRESETS: LazyLock<Vec<v1::Parameters>> = LazyLock::new(|| {
+    let degrees = hearth_kernels::ring::LOG_DEGREES.map(|log| 1 << log);
+    let presets = degrees.flat_map(|degree| {
+        [Scheme::Bgv, Scheme::Bfv, Scheme::Ckks].map(|scheme| Parameters::preset(scheme, degree))
+    });
+    presets.flatten().map(|parameters| (&parameters).into()).collect()
+});
+
+const LIMITS: [(&str, u64); 9] = [
+    ("message_bytes", MAX_MESSAGE_BYTES as u64),
+    ("releases", MAX_RELEASES as u64),
+    ("program_steps", program::MAX_STEPS as u64),
+    ("program_plain_values", program::MAX_PLAIN_VALUES as u64),
+    ("polynomial_degree", program::MAX_POLYNOMIAL_DEGREE as u64),
+    ("multiexp_cases", multiexp::MAX_CASES as u64),
+    ("multiexp_bases", multiexp::MAX_BASES as u64),
+    ("multiexp_modulus_bits", multiexp::MAX_MODULUS_BITS),
+    ("multiexp_operand_bits", multiexp::MAX_OPERAND_BITS),
+];
+
+pub(super) async fn server_info(call: Call) -> Handled<v1::ServerInfo> {
+    let (device, metrics) = (&call.state.compute.device, &call.state.compute.metrics);
+    Ok(v1::ServerInfo {
+        version: env!("CARGO_PKG_VERSION").into(),
+        device: device.info().kind.label().into(),
+        device_name: device.info().name.clone(),
+        memory_budget_bytes: device.arena().budget() as u64,
+        memory_used_bytes: device.arena().used() as u64,
+        batches: metrics.batches.load(Relaxed),
+        batched_jobs: metrics.batched_jobs.load(Relaxed),
+        allows_insecure: call.state.allow_insecure,
+        presets: PRESETS.clone(),
+        limits: LIMITS.into_iter().map(|(name, limit)| (name.into(), limit)).collect(),
+    })
+}
+
+fn to_message(session: &Session) -> v1::Session {
+    let mut keys: Vec<_> = session.keys().keys().copied().collect();
+    keys.sort_unstable();
+    v1::Session {
+        parameters: Some(session.context().parameters().into()),
+        key_fingerprint: session.terms.fingerprint.to_vec().into(),
+        warn_instead_of_refusing: session.terms.warn,
+        keys: keys.into_iter().map(Into::into).collect(),
+        depth: session.context().depth(),
+    }
+}
+
+pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Handled<v1::Session> {
+    let (id, state) = (call.session_id()?, call.state.clone());
+    let parameters = required(request.parameters, "parameters")?.try_into()?;
+    let terms = Terms {
+        fingerprint: decode_fingerprint(&request.key_fingerprint)?,
+        warn: request.warn_instead_of_refusing,
+    };
+    let created = call.state.compute.with_device(move |device| {
+        let context = Context::new(parameters, state.allow_insecure)?;
+        state.sessions.create(device, id, context, terms).map(|session| to_message(&session))
+    });
+    Ok(created.await?)
+}
+
+pub(super) async fn describe(call: Call) -> Handled<v1::Session> {
+    Ok(to_message(&*call.session()?))
+}
+
+pub(super) async fn close(call: Call) -> Handled<v1::CloseSessionResponse> {
+    call.state.sessions.close(call.session_id()?)?;
+    Ok(v1::CloseSessionResponse {})
+}

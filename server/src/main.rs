@@ -1,0 +1,109 @@
+//! `hearthd`, the Hearth server.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use hearth_kernels::cuda::{Architecture, Compiler};
+use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Serves homomorphic computation over gRPC.
+///
+/// Flags override HEARTHD_* variables, which override the configuration file.
+#[derive(Parser)]
+#[command(name = "hearthd", version)]
+struct Arguments {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// Where to serve gRPC [default: 127.0.0.1:50051]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Where to serve /metrics, or "off" [default: 127.0.0.1:9464]
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<MetricsAddress>,
+    /// What to compute on [default: auto]
+    #[arg(long)]
+    device: Option<DeviceChoice>,
+    /// Accept YASHE, and parameters below 128-bit security
+    #[arg(long)]
+    allow_insecure: bool,
+    /// Listen beyond loopback, although there is no authentication
+    #[arg(long)]
+    allow_anonymous: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fill the kernel cache. It needs NVRTC, but no GPU
+    CompileKernels {
+        /// The GPU generation, such as sm_90
+        #[arg(long)]
+        arch: Architecture,
+        /// Where to put the kernels [default: the kernel_cache setting]
+        #[arg(long, value_name = "DIR")]
+        cache: Option<PathBuf>,
+    },
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut config = Config::load(arguments.config.as_deref())?;
+    config.listen = arguments.listen.unwrap_or(config.listen);
+    config.metrics_listen = arguments.metrics_listen.unwrap_or(config.metrics_listen);
+    config.device = arguments.device.unwrap_or(config.device);
+    config.allow_insecure |= arguments.allow_insecure;
+    config.allow_anonymous |= arguments.allow_anonymous;
+
+    let filter = EnvFilter::try_new(&config.log).context("bad setting for log")?;
+    let colour = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(colour)
+        .with_writer(std::io::stderr)
+        .init();
+
+    if let Some(Command::CompileKernels { arch, cache }) = arguments.command {
+        let cache =
+            cache.or(config.kernel_cache).context("there is no cache folder; pass --cache")?;
+        let count = Compiler::new(arch, Some(cache.clone())).compile_all()?;
+        println!("{count} kernel modules are in {}", cache.display());
+        return Ok(());
+    }
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(serve(&config));
+    // Work for calls that outlived the grace period is not waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(config: &Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    Server::start(config).await?.run_until(stop).await
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("hearthd: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

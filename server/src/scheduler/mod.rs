@@ -1,0 +1,164 @@
+//! The meeting point of requests, which submit work and wait, and workers, which take batches.
+
+pub mod policy;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hearth_kernels::{DeviceInfo, SLICE, Shape, Work};
+use hearth_schemes::{Refusal, Result, ensure, refusal};
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use self::policy::{Lane, Policy, Tenant, Ticket, Turn};
+
+/// Ring work up to this cost may use the express stream. Big-number slices never do: they can be
+/// cheap and still take milliseconds.
+const SHORT: Duration = Duration::from_micros(50);
+
+/// On whose behalf work is done.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller {
+    pub tenant: Tenant,
+    /// Tells sessions or connections apart, for the metrics only.
+    pub client: u64,
+    pub deadline: Option<Instant>,
+}
+
+/// Work in the queue. It owns its buffers, so its request may go away at any time.
+pub(crate) struct Job {
+    pub work: Work,
+    pub client: u64,
+    pub submitted: Instant,
+    done: oneshot::Sender<Result<()>>,
+}
+
+impl Job {
+    /// Lets go of the buffers first, so that the request sees its memory returned.
+    pub fn finish(self, outcome: Result<()>) {
+        drop(self.work);
+        // The request may have gone away.
+        let _ = self.done.send(outcome);
+    }
+}
+
+pub(crate) type Batch = Vec<Ticket<Shape, Job>>;
+
+struct State {
+    policy: Policy<Shape, Job>,
+    stopped: bool,
+}
+
+pub(crate) struct Scheduler {
+    state: Mutex<State>,
+    /// Idle workers, by [`Lane`].
+    idle: [Condvar; 2],
+    device: DeviceInfo,
+}
+
+fn stopped() -> Refusal {
+    refusal!(Unavailable, "the server is stopping")
+}
+
+impl Scheduler {
+    pub fn new(device: DeviceInfo) -> Arc<Self> {
+        let state = Mutex::new(State { policy: Policy::new(SLICE), stopped: false });
+        Arc::new(Self { state, idle: Default::default(), device })
+    }
+
+    /// Runs independent work. Dropping the future abandons whatever has not started.
+    pub async fn run(&self, caller: Caller, work: Vec<Work>) -> Result<()> {
+        for done in self.submit(caller, work)? {
+            done.await.map_err(|_| stopped())??;
+        }
+        Ok(())
+    }
+
+    /// Runs slices one after another, each taking its turn in the queue.
+    pub async fn run_in_order(
+        &self,
+        caller: Caller,
+        slices: impl Iterator<Item = Work>,
+    ) -> Result<()> {
+        for slice in slices {
+            self.run(caller, vec![slice]).await?;
+        }
+        Ok(())
+    }
+
+    fn submit(
+        &self,
+        caller: Caller,
+        work: Vec<Work>,
+    ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
+        let (Caller { tenant, client, deadline }, submitted) = (caller, Instant::now());
+        let ticket = |work: Work| {
+            let ((done, receiver), shape, cost) =
+                (oneshot::channel(), work.shape(), work.cost(&self.device));
+            let short = matches!(work, Work::Ring(_)) && cost <= SHORT;
+            (
+                Ticket {
+                    tenant,
+                    shape,
+                    cost,
+                    short,
+                    deadline,
+                    item: Job { work, client, submitted, done },
+                },
+                receiver,
+            )
+        };
+        let (tickets, receivers): (Batch, _) = work.into_iter().map(ticket).unzip();
+        let all_short = tickets.iter().all(|ticket| ticket.short);
+
+        let mut state = self.state.lock();
+        ensure!(!state.stopped, Unavailable, "{}", stopped());
+        tickets.into_iter().for_each(|ticket| state.policy.push(ticket));
+        drop(state);
+        if !(all_short && self.idle[Lane::Express as usize].notify_one()) {
+            self.idle[Lane::General as usize].notify_one();
+        }
+        Ok(receivers)
+    }
+
+    /// Blocks until there is a batch for the lane, or the scheduler stops.
+    pub fn next_batch(&self, lane: Lane) -> Option<Batch> {
+        let mut state = self.state.lock();
+        while !state.stopped {
+            let Turn { batch, dropped } =
+                state.policy.next(Instant::now(), lane, |job| job.done.is_closed());
+            for ticket in dropped {
+                ticket.item.finish(Err(refusal!(
+                    DeadlineExceeded,
+                    "the deadline passed while the work was queued"
+                )));
+            }
+            if state.policy.has_work() && (!batch.is_empty() || lane == Lane::Express) {
+                self.idle[Lane::General as usize].notify_one();
+            }
+            if !batch.is_empty() {
+                return Some(batch);
+            }
+            self.idle[lane as usize].wait(&mut state);
+        }
+        None
+    }
+
+    /// Charges the batch's tenants for the time that it took.
+    pub fn settle(&self, charges: &[(Tenant, Duration)], measured: Duration) {
+        self.state.lock().policy.settle(charges, measured);
+    }
+
+    /// The expected device time of everything that is waiting.
+    pub fn queued(&self) -> Duration {
+        self.state.lock().policy.queued()
+    }
+
+    /// Fails the waiting work, and lets the workers end.
+    pub fn stop(&self) {
+        let mut state = self.state.lock();
+        state.stopped = true;
+        state.policy.drain().into_iter().for_each(|ticket| ticket.item.finish(Err(stopped())));
+        self.idle.iter().for_each(|idle| _ = idle.notify_all());
+    }
+}

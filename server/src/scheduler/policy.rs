@@ -1,0 +1,215 @@
+//! What runs next. A pure state machine: the caller supplies the time and does the waiting.
+//!
+//! Tenants take turns by deficit round robin. The tenant whose turn it is chooses the batch's shape
+//! with its oldest ticket, and every tenant that is in credit may add tickets of that shape. There
+//! is no delay: a batch is whatever is waiting when a stream has room.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// Who pays for work. Fairness is between these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tenant(pub u64);
+
+/// A piece of work that is ready to run.
+pub struct Ticket<Shape, Item> {
+    /// Who pays.
+    pub tenant: Tenant,
+    /// Only tickets of equal shape share a batch.
+    pub shape: Shape,
+    /// The device time that it is expected to take.
+    pub cost: Duration,
+    /// Whether the express stream may take it.
+    pub short: bool,
+    /// When its result stops being useful.
+    pub deadline: Option<Instant>,
+    /// The work itself.
+    pub item: Item,
+}
+
+/// Which tickets a stream takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// All of them.
+    General,
+    /// Only short ones, so that it is never busy for long.
+    Express,
+}
+
+/// The outcome of one turn.
+pub struct Turn<Shape, Item> {
+    /// Tickets of one shape, to run together. Empty if nothing is waiting for the lane.
+    pub batch: Vec<Ticket<Shape, Item>>,
+    /// Tickets that expired or were abandoned. Nobody is charged for them.
+    pub dropped: Vec<Ticket<Shape, Item>>,
+}
+
+/// One tenant's tickets of one shape and length, with their order of arrival. Never empty.
+type Queue<Shape, Item> = VecDeque<(u64, Ticket<Shape, Item>)>;
+
+struct Account<Shape, Item> {
+    tenant: Tenant,
+    /// Nanoseconds of device time that it may still use this round.
+    credit: i64,
+    queues: Vec<Queue<Shape, Item>>,
+}
+
+/// The waiting tickets, and each tenant's standing.
+pub struct Policy<Shape, Item> {
+    /// In the order of their turns. Tenants with no tickets stay while they are in debt.
+    accounts: VecDeque<Account<Shape, Item>>,
+    batch_cost: Duration,
+    arrivals: u64,
+    queued: Duration,
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}
+
+impl Lane {
+    fn takes<Shape, Item>(self, queue: &Queue<Shape, Item>) -> bool {
+        self == Self::General || queue[0].1.short
+    }
+}
+
+impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
+    /// A batch grows until it costs `batch_cost`, which is also a tenant's credit for each round.
+    pub fn new(batch_cost: Duration) -> Self {
+        Self { accounts: VecDeque::new(), batch_cost, arrivals: 0, queued: Duration::ZERO }
+    }
+
+    /// The cost of everything that is waiting.
+    pub fn queued(&self) -> Duration {
+        self.queued
+    }
+
+    /// Whether any ticket is waiting.
+    pub fn has_work(&self) -> bool {
+        self.accounts.iter().any(|account| !account.queues.is_empty())
+    }
+
+    fn account(&mut self, tenant: Tenant) -> &mut Account<Shape, Item> {
+        let position =
+            self.accounts.iter().position(|account| account.tenant == tenant).unwrap_or_else(
+                || {
+                    self.accounts.push_back(Account {
+                        tenant,
+                        credit: nanoseconds(self.batch_cost),
+                        queues: Vec::new(),
+                    });
+                    self.accounts.len() - 1
+                },
+            );
+        &mut self.accounts[position]
+    }
+
+    /// Adds a ticket.
+    pub fn push(&mut self, ticket: Ticket<Shape, Item>) {
+        self.arrivals += 1;
+        self.queued += ticket.cost;
+        let (arrival, queues) = (self.arrivals, &mut self.account(ticket.tenant).queues);
+        let same = |queue: &&mut Queue<Shape, Item>| {
+            (queue[0].1.shape, queue[0].1.short) == (ticket.shape, ticket.short)
+        };
+        match queues.iter_mut().find(same) {
+            Some(queue) => queue.push_back((arrival, ticket)),
+            None => queues.push([(arrival, ticket)].into()),
+        }
+    }
+
+    /// Takes the next batch for a stream that has room, and charges its expected cost.
+    pub fn next(
+        &mut self,
+        now: Instant,
+        lane: Lane,
+        is_abandoned: impl Fn(&Item) -> bool,
+    ) -> Turn<Shape, Item> {
+        let mut turn = Turn { batch: Vec::new(), dropped: Vec::new() };
+        let is_dead = |ticket: &Ticket<Shape, Item>| {
+            ticket.deadline.is_some_and(|deadline| deadline <= now) || is_abandoned(&ticket.item)
+        };
+        while turn.batch.is_empty() {
+            let Some(shape) = self.start_turn(lane) else { break };
+            self.fill(shape, lane, is_dead, &mut turn);
+            self.accounts.rotate_left(1);
+        }
+        turn
+    }
+
+    /// Brings the next tenant that has work and credit to the front, and returns its oldest shape.
+    fn start_turn(&mut self, lane: Lane) -> Option<Shape> {
+        let is_waiting =
+            |account: &Account<Shape, Item>| account.queues.iter().any(|queue| lane.takes(queue));
+        let best = self
+            .accounts
+            .iter()
+            .filter(|account| is_waiting(account))
+            .map(|account| account.credit)
+            .max()?;
+        if best <= 0 {
+            // Skip the rounds in which nobody could have run. Credit does not pile up while idle.
+            let quantum = nanoseconds(self.batch_cost);
+            let grant = (-best / quantum + 1) * quantum;
+            self.accounts
+                .iter_mut()
+                .for_each(|account| account.credit = quantum.min(account.credit + grant));
+            self.accounts.retain(|account| account.credit < quantum || !account.queues.is_empty());
+        }
+        let position =
+            self.accounts.iter().position(|account| account.credit > 0 && is_waiting(account))?;
+        self.accounts.rotate_left(position);
+        let heads =
+            self.accounts[0].queues.iter().filter(|queue| lane.takes(queue)).map(|queue| &queue[0]);
+        heads.min_by_key(|(arrival, _)| arrival).map(|(_, ticket)| ticket.shape)
+    }
+
+    fn fill(
+        &mut self,
+        shape: Shape,
+        lane: Lane,
+        is_dead: impl Fn(&Ticket<Shape, Item>) -> bool,
+        turn: &mut Turn<Shape, Item>,
+    ) {
+        let mut cost = Duration::ZERO;
+        for Account { credit, queues, .. } in &mut self.accounts {
+            while *credit > 0 && cost < self.batch_cost {
+                let matching = queues
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, queue)| lane.takes(queue) && queue[0].1.shape == shape);
+                let Some((index, _)) = matching.min_by_key(|(_, queue)| queue[0].0) else { break };
+                let Some((_, ticket)) = queues[index].pop_front() else { break };
+                if queues[index].is_empty() {
+                    queues.swap_remove(index);
+                }
+                self.queued -= ticket.cost;
+                if is_dead(&ticket) {
+                    turn.dropped.push(ticket);
+                } else {
+                    (cost, *credit) = (cost + ticket.cost, *credit - nanoseconds(ticket.cost));
+                    turn.batch.push(ticket);
+                }
+            }
+        }
+    }
+
+    /// Corrects a batch's charges to its measured time, shared in proportion to the expected costs.
+    pub fn settle(&mut self, charges: &[(Tenant, Duration)], measured: Duration) {
+        let expected: Duration = charges.iter().map(|&(_, cost)| cost).sum();
+        let excess = measured.div_duration_f64(expected.max(Duration::from_nanos(1))) - 1.0;
+        for &(tenant, cost) in charges {
+            self.account(tenant).credit -= (excess * nanoseconds(cost) as f64) as i64;
+        }
+    }
+
+    /// Removes every ticket.
+    pub fn drain(&mut self) -> Vec<Ticket<Shape, Item>> {
+        self.queued = Duration::ZERO;
+        let queues = self.accounts.drain(..).flat_map(|account| account.queues);
+        queues.flatten().map(|(_, ticket)| ticket).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

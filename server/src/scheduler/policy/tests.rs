@@ -1,0 +1,148 @@
+//! The policy on a fake clock. Shapes are letters and items are numbers.
+
+use super::*;
+
+const MS: Duration = Duration::from_millis(1);
+
+struct Bench {
+    policy: Policy<char, u32>,
+    now: Instant,
+}
+
+fn ticket(tenant: u64, shape: char, cost: Duration, item: u32) -> Ticket<char, u32> {
+    Ticket { tenant: Tenant(tenant), shape, cost, short: false, deadline: None, item }
+}
+
+fn items(tickets: &[Ticket<char, u32>]) -> Vec<u32> {
+    tickets.iter().map(|ticket| ticket.item).collect()
+}
+
+impl Bench {
+    fn with(tickets: impl IntoIterator<Item = Ticket<char, u32>>) -> Self {
+        let mut policy = Policy::new(4 * MS);
+        tickets.into_iter().for_each(|ticket| policy.push(ticket));
+        Self { policy, now: Instant::now() }
+    }
+
+    fn next(&mut self, lane: Lane) -> Vec<u32> {
+        items(&self.policy.next(self.now, lane, |_| false).batch)
+    }
+
+    /// Runs for ten seconds, replacing each ticket as it finishes. Shape 'x' takes five times what
+    /// it claims. Returns tenant 0's share of the time.
+    fn saturate(&mut self) -> f64 {
+        let (start, mut used_by_first) = (self.now, Duration::ZERO);
+        while self.now < start + 10_000 * MS {
+            let batch = self.policy.next(self.now, Lane::General, |_| false).batch;
+            let real =
+                |ticket: &Ticket<char, u32>| ticket.cost * if ticket.shape == 'x' { 5 } else { 1 };
+            let measured = batch.iter().map(real).sum();
+            used_by_first +=
+                batch.iter().filter(|ticket| ticket.tenant == Tenant(0)).map(real).sum();
+            self.now += measured;
+            self.policy.settle(
+                &batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect::<Vec<_>>(),
+                measured,
+            );
+            batch.into_iter().for_each(|ticket| self.policy.push(ticket));
+        }
+        used_by_first.div_duration_f64(self.now - start)
+    }
+}
+
+#[test]
+fn a_lone_ticket_starts_at_once() {
+    let mut bench = Bench::with([ticket(0, 'a', MS / 100, 1)]);
+    assert_eq!(bench.next(Lane::General), [1]);
+    assert_eq!((bench.policy.has_work(), bench.policy.queued()), (false, Duration::ZERO));
+    assert!(bench.next(Lane::General).is_empty());
+}
+
+#[test]
+fn a_batch_mixes_tenants_but_not_shapes() {
+    let tickets = [(0, 'a', 1), (1, 'b', 2), (1, 'a', 3), (0, 'b', 4), (2, 'a', 5)];
+    let mut bench =
+        Bench::with(tickets.map(|(tenant, shape, item)| ticket(tenant, shape, MS / 10, item)));
+    assert_eq!(bench.next(Lane::General), [1, 3, 5]);
+    assert_eq!(bench.next(Lane::General), [2, 4]);
+}
+
+#[test]
+fn a_batch_stops_growing_at_its_cost() {
+    let mut bench = Bench::with((0..6).map(|item| ticket(item.into(), 'a', MS, item)));
+    assert_eq!(bench.next(Lane::General), [0, 1, 2, 3]);
+    assert_eq!(bench.policy.queued(), 2 * MS);
+}
+
+#[test]
+fn a_ticket_larger_than_a_batch_runs_alone() {
+    let mut bench = Bench::with([ticket(0, 'a', 900 * MS, 1), ticket(0, 'a', 900 * MS, 2)]);
+    assert_eq!([bench.next(Lane::General), bench.next(Lane::General)], [[1], [2]]);
+}
+
+#[test]
+fn a_rare_shape_does_not_wait_behind_later_tickets() {
+    let mut bench =
+        Bench::with((0..20).map(|item| ticket(0, if item == 4 { 'b' } else { 'a' }, MS, item)));
+    assert_eq!(bench.next(Lane::General), [0, 1, 2, 3]);
+    assert_eq!(bench.next(Lane::General), [4]);
+}
+
+#[test]
+fn the_express_lane_takes_only_short_work() {
+    let short = |item| Ticket { short: true, ..ticket(1, 'a', MS / 100, item) };
+    let mut bench = Bench::with([ticket(0, 'a', MS, 1), short(2), short(3)]);
+    assert_eq!(bench.next(Lane::Express), [2, 3]);
+    assert!(bench.next(Lane::Express).is_empty());
+    bench.policy.push(short(4));
+    let mut general = bench.next(Lane::General);
+    general.sort_unstable();
+    assert_eq!(general, [1, 4]);
+}
+
+#[test]
+fn expired_and_abandoned_tickets_are_dropped() {
+    let mut bench = Bench::with([]);
+    for (item, shape, lifetime) in [(1, 'a', 5), (2, 'b', 50), (3, 'b', 10), (4, 'b', 11)] {
+        bench.policy.push(Ticket {
+            deadline: Some(bench.now + lifetime * MS),
+            ..ticket(0, shape, MS, item)
+        });
+    }
+    let turn = bench.policy.next(bench.now + 10 * MS, Lane::General, |&item| item == 2);
+    assert_eq!((items(&turn.batch), items(&turn.dropped)), (vec![4], vec![1, 2, 3]));
+}
+
+#[test]
+fn a_deep_queue_buys_no_larger_share() {
+    for other_shape in ['a', 'b'] {
+        let greedy = (0..500).map(|item| ticket(0, 'a', MS, item));
+        let modest = (0..8).map(|item| ticket(1, other_shape, MS, item));
+        let share = Bench::with(greedy.chain(modest)).saturate();
+        assert!((0.48..0.52).contains(&share), "{share}");
+    }
+}
+
+#[test]
+fn shares_follow_measured_time_not_estimates() {
+    let tickets = (0..16).flat_map(|item| [ticket(0, 'x', MS, item), ticket(1, 'a', MS, item)]);
+    let share = Bench::with(tickets).saturate();
+    assert!((0.48..0.52).contains(&share), "{share}");
+}
+
+#[test]
+fn a_newcomer_waits_one_turn_however_busy_the_others() {
+    let mut bench = Bench::with((0..100).map(|item| ticket(0, 'a', MS, item)));
+    bench.saturate();
+    bench.policy.push(ticket(1, 'b', MS, 777));
+    assert!([bench.next(Lane::General), bench.next(Lane::General)].contains(&vec![777]));
+}
+
+#[test]
+fn idle_tenants_are_forgotten() {
+    let mut bench = Bench::with((0..50).map(|item| ticket(item.into(), 'a', MS, item)));
+    while !bench.next(Lane::General).is_empty() {}
+    (0..8).for_each(|item| bench.policy.push(ticket(0, 'a', MS, item)));
+    bench.saturate();
+    assert_eq!(bench.policy.accounts.len(), 1);
+}

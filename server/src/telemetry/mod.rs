@@ -1,0 +1,171 @@
+//! Prometheus metrics. Every series is registered once, so recording costs no look-up by name and
+//! no label comes from a user.
+
+mod requests;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use hearth_kernels::DeviceInfo;
+use hearth_schemes::Reason;
+use hearth_schemes::program::Step;
+use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
+use parking_lot::Mutex;
+
+pub(crate) use self::requests::RequestLayer;
+use crate::scheduler::Job;
+
+const SECONDS: [f64; 18] = [
+    1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
+    1.0, 5.0, 30.0,
+];
+
+const COUNTS: [f64; 12] =
+    [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 1024.0, 4096.0, 16_384.0];
+
+/// Levels that are read when Prometheus asks.
+pub(crate) struct Levels {
+    pub memory_used: usize,
+    pub sessions: usize,
+    pub queued: Duration,
+}
+
+pub(crate) struct Metrics {
+    recorder: PrometheusRecorder,
+    requests: requests::Series,
+    /// By [`Step::kind`].
+    pub steps: [Counter; Step::NAMES.len()],
+    pub hashed_blocks: Counter,
+    pub multi_exps: Counter,
+    refusals: Vec<Counter>,
+    queue_wait: Histogram,
+    batch_size: Histogram,
+    batch_clients: Histogram,
+    device_time: Mutex<HashMap<&'static str, Histogram>>,
+    /// Memory in use, sessions and queued work.
+    levels: [Gauge; 3],
+    pub batches: AtomicU64,
+    pub batched_jobs: AtomicU64,
+}
+
+fn describe() {
+    use metrics::{describe_counter, describe_gauge, describe_histogram};
+    describe_counter!("hearth_requests_total", "Finished calls, by method and status code.");
+    describe_counter!(
+        "hearth_operations_total",
+        "Finished program steps, hashed blocks and multi-exponentiations."
+    );
+    describe_counter!("hearth_refusals_total", "Refusals, by reason.");
+    describe_histogram!("hearth_request_duration_seconds", "From a call's start to its last byte.");
+    describe_histogram!(
+        "hearth_queue_wait_seconds",
+        "From work being ready to its batch starting."
+    );
+    describe_histogram!("hearth_batch_size", "Jobs in a batch.");
+    describe_histogram!("hearth_batch_clients", "Different sessions or connections in a batch.");
+    describe_histogram!(
+        "hearth_device_time_seconds",
+        "A batch's time on its stream, by primitive."
+    );
+    describe_gauge!("hearth_info", "Always 1; the labels name the device and the version.");
+    describe_gauge!("hearth_memory_budget_bytes", "Device memory that the server may use.");
+    describe_gauge!(
+        "hearth_memory_used_bytes",
+        "Device memory in objects, keys, tables and scratch."
+    );
+    describe_gauge!("hearth_sessions", "Open sessions.");
+    describe_gauge!(
+        "hearth_queued_work_seconds",
+        "Expected device time of the work that is waiting."
+    );
+}
+
+impl Metrics {
+    /// The recorder is this server's own, so that several can share a process.
+    pub fn new(device: &DeviceInfo, memory_budget: usize) -> anyhow::Result<Self> {
+        let builder = PrometheusBuilder::new().set_buckets(&COUNTS)?;
+        let recorder = builder
+            .set_buckets_for_metric(Matcher::Suffix("_seconds".into()), &SECONDS)?
+            .build_recorder();
+        let guard = metrics::set_default_local_recorder(&recorder);
+        describe();
+        gauge!("hearth_info", "device" => device.kind.label(), "version" => env!("CARGO_PKG_VERSION")).set(1);
+        gauge!("hearth_memory_budget_bytes").set(memory_budget as f64);
+        let operation =
+            |name: &'static str| counter!("hearth_operations_total", "operation" => name);
+        let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
+        let (hashed_blocks, multi_exps) = (operation("hash"), operation("multiexp"));
+        let refusals = Reason::all()
+            .map(|reason| counter!("hearth_refusals_total", "reason" => reason.name()))
+            .collect();
+        let [queue_wait, batch_size, batch_clients] =
+            ["hearth_queue_wait_seconds", "hearth_batch_size", "hearth_batch_clients"]
+                .map(|name| histogram!(name));
+        let levels = ["hearth_memory_used_bytes", "hearth_sessions", "hearth_queued_work_seconds"]
+            .map(|name| gauge!(name));
+        drop(guard);
+        let (device_time, batches, batched_jobs) = Default::default();
+        Ok(Self {
+            recorder,
+            requests,
+            steps,
+            hashed_blocks,
+            multi_exps,
+            refusals,
+            queue_wait,
+            batch_size,
+            batch_clients,
+            device_time,
+            levels,
+            batches,
+            batched_jobs,
+        })
+    }
+
+    pub fn record_refusal(&self, reason: Reason) {
+        self.refusals[reason as usize].increment(1);
+    }
+
+    pub fn record_batch<'a>(
+        &self,
+        primitive: &'static str,
+        jobs: impl Iterator<Item = &'a Job>,
+        started: Instant,
+        device_time: Duration,
+    ) {
+        let (mut size, mut clients) = (0, Vec::new());
+        for job in jobs {
+            self.queue_wait.record(started - job.submitted);
+            size += job.work.jobs();
+            clients.push(job.client);
+        }
+        clients.sort_unstable();
+        clients.dedup();
+        self.batch_size.record(size as f64);
+        self.batch_clients.record(clients.len() as f64);
+        self.batches.fetch_add(1, Relaxed);
+        self.batched_jobs.fetch_add(size as u64, Relaxed);
+        let register = || {
+            metrics::with_local_recorder(
+                &self.recorder,
+                || histogram!("hearth_device_time_seconds", "primitive" => primitive),
+            )
+        };
+        self.device_time.lock().entry(primitive).or_insert_with(register).record(device_time);
+    }
+
+    /// Folds histogram samples into their buckets. Without this they pile up between scrapes.
+    pub fn run_upkeep(&self) {
+        self.recorder.handle().run_upkeep();
+    }
+
+    /// The Prometheus text format.
+    pub fn render(&self, levels: Levels) -> String {
+        let values =
+            [levels.memory_used as f64, levels.sessions as f64, levels.queued.as_secs_f64()];
+        self.levels.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
+        self.recorder.handle().render()
+    }
+}
