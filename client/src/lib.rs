@@ -1,1 +1,50 @@
-//! x
+//! Encrypt locally, and compute on a Hearth server. The secret key never leaves this process.
+//!
+//! ```
+//! use hearth_client::{Client, Parameters, Scheme, SecretKey};
+//!
+//! # tokio::runtime::Runtime::new()?.block_on(async {
+//! # use hearth_server::{Config, MetricsAddress, Server};
+//! # let (listen, metrics_listen) = ("127.0.0.1:0".parse()?, MetricsAddress(None));
+//! # let server = Server::start(&Config { listen, metrics_listen, ..Config::default() }).await?;
+//! # let url = format!("http://{}", server.address());
+//! let client = Client::connect(&url).await?;
+//! let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192)?)?;
+//! let session = client.create_session(&key).await?;
+//!
+//! let prices = session.encrypt(&[12i64, 7, 30]).await?;
+//! let amounts = session.encrypt(&[2i64, 10, 1]).await?;
+//! let total = session.evaluate((&prices * &amounts).sum() + 5).await?;
+//! assert_eq!(session.decrypt(&total).await?, [129]);
+//! session.close().await?;
+//! # Ok::<_, Box<dyn std::error::Error>>(()) })?;
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A result that might decrypt wrongly is never computed: the server answers with a [`Refusal`]
+//! that names the step, what ran out, and what would fit.
+
+#![forbid(unsafe_code)]
+
+mod client;
+mod element;
+mod error;
+mod expr;
+mod handle;
+mod numbers;
+mod secret;
+mod session;
+
+pub use client::{Client, ClientBuilder, ServerInfo};
+pub use element::{Element, Plaintext};
+pub use error::{Error, Result};
+pub use expr::{Expr, Operand};
+pub use handle::{Description, Handle, HandleId};
+pub use hearth_schemes::hash::HashParameters;
+pub use hearth_schemes::multiexp::MultiExp;
+pub use hearth_schemes::rlwe::{EvaluationKey, Parameters, Scheme};
+pub use hearth_schemes::{Reason, Refusal};
+pub use num_bigint::BigUint;
+pub use num_complex::Complex64;
+pub use secret::{Ciphertext, PublicKey, SecretKey};
+pub use session::{Forecast, Session, SessionId, SessionOptions};

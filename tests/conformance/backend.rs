@@ -18,7 +18,8 @@ pub enum Backend {
     CudaInteger,
 }
 
-pub type Checks<T> = &'static [(&'static str, fn(T))];
+type Check<T> = (&'static str, fn(T));
+pub type Checks<T> = &'static [Check<T>];
 
 impl Backend {
     fn name(self) -> &'static str {
@@ -66,7 +67,7 @@ pub fn trials<T: 'static>(
 ) -> Vec<Trial> {
     let pairs =
         backends.iter().flat_map(|&backend| checks.iter().map(move |&check| (backend, check)));
-    let trial = |(backend, (path, check)): (Backend, (&str, fn(T)))| {
+    let trial = |(backend, (path, check)): (Backend, Check<T>)| {
         let name = path.replacen("conformance", backend.name(), 1);
         Trial::ignorable_test(name, move || {
             if let Some(excuse) = backend.excuse() {

@@ -6,6 +6,7 @@
 
 mod backend;
 mod kernels;
+mod service;
 
 use libtest_mimic::Arguments;
 
@@ -17,6 +18,15 @@ macro_rules! checks {
     };
 }
 
+/// The same for async functions that take a server of their own.
+#[macro_export]
+macro_rules! service_checks {
+    ($($check:ident),* $(,)?) => {
+        &[$((concat!(module_path!(), "::", stringify!($check)), |backend| $crate::service::run(backend, $check))),*]
+    };
+}
+
 fn main() {
-    libtest_mimic::run(&Arguments::from_args(), kernels::trials()).exit();
+    let trials = kernels::trials().into_iter().chain(service::trials()).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

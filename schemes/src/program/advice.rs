@@ -70,7 +70,8 @@ impl Context {
             let square = graph.multiply(&value, &value).ok()?;
             (graph.violation.is_none() && entry.depth < MAX_DEPTH).then_some(square.entry)
         };
-        std::iter::successors(Some(self.fresh_entry(1, Some(1.0), Encryption::SecretKey)), square)
+        let fresh = self.fresh_entry(1, Some(1.0), self.all_moduli());
+        std::iter::successors(self.admit(fresh, Encryption::SecretKey, false).ok(), square)
     }
 
     /// The longest chain of ciphertext products that the ledger admits.

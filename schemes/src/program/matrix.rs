@@ -87,9 +87,7 @@ impl Graph<'_> {
         let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
         let (slots, row_length) = (self.context.slot_count(), self.row_length());
         let mut outputs = vec![Diagonals::new(); rows.div_ceil(slots)];
-        for (row, column, entry) in
-            entries.filter(|(_, _, entry)| entry.complex().norm_sqr() != 0.0)
-        {
+        for (row, column, entry) in entries.filter(|(_, _, entry)| !entry.is_zero()) {
             let (to, from) = (row % slots, column % slots);
             let offset = (from + slots - to) % row_length;
             let shift = Shift {

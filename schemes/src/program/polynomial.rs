@@ -1,45 +1,52 @@
-//! Polynomials with plaintext coefficients, at the least multiplicative depth.
+//! Polynomials with plaintext coefficients. Splitting p as high·x^(2^k) + low folds the
+//! coefficients into the shallowest factors, so degree d takes only log2(d + 1) levels, rounded up.
 
 use super::{Graph, MAX_POLYNOMIAL_DEGREE, Value};
 use crate::rlwe::Number;
-use crate::{Result, ensure, refusal};
+use crate::{Result, ensure};
+
+/// The coefficients without the leading zeros, but at least one.
+fn trimmed(coefficients: &[Number]) -> &[Number] {
+    &coefficients[..=coefficients.iter().rposition(|number| !number.is_zero()).unwrap_or(0)]
+}
 
 impl Graph<'_> {
     /// `coefficients` start with the constant term.
     pub(super) fn polynomial(&mut self, coefficients: &[Number], value: &Value) -> Result<Value> {
-        let (&constant, rest) = coefficients
-            .split_first()
-            .ok_or_else(|| refusal!(InvalidInput, "a polynomial needs a coefficient"))?;
-        let degree = rest.len();
+        ensure!(!coefficients.is_empty(), InvalidInput, "a polynomial needs a coefficient");
+        let degree = coefficients.len() - 1;
         ensure!(
             degree <= MAX_POLYNOMIAL_DEGREE,
             LimitExceeded,
             "the degree is {degree}; the limit is {MAX_POLYNOMIAL_DEGREE}"
         );
-        let mut powers = vec![None; degree + 2];
-        powers[1] = Some(value.clone());
-
-        let mut sum = None;
-        for (exponent, &coefficient) in coefficients.iter().enumerate().skip(1) {
-            if coefficient.magnitude()? != 0.0 {
-                let power = self.power(exponent, &mut powers)?;
-                let term = self.scale(&power, coefficient)?;
-                sum = Some(match sum {
-                    Some(sum) => self.add(&sum, &term, false)?,
-                    None => term,
-                });
-            }
+        let coefficients = match trimmed(coefficients) {
+            &[constant] => &[constant, Number::ZERO],
+            coefficients => coefficients,
+        };
+        let mut squares = vec![value.clone()];
+        for index in 0..(coefficients.len() - 1).ilog2() as usize {
+            squares.push(self.multiply(&squares[index], &squares[index])?);
         }
-        let sum = sum.map_or_else(|| self.scale(value, Number::ZERO), Ok)?;
-        self.add_scalar(&sum, constant)
+        self.split_polynomial(coefficients, &squares)
     }
 
-    fn power(&mut self, exponent: usize, known: &mut [Option<Value>]) -> Result<Value> {
-        if let Some(power) = &known[exponent] {
-            return Ok(power.clone());
+    /// Takes at least two coefficients, and x^(2^k) at each k.
+    fn split_polynomial(&mut self, coefficients: &[Number], squares: &[Value]) -> Result<Value> {
+        let k = (coefficients.len() - 1).ilog2() as usize;
+        let (low, high) = coefficients.split_at(1 << k);
+        let product = match trimmed(high) {
+            &[constant] => self.scale(&squares[k], constant)?,
+            high => self
+                .split_polynomial(high, squares)
+                .and_then(|high| self.multiply(&high, &squares[k]))?,
+        };
+        match trimmed(low) {
+            [constant] if constant.is_zero() => Ok(product),
+            &[constant] => self.add_scalar(&product, constant),
+            low => {
+                self.split_polynomial(low, squares).and_then(|low| self.add(&product, &low, false))
+            }
         }
-        let high = exponent.next_power_of_two() / 2;
-        let (a, b) = (self.power(high, known)?, self.power(exponent - high, known)?);
-        Ok(known[exponent].insert(self.multiply(&a, &b)?).clone())
     }
 }

@@ -73,22 +73,20 @@ impl Context {
         (1u64 << self.parameters().scale_bits) as f64
     }
 
-    /// The entry of a vector that has just been encrypted.
-    pub fn fresh_entry(&self, length: usize, range: Option<f64>, encryption: Encryption) -> Entry {
-        let mut entry = Entry {
+    /// What a new encryption claims. [`Self::admit`] gives it its noise.
+    pub fn fresh_entry(&self, length: usize, range: Option<f64>, moduli: u8) -> Entry {
+        Entry {
             length,
             fill: Fill::Zeros,
             limbs: self.top_limbs(),
-            moduli: self.all_moduli(),
+            moduli,
             depth: 0,
             noise: Bound::ZERO,
             range,
             scale: self.fresh_scale(),
             correction: 1,
             warning: None,
-        };
-        entry.noise = self.rules().fresh_noise(self, &entry, encryption);
-        entry
+        }
     }
 
     /// Checks an upload's claims, and raises its noise to at least that of a fresh encryption.

@@ -53,6 +53,10 @@ impl Number {
         }
     }
 
+    pub(crate) fn is_zero(self) -> bool {
+        self.complex() == Complex64::ZERO
+    }
+
     pub(crate) fn negated(self) -> Self {
         match self {
             Self::Integer(value) => Self::Integer(value.saturating_neg()),

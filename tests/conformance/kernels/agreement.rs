@@ -50,12 +50,12 @@ const PRIMITIVES: [Primitive; 13] = [
     ("multiply scaled", |ring, limbs, _| ring.multiply_scaled(limbs, 65_537), |n| vec![n; 2]),
     (
         "rotate",
-        |ring, limbs, t| ring.automorphism(limbs, t % 8191 | 1, Form::Transformed, t),
+        |ring, limbs, t| ring.automorphism(limbs, (t % 8191) | 1, Form::Transformed, t),
         |n| vec![n],
     ),
     (
         "rotate coefficients",
-        |ring, limbs, t| ring.automorphism(limbs, t % 8191 | 1, Form::Coefficients, 1),
+        |ring, limbs, t| ring.automorphism(limbs, (t % 8191) | 1, Form::Coefficients, 1),
         |n| vec![n],
     ),
 ];

@@ -2,7 +2,7 @@
 
 mod agreement;
 mod big;
-mod oracle;
+pub mod oracle;
 mod ring;
 
 use std::sync::Arc;

@@ -1,0 +1,90 @@
+//! `hearth hash`. The input is read and the manifest written as a stream, in constant memory.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::pin::{Pin, pin};
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+use hearth_client::HashParameters;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::mpsc;
+
+use crate::input::{open, unreadable};
+use crate::target::Target;
+
+const READ_BYTES: usize = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// The size of the prime, and so of each hash
+    #[arg(long, default_value_t = HashParameters::default().bits)]
+    bits: u32,
+    /// The 32-byte words in a block
+    #[arg(long, default_value_t = HashParameters::default().words)]
+    words: u32,
+    /// 64 hexadecimal digits that the group is derived from [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = parse_seed)]
+    seed: Option<[u8; 32]>,
+}
+
+fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
+    hex::FromHex::from_hex(text.strip_prefix("0x").unwrap_or(text))
+        .map_err(|_| "a seed is 64 hexadecimal digits")
+}
+
+/// Sends the input in chunks of `size`, and returns its length.
+async fn feed(
+    mut input: Pin<Box<dyn AsyncRead + Send>>,
+    size: usize,
+    chunks: mpsc::Sender<Bytes>,
+) -> std::io::Result<u64> {
+    let mut length = 0;
+    loop {
+        let mut chunk = Vec::with_capacity(size);
+        length += (&mut input).take(size as u64).read_to_end(&mut chunk).await? as u64;
+        if chunk.is_empty() || chunks.send(chunk.into()).await.is_err() {
+            return Ok(length);
+        }
+    }
+}
+
+pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
+    let Options { file, bits, words, seed } = options;
+    let parameters = HashParameters { seed: seed.unwrap_or_default(), bits, words };
+    let ((input, size), (sender, mut receiver)) = (open(&file).await?, mpsc::channel(2));
+    let chunks = stream::poll_fn(move |context| receiver.poll_recv(context));
+    let mut replies = pin!(target.connect().await?.hash_stream(parameters, chunks).await?);
+    let reader =
+        tokio::spawn(feed(input, READ_BYTES.next_multiple_of(parameters.block_bytes()), sender));
+
+    let progress = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    progress.set_style(ProgressStyle::with_template("{wide_bar} {bytes} at {bytes_per_sec}")?);
+    // Nothing is printed until there is a hash or the input has been read, so most failures print nothing.
+    let mut opening = format!(
+        r#"{{"seed":"{}","bits":{bits},"words":{words},"hashes":["#,
+        hex::encode(parameters.seed)
+    );
+    let mut count = 0u64;
+    while let Some(hashes) = replies.try_next().await? {
+        progress.inc((hashes.len() * parameters.block_bytes()) as u64);
+        for hash in hashes {
+            write!(
+                output,
+                "{}{}\n\"{hash:#x}\"",
+                std::mem::take(&mut opening),
+                if count > 0 { "," } else { "" }
+            )?;
+            count += 1;
+        }
+    }
+    progress.finish_and_clear();
+    let length = reader.await?.with_context(|| unreadable(&file))?;
+    let blocks = length.div_ceil(parameters.block_bytes() as u64);
+    ensure!(count == blocks, "the server returned {count} hashes for {blocks} blocks");
+    Ok(writeln!(output, "{opening}\n],\"length\":{length}}}")?)
+}

@@ -1,0 +1,59 @@
+//! Reading users' files, and the numbers in them.
+
+use std::path::Path;
+use std::pin::Pin;
+
+use anyhow::{Context, bail, ensure};
+use encoding_rs::UTF_8;
+use hearth_client::BigUint;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// More than any operand may have. Parsing decimals takes quadratic time.
+const MAX_DIGITS: usize = 20_000;
+
+/// A file, or standard input for `-`, with its length if that is known.
+pub async fn open(path: &Path) -> anyhow::Result<(Pin<Box<dyn AsyncRead + Send>>, Option<u64>)> {
+    if path == Path::new("-") {
+        return Ok((Box::pin(tokio::io::stdin()), None));
+    }
+    let file = tokio::fs::File::open(path).await.with_context(|| unreadable(path))?;
+    let length = file
+        .metadata()
+        .await
+        .ok()
+        .filter(std::fs::Metadata::is_file)
+        .map(|metadata| metadata.len());
+    Ok((Box::pin(file), length))
+}
+
+pub fn unreadable(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+/// Reads JSON in UTF-8, or in UTF-16 with a byte-order mark. `shape` shows what is expected.
+pub async fn read_json<T: DeserializeOwned>(path: &Path, shape: &str) -> anyhow::Result<T> {
+    let mut bytes = Vec::new();
+    open(path).await?.0.read_to_end(&mut bytes).await.with_context(|| unreadable(path))?;
+    serde_json::from_str(&UTF_8.decode(&bytes).0)
+        .with_context(|| format!("{} is not JSON like {shape}", path.display()))
+}
+
+/// A JSON string or number that holds a decimal or `0x` hexadecimal integer.
+pub fn parse_number(json: &RawValue) -> anyhow::Result<BigUint> {
+    let text = serde_json::from_str::<String>(json.get()).unwrap_or_else(|_| json.get().into());
+    let text = text.trim();
+    let (digits, radix) = text
+        .strip_prefix("0x")
+        .or(text.strip_prefix("0X"))
+        .map_or((text, 10), |digits| (digits, 16));
+    ensure!(digits.len() <= MAX_DIGITS, "it has more than {MAX_DIGITS} digits");
+    match BigUint::parse_bytes(digits.as_bytes(), radix) {
+        Some(number) if digits.chars().all(|digit| digit.is_digit(radix)) => Ok(number),
+        _ => bail!(
+            "{:?} is not a non-negative integer in decimal or 0x hexadecimal",
+            text.chars().take(40).collect::<String>()
+        ),
+    }
+}

@@ -1,0 +1,72 @@
+//! `hearth`, the command line. Results go to standard output, and everything else to standard error.
+
+#![forbid(unsafe_code)]
+
+mod demo;
+mod hash;
+mod input;
+mod load;
+mod multiexp;
+mod plain;
+mod target;
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Computes on a Hearth server. With none named, it starts one of its own.
+#[derive(Parser)]
+#[command(name = "hearth", version)]
+struct Arguments {
+    #[command(flatten)]
+    target: target::Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Add, multiply, hash and multi-exponentiate, and check each against plain arithmetic
+    Demo,
+    /// Print a manifest with the homomorphic hash of each block of a file
+    Hash(hash::Options),
+    /// Print products of powers, one for each case in a JSON file
+    Multiexp(multiexp::Options),
+    /// Measure throughput and latency under many clients
+    Load(load::Options),
+}
+
+async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut output = BufWriter::new(std::io::stdout());
+    let target = target::Target::open(arguments.target).await?;
+    match arguments.command {
+        Command::Demo => demo::run(&target, &mut output).await?,
+        Command::Hash(options) => hash::run(&target, options, &mut output).await?,
+        Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
+        Command::Load(options) => load::run(&target, options, &mut output).await?,
+    }
+    Ok(output.flush()?)
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments));
+        // A read of standard input may still be blocked.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader such as `head` that has seen enough needs no message.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
+    {
+        eprintln!("hearth: {error:#}");
+    }
+    ExitCode::FAILURE
+}

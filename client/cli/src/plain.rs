@@ -1,0 +1,39 @@
+//! The same results by num-bigint alone, to check the server's against.
+
+use hearth_client::{BigUint, MultiExp};
+use hearth_schemes::hash::{Group, WORD_BYTES};
+
+pub fn multi_exp(case: &MultiExp) -> BigUint {
+    let powers = case
+        .bases
+        .iter()
+        .zip(&case.exponents)
+        .map(|(base, exponent)| base.modpow(exponent, &case.modulus));
+    powers.fold(1u8.into(), |product: BigUint, power| product * power % &case.modulus)
+}
+
+/// The hash of one block, which may be short.
+pub fn hash(group: &Group, block: &[u8]) -> BigUint {
+    let word = |bytes: &[u8]| BigUint::from_bytes_be(bytes) << (8 * (WORD_BYTES - bytes.len()));
+    let exponents = block.chunks(WORD_BYTES).map(word).collect();
+    multi_exp(&MultiExp { modulus: group.p.clone(), bases: group.generators.clone(), exponents })
+}
+
+pub fn random_bytes(count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    rand::fill(&mut bytes[..]);
+    bytes
+}
+
+/// A case whose modulus and exponents have exactly `bits` bits.
+pub fn random_case(bits: u32, bases: usize) -> MultiExp {
+    let top = BigUint::from(1u8) << (bits - 1);
+    let number =
+        || (BigUint::from_bytes_le(&random_bytes(bits.div_ceil(8) as usize)) % &top) | &top;
+    let modulus = number() | BigUint::from(1u8);
+    MultiExp {
+        bases: (0..bases).map(|_| number() % &modulus).collect(),
+        exponents: (0..bases).map(|_| number()).collect(),
+        modulus,
+    }
+}

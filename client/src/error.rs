@@ -1,0 +1,61 @@
+use hearth_schemes::{Reason, Refusal};
+use tonic::{Code, Status};
+
+/// Why a call failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The client or the server declined, and says why. Nothing has changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The server could not be reached, or the call broke off.
+    #[error("{0}")]
+    Transport(String),
+    /// The server's answer makes no sense.
+    #[error("the server sent a malformed answer: {0}")]
+    Protocol(String),
+}
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The kind of refusal, if this is one.
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.reason),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn from_status(status: Status) -> Self {
+        match (hearth_proto::from_status(&status), status.code()) {
+            (Some(refusal), _) => refusal.into(),
+            // gRPC itself turns away a message that is too large.
+            (None, Code::OutOfRange) => {
+                Refusal::new(Reason::LimitExceeded, status.message()).into()
+            }
+            (None, code) => {
+                Self::Transport(format!("the call failed ({code:?}): {}", status.message()))
+            }
+        }
+    }
+
+    pub(crate) fn protocol(cause: impl ToString) -> Self {
+        Self::Protocol(cause.to_string())
+    }
+}
+
+/// The message in a reply.
+pub(crate) fn answer<T>(reply: Result<tonic::Response<T>, Status>) -> Result<T> {
+    reply.map(tonic::Response::into_inner).map_err(Error::from_status)
+}
+
+/// Runs arithmetic off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    task: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let stopped =
+        |error| Refusal::new(Reason::Internal, format!("a local computation stopped: {error}"));
+    tokio::task::spawn_blocking(task).await.map_err(stopped)?
+}

@@ -1,0 +1,309 @@
+//! Computations that have not run yet, and their translation to a program.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::Arc;
+
+use hearth_proto::v1;
+use hearth_proto::v1::operand::Kind;
+use hearth_proto::v1::step::{Binary, MatrixProduct, Operation, Polynomial, Rotation};
+use hearth_schemes::program::MAX_STEPS;
+use hearth_schemes::{Refusal, Result, ensure, refusal};
+
+use crate::element::to_message;
+use crate::handle::Remote;
+use crate::{Element, Handle};
+
+/// A computation on encrypted vectors of `T`, built with `+`, `-`, `*` and the methods here.
+/// Nothing runs until a session evaluates it. A clone is the same value, and is computed once.
+///
+/// Operands have equal lengths, except that a scalar or a sum combines with any length.
+#[derive(Clone)]
+pub struct Expr<T>(Side, PhantomData<T>);
+
+/// The other side of an operation: a handle, an expression, plaintext values or a scalar.
+pub struct Operand<T>(Side, PhantomData<T>);
+
+#[derive(Clone)]
+enum Side {
+    Input(Arc<Remote>),
+    Step(Arc<Node>),
+    Constant(Arc<Kind>),
+    /// A mistake, which is reported when the expression is evaluated.
+    Invalid(Arc<Refusal>),
+}
+
+type Finish = dyn Fn([Option<v1::Operand>; 2]) -> Operation + Send + Sync;
+
+struct Node {
+    sides: [Option<Side>; 2],
+    finish: Box<Finish>,
+}
+
+/// Takes a long chain apart in a loop; the default would recurse once for each step.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let steps = |node: &mut Self| {
+            std::mem::take(&mut node.sides).into_iter().filter_map(|side| match side {
+                Some(Side::Step(node)) => Arc::into_inner(node),
+                _ => None,
+            })
+        };
+        let mut pending: Vec<_> = steps(self).collect();
+        while let Some(mut node) = pending.pop() {
+            pending.extend(steps(&mut node));
+        }
+    }
+}
+
+impl<T: Element> Expr<T> {
+    pub(crate) fn input(remote: Arc<Remote>) -> Self {
+        Self(Side::Input(remote), PhantomData)
+    }
+
+    fn side(&self) -> Side {
+        self.0.clone()
+    }
+
+    fn step(
+        &self,
+        other: Option<Side>,
+        finish: impl Fn([Option<v1::Operand>; 2]) -> Operation + Send + Sync + 'static,
+    ) -> Self {
+        let node = Node { sides: [Some(self.side()), other], finish: Box::new(finish) };
+        Self(Side::Step(Arc::new(node)), PhantomData)
+    }
+
+    fn binary(&self, other: impl Into<Operand<T>>, operation: fn(Binary) -> Operation) -> Self {
+        self.step(Some(other.into().0), move |[left, right]| operation(Binary { left, right }))
+    }
+
+    fn unary(&self, operation: fn(v1::Operand) -> Operation) -> Self {
+        self.step(None, move |[operand, _]| operation(operand.unwrap_or_default()))
+    }
+
+    fn with_plain(
+        &self,
+        plain: Result<v1::Plain>,
+        finish: impl Fn(Option<v1::Plain>, Option<v1::Operand>) -> Operation + Send + Sync + 'static,
+    ) -> Self {
+        match plain {
+            Ok(plain) => self.step(None, move |[operand, _]| finish(Some(plain.clone()), operand)),
+            Err(refusal) => Self(Side::Invalid(refusal.into()), PhantomData),
+        }
+    }
+
+    /// The product with itself.
+    pub fn square(&self) -> Self {
+        self * self
+    }
+
+    /// The total: one value, which combines with vectors of any length.
+    pub fn sum(&self) -> Self {
+        self.unary(Operation::Sum)
+    }
+
+    /// The sum of the products with `other`.
+    pub fn dot(&self, other: impl Into<Operand<T>>) -> Self {
+        self.binary(other, Operation::Dot)
+    }
+
+    /// Moves the values left, cyclically over the vector's length. It costs a plaintext product,
+    /// unless that length is half of the degree.
+    pub fn rotate(&self, steps: i64) -> Self {
+        self.step(None, move |[operand, _]| Operation::Rotate(Rotation { operand, steps }))
+    }
+
+    /// Moves each row of N/2 slots left, as SEAL does. The result is as long as its slots.
+    pub fn rotate_rows(&self, steps: i64) -> Self {
+        self.step(None, move |[operand, _]| Operation::RotateRows(Rotation { operand, steps }))
+    }
+
+    /// Swaps the two rows, and the result is as long as its slots. In CKKS, conjugates.
+    pub fn swap_rows(&self) -> Self {
+        self.unary(Operation::SwapRows)
+    }
+
+    /// Switches to the next smaller modulus; in CKKS, rescales. Products do this for themselves.
+    pub fn drop_prime(&self) -> Self {
+        self.unary(Operation::DropPrime)
+    }
+
+    /// A plaintext matrix, given by its rows, times this vector.
+    pub fn matrix_product(&self, rows: &[impl AsRef<[T]>]) -> Self {
+        let columns = rows.first().map_or(0, |row| row.as_ref().len());
+        let entries = match rows.iter().position(|row| row.as_ref().len() != columns) {
+            Some(row) => Err(refusal!(
+                InvalidInput,
+                "row {row} of the matrix does not have {columns} entries, as row 0 has"
+            )),
+            None => to_message(&rows.iter().flat_map(AsRef::as_ref).copied().collect::<Vec<_>>()),
+        };
+        let columns = columns as u64;
+        self.with_plain(entries, move |entries, operand| {
+            Operation::MatrixProduct(MatrixProduct { columns, entries, operand })
+        })
+    }
+
+    /// A polynomial of each value. The constant term comes first.
+    pub fn polynomial(&self, coefficients: &[T]) -> Self {
+        self.with_plain(to_message(coefficients), |coefficients, operand| {
+            Operation::Polynomial(Polynomial { coefficients, operand })
+        })
+    }
+}
+
+macro_rules! operators {
+    ($($left:ty),*) => {$(
+        operator!($left, Add::add, Add);
+        operator!($left, Sub::sub, Subtract);
+        operator!($left, Mul::mul, Multiply);
+
+        impl<T: Element> Neg for $left {
+            type Output = Expr<T>;
+
+            fn neg(self) -> Expr<T> {
+                self.unary(Operation::Negate)
+            }
+        }
+
+        impl<T: Element> From<$left> for Operand<T> {
+            fn from(value: $left) -> Self {
+                Self(Expr::side(&value), PhantomData)
+            }
+        }
+    )*};
+}
+
+macro_rules! operator {
+    ($left:ty, $trait:ident::$method:ident, $operation:ident) => {
+        impl<T: Element, Right: Into<Operand<T>>> $trait<Right> for $left {
+            type Output = Expr<T>;
+
+            fn $method(self, right: Right) -> Expr<T> {
+                self.binary(right, Operation::$operation)
+            }
+        }
+    };
+}
+
+operators!(Expr<T>, &Expr<T>, &Handle<T>);
+
+impl<T: Element> From<&Handle<T>> for Expr<T> {
+    fn from(handle: &Handle<T>) -> Self {
+        Self::clone(handle)
+    }
+}
+
+impl<T> Operand<T> {
+    fn constant(kind: Result<Kind>) -> Self {
+        Self(
+            kind.map_or_else(
+                |refusal| Side::Invalid(refusal.into()),
+                |kind| Side::Constant(kind.into()),
+            ),
+            PhantomData,
+        )
+    }
+}
+
+impl<T: Element> From<T> for Operand<T> {
+    fn from(scalar: T) -> Self {
+        Self::constant(to_message(&[scalar]).and_then(|plain| {
+            match (&plain.integers[..], &plain.reals[..], &plain.imaginary[..]) {
+                (&[value], ..) => Ok(Kind::Integer(value)),
+                (_, &[value], []) => Ok(Kind::Real(value)),
+                _ => Err(refusal!(
+                    Unsupported,
+                    "a scalar must be real; give a complex value as a vector"
+                )),
+            }
+        }))
+    }
+}
+
+impl<T: Element> From<&[T]> for Operand<T> {
+    fn from(values: &[T]) -> Self {
+        Self::constant(to_message(values).map(Kind::Plain))
+    }
+}
+
+impl<T: Element, const N: usize> From<&[T; N]> for Operand<T> {
+    fn from(values: &[T; N]) -> Self {
+        values[..].into()
+    }
+}
+
+impl<T: Element> From<&Vec<T>> for Operand<T> {
+    fn from(values: &Vec<T>) -> Self {
+        values[..].into()
+    }
+}
+
+/// Numbers steps so that each comes after its operands.
+#[derive(Default)]
+pub(crate) struct Compiler {
+    steps: Vec<v1::Step>,
+    numbers: HashMap<*const Node, u32>,
+}
+
+impl Compiler {
+    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<v1::EvaluateRequest> {
+        let mut compiler = Self::default();
+        let outputs =
+            outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
+        Ok(v1::EvaluateRequest { steps: compiler.steps, outputs, release: Vec::new() })
+    }
+
+    fn output<T: Element>(&mut self, output: &Expr<T>) -> Result<u32> {
+        let root = match &output.0 {
+            Side::Step(root) => root,
+            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
+            _ => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "the expression is only a handle, so there is nothing to evaluate"
+                ));
+            }
+        };
+        let mut path = vec![root];
+        while let Some(&node) = path.last() {
+            ensure!(
+                self.steps.len() + path.len() <= MAX_STEPS,
+                LimitExceeded,
+                "the program has more than {MAX_STEPS} steps"
+            );
+            let unnumbered = node.sides.iter().flatten().find_map(|side| match side {
+                Side::Step(operand) if !self.numbers.contains_key(&Arc::as_ptr(operand)) => {
+                    Some(operand)
+                }
+                _ => None,
+            });
+            if let Some(operand) = unnumbered {
+                path.push(operand);
+                continue;
+            }
+            if !self.numbers.contains_key(&Arc::as_ptr(node)) {
+                let [left, right] = node
+                    .sides
+                    .each_ref()
+                    .map(|side| side.as_ref().map(|side| self.operand(side)).transpose());
+                self.numbers.insert(Arc::as_ptr(node), self.steps.len() as u32);
+                self.steps.push((node.finish)([left?, right?]).into());
+            }
+            path.pop();
+        }
+        Ok(self.numbers[&Arc::as_ptr(root)])
+    }
+
+    fn operand(&self, side: &Side) -> Result<v1::Operand> {
+        let kind = match side {
+            Side::Input(remote) => Kind::Handle(remote.bytes.clone()),
+            Side::Step(node) => Kind::Step(self.numbers[&Arc::as_ptr(node)]),
+            Side::Constant(kind) => Kind::clone(kind),
+            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
+        };
+        Ok(kind.into())
+    }
+}

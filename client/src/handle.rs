@@ -1,0 +1,137 @@
+//! Encrypted vectors that are on the server.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use hearth_proto::v1;
+use parking_lot::Mutex;
+
+use crate::{Element, Error, Expr, Result};
+
+/// An object's name within its session. Any number may be wrapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HandleId(pub u128);
+
+impl HandleId {
+    pub(crate) fn to_bytes(self) -> Bytes {
+        Bytes::copy_from_slice(&self.0.to_be_bytes())
+    }
+}
+
+/// What the server's ledger knows about an encrypted vector.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Description {
+    /// The number of values.
+    pub length: usize,
+    /// The ciphertext primes that are left.
+    pub primes: u32,
+    /// The longest chain of ciphertext products that led here.
+    pub depth: u32,
+    /// log2 of the bound on the noise.
+    pub noise_bits: f64,
+    /// Bits of growth that are left before decryption may fail.
+    pub noise_budget_bits: f64,
+    /// No value's magnitude exceeds this. Absent if the values may wrap around.
+    pub range: Option<f64>,
+    /// CKKS: what the values are multiplied by.
+    pub scale: Option<f64>,
+    /// CKKS: how far a decrypted value can be from the true one.
+    pub error_bound: Option<f64>,
+    /// Why the values may be wrong, in a session that prefers warnings to refusals.
+    pub warning: Option<String>,
+}
+
+impl Description {
+    pub(crate) fn new(ledger: v1::Ledger) -> Self {
+        Self {
+            length: ledger.length as usize,
+            primes: ledger.primes,
+            depth: ledger.depth,
+            noise_bits: ledger.noise_bits.unwrap_or(f64::NEG_INFINITY),
+            noise_budget_bits: ledger.noise_budget_bits,
+            range: ledger.range,
+            scale: ledger.scale,
+            error_bound: ledger.error_bound,
+            warning: Some(ledger.warning).filter(|warning| !warning.is_empty()),
+        }
+    }
+}
+
+/// Handles that have been dropped, and wait for a request to carry them to the server.
+pub(crate) type Releases = Arc<Mutex<Vec<Bytes>>>;
+
+pub(crate) struct Remote {
+    pub bytes: Bytes,
+    id: HandleId,
+    description: Description,
+    kept: AtomicBool,
+    releases: Releases,
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        if !*self.kept.get_mut() {
+            self.releases.lock().push(std::mem::take(&mut self.bytes));
+        }
+    }
+}
+
+/// An encrypted vector of `T` on the server. It is also the [`Expr`] that stands for itself.
+///
+/// Once its last clone is dropped, the session's next evaluation or upload releases the object,
+/// unless [`Handle::keep`] was called.
+#[derive(Clone)]
+pub struct Handle<T> {
+    pub(crate) remote: Arc<Remote>,
+    expr: Expr<T>,
+}
+
+impl<T: Element> Handle<T> {
+    pub(crate) fn new(object: v1::Object, releases: &Releases) -> Result<Self> {
+        let id = HandleId(hearth_proto::decode_handle(&object.handle).map_err(Error::protocol)?);
+        let description =
+            Description::new(object.ledger.ok_or_else(|| Error::protocol("no ledger"))?);
+        let remote = Arc::new(Remote {
+            bytes: object.handle,
+            id,
+            description,
+            kept: false.into(),
+            releases: releases.clone(),
+        });
+        Ok(Self { expr: Expr::input(remote.clone()), remote })
+    }
+
+    /// The object's name.
+    pub fn id(&self) -> HandleId {
+        self.remote.id
+    }
+
+    /// Its length, level, noise, range and error bound.
+    pub fn description(&self) -> &Description {
+        &self.remote.description
+    }
+
+    /// Leaves the object on the server after this handle is gone, for others to open by its id.
+    pub fn keep(&self) -> HandleId {
+        self.remote.kept.store(true, Relaxed);
+        self.id()
+    }
+}
+
+impl<T> Deref for Handle<T> {
+    type Target = Expr<T>;
+
+    fn deref(&self) -> &Expr<T> {
+        &self.expr
+    }
+}
+
+impl<T> fmt::Debug for Handle<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Handle({:032x}, {:?})", self.remote.id.0, self.remote.description)
+    }
+}

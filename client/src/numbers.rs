@@ -1,0 +1,88 @@
+//! Hashing and multi-exponentiation. They need no session, and the server sees their inputs.
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use hearth_proto::{MAX_MESSAGE_BYTES, encode_case, v1};
+use hearth_schemes::{hash, multiexp};
+use num_bigint::BigUint;
+
+use crate::error::answer;
+use crate::{Client, Error, HashParameters, MultiExp, Result};
+
+/// The server hashes each message as one job, and this size fills a GPU's warps.
+const HASH_MESSAGE_BYTES: usize = 4 << 20;
+
+fn integers(list: Option<v1::Integers>) -> Result<Vec<BigUint>> {
+    list.unwrap_or_default().decode().map_err(Error::protocol)
+}
+
+fn expect_count(numbers: Vec<BigUint>, count: usize) -> Result<Vec<BigUint>> {
+    if numbers.len() == count {
+        Ok(numbers)
+    } else {
+        Err(Error::protocol(format!("{} results in place of {count}", numbers.len())))
+    }
+}
+
+impl Client {
+    /// The homomorphic hash of each block of `data`. The last block is padded with zeros.
+    pub async fn hash(
+        &self,
+        parameters: HashParameters,
+        data: impl Into<Bytes>,
+    ) -> Result<Vec<BigUint>> {
+        let data = data.into();
+        let length = data.len();
+        let hashes = self.hash_stream(parameters, stream::iter([data])).await?.try_concat().await?;
+        expect_count(hashes, length.div_ceil(parameters.block_bytes()))
+    }
+
+    /// The same for data of any size, in constant memory. The hashes arrive in order, several at a
+    /// time. Chunks of 4 MiB or more are fastest.
+    pub async fn hash_stream<Chunks: Stream<Item = Bytes> + Send + 'static>(
+        &self,
+        parameters: HashParameters,
+        chunks: Chunks,
+    ) -> Result<impl Stream<Item = Result<Vec<BigUint>>> + Send + use<Chunks>> {
+        hash::check(&parameters, self.allow_insecure)?;
+        let header = v1::HashRequest { parameters: Some((&parameters).into()), data: Bytes::new() };
+        let size = HASH_MESSAGE_BYTES.next_multiple_of(parameters.block_bytes());
+        let pieces = chunks.flat_map(move |chunk| stream::iter(hearth_proto::chunks(chunk, size)));
+        let messages = stream::iter([header])
+            .chain(pieces.map(|data| v1::HashRequest { parameters: None, data }));
+        let replies = answer(self.rpc().hash(self.request(messages)).await)?;
+        Ok(replies.map(|reply| integers(reply.map_err(Error::from_status)?.hashes)))
+    }
+
+    /// The result of each case. Any number may be given, and they are sent in as few calls as fit.
+    pub async fn multi_exp(&self, cases: &[MultiExp]) -> Result<Vec<BigUint>> {
+        multiexp::check(cases)?;
+        let (mut results, mut request, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for case in cases.iter().map(encode_case) {
+            let size = case.modulus.len()
+                + case
+                    .bases
+                    .iter()
+                    .chain(&case.exponents)
+                    .map(|list| list.data.len())
+                    .sum::<usize>();
+            if !request.is_empty()
+                && (request.len() == multiexp::MAX_CASES || bytes + size > MAX_MESSAGE_BYTES / 2)
+            {
+                results.extend(self.send_cases(std::mem::take(&mut request)).await?);
+                bytes = 0;
+            }
+            bytes += size;
+            request.push(case);
+        }
+        results.extend(self.send_cases(request).await?);
+        Ok(results)
+    }
+
+    async fn send_cases(&self, cases: Vec<v1::multi_exp_request::Case>) -> Result<Vec<BigUint>> {
+        let count = cases.len();
+        let reply =
+            answer(self.rpc().multi_exp(self.request(v1::MultiExpRequest { cases })).await)?;
+        expect_count(integers(reply.results)?, count)
+    }
+}

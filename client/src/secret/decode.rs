@@ -1,0 +1,91 @@
+//! From phases to values.
+
+use hearth_kernels::ring::{Conversion, Modulus};
+use hearth_schemes::Result;
+use hearth_schemes::rlwe::{Context, Entry, Number, Scheme};
+use num_complex::Complex64;
+use zeroize::Zeroizing;
+
+use super::Words;
+
+pub(super) type Numbers = Zeroizing<Vec<Number>>;
+
+/// Rewrites one limb of residues for each prime as mixed-radix digits (Garner). With each digit
+/// read as centred, d0 + q0·(d1 + q1·(…)) is the centred value.
+fn to_mixed_radix(limbs: &mut [&mut [u64]], primes: &[Modulus]) {
+    for (index, &source) in primes.iter().enumerate() {
+        let (done, later) = limbs.split_at_mut(index + 1);
+        for (limb, &prime) in later.iter_mut().zip(&primes[index + 1..]) {
+            let divisor = prime.factor(prime.invert(source.value()));
+            for (value, &digit) in limb.iter_mut().zip(done[index].iter()) {
+                *value = prime.scale(prime.subtract(*value, prime.lift(digit, source)), divisor);
+            }
+        }
+    }
+}
+
+/// The centred digits at one position with their radices, most significant first.
+fn digits<'a>(
+    limbs: &'a [&mut [u64]],
+    primes: &'a [Modulus],
+    position: usize,
+) -> impl Iterator<Item = (i64, u64)> + 'a {
+    limbs
+        .iter()
+        .zip(primes)
+        .rev()
+        .map(move |(limb, prime)| (prime.centre(limb[position]), prime.value()))
+}
+
+/// BGV's values are the phase modulo t, over the correction factor. BFV's are round(t·phase/Q),
+/// which modulo t is −[t·phase]_Q/Q.
+pub(super) fn exact(context: &Context, entry: &Entry, phases: Vec<Words>) -> Result<Numbers> {
+    let primes = context.ring()?.moduli(0..entry.limbs);
+    let (mut plain_moduli, mut residues) = (Vec::new(), Vec::new());
+    for (index, phases) in entry.modulus_indices().zip(phases.chunks(context.chunk_count(entry))) {
+        let plain = context.plain_modulus(index)?;
+        let (before, after) = match context.scheme() {
+            Scheme::Bfv => (plain.value(), plain.negate(plain.invert(plain.product_of(&primes)))),
+            _ => (1, plain.invert(entry.correction)),
+        };
+        let conversion = Conversion::new(&primes, &[plain], |_| before, |_| after);
+        let mut slots = Zeroizing::new(Vec::with_capacity(phases.len() * context.degree()));
+        for phase in phases {
+            let mut poly = Zeroizing::new(vec![0; context.degree()]);
+            conversion.apply(phase, &mut poly);
+            slots.extend_from_slice(&context.decode_residues(&mut poly, index)?);
+        }
+        plain_moduli.push(plain);
+        residues.push(slots);
+    }
+
+    let mut limbs: Vec<_> = residues.iter_mut().map(|slots| &mut slots[..]).collect();
+    to_mixed_radix(&mut limbs, &plain_moduli);
+    let value = |position| {
+        let horner = |sum: i128, (digit, radix): (i64, u64)| {
+            sum.wrapping_mul(radix.into()).wrapping_add(digit.into())
+        };
+        Number::Integer(digits(&limbs, &plain_moduli, position).fold(0, horner))
+    };
+    Ok(Zeroizing::new((0..entry.length).map(value).collect()))
+}
+
+pub(super) fn approximate(context: &Context, entry: &Entry, phases: Vec<Words>) -> Result<Numbers> {
+    let primes = context.ring()?.moduli(0..entry.limbs);
+    let mut numbers = Zeroizing::new(Vec::with_capacity(phases.len() * context.slot_count()));
+    for mut phase in phases {
+        let mut limbs: Vec<_> = phase.chunks_exact_mut(context.degree()).collect();
+        to_mixed_radix(&mut limbs, &primes);
+        let unit = entry.scale.recip();
+        let coefficient = |position| {
+            let horner =
+                |sum: f64, (digit, radix): (i64, u64)| sum * radix as f64 + digit as f64 * unit;
+            digits(&limbs, &primes, position).fold(0.0, horner)
+        };
+        let coefficients =
+            Zeroizing::new((0..context.degree()).map(coefficient).collect::<Vec<_>>());
+        let slots = context.decode_complex(&coefficients)?;
+        numbers.extend(slots.iter().map(|&[re, im]| Number::Complex(Complex64::new(re, im))));
+    }
+    Ok(numbers)
+}

@@ -1,0 +1,57 @@
+//! Random polynomials, in constant time.
+
+use chacha20::ChaCha20Rng;
+use hearth_schemes::{Result, refusal};
+use rand::rngs::SysRng;
+use rand::{Rng, RngExt, SeedableRng};
+use zeroize::Zeroizing;
+
+/// Small signed coefficients.
+pub(super) type Small = Zeroizing<Vec<i64>>;
+
+/// A generator seeded by the operating system. Its state is wiped when it is dropped.
+pub(super) struct Sampler(ChaCha20Rng);
+
+impl Sampler {
+    pub fn new() -> Result<Self> {
+        let seeded = ChaCha20Rng::try_from_rng(&mut SysRng);
+        seeded
+            .map(Self)
+            .map_err(|error| refusal!(Unavailable, "the system gives no randomness: {error}"))
+    }
+
+    fn poly(&mut self, degree: usize, coefficient: impl Fn(&mut ChaCha20Rng) -> i64) -> Small {
+        Zeroizing::new((0..degree).map(|_| coefficient(&mut self.0)).collect())
+    }
+
+    /// Uniform on −1, 0 and 1, to within 2^-64.
+    pub fn ternary(&mut self, degree: usize) -> Small {
+        self.poly(degree, |rng| {
+            ((u128::from(rng.next_u64()).wrapping_mul(3) >> 64) as i64).wrapping_sub(1)
+        })
+    }
+
+    /// The difference of two popcounts of `bits` bits, at most 128, whose variance is `bits`/2.
+    pub fn error(&mut self, degree: usize, bits: u32) -> Small {
+        let popcount = move |rng: &mut ChaCha20Rng| {
+            let word = if bits <= 32 { rng.next_u32().into() } else { rng.random::<u128>() };
+            i64::from((word << (128 - bits)).count_ones())
+        };
+        self.poly(degree, move |rng| popcount(rng).wrapping_sub(popcount(rng)))
+    }
+}
+
+#[test]
+fn samples_have_the_stated_moments() {
+    let mut sampler = Sampler(ChaCha20Rng::seed_from_u64(1));
+    let count = 1 << 18;
+    for (poly, variance) in [
+        (sampler.ternary(count), 2.0 / 3.0),
+        (sampler.error(count, 21), 10.5),
+        (sampler.error(count, 128), 64.0),
+    ] {
+        let moment = |power| poly.iter().map(|&x| x.pow(power) as f64).sum::<f64>() / count as f64;
+        assert!(moment(1).abs() < 0.01 * f64::sqrt(variance));
+        assert!((moment(2) / variance - 1.0).abs() < 0.02);
+    }
+}

@@ -1,0 +1,136 @@
+//! The whole product: the client against a real server, over gRPC on loopback.
+
+mod cases;
+mod depth;
+mod noise;
+mod numbers;
+mod operations;
+mod random_programs;
+mod refusals;
+mod sharing;
+
+use std::fmt::Debug;
+
+use hearth_client::{
+    Client, Element, Error, Expr, Parameters, Reason, Scheme, SecretKey, Session, SessionOptions,
+};
+use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
+use libtest_mimic::Trial;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tonic::transport::Channel;
+
+use crate::backend::{self, Backend};
+
+const EXACT: [Scheme; 2] = [Scheme::Bgv, Scheme::Bfv];
+
+pub fn trials() -> Vec<Trial> {
+    let suites = [
+        cases::CHECKS,
+        depth::CHECKS,
+        numbers::CHECKS,
+        operations::CHECKS,
+        random_programs::CHECKS,
+        refusals::CHECKS,
+        sharing::CHECKS,
+    ];
+    let on_both =
+        |checks| backend::trials(&[Backend::Cpu, Backend::Cuda], checks, |backend| backend);
+    suites.into_iter().flat_map(on_both).collect()
+}
+
+pub fn run(backend: Backend, check: impl AsyncFnOnce(Rig)) {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    runtime.block_on(async { check(Rig::start(backend, |_| {}).await).await });
+}
+
+/// A server, and a client of it. Both allow insecure parameters unless the settings say otherwise.
+pub struct Rig {
+    backend: Backend,
+    server: Server,
+    client: Client,
+}
+
+impl Rig {
+    async fn start(backend: Backend, adjust: impl FnOnce(&mut Config)) -> Self {
+        let loopback = "127.0.0.1:0".parse().unwrap();
+        let mut config = Config {
+            listen: loopback,
+            metrics_listen: MetricsAddress(Some(loopback)),
+            device: if backend == Backend::Cpu { DeviceChoice::Cpu } else { DeviceChoice::Cuda },
+            memory: "3 GiB".parse().ok(),
+            allow_insecure: true,
+            ..Config::load(None).unwrap()
+        };
+        adjust(&mut config);
+        let server = Server::start(&config).await.unwrap();
+        let client = Client::builder(&server.address().to_string())
+            .allow_insecure(true)
+            .connect()
+            .await
+            .unwrap();
+        Self { backend, server, client }
+    }
+
+    async fn channel(&self) -> Channel {
+        Channel::from_shared(format!("http://{}", self.server.address()))
+            .unwrap()
+            .connect()
+            .await
+            .unwrap()
+    }
+
+    async fn keyed(&self, parameters: Parameters, warn: bool) -> (SecretKey, Session) {
+        let key = SecretKey::generate_insecure(parameters).unwrap();
+        let options = SessionOptions::default().warn_instead_of_refusing(warn);
+        let session = self.client.create_session_with(&key, options).await.unwrap();
+        (key, session)
+    }
+
+    async fn session(&self, scheme: Scheme, degree: usize) -> Session {
+        self.keyed(preset(scheme, degree), false).await.1
+    }
+
+    async fn memory_used(&self) -> u64 {
+        self.client.server_info().await.unwrap().memory_used_bytes
+    }
+
+    /// One series from a scrape of `/metrics`.
+    async fn metric(&self, series: &str) -> f64 {
+        let mut socket =
+            tokio::net::TcpStream::connect(self.server.metrics_address().unwrap()).await.unwrap();
+        socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await.unwrap();
+        let mut page = String::new();
+        socket.read_to_string(&mut page).await.unwrap();
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series}")).parse().unwrap()
+    }
+}
+
+fn preset(scheme: Scheme, degree: usize) -> Parameters {
+    Parameters::preset(scheme, degree).unwrap()
+}
+
+async fn values<T: Element>(session: &Session, expr: Expr<T>) -> Vec<T> {
+    session.decrypt(&session.evaluate(expr).await.unwrap()).await.unwrap()
+}
+
+/// Checks a CKKS result against its own error bound, and that the bound says something.
+async fn assert_close(session: &Session, expr: Expr<f64>, expected: &[f64]) {
+    let result = session.evaluate(expr).await.unwrap();
+    let (found, bound) =
+        (session.decrypt(&result).await.unwrap(), result.description().error_bound.unwrap());
+    let largest = expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
+    assert!(bound < 0.02 * largest, "a bound of {bound} for values up to {largest}");
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        assert!((found - expected).abs() <= bound, "{found} is not within {bound} of {expected}");
+    }
+}
+
+#[track_caller]
+fn assert_refused<T: Debug>(outcome: Result<T, Error>, reason: Reason, phrases: &[&str]) {
+    let error = outcome.unwrap_err();
+    assert_eq!(error.reason(), Some(reason), "{error}");
+    assert!(phrases.iter().all(|phrase| error.to_string().contains(phrase)), "{error}");
+}
