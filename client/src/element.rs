@@ -1,5 +1,6 @@
 //! The types that vectors hold.
 
+use hearth_kernels::secrecy::declassify;
 use hearth_proto::v1;
 use hearth_schemes::rlwe::{Number, Scheme};
 use hearth_schemes::{Result, ensure, refusal};
@@ -17,13 +18,17 @@ pub(crate) mod sealed {
     pub trait Convert: Sized {
         const IS_EXACT: bool;
         fn to_number(self) -> Number;
-        /// `None` if it does not fit.
-        fn from_number(number: Number) -> Option<Self>;
+        fn from_number(number: Number) -> Self;
+
+        /// Whether [`Self::from_number`] loses nothing of an integer.
+        fn fits(number: Number) -> bool {
+            !Self::IS_EXACT || Self::from_number(number).to_number() == number
+        }
     }
 }
 
 macro_rules! element {
-    ($type:ty, $is_exact:literal, $variant:ident, $from:expr) => {
+    ($type:ty, $is_exact:literal, $variant:ident, |$number:ident| $convert:expr) => {
         impl Element for $type {}
 
         impl sealed::Convert for $type {
@@ -33,18 +38,17 @@ macro_rules! element {
                 Number::$variant(self.into())
             }
 
-            fn from_number(number: Number) -> Option<Self> {
-                let convert: fn(Number) -> Option<Self> = $from;
-                convert(number)
+            fn from_number($number: Number) -> Self {
+                $convert
             }
         }
     };
 }
 
-element!(i64, true, Integer, |number| number.integer().ok()?.try_into().ok());
-element!(i128, true, Integer, |number| number.integer().ok());
-element!(f64, false, Complex, |number| Some(number.complex().re));
-element!(Complex64, false, Complex, |number| Some(number.complex()));
+element!(i64, true, Integer, |number| number.integer().unwrap_or(0) as i64);
+element!(i128, true, Integer, |number| number.integer().unwrap_or(0));
+element!(f64, false, Complex, |number| number.complex().re);
+element!(Complex64, false, Complex, |number| number.complex());
 
 pub(crate) fn check_type<T: Element>(scheme: Scheme) -> Result<()> {
     let is_exact = scheme != Scheme::Ckks;
@@ -170,10 +174,11 @@ fn largest_magnitude(numbers: &[Number]) -> f64 {
         Number::Integer(value) => ((value ^ value >> 127).wrapping_sub(value >> 127)) as u128,
         Number::Complex(value) => value.norm_sqr().sqrt().abs().to_bits().into(),
     };
-    let largest = numbers
-        .iter()
-        .map(key)
-        .fold(0, |largest, key| u128::conditional_select(&largest, &key, key.ct_gt(&largest)));
+    let larger = |a: u128, b: u128| u128::conditional_select(&a, &b, b.ct_gt(&a));
+    let mut largest = [numbers.iter().map(key).fold(0, larger)];
+    // It is about to be rounded up and told to the server, or compared with a declared range.
+    declassify(&mut largest);
+    let [largest] = largest;
     match numbers.first() {
         Some(Number::Complex(_)) => f64::from_bits(largest as u64),
         // The conversion may have rounded down.

@@ -12,8 +12,14 @@ use crate::{Client, Error, HashParameters, MultiExp, Result};
 /// The server hashes each message as one job, and this size fills a GPU's warps.
 const HASH_MESSAGE_BYTES: usize = 4 << 20;
 
+/// Far more than a server puts in one message.
+const MAX_REPLY_INTEGERS: usize = 1 << 20;
+
 fn integers(list: Option<v1::Integers>) -> Result<Vec<BigUint>> {
-    list.unwrap_or_default().decode().map_err(Error::protocol)
+    let list = list.filter(|list| list.count() <= MAX_REPLY_INTEGERS);
+    list.ok_or_else(|| Error::protocol("no results, or too many"))?
+        .decode()
+        .map_err(Error::protocol)
 }
 
 fn expect_count(numbers: Vec<BigUint>, count: usize) -> Result<Vec<BigUint>> {
@@ -32,9 +38,15 @@ impl Client {
         data: impl Into<Bytes>,
     ) -> Result<Vec<BigUint>> {
         let data = data.into();
-        let length = data.len();
-        let hashes = self.hash_stream(parameters, stream::iter([data])).await?.try_concat().await?;
-        expect_count(hashes, length.div_ceil(parameters.block_bytes()))
+        let blocks = data.len().div_ceil(parameters.block_bytes());
+        let (mut replies, mut hashes) =
+            (self.hash_stream(parameters, stream::iter([data])).await?, Vec::new());
+        while hashes.len() <= blocks
+            && let Some(more) = replies.try_next().await?
+        {
+            hashes.extend(more);
+        }
+        expect_count(hashes, blocks)
     }
 
     /// The same for data of any size, in constant memory. The hashes arrive in order, several at a
@@ -43,7 +55,7 @@ impl Client {
         &self,
         parameters: HashParameters,
         chunks: Chunks,
-    ) -> Result<impl Stream<Item = Result<Vec<BigUint>>> + Send + use<Chunks>> {
+    ) -> Result<impl Stream<Item = Result<Vec<BigUint>>> + Send + Unpin + use<Chunks>> {
         hash::check(&parameters, self.allow_insecure)?;
         let header = v1::HashRequest { parameters: Some((&parameters).into()), data: Bytes::new() };
         let size = HASH_MESSAGE_BYTES.next_multiple_of(parameters.block_bytes());

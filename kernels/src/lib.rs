@@ -11,6 +11,7 @@ pub mod cuda;
 mod device;
 mod error;
 pub mod ring;
+pub mod secrecy;
 
 pub use arena::{Arena, Buffer};
 pub use cpu::{CpuDevice, Simd};

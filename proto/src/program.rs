@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use hearth_schemes::program::{MAX_PLAIN_VALUES, Matrix, Operand, Program, Source, Step};
+use hearth_schemes::program::{
+    MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Operand, Program, Source, Step,
+};
 use hearth_schemes::rlwe::Number;
 use hearth_schemes::{Result, ensure, refusal};
 use num_complex::Complex64;
@@ -21,6 +23,12 @@ pub fn decode_handle(bytes: &[u8]) -> Result<Handle> {
 
 /// A program, and the handle of each of its inputs.
 pub fn decode_program(steps: Vec<v1::Step>, outputs: &[u32]) -> Result<(Program, Vec<Handle>)> {
+    let count = outputs.len();
+    ensure!(
+        count <= MAX_STEPS,
+        LimitExceeded,
+        "the program has {count} outputs; the limit is {MAX_STEPS}"
+    );
     let mut decoder = Decoder::default();
     let step = |(index, step)| {
         decoder.step(step).map_err(|refusal| refusal.at(format_args!("step {index}")))

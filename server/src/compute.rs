@@ -17,6 +17,9 @@ use crate::{Config, DeviceChoice, worker};
 
 const DEFAULT_CPU_MEMORY: usize = 4 << 30;
 
+/// Lowering a program or building tables may take a gigabyte of host memory, so few run at once.
+const PLANNERS: usize = 4;
+
 /// Workspace is counted in these units.
 const PAGE: usize = 64 << 10;
 
@@ -29,6 +32,7 @@ pub(crate) struct Compute {
     /// Big-number jobs queue for up to half of the memory, oldest first, instead of failing when
     /// many arrive at once.
     workspace: Semaphore,
+    planners: Arc<Semaphore>,
 }
 
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
@@ -58,6 +62,7 @@ impl Compute {
             metrics: Arc::new(Metrics::new(device.info(), device.arena().budget())?),
             fault: CancellationToken::new(),
             workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
+            planners: Semaphore::new(PLANNERS).into(),
             device,
         };
         worker::spawn(
@@ -82,6 +87,16 @@ impl Compute {
     ) -> Result<T> {
         let device = self.device.clone();
         blocking(move || task(&*device)).await
+    }
+
+    /// The same for a task that may need much host memory. It keeps its turn until it ends, even
+    /// if its request goes away.
+    pub async fn plan<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.planners.clone().acquire_owned().await;
+        self.with_device(move |device| task(device).inspect(|_| drop(turn))).await
     }
 
     /// Waits for `bytes` of workspace, lets `start` upload a computation, and runs it.

@@ -96,7 +96,8 @@ impl Config {
             .map_err(|error| anyhow::anyhow!("bad setting in {place}a HEARTHD_* variable: {error}"))
     }
 
-    pub(crate) fn check(&self) -> anyhow::Result<()> {
+    /// Refuses settings that are unsafe or out of range.
+    pub fn check(&self) -> anyhow::Result<()> {
         ensure!(
             self.listen.ip().is_loopback() || self.allow_anonymous,
             "{} is reachable from other machines, and there is no authentication; pass \

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
@@ -58,7 +58,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let parameters = HashParameters { seed: seed.unwrap_or_default(), bits, words };
     let ((input, size), (sender, mut receiver)) = (open(&file).await?, mpsc::channel(2));
     let chunks = stream::poll_fn(move |context| receiver.poll_recv(context));
-    let mut replies = pin!(target.connect().await?.hash_stream(parameters, chunks).await?);
+    let mut replies = target.connect().await?.hash_stream(parameters, chunks).await?;
     let reader =
         tokio::spawn(feed(input, READ_BYTES.next_multiple_of(parameters.block_bytes()), sender));
 

@@ -13,9 +13,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use hearth_kernels::secrecy::declassify;
 use hearth_proto::{Fingerprint, encode_ledger};
+use hearth_schemes::ensure;
 use hearth_schemes::rlwe::{Context, Encryption, Entry, Number, Scheme};
-use hearth_schemes::{ensure, refusal};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -166,13 +167,17 @@ impl SecretKey {
             Scheme::Ckks => decode::approximate(context, entry, phases)?,
             _ => decode::exact(context, entry, phases)?,
         };
-        let values = numbers[..entry.length]
-            .iter()
-            .map(|&number| T::from_number(number))
-            .collect::<Option<_>>();
-        Ok(values.ok_or_else(|| {
-            refusal!(RangeExceeded, "a value does not fit {}; use i128", std::any::type_name::<T>())
-        })?)
+        // Whether all of the values fit is revealed, and nothing about which do not.
+        let numbers = &numbers[..entry.length];
+        let mut all_fit = [numbers.iter().fold(true, |all_fit, &number| all_fit & T::fits(number))];
+        declassify(&mut all_fit);
+        ensure!(
+            all_fit[0],
+            RangeExceeded,
+            "a value does not fit {}; use i128",
+            std::any::type_name::<T>()
+        );
+        Ok(numbers.iter().map(|&number| T::from_number(number)).collect())
     }
 
     /// The residues of each ciphertext's phase, coefficient by coefficient. They reveal the key.
@@ -180,6 +185,13 @@ impl SecretKey {
     #[doc(hidden)]
     pub fn reveal_phases<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<Vec<u64>>> {
         Ok(self.phases(&ciphertext.packed)?.iter().map(|phase| phase.to_vec()).collect())
+    }
+
+    /// Makes the first digit of an evaluation key, with no server to send it to.
+    #[cfg(feature = "test-hooks")]
+    #[doc(hidden)]
+    pub fn make_key_digit(&self, key: EvaluationKey) -> Result<Bytes> {
+        Ok(self.key_digit(key, 0)?)
     }
 
     fn phases(&self, packed: &Packed) -> Refusable<Vec<Words>> {

@@ -1,12 +1,13 @@
 //! The keys that BGV, BFV and CKKS share. A ciphertext (c0, c1) has the phase c0 + c1·s.
 
 use hearth_kernels::ring::{Conversion, Form, Modulus, Ntt, Ring};
+use hearth_kernels::secrecy::declassify;
 use hearth_schemes::Result;
-use hearth_schemes::rlwe::{Context, EvaluationKey, SEED_BYTES, WireFormat};
+use hearth_schemes::rlwe::{Context, EvaluationKey, WireFormat};
 use zeroize::Zeroizing;
 
 use super::Words;
-use super::sample::Sampler;
+use super::sample::{Sampler, system_seed};
 
 /// Errors are differences of popcounts of this many bits.
 const ERROR_BITS: u32 = 21;
@@ -81,16 +82,23 @@ impl SecretKey {
     }
 
     /// Turns the wanted `phase` into c0, and packs it behind the seed of c1.
-    fn mask(&self, ring: &Ring, format: &WireFormat, mut phase: Words, form: Form) -> Vec<u8> {
-        let mut bytes = rand::random::<[u8; SEED_BYTES]>().to_vec();
+    fn mask(
+        &self,
+        ring: &Ring,
+        format: &WireFormat,
+        mut phase: Words,
+        form: Form,
+    ) -> Result<Vec<u8>> {
+        let mut bytes = system_seed()?.to_vec();
         combine(
             ring,
             &mut phase,
             &self.times(ring, &format.expand(&bytes), form),
             Modulus::subtract,
         );
+        declassify(&mut phase);
         format.pack(&phase, &mut bytes);
-        bytes
+        Ok(bytes)
     }
 
     /// Encrypts an encoded message, given by its coefficients.
@@ -101,7 +109,7 @@ impl SecretKey {
         if context.form() == Form::Transformed {
             forward(ring, &mut phase);
         }
-        Ok(self.mask(ring, &context.ciphertext_format(limbs, true)?, phase, context.form()))
+        self.mask(ring, &context.ciphertext_format(limbs, true)?, phase, context.form())
     }
 
     /// An encryption of zero at all primes, after `offset` has changed its transformed phase.
@@ -114,7 +122,7 @@ impl SecretKey {
         let mut phase = error(context, ring.special().end)?;
         forward(ring, &mut phase);
         for_each_limb(ring, &mut phase, offset);
-        Ok(self.mask(ring, &context.key_format(true)?.0, phase, Form::Transformed))
+        self.mask(ring, &context.key_format(true)?.0, phase, Form::Transformed)
     }
 
     pub fn public_key(&self, context: &Context) -> Result<PublicKey> {
@@ -193,6 +201,7 @@ impl PublicKey {
             if context.form() == Form::Transformed {
                 forward(ring, kept);
             }
+            declassify(kept);
             words.extend_from_slice(kept);
         }
         let mut bytes = Vec::new();

@@ -1,23 +1,32 @@
 //! Random polynomials, in constant time.
 
 use chacha20::ChaCha20Rng;
+use hearth_kernels::secrecy::classify;
 use hearth_schemes::{Result, refusal};
 use rand::rngs::SysRng;
-use rand::{Rng, RngExt, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng, TryRng};
 use zeroize::Zeroizing;
 
 /// Small signed coefficients.
 pub(super) type Small = Zeroizing<Vec<i64>>;
+
+/// Asks the system each time, so that a forked process never repeats its parent's.
+pub(super) fn system_seed() -> Result<Zeroizing<[u8; 32]>> {
+    let mut seed = Zeroizing::new([0; 32]);
+    SysRng
+        .try_fill_bytes(&mut *seed)
+        .map_err(|error| refusal!(Unavailable, "the system gives no randomness: {error}"))?;
+    Ok(seed)
+}
 
 /// A generator seeded by the operating system. Its state is wiped when it is dropped.
 pub(super) struct Sampler(ChaCha20Rng);
 
 impl Sampler {
     pub fn new() -> Result<Self> {
-        let seeded = ChaCha20Rng::try_from_rng(&mut SysRng);
-        seeded
-            .map(Self)
-            .map_err(|error| refusal!(Unavailable, "the system gives no randomness: {error}"))
+        let mut seed = system_seed()?;
+        classify(&mut *seed);
+        Ok(Self(ChaCha20Rng::from_seed(*seed)))
     }
 
     fn poly(&mut self, degree: usize, coefficient: impl Fn(&mut ChaCha20Rng) -> i64) -> Small {

@@ -1,6 +1,7 @@
 //! YASHE's keys. The scheme is broken; see `docs/security.md`. A ciphertext c has the phase f·c.
 
 use hearth_kernels::ring::mersenne::{self, DIGIT_BITS, MersenneRing, Q};
+use hearth_kernels::secrecy::declassify;
 use hearth_schemes::Result;
 use hearth_schemes::rlwe::{Context, Number};
 use hearth_schemes::yashe::{DEGREE, PLAIN_MODULUS};
@@ -50,7 +51,9 @@ fn invert(ring: &MersenneRing, poly: &Poly) -> Option<Poly> {
     });
     cofactor.iter_mut().for_each(|value| *value = mersenne::multiply(*value, scalar));
     // This reveals only that a key which is thrown away had no inverse.
-    (scalar != 0).then_some(cofactor)
+    let mut is_invertible = [scalar != 0];
+    declassify(&mut is_invertible);
+    is_invertible[0].then_some(cofactor)
 }
 
 /// f = t·f′ + 1.
@@ -104,6 +107,7 @@ impl PublicKey {
         {
             *sum = mersenne::add(mersenne::add(*sum, error), offset);
         }
+        declassify(&mut sum);
         let mut bytes = Vec::new();
         context.ciphertext_format(1, false)?.pack(&mersenne::to_limbs(&sum), &mut bytes);
         Ok(bytes)

@@ -13,6 +13,9 @@ use crate::error::answer;
 use crate::expr::Compiler;
 use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, Result};
 
+/// More keys than this take gigabytes, so they are made only on request.
+const MAX_AUTOMATIC_KEYS: usize = 128;
+
 /// What the ledger says about a program, without running it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -25,7 +28,7 @@ pub struct Forecast {
 
 impl Session {
     /// Checks a computation against the ledger, and runs it. If it needs evaluation keys and this
-    /// session holds the secret key, those keys are made and uploaded first.
+    /// session holds the secret key, up to 128 are made and uploaded first.
     pub async fn evaluate<T: Element>(&self, expr: Expr<T>) -> Result<Handle<T>> {
         self.evaluate_all(&[expr]).await?.pop().ok_or_else(|| Error::protocol("no result"))
     }
@@ -35,7 +38,11 @@ impl Session {
     pub async fn evaluate_all<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Vec<Handle<T>>> {
         let objects = match self.send(Compiler::compile(exprs)?).await {
             Err(error) if error.reason() == Some(Reason::MissingKey) && self.0.key.is_some() => {
-                self.upload_keys(&self.check(exprs).await?.keys).await?;
+                let keys = self.check(exprs).await?.keys;
+                if keys.len() > MAX_AUTOMATIC_KEYS {
+                    return Err(error);
+                }
+                self.upload_keys(&keys).await?;
                 self.send(Compiler::compile(exprs)?).await
             }
             outcome => outcome,
@@ -69,7 +76,8 @@ impl Session {
         let ((sent, mut compiled), sender) = (mpsc::unbounded_channel(), self.clone());
         let requests = programs.map(move |exprs| {
             let request = Compiler::compile(&exprs);
-            let _ = sent.send(request.as_ref().map(|_| exprs.len()).map_err(Clone::clone));
+            // Holding the program keeps its inputs from being released until it has been answered.
+            let _ = sent.send(request.as_ref().map(|_| exprs).map_err(Clone::clone));
             v1::EvaluateRequest { release: sender.take_releases(), ..request.unwrap_or_default() }
         });
         let (replies, session) = (
@@ -78,10 +86,10 @@ impl Session {
         );
         Ok(replies.map(move |reply| {
             let outcome = reply.map_err(Error::from_status)?.outcome;
-            let count =
+            let exprs =
                 compiled.try_recv().map_err(|_| Error::protocol("an answer to no program"))??;
             match outcome.ok_or_else(|| Error::protocol("no outcome"))? {
-                Outcome::Result(result) => session.handles(result.outputs, count),
+                Outcome::Result(result) => session.handles(result.outputs, exprs.len()),
                 Outcome::Refusal(refusal) => Err(Error::from_status(refusal.into())),
             }
         }))

@@ -69,6 +69,9 @@ impl Session {
         let (context, ledger) =
             (self.0.context.clone(), first.ledger.ok_or_else(|| Error::protocol("no ledger"))?);
         let entry = decode_ledger(&context, &ledger).map_err(Error::protocol)?;
+        if entry.length != handle.description().length {
+            return Err(Error::protocol("a vector of another length than its handle's"));
+        }
         let piece_bytes = context.ciphertext_format(entry.limbs, false)?.bytes();
         let expected = piece_bytes * context.ciphertext_count(&entry);
 

@@ -168,7 +168,7 @@ impl Compiler {
     }
 
     fn compile(&self, variant: Variant) -> Result<Vec<u8>> {
-        tracing::info!(?variant, "compiling kernels");
+        tracing::info!(family = ?variant.family, variant.use_float, "compiling kernels");
         let (sources, options) = self.inputs(variant);
         nvrtc::compile(sources, &options)
     }

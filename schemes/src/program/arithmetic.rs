@@ -1,5 +1,7 @@
 //! Position-by-position arithmetic on vectors, with their lengths and ranges.
 
+use std::ops::Range;
+
 use hearth_kernels::ring::{Form, Ring};
 
 use super::graph::NodeId;
@@ -57,7 +59,8 @@ impl Graph<'_> {
         if value.entry.fill == Fill::Zeros || length.is_multiple_of(self.context.slot_count()) {
             return self.broadcast(value, length);
         }
-        self.multiply_plain(value, &vec![Number::ONE; length])
+        let ones = vec![Number::ONE; self.context.slot_count()];
+        self.multiply_chunks(value, length, 1.0, |range| &ones[..range.len()])
     }
 
     /// The length that two operands must be brought to, unless both are repeated values.
@@ -66,6 +69,12 @@ impl Graph<'_> {
             a.moduli == b.moduli,
             InvalidInput,
             "the operands are held under different plaintext moduli"
+        );
+        // One contributor who leaves out a range must not switch off everyone's overflow check.
+        ensure!(
+            a.range.is_some() == b.range.is_some() || self.context.scheme() == Scheme::Ckks,
+            InvalidInput,
+            "one operand has a declared range and the other wraps around; encrypt both the same way"
         );
         let vector = [b, a].into_iter().find(|entry| entry.fill == Fill::Zeros);
         Ok(vector.filter(|_| self.context.scheme() != Scheme::Yashe).map(|entry| entry.length))
@@ -110,43 +119,46 @@ impl Graph<'_> {
         Ok(self.checked(scaled.with_range(|range| range * magnitude)))
     }
 
-    pub(super) fn add_scalar(&mut self, value: &Value, scalar: Number) -> Result<Value> {
+    /// The positions that one of a vector's ciphertexts holds.
+    fn span(&self, length: usize, chunk: usize) -> Range<usize> {
         let slots = self.context.slot_count();
-        let length = if value.entry.fill == Fill::Repeated { slots } else { value.entry.length };
-        let values = vec![scalar; slots];
-        self.add_chunks(value, scalar.magnitude()?, |chunk| {
-            &values[..slots.min(length - chunk * slots)]
-        })
+        chunk * slots..length.min((chunk + 1) * slots)
+    }
+
+    pub(super) fn add_scalar(&mut self, value: &Value, scalar: Number) -> Result<Value> {
+        let values = vec![scalar; self.context.slot_count()];
+        let length =
+            if value.entry.fill == Fill::Repeated { values.len() } else { value.entry.length };
+        self.add_chunks(value, length, scalar.magnitude()?, |range| &values[..range.len()])
     }
 
     pub(super) fn add_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
         let value = self.widen(value, values.len())?;
-        let chunks: Vec<_> = values.chunks(self.context.slot_count()).collect();
-        self.add_chunks(&value, Number::largest(values)?, |chunk| chunks[chunk])
+        self.add_chunks(&value, values.len(), Number::largest(values)?, |range| &values[range])
     }
 
+    /// Neighbouring chunks that get the very same slice, as with a scalar, share its encoding.
     fn add_chunks<'v>(
         &mut self,
         value: &Value,
+        length: usize,
         largest: f64,
-        values: impl Fn(usize) -> &'v [Number],
+        values: impl Fn(Range<usize>) -> &'v [Number],
     ) -> Result<Value> {
         let (context, limbs) = (self.context, value.entry.limbs);
         let noise =
             value.entry.noise + self.slot_rules()?.plaintext_noise(context, &value.entry, largest);
+        let mut latest = None;
         let sum =
             self.build(value, Entry { noise, ..value.entry.clone() }, |graph, index, modulus| {
-                let coefficients = context.encode(
-                    values(index % value.chunks()),
-                    largest,
-                    &value.entry,
-                    modulus,
-                )?;
-                let mut plain = graph.plaintext(coefficients.to_vec())?;
-                if context.form() == Form::Transformed {
-                    plain = graph
-                        .op(Op::Transform { polys: 1, limbs, form: Form::Transformed }, &[plain])?;
-                }
+                let values = values(graph.span(length, index % value.chunks()));
+                let source = (modulus, values.as_ptr_range());
+                let plain = match latest.take() {
+                    Some((known, plain)) if known == source => plain,
+                    _ => graph
+                        .addend(&context.encode(values, largest, &value.entry, modulus)?, limbs)?,
+                };
+                latest = Some((source, plain));
                 graph.op(
                     Op::Add { limbs, b_polys: 1, weights: [1, 1] },
                     &[value.nodes[index], plain],
@@ -155,15 +167,36 @@ impl Graph<'_> {
         Ok(self.checked(sum.with_range(|range| range + largest)))
     }
 
-    pub(super) fn multiply_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
-        let largest = Number::largest(values)?;
-        let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
-        let value = self.broadcast(&value, values.len())?;
-        let mut products = Vec::new();
-        for (chunk, values) in values.chunks(self.context.slot_count()).enumerate() {
-            products.push(self.plain_products([(self.chunk(&value, chunk), values)], scale)?);
+    /// A plaintext's coefficients, in the scheme's form.
+    fn addend(&mut self, coefficients: &[u64], limbs: usize) -> Result<NodeId> {
+        let plain = self.plaintext(coefficients.to_vec())?;
+        match self.context.form() {
+            Form::Coefficients => Ok(plain),
+            form => self.op(Op::Transform { polys: 1, limbs, form }, &[plain]),
         }
-        Ok(self.checked(Self::join(&products, values.len()).with_range(|range| range * largest)))
+    }
+
+    pub(super) fn multiply_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
+        self.multiply_chunks(value, values.len(), Number::largest(values)?, |range| &values[range])
+    }
+
+    fn multiply_chunks<'v>(
+        &mut self,
+        value: &Value,
+        length: usize,
+        largest: f64,
+        values: impl Fn(Range<usize>) -> &'v [Number],
+    ) -> Result<Value> {
+        let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
+        let value = self.broadcast(&value, length)?;
+        let mut products = Vec::new();
+        for chunk in 0..value.chunks() {
+            products.push(self.plain_products(
+                [(self.chunk(&value, chunk), values(self.span(length, chunk)))],
+                scale,
+            )?);
+        }
+        Ok(self.checked(Self::join(&products, length).with_range(|range| range * largest)))
     }
 
     /// One ciphertext's worth of a vector, as a full vector.

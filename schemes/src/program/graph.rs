@@ -49,6 +49,7 @@ pub(crate) struct Graph<'a> {
     /// Level changes that have been made already, since several steps often need the same one.
     adjusted: HashMap<(Op, NodeId), NodeId>,
     plaintext_bytes: usize,
+    retained: usize,
     /// The first thing in the current step that might decrypt wrongly, with its depth.
     pub(super) violation: Option<(Refusal, u32)>,
 }
@@ -56,7 +57,7 @@ pub(crate) struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub fn new(context: &'a Context) -> Self {
         let (nodes, keys, adjusted) = Default::default();
-        Self { context, nodes, keys, adjusted, plaintext_bytes: 0, violation: None }
+        Self { context, nodes, keys, adjusted, plaintext_bytes: 0, retained: 0, violation: None }
     }
 
     fn push(&mut self, node: Node) -> Result<NodeId> {
@@ -67,6 +68,18 @@ impl<'a> Graph<'a> {
         );
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
+    }
+
+    /// Counts a result that is kept. A step that does nothing adds no node, but is still remembered.
+    pub(super) fn retain(&mut self, value: Value) -> Result<Value> {
+        self.retained += value.nodes.len();
+        ensure!(
+            self.retained <= 2 * MAX_NODES,
+            LimitExceeded,
+            "the program's results span more than {} ciphertexts; split it",
+            2 * MAX_NODES
+        );
+        Ok(value)
     }
 
     pub fn input(&mut self, input: usize, entry: &Entry) -> Result<Value> {

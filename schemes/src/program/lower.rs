@@ -29,12 +29,11 @@ impl Plan {
 pub fn lower(context: &Context, program: &Program, inputs: &[&Entry], warn: bool) -> Result<Plan> {
     let mut pass = Pass::new(context, inputs)?;
     let outcome = pass.run(program);
-    match pass.violation.take() {
-        Some(violation) if !warn => {
-            Err(advice::explain(context, program, inputs, violation, pass.depth()))
-        }
-        _ => outcome,
-    }
+    let Some(violation) = pass.violation.take().filter(|_| !warn) else { return outcome };
+    let needed = pass.depth();
+    // The advice lowers the program again, so its plaintexts are let go first.
+    drop((pass, outcome));
+    Err(advice::explain(context, program, inputs, violation, needed))
 }
 
 /// The first step that might decrypt wrongly.
@@ -67,13 +66,12 @@ impl<'a> Pass<'a> {
     }
 
     pub fn run(&mut self, program: &Program) -> Result<Plan> {
-        for (name, count) in [("steps", program.steps.len()), ("outputs", program.outputs.len())] {
-            ensure!(
-                count <= MAX_STEPS,
-                LimitExceeded,
-                "the program has {count} {name}; the limit is {MAX_STEPS}"
-            );
-        }
+        let count = program.steps.len();
+        ensure!(
+            count <= MAX_STEPS,
+            LimitExceeded,
+            "the program has {count} steps; the limit is {MAX_STEPS}"
+        );
         ensure!(!program.outputs.is_empty(), InvalidInput, "the program names no outputs");
         for (index, step) in program.steps.iter().enumerate() {
             let locate = |refusal: Refusal| {
@@ -87,13 +85,14 @@ impl<'a> Pass<'a> {
                 }
                 self.violation.get_or_insert(Violation { refusal, depth });
             }
-            self.steps.push(value?);
+            self.steps.push(self.graph.retain(value?).map_err(locate)?);
         }
-        let outputs =
-            program.outputs.iter().map(|&source| self.value(source)).collect::<Result<_>>();
+        let output =
+            |&source: &Source| self.value(source).and_then(|value| self.graph.retain(value));
+        let outputs = program.outputs.iter().map(output).collect::<Result<_>>();
+        let outputs = outputs.map_err(|refusal| refusal.at("an output"))?;
         let mut keys: Vec<_> = self.graph.keys.keys().copied().collect();
         keys.sort_unstable();
-        let outputs = outputs.map_err(|refusal| refusal.at("an output"))?;
         Ok(Plan { nodes: std::mem::take(&mut self.graph.nodes), outputs, keys })
     }
 

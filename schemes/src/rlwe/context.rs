@@ -103,6 +103,14 @@ impl Context {
         })
     }
 
+    /// About how much host memory its tables take once they are built.
+    pub fn table_bytes(&self) -> usize {
+        let Parameters { primes, special_primes, plain_moduli, .. } = &self.parameters;
+        let auxiliary = if self.scheme() == Scheme::Bfv { primes.len() + 3 } else { 0 };
+        32 * self.degree()
+            * (primes.len() + special_primes.len() + plain_moduli.len() + auxiliary + 1)
+    }
+
     /// YASHE's ring.
     pub fn mersenne_ring(&self) -> Result<&MersenneRing> {
         built(&self.mersenne, || Ok(MersenneRing::new(self.degree().ilog2())?))

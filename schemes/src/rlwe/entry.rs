@@ -170,9 +170,10 @@ impl Context {
         self.rules().budget(self, entry)
     }
 
-    /// How far a decrypted CKKS value can be from the true one.
+    /// How far a decrypted CKKS value can be from the true one. It is unknown without a range.
     pub fn error_bound(&self, entry: &Entry) -> Option<f64> {
-        (self.scheme() == Scheme::Ckks).then(|| crate::ckks::error_bound(entry))
+        (self.scheme() == Scheme::Ckks && entry.range.is_some())
+            .then(|| crate::ckks::error_bound(entry))
     }
 
     /// The plaintext moduli of a vector.

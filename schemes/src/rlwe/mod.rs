@@ -21,4 +21,4 @@ pub use number::Number;
 pub(crate) use number::round_up;
 pub(crate) use op::Op;
 pub use parameters::{Parameters, Scheme};
-pub use wire::{SEED_BYTES, WireFormat};
+pub use wire::WireFormat;

@@ -5,6 +5,10 @@ use super::{Bound, Encryption, Parameters};
 
 const DEVIATIONS: f64 = 10.0;
 
+/// Two independent values are rarely both far out. A complex Gaussian passes 10 deviations with
+/// probability e^-100; a product of two passes x with 2x·K₁(2x), which is less than that at x = 52.
+const JOINT_TAIL: f64 = 0.52;
+
 /// The difference of two 21-bit popcounts.
 const ERROR_VARIANCE: f64 = 10.5;
 
@@ -51,7 +55,7 @@ impl Noise {
 
     /// What dividing a ciphertext by some primes adds.
     pub fn rounding(&self) -> f64 {
-        self.uniform * (1.0 + self.secret)
+        self.uniform * (1.0 + JOINT_TAIL * self.secret)
     }
 
     /// What a key switch adds.

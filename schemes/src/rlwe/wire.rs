@@ -11,8 +11,7 @@ use shake::digest::{ExtendableOutput, Update, XofReader};
 use super::{Context, Scheme};
 use crate::{Result, ensure};
 
-/// Bytes in a seed.
-pub const SEED_BYTES: usize = 32;
+const SEED_BYTES: usize = 32;
 
 /// The layout of one ciphertext, or of one digit of a key.
 #[derive(Clone)]

@@ -1,5 +1,7 @@
 //! Programs, alone or pipelined. The one-step calls are programs too.
 
+use std::collections::HashSet;
+
 use futures_util::{Stream, StreamExt};
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_proto::v1::operand::Kind;
@@ -9,7 +11,7 @@ use hearth_schemes::Result;
 use tonic::Streaming;
 
 use super::{Call, Handled, objects};
-use crate::compute::{blocking, spawned};
+use crate::compute::spawned;
 use crate::session::Evaluation;
 
 /// Programs of one stream that run at once.
@@ -22,15 +24,19 @@ fn start(
     request: v1::EvaluateRequest,
 ) -> impl Future<Output = Result<v1::EvaluateResponse>> {
     let prepared = call.session().and_then(|session| {
+        let mut releases = objects::decode_releases(&request.release)?;
         let decoded = decode_program(request.steps, &request.outputs);
-        let evaluation = decoded
-            .and_then(|(program, handles)| Evaluation::new(session.clone(), program, &handles));
-        objects::release_all(&session, &request.release)?;
-        Ok((session, evaluation?))
+        let inputs: HashSet<_> = decoded.iter().flat_map(|(_, handles)| handles).copied().collect();
+        // A refusal must leave the program's own inputs, so that it can be tried again.
+        let consumed: Vec<_> = releases.extract_if(.., |handle| inputs.contains(handle)).collect();
+        session.release(&releases);
+        let (program, handles) = decoded?;
+        Ok((Evaluation::new(session.clone(), program, &handles)?, session, consumed))
     });
     async move {
-        let (session, evaluation) = prepared?;
+        let (evaluation, session, consumed) = prepared?;
         let outputs = evaluation.run(&call.state.compute, call.caller).await?;
+        session.release(&consumed);
         Ok(v1::EvaluateResponse { outputs: objects::store(&session, outputs) })
     }
 }
@@ -64,7 +70,8 @@ pub(super) async fn check(call: Call, request: v1::EvaluateRequest) -> Handled<v
     let session = call.session()?;
     let (program, handles) = decode_program(request.steps, &request.outputs)?;
     let evaluation = Evaluation::new(session.clone(), program, &handles)?;
-    let (plan, present) = (blocking(move || evaluation.plan()).await?, session.keys());
+    let (plan, present) =
+        (call.state.compute.plan(move |_| evaluation.plan()).await?, session.keys());
     let keys = plan.keys().iter().copied();
     Ok(v1::CheckResponse {
         outputs: plan.outputs().map(|entry| encode_ledger(session.context(), entry)).collect(),

@@ -27,23 +27,21 @@ pub(super) fn store(session: &Session, objects: Vec<Object>) -> Vec<v1::Object> 
     session.insert(objects).into_iter().map(|named| to_message(session, named)).collect()
 }
 
-pub(super) fn release_all(session: &Session, handles: &[Bytes]) -> Result<()> {
+pub(super) fn decode_releases(handles: &[Bytes]) -> Result<Vec<Handle>> {
     ensure!(
         handles.len() <= MAX_RELEASES,
         LimitExceeded,
         "{} handles are to be released; the limit is {MAX_RELEASES}",
         handles.len()
     );
-    session
-        .release(&handles.iter().map(|handle| decode_handle(handle)).collect::<Result<Vec<_>>>()?);
-    Ok(())
+    handles.iter().map(|handle| decode_handle(handle)).collect()
 }
 
 pub(super) async fn release(
     call: Call,
     request: v1::ReleaseRequest,
 ) -> Handled<v1::ReleaseResponse> {
-    release_all(&*call.session()?, &request.handles)?;
+    call.session()?.release(&decode_releases(&request.handles)?);
     Ok(v1::ReleaseResponse {})
 }
 

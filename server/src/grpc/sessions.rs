@@ -65,7 +65,7 @@ pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Han
         fingerprint: decode_fingerprint(&request.key_fingerprint)?,
         warn: request.warn_instead_of_refusing,
     };
-    let created = call.state.compute.with_device(move |device| {
+    let created = call.state.compute.plan(move |device| {
         let context = Context::new(parameters, state.allow_insecure)?;
         state.sessions.create(device, id, context, terms).map(|session| to_message(&session))
     });

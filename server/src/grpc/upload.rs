@@ -2,6 +2,7 @@
 //! the host holds one ciphertext at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures_util::{Stream, TryStreamExt};
@@ -14,6 +15,9 @@ use tonic::{Status, Streaming};
 
 use super::{Call, Handled, objects};
 use crate::session::{Object, Session};
+
+/// An upload holds its memory while it waits, so it may not wait for ever.
+const STALL_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) async fn vector(
     call: Call,
@@ -80,6 +84,15 @@ async fn transform_yashe_key(
     Ok(transformed)
 }
 
+async fn next_data(
+    data: &mut (impl Stream<Item = Result<Bytes, Status>> + Unpin),
+) -> Handled<Option<Bytes>> {
+    let stalled = |_| {
+        refusal!(DeadlineExceeded, "the upload sent nothing for {} seconds", STALL_LIMIT.as_secs())
+    };
+    Ok(tokio::time::timeout(STALL_LIMIT, data.try_next()).await.map_err(stalled)??)
+}
+
 /// Unpacks one ciphertext into each place, given as a buffer and a byte offset.
 async fn receive(
     call: &Call,
@@ -102,7 +115,7 @@ async fn receive(
                         "the upload ended after {received} of its {expected} bytes"
                     )
                 };
-                pending = rest.try_next().await?.ok_or_else(short)?;
+                pending = next_data(&mut rest).await?.ok_or_else(short)?;
             }
             let wanted = pending.len().min(size - packed.len());
             packed.extend_from_slice(&pending[..wanted]);
@@ -114,7 +127,7 @@ async fn receive(
         });
         copied.await?;
     }
-    let ended = pending.is_empty() && rest.try_next().await?.is_none();
+    let ended = pending.is_empty() && next_data(&mut rest).await?.is_none();
     ensure!(ended, InvalidInput, "the upload goes on past its {expected} bytes");
     Ok(())
 }

@@ -61,7 +61,7 @@ impl Evaluation {
         let Schedule { stages, outputs } = if self.is_quick_to_plan() {
             { self }.schedule(&*compute.device)?
         } else {
-            compute.with_device(move |device| self.schedule(device)).await?
+            compute.plan(move |device| self.schedule(device)).await?
         };
         for stage in stages {
             compute.scheduler.run(caller, stage).await?;

@@ -11,6 +11,9 @@ use parking_lot::{Mutex, RwLock};
 use super::{Session, Tables, Terms};
 use crate::scheduler::policy::Tenant;
 
+/// Host memory for the tables of all parameter sets that are in use.
+const MAX_TABLE_BYTES: usize = 2 << 30;
+
 /// A client's choice of name, which means nothing to other tenants.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SessionId(pub Tenant, pub u128);
@@ -84,9 +87,21 @@ impl Sessions {
 
     fn tables(&self, device: &dyn Device, tenant: Tenant, context: Context) -> Result<Arc<Tables>> {
         let key = (tenant, context.parameters().clone());
-        if let Some(tables) = self.tables.lock().get(&key).and_then(Weak::upgrade) {
+        let known = self.tables.lock();
+        if let Some(tables) = known.get(&key).and_then(Weak::upgrade) {
             return Ok(tables);
         }
+        let held: usize = known
+            .values()
+            .filter_map(Weak::upgrade)
+            .map(|tables| tables.context.table_bytes())
+            .sum();
+        drop(known);
+        ensure!(
+            held + context.table_bytes() <= MAX_TABLE_BYTES,
+            OutOfCapacity,
+            "the open sessions' parameters already have {held} bytes of tables; close some, or share their parameters"
+        );
         let built = Arc::new(Tables { ring: device.load_ring(context.ring()?.clone())?, context });
         let mut known = self.tables.lock();
         known.retain(|_, tables| tables.strong_count() > 0);

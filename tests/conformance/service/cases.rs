@@ -181,6 +181,7 @@ async fn spare_slots(rig: Rig) {
     }
 }
 
+#[allow(clippy::eq_op)]
 async fn zero_ciphertext(rig: Rig) {
     for scheme in EXACT {
         let session = rig.session(scheme, 8192).await;

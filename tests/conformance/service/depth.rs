@@ -55,23 +55,23 @@ async fn measure(rig: &Rig, scheme: Scheme, degree: usize) -> [u32; 2] {
 }
 
 async fn compare(rig: Rig, scheme: Scheme, degrees: &[usize]) {
+    let mut outdated = Vec::new();
     for &degree in degrees {
         let [admitted, real] = measure(&rig, scheme, degree).await;
         let summary = format!("{scheme}-{degree} admits {admitted}, and decrypts {real}");
         assert!(admitted <= real && real - admitted <= (real / 4).max(2), "{summary}");
 
-        let row = MANUAL
-            .lines()
-            .find(|line| line.starts_with(&format!("| `{scheme}-{degree}` |")))
-            .expect(&summary);
-        let cells: Vec<u32> =
-            row.rsplit('|').skip(1).take(2).map(|cell| cell.trim().parse().unwrap()).collect();
+        let row = MANUAL.lines().find(|line| line.starts_with(&format!("| `{scheme}-{degree}` |")));
+        let cells =
+            row.unwrap_or_default().rsplit('|').skip(1).map_while(|cell| cell.trim().parse().ok());
         // The real depth depends a little on the key and the noise that were drawn.
-        assert!(
-            cells[1] == admitted && cells[0].abs_diff(real) <= 1 + real / 20,
-            "{summary}, unlike {row}"
-        );
+        match cells.take(2).collect::<Vec<u32>>()[..] {
+            [stated_real, stated]
+                if stated == admitted && stated_real.abs_diff(real) <= 1 + real / 20 => {}
+            _ => outdated.push(summary),
+        }
     }
+    assert!(outdated.is_empty(), "the manual differs: {outdated:?}");
 }
 
 const DEGREES: [usize; 5] = [4096, 8192, 16_384, 32_768, 65_536];

@@ -15,6 +15,7 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     contributors_without_the_secret_key,
     results_carry_their_ledger_through_a_download,
     pipelined_programs,
+    a_pipelined_program_holds_its_inputs,
     temporaries_are_freed_at_their_last_use,
     a_session_may_prefer_warnings,
 ];
@@ -150,6 +151,23 @@ async fn pipelined_programs(rig: Rig) {
             9 => assert_refused(reply, Reason::InvalidInput, &["only a handle"]),
             _ => assert_eq!(session.decrypt(&reply.unwrap()[0]).await.unwrap(), [index, 2 * index]),
         }
+    }
+}
+
+async fn a_pipelined_program_holds_its_inputs(rig: Rig) {
+    let session = rig.session(Scheme::Bgv, 8192).await;
+    let sender = session.clone();
+    // Each upload sends the releases that are pending, while earlier programs are still in flight.
+    let programs = stream::iter(0..60i64).then(move |value| {
+        let session = sender.clone();
+        async move { vec![session.encrypt(&[value]).await.unwrap().matrix_product(&[[2]; 40])] }
+    });
+    let probe = session.encrypt(&[0i64]).await.unwrap();
+    session.evaluate(probe.matrix_product(&[[2]; 40])).await.unwrap();
+    let replies: Vec<_> = session.evaluate_stream(programs).await.unwrap().collect().await;
+    assert_eq!(replies.len(), 60);
+    for (value, reply) in (0..).zip(replies) {
+        assert_eq!(session.decrypt(&reply.unwrap()[0]).await.unwrap(), [2 * value; 40]);
     }
 }
 

@@ -23,6 +23,7 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     malformed_and_oversized_messages,
     sessions,
     programs,
+    a_refused_program_keeps_its_inputs,
     uploads,
     an_abandoned_upload_frees_its_memory,
     big_numbers,
@@ -284,6 +285,31 @@ async fn programs(rig: Rig) {
         bare.session.decrypt(&bare.session.open::<i64>(id).await.unwrap()).await.unwrap(),
         [7, 6]
     );
+}
+
+async fn a_refused_program_keeps_its_inputs(rig: Rig) {
+    let mut bare = Bare::new(&rig).await;
+    let other =
+        bare.session.encrypt(hearth_client::Plaintext::new(&[1i64, 1]).wrapping()).await.unwrap();
+    assert_refused(
+        bare.session.evaluate(&bare.x + &other).await,
+        Reason::InvalidInput,
+        &["wraps around"],
+    );
+
+    let release =
+        [&bare.x, &other].map(|handle| handle.id().0.to_be_bytes().to_vec().into()).to_vec();
+    let square =
+        v1::BinaryRequest { left: Some(bare.x().into()), right: Some(bare.x().into()), release };
+    assert_status(
+        bare.rpc.multiply(bare.request(square.clone())).await,
+        Code::FailedPrecondition,
+        "keys first",
+    );
+    assert_refused(bare.session.open::<i64>(other.id()).await, Reason::UnknownHandle, &[]);
+    bare.assert_still_works().await;
+    bare.rpc.multiply(bare.request(square)).await.unwrap();
+    assert_refused(bare.session.open::<i64>(bare.x.id()).await, Reason::UnknownHandle, &[]);
 }
 
 async fn uploads(rig: Rig) {

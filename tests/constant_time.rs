@@ -1,0 +1,46 @@
+//! Runs the client's secret-key code with its keys, randomness and plaintexts marked as secret.
+//! Under Valgrind, any branch or address that depends on them is an error; `tests/run` does that.
+//!
+//! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
+
+use hearth_client::{Element, EvaluationKey, Parameters, Result, Scheme, SecretKey};
+use hearth_kernels::secrecy::{classify, declassify};
+
+/// The values after encryption and decryption with each key. They are still marked as secret.
+fn round_trips<T: Element>(parameters: Parameters, mut values: [T; 3]) -> Result<Vec<T>> {
+    classify(&mut values);
+    let key = SecretKey::generate_insecure(parameters)?;
+    key.make_key_digit(EvaluationKey::Relinearization)?;
+    if key.parameters().scheme != Scheme::Yashe {
+        key.make_key_digit(EvaluationKey::Rotation(5))?;
+    }
+    let ciphertexts = [key.encrypt(&values)?, key.public_key()?.encrypt(&values)?];
+    Ok([key.decrypt(&ciphertexts[0])?, key.decrypt(&ciphertexts[1])?].concat())
+}
+
+fn main() -> Result<()> {
+    let preset = |scheme| Parameters::preset(scheme, 4096);
+    let mut reals = round_trips(preset(Scheme::Ckks)?, [0.5, -1.25, 0.0])?;
+    if std::env::args().any(|argument| argument == "leak") {
+        println!("{}", reals[0]);
+        return Ok(());
+    }
+    declassify(&mut reals);
+    assert!(
+        reals
+            .iter()
+            .zip([0.5, -1.25, 0.0].repeat(2))
+            .all(|(found, value)| (found - value).abs() < 1e-3)
+    );
+
+    for parameters in [
+        preset(Scheme::Bgv)?,
+        preset(Scheme::Bfv)?.with_plain_moduli(2, 20)?,
+        preset(Scheme::Yashe)?,
+    ] {
+        let mut integers = round_trips(parameters, [7i64, -200, 0])?;
+        declassify(&mut integers);
+        assert_eq!(integers, [7, -200, 0].repeat(2));
+    }
+    Ok(())
+}
