@@ -21,7 +21,7 @@ const EXACT: [(Runs, Runs); 5] = [
 /// The first prime's bits, the rescaling primes, and the special primes.
 const APPROXIMATE: [(u32, (usize, u32), Runs); 5] = [
     (37, (1, 30), &[(1, 38)]),
-    (47, (3, 40), &[(1, 47)]),
+    (46, (3, 40), &[(1, 47)]),
     (50, (7, 40), &[(2, 49)]),
     (48, (14, 42), &[(5, 46)]),
     (50, (30, 44), &[(8, 47)]),
