@@ -40,7 +40,7 @@ pub use element::{Element, Plaintext};
 pub use error::{Error, Result};
 pub use expr::{Expr, Operand};
 pub use handle::{Description, Handle, HandleId};
-pub use hearth_schemes::hash::HashParameters;
+pub use hearth_schemes::hash::{CodedBlock, HashParameters};
 pub use hearth_schemes::multiexp::MultiExp;
 pub use hearth_schemes::rlwe::{EvaluationKey, Parameters, Scheme};
 pub use hearth_schemes::{Reason, Refusal};

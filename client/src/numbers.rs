@@ -1,13 +1,13 @@
-//! Hashing and multi-exponentiation. They need no session, and the server sees their inputs.
+//! Hashing, verifying and multi-exponentiation. They need no session; the server sees their inputs.
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use hearth_proto::{MAX_MESSAGE_BYTES, encode_case, v1};
-use hearth_schemes::{hash, multiexp};
+use hearth_proto::{MAX_MESSAGE_BYTES, encode_case, encode_coded_blocks, v1};
+use hearth_schemes::{ensure, hash, multiexp};
 use num_bigint::BigUint;
 
 use crate::error::answer;
-use crate::{Client, Error, HashParameters, MultiExp, Result};
+use crate::{Client, CodedBlock, Error, HashParameters, MultiExp, Result};
 
 /// The server hashes each message as one job, and this size fills a GPU's warps.
 const HASH_MESSAGE_BYTES: usize = 4 << 20;
@@ -64,6 +64,50 @@ impl Client {
             .chain(pieces.map(|data| v1::HashRequest { parameters: None, data }));
         let replies = answer(self.rpc().hash(self.request(messages)).await)?;
         Ok(replies.map(|reply| integers(reply.map_err(Error::from_status)?.hashes)))
+    }
+
+    /// The places of the `blocks` that are not the combinations that they claim to be, of the
+    /// generation of up to 128 blocks that has these `hashes`.
+    pub async fn verify_blocks(
+        &self,
+        parameters: HashParameters,
+        hashes: &[BigUint],
+        blocks: &[CodedBlock],
+    ) -> Result<Vec<usize>> {
+        hash::check(&parameters, self.allow_insecure)?;
+        let (size, length) = (hashes.len(), parameters.words as usize);
+        for (index, CodedBlock { coefficients, words }) in blocks.iter().enumerate() {
+            ensure!(
+                (coefficients.len(), words.len()) == (size, length),
+                InvalidInput,
+                "block {index} does not have {size} coefficients and {length} words"
+            );
+            let fits = coefficients
+                .iter()
+                .chain(words)
+                .all(|value| value.bits() <= 8 * hash::SCALAR_BYTES as u64);
+            ensure!(
+                fits,
+                InvalidInput,
+                "block {index} has a value of more than {} bytes",
+                hash::SCALAR_BYTES
+            );
+        }
+        let per_call = hash::MAX_VERIFIED_BLOCKS
+            .min(MAX_MESSAGE_BYTES / 2 / hash::SCALAR_BYTES / (size + length))
+            .max(1);
+        let mut polluted = Vec::new();
+        // Even with no blocks, the hashes are checked.
+        for first in (0..blocks.len().max(1)).step_by(per_call) {
+            let request = encode_coded_blocks(
+                &parameters,
+                hashes,
+                &blocks[first..blocks.len().min(first + per_call)],
+            );
+            let reply = answer(self.rpc().verify_blocks(self.request(request)).await)?;
+            polluted.extend(reply.polluted.into_iter().map(|index| first + index as usize));
+        }
+        Ok(polluted)
     }
 
     /// The result of each case. Any number may be given, and they are sent in as few calls as fit.

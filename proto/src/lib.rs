@@ -12,7 +12,7 @@ mod status;
 
 use prost::Message;
 
-pub use numbers::{decode_cases, encode_case};
+pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
 pub use program::{Handle, decode_handle, decode_program};
 pub use session::{Fingerprint, decode_fingerprint, decode_ledger, encode_ledger};
 pub use status::{from_status, status_code, to_status};

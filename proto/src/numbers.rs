@@ -1,6 +1,6 @@
-//! Big integers, hash parameters and multi-exponentiation cases.
+//! Big integers, hash parameters, coded blocks and multi-exponentiation cases.
 
-use hearth_schemes::hash::HashParameters;
+use hearth_schemes::hash::{CodedBlock, GENERATION_BLOCKS, HashParameters, MAX_VERIFIED_BLOCKS};
 use hearth_schemes::multiexp::{MAX_CASES, MultiExp};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use num_bigint::BigUint;
@@ -12,7 +12,8 @@ const MAX_INTEGERS: usize = 1 << 22;
 
 impl v1::Integers {
     /// Pads the numbers to the longest, and to at least `min_width` bytes.
-    pub fn encode(numbers: &[BigUint], min_width: usize) -> Self {
+    pub fn encode<'a>(numbers: impl IntoIterator<Item = &'a BigUint>, min_width: usize) -> Self {
+        let numbers: Vec<_> = numbers.into_iter().collect();
         let longest = numbers.iter().map(|number| number.bits().div_ceil(8) as usize).max();
         let width = longest.unwrap_or(0).max(min_width).max(1);
         let mut data = vec![0; width * numbers.len()];
@@ -75,6 +76,56 @@ pub fn decode_cases(cases: &[Case]) -> Result<Vec<MultiExp>> {
         })
     };
     cases.iter().enumerate().map(decode).collect()
+}
+
+/// A request to check blocks as a batch.
+pub fn encode_coded_blocks(
+    parameters: &HashParameters,
+    hashes: &[BigUint],
+    blocks: &[CodedBlock],
+) -> v1::VerifyBlocksRequest {
+    v1::VerifyBlocksRequest {
+        parameters: Some(parameters.into()),
+        hashes: Some(v1::Integers::encode(hashes, 0)),
+        coefficients: Some(v1::Integers::encode(
+            blocks.iter().flat_map(|block| &block.coefficients),
+            0,
+        )),
+        words: Some(v1::Integers::encode(blocks.iter().flat_map(|block| &block.words), 0)),
+        singly: false,
+    }
+}
+
+/// A request's hashes, and its blocks of `length` words.
+pub fn decode_coded_blocks(
+    request: &v1::VerifyBlocksRequest,
+    length: usize,
+) -> Result<(Vec<BigUint>, Vec<CodedBlock>)> {
+    let [hashes, coefficients, words] = [&request.hashes, &request.coefficients, &request.words]
+        .map(|list| list.clone().unwrap_or_default());
+    let (size, count) = (hashes.count(), words.count() / length);
+    ensure!(
+        (1..=GENERATION_BLOCKS).contains(&size),
+        LimitExceeded,
+        "a generation has from 1 to {GENERATION_BLOCKS} hashes, not {size}"
+    );
+    ensure!(
+        count <= MAX_VERIFIED_BLOCKS,
+        LimitExceeded,
+        "there are {count} blocks; the limit is {MAX_VERIFIED_BLOCKS}"
+    );
+    ensure!(
+        (coefficients.count(), words.count()) == (count * size, count * length),
+        InvalidInput,
+        "each block needs {size} coefficients and {length} words"
+    );
+    let (mut coefficients, mut words) =
+        (coefficients.decode()?.into_iter(), words.decode()?.into_iter());
+    let block = |_| CodedBlock {
+        coefficients: coefficients.by_ref().take(size).collect(),
+        words: words.by_ref().take(length).collect(),
+    };
+    Ok((hashes.decode()?, (0..count).map(block).collect()))
 }
 
 impl From<&HashParameters> for v1::HashParameters {

@@ -56,7 +56,7 @@ impl Hashers {
         let build = async || {
             let group = self.derive(parameters).await?;
             let (slices, hasher) =
-                compute.with_device(move |device| Hasher::new(device, &group, layout)).await?;
+                compute.with_device(move |device| Hasher::new(device, group, layout)).await?;
             compute.scheduler.run_in_order(caller, slices).await?;
             Ok(Arc::new(hasher))
         };

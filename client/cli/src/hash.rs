@@ -3,14 +3,17 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use hearth_client::HashParameters;
+use hearth_schemes::hash::{Audit, Group};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
+use tokio::task::block_in_place;
 
 use crate::input::{open, unreadable};
 use crate::target::Target;
@@ -30,9 +33,12 @@ pub struct Options {
     /// 64 hexadecimal digits that the group is derived from [default: zeros]
     #[arg(long, value_name = "HEX", value_parser = parse_seed)]
     seed: Option<[u8; 32]>,
+    /// Verify all of the server's hashes here, with one random combination
+    #[arg(long)]
+    check: bool,
 }
 
-fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
+pub fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
     hex::FromHex::from_hex(text.strip_prefix("0x").unwrap_or(text))
         .map_err(|_| "a seed is 64 hexadecimal digits")
 }
@@ -42,11 +48,13 @@ async fn feed(
     mut input: Pin<Box<dyn AsyncRead + Send>>,
     size: usize,
     chunks: mpsc::Sender<Bytes>,
+    audit: Option<Arc<Audit>>,
 ) -> std::io::Result<u64> {
     let mut length = 0;
     loop {
         let mut chunk = Vec::with_capacity(size);
         length += (&mut input).take(size as u64).read_to_end(&mut chunk).await? as u64;
+        audit.iter().for_each(|audit| block_in_place(|| audit.add_data(&chunk)));
         if chunk.is_empty() || chunks.send(chunk.into()).await.is_err() {
             return Ok(length);
         }
@@ -54,13 +62,20 @@ async fn feed(
 }
 
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
-    let Options { file, bits, words, seed } = options;
+    let Options { file, bits, words, seed, check } = options;
     let parameters = HashParameters { seed: seed.unwrap_or_default(), bits, words };
     let ((input, size), (sender, mut receiver)) = (open(&file).await?, mpsc::channel(2));
     let chunks = stream::poll_fn(move |context| receiver.poll_recv(context));
     let mut replies = target.connect().await?.hash_stream(parameters, chunks).await?;
-    let reader =
-        tokio::spawn(feed(input, READ_BYTES.next_multiple_of(parameters.block_bytes()), sender));
+    let audit = check
+        .then(|| Audit::new(Group::derive(&parameters, || true)?).map(Arc::new))
+        .transpose()?;
+    let reader = tokio::spawn(feed(
+        input,
+        READ_BYTES.next_multiple_of(parameters.block_bytes()),
+        sender,
+        audit.clone(),
+    ));
 
     let progress = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
     progress.set_style(ProgressStyle::with_template("{wide_bar} {bytes} at {bytes_per_sec}")?);
@@ -72,6 +87,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let mut count = 0u64;
     while let Some(hashes) = replies.try_next().await? {
         progress.inc((hashes.len() * parameters.block_bytes()) as u64);
+        audit.iter().for_each(|audit| audit.add_hashes(&hashes));
         for hash in hashes {
             write!(
                 output,
@@ -86,5 +102,10 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let length = reader.await?.with_context(|| unreadable(&file))?;
     let blocks = length.div_ceil(parameters.block_bytes() as u64);
     ensure!(count == blocks, "the server returned {count} hashes for {blocks} blocks");
+    // A manifest that fails is left unfinished, so that nothing can read it.
+    ensure!(
+        audit.is_none_or(|audit| audit.passes()),
+        "the server returned at least one wrong hash"
+    );
     Ok(writeln!(output, "{opening}\n],\"length\":{length}}}")?)
 }

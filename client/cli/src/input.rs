@@ -57,3 +57,10 @@ pub fn parse_number(json: &RawValue) -> anyhow::Result<BigUint> {
         ),
     }
 }
+
+/// The same for a list, whose items an error calls `name`.
+pub fn parse_numbers(name: &str, list: &[Box<RawValue>]) -> anyhow::Result<Vec<BigUint>> {
+    (0..list.len())
+        .map(|index| parse_number(&list[index]).with_context(|| format!("{name} {index}")))
+        .collect()
+}

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod code;
 mod demo;
 mod hash;
 mod input;
@@ -34,6 +35,9 @@ enum Command {
     Demo,
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
+    /// Encode, recode, verify or decode a file's blocks under its manifest
+    #[command(subcommand)]
+    Code(code::Command),
     /// Print products of powers, one for each case in a JSON file
     Multiexp(multiexp::Options),
     /// Measure throughput and latency under many clients
@@ -46,6 +50,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     match arguments.command {
         Command::Demo => demo::run(&target, &mut output).await?,
         Command::Hash(options) => hash::run(&target, options, &mut output).await?,
+        Command::Code(command) => code::run(&target, command, &mut output).await?,
         Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
         Command::Load(options) => load::run(&target, options, &mut output).await?,
     }

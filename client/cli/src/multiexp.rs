@@ -8,7 +8,7 @@ use hearth_client::MultiExp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::input::{parse_number, read_json};
+use crate::input::{parse_number, parse_numbers, read_json};
 use crate::target::Target;
 
 const SHAPE: &str = r#"{"cases":[{"modulus":"23","bases":["5"],"exponents":["0x1f"]}]}"#;
@@ -34,16 +34,10 @@ struct Case {
 }
 
 fn parse(case: &Case) -> anyhow::Result<MultiExp> {
-    let list = |name: &str, numbers: &[Box<RawValue>]| {
-        let parse = |(index, number): (usize, &RawValue)| {
-            parse_number(number).with_context(|| format!("{name} {index}"))
-        };
-        numbers.iter().map(Box::as_ref).enumerate().map(parse).collect::<anyhow::Result<_>>()
-    };
     Ok(MultiExp {
         modulus: parse_number(&case.modulus).context("the modulus")?,
-        bases: list("base", &case.bases)?,
-        exponents: list("exponent", &case.exponents)?,
+        bases: parse_numbers("base", &case.bases)?,
+        exponents: parse_numbers("exponent", &case.exponents)?,
     })
 }
 

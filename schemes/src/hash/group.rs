@@ -13,6 +13,7 @@ use super::{HashParameters, check};
 use crate::{Result, ensure};
 
 /// Generators of the subgroup of prime order q modulo the prime p.
+#[derive(Clone)]
 pub struct Group {
     /// The modulus.
     pub p: BigUint,
@@ -53,6 +54,12 @@ fn first_prime(
 }
 
 impl Group {
+    /// Derives only q, which is quick, and all that coding needs.
+    pub fn derive_order(parameters: &HashParameters) -> Result<BigUint> {
+        let fixed_bits = (BigUint::one() << 256) + 1u8;
+        first_prime(|i| Some(derive_number(parameters, b'q', [i, 0], 32) | &fixed_bits), &|| Ok(()))
+    }
+
     /// Derives the group, which takes up to seconds. It gives up once `is_wanted` turns false.
     pub fn derive(parameters: &HashParameters, is_wanted: impl Fn() -> bool) -> Result<Self> {
         check(parameters, true)?;
@@ -61,10 +68,7 @@ impl Group {
             Ok(())
         };
         let (bits, one) = (parameters.bits, BigUint::one());
-        let q = first_prime(
-            |i| Some(derive_number(parameters, b'q', [i, 0], 32) | (&one << 256) | &one),
-            &go_on,
-        )?;
+        let q = Self::derive_order(parameters)?;
         let p_candidate = |i| {
             let x = derive_number(parameters, b'p', [i, 0], bits / 8) | (&one << (bits - 1));
             Some(&x - &x % (&q * 2u8) + 1u8).filter(|p: &BigUint| p.bits() == u64::from(bits))

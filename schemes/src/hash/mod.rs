@@ -1,11 +1,19 @@
 //! The homomorphic hash of Krohn, Freedman and Mazières: H(block) = ∏ g_k^(word k) mod p.
 
+mod audit;
+mod bisection;
+mod coding;
 mod group;
 mod primality;
+mod scalar;
 
+pub use audit::Audit;
+pub use bisection::{Bisection, MAX_VERIFIED_BLOCKS};
+pub use coding::{CodedBlock, GENERATION_BLOCKS, Span};
 pub use group::Group;
 use hearth_kernels::big::{Layout, Powers, Table, Width};
 use hearth_kernels::{Device, Work};
+pub use scalar::SCALAR_BYTES;
 
 use crate::{Result, ensure, refusal};
 
@@ -69,6 +77,7 @@ pub fn check(parameters: &HashParameters, allow_insecure: bool) -> Result<()> {
 
 /// A group's subset products, resident on a device.
 pub struct Hasher {
+    group: Group,
     table: Table,
 }
 
@@ -91,21 +100,27 @@ impl Hasher {
     /// Uploads the generators. The hasher is ready once the work has run in order.
     pub fn new(
         device: &dyn Device,
-        group: &Group,
+        group: Group,
         layout: Layout,
     ) -> Result<(impl Iterator<Item = Work> + use<>, Self)> {
         let table = Table::new(device, layout, &[(&group.p, &group.generators)])?;
-        Ok((table.work(device.info()), Self { table }))
+        Ok((table.work(device.info()), Self { group, table }))
+    }
+
+    /// The group that it hashes in.
+    pub fn group(&self) -> &Group {
+        &self.group
     }
 
     /// The device memory that each block needs while it is hashed.
     pub fn bytes_per_block(&self) -> usize {
-        Powers::instance_bytes(self.table.layout(), WORD_BYTES)
+        Powers::instance_bytes(self.table.layout(), SCALAR_BYTES)
     }
 
-    /// Uploads whole blocks. Once their work has run, the [`Powers`] hold their hashes.
-    pub fn start(&self, device: &dyn Device, blocks: &[u8]) -> Result<Powers> {
-        let count = blocks.len() / (self.table.layout().bases * WORD_BYTES);
-        Ok(Powers::new(device, &self.table, count, WORD_BYTES, blocks)?)
+    /// Uploads whole blocks, whose words have `word_bytes` each. Once their work has run, the
+    /// [`Powers`] hold their hashes.
+    pub fn start(&self, device: &dyn Device, blocks: &[u8], word_bytes: usize) -> Result<Powers> {
+        let count = blocks.len() / (self.group.generators.len() * word_bytes);
+        Ok(Powers::new(device, &self.table, count, word_bytes, blocks)?)
     }
 }

@@ -6,6 +6,7 @@ mod numbers;
 mod objects;
 mod sessions;
 mod upload;
+mod verify;
 
 use std::sync::Arc;
 
@@ -183,6 +184,13 @@ impl Hearth for Service {
 
     async fn hash(&self, request: Request<Streaming<HashRequest>>) -> Reply<Self::HashStream> {
         self.stream(self.serve(request, numbers::hash).await?)
+    }
+
+    async fn verify_blocks(
+        &self,
+        request: Request<VerifyBlocksRequest>,
+    ) -> Reply<VerifyBlocksResponse> {
+        self.serve(request, verify::verify_blocks).await
     }
 
     async fn multi_exp(&self, request: Request<MultiExpRequest>) -> Reply<MultiExpResponse> {

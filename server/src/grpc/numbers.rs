@@ -5,7 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_proto::{decode_cases, v1};
-use hearth_schemes::hash::{self, HashParameters, Hasher};
+use hearth_schemes::hash::{self, HashParameters, Hasher, WORD_BYTES};
+use hearth_schemes::multiexp::MultiExp;
 use hearth_schemes::{Result, multiexp};
 use num_bigint::BigUint;
 use tonic::Streaming;
@@ -52,14 +53,21 @@ impl Segmenter {
     }
 }
 
+pub(super) async fn hasher(
+    call: &Call,
+    parameters: Option<v1::HashParameters>,
+) -> Result<(HashParameters, Arc<Hasher>)> {
+    let parameters = parameters.unwrap_or_default().try_into()?;
+    hash::check(&parameters, call.state.allow_insecure)?;
+    Ok((parameters, call.state.hashers.get(&call.state.compute, call.caller, parameters).await?))
+}
+
 pub(super) async fn hash(
     call: Call,
     mut messages: Streaming<v1::HashRequest>,
 ) -> Handled<impl Stream<Item = Handled<v1::HashResponse>>> {
     let first = messages.message().await?.unwrap_or_default();
-    let parameters = HashParameters::try_from(first.parameters.unwrap_or_default())?;
-    hash::check(&parameters, call.state.allow_insecure)?;
-    let hasher = call.state.hashers.get(&call.state.compute, call.caller, parameters).await?;
+    let (parameters, hasher) = hasher(&call, first.parameters).await?;
 
     let block_bytes = parameters.block_bytes();
     let fitting = call.state.compute.workspace_bytes() / IN_FLIGHT / hasher.bytes_per_block();
@@ -83,38 +91,57 @@ async fn hash_segment(
     parameters: HashParameters,
     blocks: Bytes,
 ) -> Result<v1::HashResponse> {
-    let (compute, count) = (&call.state.compute, blocks.len() / parameters.block_bytes());
-    let hashes = compute.powers(call.caller, count * hasher.bytes_per_block(), move |device| {
-        let powers = hasher.start(device, &blocks)?;
+    let hashes = hash_blocks(&call, hasher, blocks, WORD_BYTES).await?;
+    call.state.compute.metrics.hashed_blocks.increment(hashes.len() as u64);
+    Ok(v1::HashResponse {
+        hashes: Some(v1::Integers::encode(&hashes, parameters.bits as usize / 8)),
+    })
+}
+
+pub(super) async fn hash_blocks(
+    call: &Call,
+    hasher: Arc<Hasher>,
+    blocks: Bytes,
+    word_bytes: usize,
+) -> Result<Vec<BigUint>> {
+    let bytes =
+        blocks.len() / word_bytes / hasher.group().generators.len() * hasher.bytes_per_block();
+    let hashes = call.state.compute.powers(call.caller, bytes, move |device| {
+        let powers = hasher.start(device, &blocks, word_bytes)?;
         Ok((powers.work(device.info()), powers))
     });
-    let hashes = v1::Integers::encode(&hashes.await?, parameters.bits as usize / 8);
-    compute.metrics.hashed_blocks.increment(count as u64);
-    Ok(v1::HashResponse { hashes: Some(hashes) })
+    hashes.await
 }
 
 pub(super) async fn multi_exp(
     call: Call,
     request: v1::MultiExpRequest,
 ) -> Handled<v1::MultiExpResponse> {
-    let (compute, count) = (&call.state.compute, request.cases.len());
+    let results = run_cases(&call, move || decode_cases(&request.cases)).await?;
+    call.state.compute.metrics.multi_exps.increment(results.len() as u64);
+    Ok(v1::MultiExpResponse { results: Some(v1::Integers::encode(&results, 0)) })
+}
+
+/// `cases` is called off the async threads.
+pub(super) async fn run_cases(
+    call: &Call,
+    cases: impl FnOnce() -> Result<Vec<MultiExp>> + Send + 'static,
+) -> Result<Vec<BigUint>> {
+    let compute = &call.state.compute;
     let piece_bytes = MAX_PIECE_BYTES.min(compute.workspace_bytes() / 4);
-    let pieces =
-        blocking(move || multiexp::plan(decode_cases(&request.cases)?, piece_bytes)).await?;
+    let pieces = blocking(move || multiexp::plan(cases()?, piece_bytes)).await?;
+    let mut results = vec![BigUint::ZERO; pieces.iter().map(|piece| piece.positions.len()).sum()];
     let running = stream::iter(pieces).map(async |mut piece: multiexp::Piece| {
         let positions = std::mem::take(&mut piece.positions);
         let results =
             compute.powers(call.caller, piece.bytes(), |device| piece.start(device)).await;
         results.map(|results| positions.into_iter().zip(results))
     });
-
-    let (mut finished, mut results) =
-        (running.buffer_unordered(IN_FLIGHT), vec![BigUint::ZERO; count]);
+    let mut finished = running.buffer_unordered(IN_FLIGHT);
     while let Some(piece) = finished.try_next().await? {
         piece.for_each(|(position, result)| results[position] = result);
     }
-    compute.metrics.multi_exps.increment(count as u64);
-    Ok(v1::MultiExpResponse { results: Some(v1::Integers::encode(&results, 0)) })
+    Ok(results)
 }
 
 #[test]

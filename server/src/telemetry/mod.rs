@@ -38,6 +38,7 @@ pub(crate) struct Metrics {
     /// By [`Step::kind`].
     pub steps: [Counter; Step::NAMES.len()],
     pub hashed_blocks: Counter,
+    pub verified_blocks: Counter,
     pub multi_exps: Counter,
     refusals: Vec<Counter>,
     queue_wait: Histogram,
@@ -55,7 +56,7 @@ fn describe() {
     describe_counter!("hearth_requests_total", "Finished calls, by method and status code.");
     describe_counter!(
         "hearth_operations_total",
-        "Finished program steps, hashed blocks and multi-exponentiations."
+        "Finished program steps, hashed and verified blocks, and multi-exponentiations."
     );
     describe_counter!("hearth_refusals_total", "Refusals, by reason.");
     describe_histogram!("hearth_request_duration_seconds", "From a call's start to its last byte.");
@@ -96,7 +97,8 @@ impl Metrics {
         let operation =
             |name: &'static str| counter!("hearth_operations_total", "operation" => name);
         let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
-        let (hashed_blocks, multi_exps) = (operation("hash"), operation("multiexp"));
+        let [hashed_blocks, verified_blocks, multi_exps] =
+            ["hash", "verify", "multiexp"].map(operation);
         let refusals = Reason::all()
             .map(|reason| counter!("hearth_refusals_total", "reason" => reason.name()))
             .collect();
@@ -112,6 +114,7 @@ impl Metrics {
             requests,
             steps,
             hashed_blocks,
+            verified_blocks,
             multi_exps,
             refusals,
             queue_wait,

@@ -1,6 +1,7 @@
 //! The whole product: the client against a real server, over gRPC on loopback.
 
 mod cases;
+mod coding;
 mod depth;
 mod noise;
 mod numbers;
@@ -26,6 +27,7 @@ const EXACT: [Scheme; 2] = [Scheme::Bgv, Scheme::Bfv];
 pub fn trials() -> Vec<Trial> {
     let suites = [
         cases::CHECKS,
+        coding::CHECKS,
         depth::CHECKS,
         numbers::CHECKS,
         operations::CHECKS,

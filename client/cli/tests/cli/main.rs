@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod coding;
+
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
@@ -49,7 +51,7 @@ fn the_demo_names_its_device_and_checks_each_job() {
 
 #[test]
 fn multiexp_prints_the_known_answers() {
-    let vectors = include_str!("../../../tests/vectors/multiexp.json");
+    let vectors = include_str!("../../../../tests/vectors/multiexp.json");
     let cases = serde_json::from_str::<Value>(vectors).unwrap()["cases"].take();
     let expected: Vec<_> =
         cases.as_array().unwrap().iter().map(|case| case["expected"].as_str().unwrap()).collect();
@@ -82,7 +84,7 @@ fn multiexp_names_what_is_wrong() {
 #[test]
 fn hash_prints_a_manifest() {
     let vectors: Value =
-        serde_json::from_str(include_str!("../../../tests/vectors/hash.json")).unwrap();
+        serde_json::from_str(include_str!("../../../../tests/vectors/hash.json")).unwrap();
     let (group, mut input) = (&vectors["groups"][3], [0; 257]);
     <shake::Shake256 as shake::digest::ExtendableOutput>::digest_xof(b"hearth", &mut input);
     for known in group["inputs"].as_array().unwrap() {

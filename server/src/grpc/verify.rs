@@ -1,0 +1,68 @@
+//! Checking coded blocks against a manifest's hashes.
+
+use std::sync::Arc;
+
+use hearth_proto::{decode_coded_blocks, v1};
+use hearth_schemes::Result;
+use hearth_schemes::hash::{Bisection, CodedBlock, Group, Hasher, SCALAR_BYTES};
+use hearth_schemes::multiexp::MultiExp;
+use num_bigint::BigUint;
+
+use super::{Call, Handled, numbers};
+use crate::compute::blocking;
+
+/// Probes that are checked at once. Each has its own copy of the hashes.
+const PROBES_AT_ONCE: usize = 128;
+
+pub(super) async fn verify_blocks(
+    call: Call,
+    mut request: v1::VerifyBlocksRequest,
+) -> Handled<v1::VerifyBlocksResponse> {
+    let (parameters, hasher) = numbers::hasher(&call, request.parameters.take()).await?;
+    let order = hasher.group().q.clone();
+    let started = blocking(move || {
+        let (hashes, blocks) = decode_coded_blocks(&request, parameters.words as usize)?;
+        Ok((hashes, blocks.len(), Bisection::new(&order, &blocks, request.singly)))
+    });
+    let (hashes, count, mut bisection) = started.await?;
+    let membership = hasher.group().membership_cases(&hashes);
+    Group::check_membership(&numbers::run_cases(&call, || Ok(membership)).await?)?;
+
+    loop {
+        if let Some(polluted) = bisection.verdict() {
+            call.state.compute.metrics.verified_blocks.increment(count as u64);
+            return Ok(v1::VerifyBlocksResponse {
+                polluted: polluted.iter().map(|&index| index as u32).collect(),
+            });
+        }
+        let probes: Vec<_>;
+        (probes, bisection) = blocking(move || Ok((bisection.probes(), bisection))).await?;
+        let mut passed = Vec::new();
+        for probes in probes.chunks(PROBES_AT_ONCE) {
+            passed.extend(check(&call, &hasher, &hashes, probes).await?);
+        }
+        bisection.record(passed.into_iter());
+    }
+}
+
+/// Whether the hash of each block's words is the product of the hashes under its coefficients.
+async fn check(
+    call: &Call,
+    hasher: &Arc<Hasher>,
+    hashes: &[BigUint],
+    blocks: &[CodedBlock],
+) -> Result<Vec<bool>> {
+    let case = |block: &CodedBlock| MultiExp {
+        modulus: hasher.group().p.clone(),
+        bases: hashes.to_vec(),
+        exponents: block.coefficients.clone(),
+    };
+    let cases = blocks.iter().map(case).collect();
+    let words =
+        v1::Integers::encode(blocks.iter().flat_map(|block| &block.words), SCALAR_BYTES).data;
+    let (found, expected) = tokio::try_join!(
+        numbers::hash_blocks(call, hasher.clone(), words, SCALAR_BYTES),
+        numbers::run_cases(call, || Ok(cases))
+    )?;
+    Ok(found.iter().zip(&expected).map(|(found, expected)| found == expected).collect())
+}
