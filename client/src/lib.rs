@@ -26,6 +26,7 @@
 
 #![forbid(unsafe_code)]
 
+mod ciphertext;
 mod client;
 mod element;
 mod error;
@@ -35,6 +36,7 @@ mod numbers;
 mod secret;
 mod session;
 
+pub use ciphertext::Ciphertext;
 pub use client::{Client, ClientBuilder, ServerInfo};
 pub use element::{Element, Plaintext};
 pub use error::{Error, Result};
@@ -46,5 +48,5 @@ pub use hearth_schemes::rlwe::{EvaluationKey, Parameters, Scheme};
 pub use hearth_schemes::{Reason, Refusal};
 pub use num_bigint::BigUint;
 pub use num_complex::Complex64;
-pub use secret::{Ciphertext, PublicKey, SecretKey};
+pub use secret::{PublicKey, SecretKey};
 pub use session::{Forecast, Session, SessionId, SessionOptions};

@@ -6,7 +6,8 @@
 #include "big/slice.cuh"
 
 // Ten digits a lane fit 128 registers; more need 168.
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, (LANE_DIGITS <= 10 ? 512 : 384) / THREADS)
+#define KERNEL                                                                                     \
+    extern "C" __global__ void __launch_bounds__(THREADS, (LANE_DIGITS <= 10 ? 512 : 384) / THREADS)
 
 INLINE bool warp_is_idle(bool live) { return !__any_sync(WHOLE_WARP, live); }
 
@@ -16,7 +17,8 @@ KERNEL tabulate(Batch batch) {
     const Slice& slice = *own.slice;
     const Dimensions size = slice.dimensions;
     const u32 per_group = slice.first_step ? 1 << (slice.first_step - 1) : 2;
-    const u32 group = own.item / per_group, offset = own.item % per_group, table = group / size.groups;
+    const u32 group = own.item / per_group, offset = own.item % per_group,
+              table = group / size.groups;
     const u32 entry = slice.first_step ? per_group + 1 + offset : offset;
     const bool exists = entry >> size.index_bits() == 0;
     const Montgomery modulus(slice.record(table));
@@ -26,7 +28,8 @@ KERNEL tabulate(Batch batch) {
     const u32 bit = __ffs(entry) - 1;
     if (__popc(entry) == 1 && bit % size.window == 0) {
         const u32 base = group % size.groups * size.group_size + bit / size.window;
-        if (exists && base < size.bases) a = slice.input + (u64(table) * size.bases + base) * DIGITS;
+        if (exists && base < size.bases)
+            a = slice.input + (u64(table) * size.bases + base) * DIGITS;
     } else if (entry != 0) {
         a = entries + u64(offset + 1) * DIGITS, b = entries + u64(per_group) * DIGITS;
     }
@@ -41,8 +44,10 @@ extern "C" __global__ void index_exponents(Batch batch) {
     const Dimensions size = own.slice->dimensions;
     const u32 row = own.item % size.rows, group = own.item / size.rows % size.groups;
     const u32 instance = own.item / size.rows / size.groups, first_base = group * size.group_size;
-    const u32 members = min(size.group_size, size.bases - first_base), low_bit = (size.rows - 1 - row) * size.window;
-    const u8* exponents = reinterpret_cast<const u8*>(own.slice->input) + (u64(instance) * size.bases + first_base) * size.exponent_bytes;
+    const u32 members = min(size.group_size, size.bases - first_base),
+              low_bit = (size.rows - 1 - row) * size.window;
+    const u8* exponents = reinterpret_cast<const u8*>(own.slice->input) +
+                          (u64(instance) * size.bases + first_base) * size.exponent_bytes;
 
     u32 index = 0;
     for (u32 bit = low_bit; bit < min(low_bit + size.window, 8 * size.exponent_bytes); bit++) {
@@ -62,8 +67,10 @@ KERNEL walk(Batch batch) {
     const u32 instance = own.item / size.parts, part = own.item % size.parts;
     const u32 steps_per_row = size.window + (size.groups + size.parts - 1) / size.parts;
     const Montgomery modulus(slice.record(instance));
-    const u64* table = slice.table + (u64(instance % size.tables) * size.groups << size.index_bits()) * DIGITS;
-    const u32* indices = reinterpret_cast<const u32*>(slice.input) + u64(instance) * size.groups * size.rows;
+    const u64* table =
+        slice.table + (u64(instance % size.tables) * size.groups << size.index_bits()) * DIGITS;
+    const u32* indices =
+        reinterpret_cast<const u32*>(slice.input) + u64(instance) * size.groups * size.rows;
     u64* partial = slice.output + u64(own.item) * DIGITS;
 
     // Entry 0 is the identity. It starts the product, and stands in for a group past the last.
@@ -74,7 +81,9 @@ KERNEL walk(Batch batch) {
         Number factor = product;
         if (position >= size.window) {
             const u32 group = (position - size.window) * size.parts + part;
-            const u32 entry = group < size.groups ? (group << size.index_bits()) + indices[group * size.rows + row] : 0;
+            const u32 entry = group < size.groups
+                                  ? (group << size.index_bits()) + indices[group * size.rows + row]
+                                  : 0;
             factor = Number::load(table + u64(entry) * DIGITS);
         }
         product = modulus.multiply(product, factor);
@@ -95,7 +104,8 @@ KERNEL fold(Batch batch) {
     Number product = Number::load(partials);
 #pragma unroll 1
     for (u32 part = 1; part <= parts; part++) {
-        product = modulus.multiply(product, Number::load(part < parts ? partials + part * DIGITS : modulus.one()));
+        product = modulus.multiply(
+            product, Number::load(part < parts ? partials + part * DIGITS : modulus.one()));
     }
     if (product == Number::load(modulus.record)) product = {};
     if (own.live) product.store(slice.output + u64(own.item) * DIGITS);

@@ -19,7 +19,8 @@ pub fn declassify<T: Copy>(values: &mut [T]) {
 fn request<T>(code: u64, values: &mut [T]) {
     let arguments = [code, values.as_mut_ptr() as u64, size_of_val(values) as u64, 0, 0, 0];
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the rotations add up to two full turns, and the exchange is of a register with itself.
+    // SAFETY: the rotations add up to two full turns, and the exchange is of a register with
+    // itself.
     unsafe {
         std::arch::asm!(
             "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",

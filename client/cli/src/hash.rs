@@ -79,7 +79,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
 
     let progress = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
     progress.set_style(ProgressStyle::with_template("{wide_bar} {bytes} at {bytes_per_sec}")?);
-    // Nothing is printed until there is a hash or the input has been read, so most failures print nothing.
+    // Nothing is printed until there is a hash or the input has been read, so most failures print
+    // nothing.
     let mut opening = format!(
         r#"{{"seed":"{}","bits":{bits},"words":{words},"hashes":["#,
         hex::encode(parameters.seed)

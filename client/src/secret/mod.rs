@@ -9,20 +9,20 @@ mod sample;
 mod yashe;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hearth_kernels::secrecy::declassify;
-use hearth_proto::{Fingerprint, encode_ledger};
+use hearth_proto::Fingerprint;
 use hearth_schemes::ensure;
 use hearth_schemes::rlwe::{Context, Encryption, Entry, Number, Scheme};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use self::sample::Sampler;
+use crate::ciphertext::Packed;
 use crate::element::Prepared;
-use crate::{Description, Element, EvaluationKey, Parameters, Plaintext, Result};
+use crate::{Ciphertext, Element, EvaluationKey, Parameters, Plaintext, Result};
 
 type Words = Zeroizing<Vec<u64>>;
 type Refusable<T> = hearth_schemes::Result<T>;
@@ -58,25 +58,11 @@ struct KeyName {
     fingerprint: Fingerprint,
 }
 
-/// An encrypted vector of `T`, in this process.
-#[derive(Clone)]
-pub struct Ciphertext<T> {
-    pub(crate) packed: Packed,
-    element: PhantomData<T>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Packed {
-    pub context: Arc<Context>,
-    pub fingerprint: Fingerprint,
-    pub entry: Entry,
-    pub encryption: Encryption,
-    pub seeded: bool,
-    /// Each ciphertext in its wire form.
-    pub pieces: Vec<Bytes>,
-}
-
 impl KeyName {
+    fn write(&self, kind: &str, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{kind}({}-{})", self.context.scheme(), self.context.degree())
+    }
+
     /// Encrypts each chunk under each plaintext modulus, on all cores.
     fn encrypt<T>(
         &self,
@@ -144,7 +130,8 @@ impl SecretKey {
         Ok(PublicKey { name: self.name.clone(), public: public.into() })
     }
 
-    /// Encrypts a vector of any length. It has less noise than the public key gives, at half the size.
+    /// Encrypts a vector of any length. It has less noise than the public key gives, at half the
+    /// size.
     pub fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
@@ -266,28 +253,6 @@ impl PublicKey {
     }
 }
 
-impl<T> Ciphertext<T> {
-    pub(crate) fn new(packed: Packed) -> Self {
-        Self { packed, element: PhantomData }
-    }
-
-    /// Its length, level, noise, range and error bound.
-    pub fn description(&self) -> Description {
-        Description::new(encode_ledger(&self.packed.context, &self.packed.entry))
-    }
-
-    /// The bytes that it takes on the wire.
-    pub fn byte_count(&self) -> usize {
-        self.packed.pieces.iter().map(Bytes::len).sum()
-    }
-}
-
-impl KeyName {
-    fn write(&self, kind: &str, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{kind}({}-{})", self.context.scheme(), self.context.degree())
-    }
-}
-
 impl fmt::Debug for SecretKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.write("SecretKey", formatter)
@@ -297,12 +262,6 @@ impl fmt::Debug for SecretKey {
 impl fmt::Debug for PublicKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.write("PublicKey", formatter)
-    }
-}
-
-impl<T> fmt::Debug for Ciphertext<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Ciphertext({:?})", self.description())
     }
 }
 

@@ -7,8 +7,8 @@ use hearth_schemes::Reason;
 use hearth_schemes::rlwe::Encryption;
 
 use super::Session;
+use crate::ciphertext::Packed;
 use crate::error::{answer, blocking};
-use crate::secret::Packed;
 use crate::{Ciphertext, Element, Error, EvaluationKey, Handle, Plaintext, Result};
 
 /// The header, then the data in chunks.

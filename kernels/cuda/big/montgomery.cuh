@@ -52,7 +52,9 @@ struct Number {
         return number;
     }
 
-    INLINE void store(u64* words) const { FOR_EACH_DIGIT(i) words[lane() * LANE_DIGITS + i] = digits[i]; }
+    INLINE void store(u64* words) const {
+        FOR_EACH_DIGIT(i) words[lane() * LANE_DIGITS + i] = digits[i];
+    }
 
     INLINE bool operator==(const Number& other) const {
         bool equal = true;
@@ -82,7 +84,9 @@ struct Montgomery {
     INLINE Number multiply(const Number& x, const Number& y) const {
         Digit a[LANE_DIGITS], b[LANE_DIGITS];
         u64 columns[LANE_DIGITS + 1];
-        FOR_EACH_DIGIT(i) a[i] = to_digit(x.digits[i]), b[i] = to_digit(y.digits[i]), columns[i] = -bias_to_come(i);
+        FOR_EACH_DIGIT(i)
+            a[i] = to_digit(x.digits[i]), b[i] = to_digit(y.digits[i]),
+            columns[i] = -bias_to_come(i);
 
 #pragma unroll 1
         for (u32 source = 0; source < LANES; source++) {
@@ -107,8 +111,11 @@ struct Montgomery {
     }
 
   private:
-    // The bias that a column will gain from here until it leaves the lane. It is subtracted in advance.
-    static INLINE constexpr u64 bias_to_come(int column) { return 2 * (column * (HIGH_BIAS + LOW_BIAS) + LOW_BIAS); }
+    // The bias that a column will gain from here until it leaves the lane. It is subtracted in
+    // advance.
+    static INLINE constexpr u64 bias_to_come(int column) {
+        return 2 * (column * (HIGH_BIAS + LOW_BIAS) + LOW_BIAS);
+    }
 
     // The top lane never carries, so it hands lane 0 a zero. A third round is all but unheard of.
     static INLINE void propagate_carries(Number& number) {

@@ -18,7 +18,9 @@ struct Slice {
     u32 first_item, end_item, first_step, end_step;
     u64 first_thread;
 
-    INLINE const u64* record(u32 instance) const { return moduli + u64(instance % dimensions.tables) * Montgomery::RECORD_WORDS; }
+    INLINE const u64* record(u32 instance) const {
+        return moduli + u64(instance % dimensions.tables) * Montgomery::RECORD_WORDS;
+    }
 };
 
 struct Batch {

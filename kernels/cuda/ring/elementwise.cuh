@@ -11,8 +11,12 @@ template <u32 COUNT = 1> struct Position {
         poly = blockIdx.y, limb = flat / N, index = flat % N;
     }
 
-    INLINE u64* in(const Job& job, Polys polys) const { return job.limb(polys, poly, limb) + index; }
-    INLINE Modulus modulus(const Job& job, Target target) const { return job.prime(target.first_prime + limb).modulus; }
+    INLINE u64* in(const Job& job, Polys polys) const {
+        return job.limb(polys, poly, limb) + index;
+    }
+    INLINE Modulus modulus(const Job& job, Target target) const {
+        return job.prime(target.first_prime + limb).modulus;
+    }
 };
 
 INLINE ulonglong2& pair_at(u64* words) { return *reinterpret_cast<ulonglong2*>(words); }
@@ -24,8 +28,11 @@ extern "C" __global__ void linear(Batch batch, Linear pass) {
     const ulonglong2 a = pair_at(at.in(job, pass.a));
     const ulonglong2 b = has_b ? pair_at(at.in(job, pass.b)) : ulonglong2{0, 0};
     const Modulus modulus = at.modulus(job, pass.target);
-    const Factor* weights = reinterpret_cast<const Factor*>(job.constants(pass.weights)) + 2 * at.limb;
-    const auto combine = [&](u64 a, u64 b) { return modulus.add(modulus.scale(a, weights[0]), modulus.scale(b, weights[1])); };
+    const Factor* weights =
+        reinterpret_cast<const Factor*>(job.constants(pass.weights)) + 2 * at.limb;
+    const auto combine = [&](u64 a, u64 b) {
+        return modulus.add(modulus.scale(a, weights[0]), modulus.scale(b, weights[1]));
+    };
     pair_at(at.in(job, pass.target.place)) = {combine(a.x, b.x), combine(a.y, b.y)};
 }
 
@@ -39,7 +46,8 @@ extern "C" __global__ void dot(Batch batch, Dot pass) {
         second += u128(a.y) * b.y;
     }
     const Modulus modulus = at.modulus(job, pass.target);
-    pair_at(at.in(job, pass.target.place)) = {modulus.reduce_wide(first), modulus.reduce_wide(second)};
+    pair_at(at.in(job, pass.target.place)) = {modulus.reduce_wide(first),
+                                              modulus.reduce_wide(second)};
 }
 
 extern "C" __global__ void substitute(Batch batch, Map pass) {
@@ -47,7 +55,8 @@ extern "C" __global__ void substitute(Batch batch, Map pass) {
     const Position<> at;
     const u64 value = *at.in(job, pass.input);
     const u32 exponent = at.index * job.galois();
-    job.limb(pass.target.place, at.poly, at.limb)[exponent % N] = exponent & N ? at.modulus(job, pass.target).negate(value) : value;
+    job.limb(pass.target.place, at.poly, at.limb)[exponent % N] =
+        exponent & N ? at.modulus(job, pass.target).negate(value) : value;
 }
 
 // One source of a conversion; src/ring/conversion.rs explains the method.
@@ -58,7 +67,8 @@ struct Source {
 };
 
 // Passes each weighted residue y_i to `take`, and then their rounded sum v as one more.
-template <typename Take> INLINE void split(const Source* sources, u32 count, const u64* residue, Take take) {
+template <typename Take>
+INLINE void split(const Source* sources, u32 count, const u64* residue, Take take) {
     constexpr int FRACTION_BITS = 55;
     u64 sum = 1ull << (FRACTION_BITS - 1);
 #pragma unroll 4
@@ -78,7 +88,8 @@ extern "C" __global__ void convert(Batch batch, Convert pass) {
     const Position<> at;
     const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
     u64* parts = shared_words + threadIdx.x;
-    split(sources, pass.sources, at.in(job, pass.input), [&](u32 i, u64 part) { parts[i * blockDim.x] = part; });
+    split(sources, pass.sources, at.in(job, pass.input),
+          [&](u32 i, u64 part) { parts[i * blockDim.x] = part; });
 
     const Blend& blend = pass.blend;
     const bool has_addend = blend.enabled && at.poly < blend.addend.count;
@@ -94,12 +105,14 @@ extern "C" __global__ void convert(Batch batch, Convert pass) {
         const u64 addend_word = has_addend ? __ldg(addend + limb * N) : 0;
         u128 sum = 0;
 #pragma unroll 4
-        for (u32 i = 0; i <= pass.sources; i++) sum += u128(parts[i * blockDim.x]) * __ldg(target + i);
+        for (u32 i = 0; i <= pass.sources; i++)
+            sum += u128(parts[i * blockDim.x]) * __ldg(target + i);
         target += pass.sources + 1;
         u64 result = modulus.reduce_wide(sum);
         if (blend.enabled) {
             const u64* weights = blend_weights + 2 * limb;
-            result = modulus.reduce_wide(u128(base_word) * weights[0] + u128(result) * weights[1] + addend_word);
+            result = modulus.reduce_wide(u128(base_word) * weights[0] + u128(result) * weights[1] +
+                                         addend_word);
         }
         output[limb * N] = result;
     }

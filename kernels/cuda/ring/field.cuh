@@ -16,9 +16,9 @@ struct PrimeHeader {
 // For primes p < 2^50. Values are signed integers in doubles, and must stay below 2^52.
 //
 // A product with a centred multiplier is at most p/2 + |x|·p/2^53. So a forward stage takes a bound
-// B to B·(1 + p/2^53) + p/2. From 2^49, sixteen stages stay below 3.4·2^50 if p < 2^48; a wider prime
-// reaches 3.3·2^50 in four, and is reduced then. An inverse stage doubles the bound: from p, that
-// allows four stages, or two for a wide prime.
+// B to B·(1 + p/2^53) + p/2. From 2^49, sixteen stages stay below 3.4·2^50 if p < 2^48; a wider
+// prime reaches 3.3·2^50 in four, and is reduced then. An inverse stage doubles the bound: from p,
+// that allows four stages, or two for a wide prime.
 struct FloatField {
     using Value = double;
     using Root = double;

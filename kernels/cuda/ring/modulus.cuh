@@ -20,7 +20,9 @@ struct Modulus {
     INLINE u64 scale_lazy(u64 word, Factor factor) const {
         return word * factor.value - __umul64hi(word, factor.quotient) * value;
     }
-    INLINE u64 scale(u64 word, Factor factor) const { return trim(scale_lazy(word, factor), value); }
+    INLINE u64 scale(u64 word, Factor factor) const {
+        return trim(scale_lazy(word, factor), value);
+    }
 
     // Montgomery's reduction: wide / 2^64, at most the high word plus the modulus.
     INLINE u64 divide_by_radix(u128 wide) const {

@@ -5,8 +5,13 @@
 constexpr u32 N = 1 << LOG_N;
 constexpr u32 OWN_PRIME = ~0u;
 
-struct Polys { u32 slot, offset, stride; };
-struct Target { Polys place; u32 polys, limbs, first_prime; };
+struct Polys {
+    u32 slot, offset, stride;
+};
+struct Target {
+    Polys place;
+    u32 polys, limbs, first_prime;
+};
 
 struct Term {
     enum : u32 { PLAIN, PERMUTED, TENSOR } kind;
@@ -14,15 +19,53 @@ struct Term {
     u32 first, count;
 };
 
-struct Blend { u32 enabled; Polys base; u32 weights; Term addend; };
-struct Forward { Target target; Polys input; u32 input_prime; Blend blend; };
-struct Inverse { Target target; Term input; u32 scales; };
-struct Convert { Target target; Polys input; u32 sources, constants; Blend blend; };
-struct Linear { Target target; Polys a, b; u32 b_polys, weights; };
-struct Dot { Target target; Polys a, b; u32 terms; };
-struct Map { Target target; Polys input; };
-struct Gather { Target target; Polys input; u32 sources, constants, as_digits; };
-struct WideSum { Target target; Polys a, b; u32 subtract; };
+struct Blend {
+    u32 enabled;
+    Polys base;
+    u32 weights;
+    Term addend;
+};
+struct Forward {
+    Target target;
+    Polys input;
+    u32 input_prime;
+    Blend blend;
+};
+struct Inverse {
+    Target target;
+    Term input;
+    u32 scales;
+};
+struct Convert {
+    Target target;
+    Polys input;
+    u32 sources, constants;
+    Blend blend;
+};
+struct Linear {
+    Target target;
+    Polys a, b;
+    u32 b_polys, weights;
+};
+struct Dot {
+    Target target;
+    Polys a, b;
+    u32 terms;
+};
+struct Map {
+    Target target;
+    Polys input;
+};
+struct Gather {
+    Target target;
+    Polys input;
+    u32 sources, constants, as_digits;
+};
+struct WideSum {
+    Target target;
+    Polys a, b;
+    u32 subtract;
+};
 
 struct KeyProduct {
     Target target;
@@ -51,7 +94,9 @@ struct Job {
         return *reinterpret_cast<const PrimeHeader*>(global(0) + index * TABLE_WORDS);
     }
 
-    INLINE const Root* roots(u32 index) const { return reinterpret_cast<const Root*>(&prime(index) + 1); }
+    INLINE const Root* roots(u32 index) const {
+        return reinterpret_cast<const Root*>(&prime(index) + 1);
+    }
     INLINE const Root* inverse_roots(u32 index) const { return roots(index) + N; }
     INLINE const u64* constants(u32 offset) const { return global(1) + offset; }
     INLINE u32 galois() const { return *constants(0); }

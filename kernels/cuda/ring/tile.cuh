@@ -1,8 +1,9 @@
 // A block's share of a transform: 2^LOG_SIZE consecutive positions, sixteen to a thread.
 //
 // Four stages at a time run in registers, and the threads trade values through shared memory in
-// between. In *layout* S, a thread's values differ in bits S to S + 3 of their position. Coefficients
-// are read and written in layout TOP, and transformed values in layout 4; both coalesce.
+// between. In *layout* S, a thread's values differ in bits S to S + 3 of their position.
+// Coefficients are read and written in layout TOP, and transformed values in layout 4; both
+// coalesce.
 #pragma once
 #include "ring/pass.cuh"
 
@@ -37,9 +38,13 @@ template <int LOG_SIZE> struct Tile {
     // Transforms the centred residues modulo `source`. The results are reduced.
     INLINE void forward(Values& x, const u64* coefficients, u64 source, const Root* roots) const {
         if (field.lifts_directly()) {
-            FOR_EACH_VALUE(i) x[i] = outer<true, OUTER_STAGES>(coefficients + threadIdx.x + i * THREADS, source, roots);
+            FOR_EACH_VALUE(i)
+                x[i] = outer<true, OUTER_STAGES>(coefficients + threadIdx.x + i * THREADS, source,
+                                                 roots);
         } else {
-            FOR_EACH_VALUE(i) x[i] = outer<false, OUTER_STAGES>(coefficients + threadIdx.x + i * THREADS, source, roots);
+            FOR_EACH_VALUE(i)
+                x[i] = outer<false, OUTER_STAGES>(coefficients + threadIdx.x + i * THREADS, source,
+                                                  roots);
         }
         if constexpr (LOG_SIZE > 12) {
             forward_stages<TOP, 16 - LOG_SIZE>(x, roots);
@@ -92,39 +97,50 @@ template <int LOG_SIZE> struct Tile {
         }
     }
 
-    // The root that pairs values i and i + 2^bit. The host stores those of layout 0 thread by thread.
+    // The root that pairs values i and i + 2^bit. The host stores those of layout 0 thread by
+    // thread.
     template <int S> static INLINE Root root(const Root* roots, int bit, int i) {
         const u32 thread = number() * THREADS + threadIdx.x, pair = i >> (bit + 1);
         const Root* stage = roots + (N >> (S + bit + 1));
-        return S == 0 ? (stage + thread)[pair * (N / PER_THREAD)] : (stage + (thread >> S << (3 - bit)))[pair];
+        return S == 0 ? (stage + thread)[pair * (N / PER_THREAD)]
+                      : (stage + (thread >> S << (3 - bit)))[pair];
     }
 
-    template <int S, int LOW_BIT = 0> INLINE void forward_stages(Values& x, const Root* roots) const {
+    template <int S, int LOW_BIT = 0>
+    INLINE void forward_stages(Values& x, const Root* roots) const {
 #pragma unroll
         for (int bit = 3; bit >= LOW_BIT; bit--) {
-            FOR_EACH_VALUE(i) if (!(i >> bit & 1)) field.forward(x[i], x[i | 1 << bit], root<S>(roots, bit, i));
+            FOR_EACH_VALUE(i)
+                if (!(i >> bit & 1)) field.forward(x[i], x[i | 1 << bit], root<S>(roots, bit, i));
         }
     }
 
-    template <int S, int LOW_BIT = 0> INLINE void inverse_stages(Values& x, const Root* roots) const {
+    template <int S, int LOW_BIT = 0>
+    INLINE void inverse_stages(Values& x, const Root* roots) const {
 #pragma unroll
         for (int bit = LOW_BIT; bit < 4; bit++) {
             if (bit == LOW_BIT + 2) relax_if_growing(x);
-            FOR_EACH_VALUE(i) if (!(i >> bit & 1)) field.inverse(x[i], x[i | 1 << bit], root<S>(roots, bit, i));
+            FOR_EACH_VALUE(i)
+                if (!(i >> bit & 1)) field.inverse(x[i], x[i | 1 << bit], root<S>(roots, bit, i));
         }
         // The upper half holds fresh products, which are small enough unless the prime is wide.
-        FOR_EACH_VALUE(i) if (i < PER_THREAD / 2 || field.grows_fast()) x[i] = field.relax(x[i]);
+        FOR_EACH_VALUE(i)
+            if (i < PER_THREAD / 2 || field.grows_fast()) x[i] = field.relax(x[i]);
     }
 
     INLINE void relax_if_growing(Values& x) const {
-        if (field.grows_fast()) FOR_EACH_VALUE(i) x[i] = field.relax(x[i]);
+        if (field.grows_fast())
+            FOR_EACH_VALUE(i) x[i] = field.relax(x[i]);
     }
 
     // A thread overwrites only the words that it last read, so one barrier is enough.
     template <int FROM, int TO> static INLINE void exchange(Values& x) {
         const auto padded = [](u32 position) { return position + position / 16; };
         FOR_EACH_VALUE(i) shared_values[padded(local_start<FROM>()) + padded(i << FROM)] = x[i];
-        if (FROM <= 4 && TO <= 4) __syncwarp(); else __syncthreads();
+        if (FROM <= 4 && TO <= 4)
+            __syncwarp();
+        else
+            __syncthreads();
         FOR_EACH_VALUE(i) x[i] = shared_values[padded(local_start<TO>()) + padded(i << TO)];
     }
 };

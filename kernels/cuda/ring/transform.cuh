@@ -19,9 +19,12 @@ INLINE u32 permuted_index(u32 index, u32 galois) {
 
 // Passes each of this thread's values of a term to `take`. They are at most p in FP64.
 template <typename Take>
-INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u32 limb, u32 start, Take take) {
+INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u32 limb, u32 start,
+                     Take take) {
     poly += term.first;
-    const auto at = [&](const u64* words, int i) { return field.load(__ldg(words + start + i * STEP)); };
+    const auto at = [&](const u64* words, int i) {
+        return field.load(__ldg(words + start + i * STEP));
+    };
     if (term.kind == Term::PLAIN) {
         const u64* a = job.limb(term.a, poly, limb);
         FOR_EACH_VALUE(i) take(i, at(a, i));
@@ -33,7 +36,8 @@ INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u3
         const u64 *a0 = job.limb(term.a, 0, limb), *a1 = job.limb(term.a, 1, limb);
         const u64 *b0 = job.limb(term.b, 0, limb), *b1 = job.limb(term.b, 1, limb);
         FOR_EACH_VALUE(i) {
-            take(i, field.settle(field.add(field.multiply(at(a0, i), at(b1, i)), field.multiply(at(a1, i), at(b0, i)))));
+            take(i, field.settle(field.add(field.multiply(at(a0, i), at(b1, i)),
+                                           field.multiply(at(a1, i), at(b0, i)))));
         }
     } else {
         const u64 *a = job.limb(term.a, poly / 2, limb), *b = job.limb(term.b, poly / 2, limb);
@@ -41,8 +45,9 @@ INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u3
     }
 }
 
-extern "C" __global__ void __launch_bounds__(WholeTile::THREADS, TILE_RESIDENCY / WholeTile::THREADS)
-forward(Batch batch, Forward pass) {
+extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
+                                             TILE_RESIDENCY / WholeTile::THREADS)
+    forward(Batch batch, Forward pass) {
     const Job job(batch);
     const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
     const u32 start = WholeTile::start<WholeTile::TRANSFORMED>();
@@ -64,15 +69,17 @@ forward(Batch batch, Forward pass) {
             x[i] = field.add(weighted, field.multiply(x[i], own_weight));
         }
         if (poly < blend.addend.count) {
-            evaluate(job, field, blend.addend, poly, limb, start, [&](int i, Value addend) { x[i] = field.add(x[i], addend); });
+            evaluate(job, field, blend.addend, poly, limb, start,
+                     [&](int i, Value addend) { x[i] = field.add(x[i], addend); });
         }
     }
     u64* output = job.limb(pass.target.place, poly, limb) + start;
     FOR_EACH_VALUE(i) output[i * STEP] = field.store(x[i]);
 }
 
-extern "C" __global__ void __launch_bounds__(WholeTile::THREADS, TILE_RESIDENCY / WholeTile::THREADS)
-inverse(Batch batch, Inverse pass) {
+extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
+                                             TILE_RESIDENCY / WholeTile::THREADS)
+    inverse(Batch batch, Inverse pass) {
     const Job job(batch);
     const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
     const WholeTile tile(job.prime(prime));
@@ -117,7 +124,7 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
 // The fused key switch: one block transforms every digit at one prime, and keeps both sums on chip.
 // The first sum stays in registers, and the second in shared memory behind the tile.
 extern "C" __global__ void __launch_bounds__(KeyTile::THREADS, KEY_RESIDENCY / KeyTile::THREADS)
-key_product(Batch batch, KeyProduct pass) {
+    key_product(Batch batch, KeyProduct pass) {
     const Job job(batch);
     const u32 limb = KeyTile::limb(), start = KeyTile::start<KeyTile::TRANSFORMED>();
     const bool is_data = limb < pass.data_limbs, lifted = pass.digit_width == 1;
@@ -135,20 +142,24 @@ key_product(Batch batch, KeyProduct pass) {
         const u64* key0 = job.limb(pass.key, 0, digit * pass.key_digit_stride + prime) + start;
         const u64* key1 = key0 + pass.key.stride * N;
         FOR_EACH_VALUE(i) {
-            first[i] = field.add(first[i], field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
-            second(i) = field.add(second(i), field.multiply(x[i], field.load(__ldg(key1 + i * STEP))));
+            first[i] =
+                field.add(first[i], field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
+            second(i) =
+                field.add(second(i), field.multiply(x[i], field.load(__ldg(key1 + i * STEP))));
         }
     };
 
     Values x;
     if (own_digit < pass.digit_count) {
-        evaluate(job, field, pass.transformed, 0, limb, start, [&](int i, Value value) { x[i] = value; });
+        evaluate(job, field, pass.transformed, 0, limb, start,
+                 [&](int i, Value value) { x[i] = value; });
         accumulate(x, own_digit);
     }
 #pragma unroll 1
     for (u32 digit = 0; digit < pass.digit_count; digit++) {
         if (digit != own_digit) {
-            const u64* coefficients = lifted ? job.limb(pass.digits, 0, digit) : job.limb(pass.digits, digit, limb);
+            const u64* coefficients =
+                lifted ? job.limb(pass.digits, 0, digit) : job.limb(pass.digits, digit, limb);
             const u64 source = job.prime(lifted ? digit : prime).modulus.value;
             __syncthreads();  // The previous digit's values have all been read.
             tile.forward(x, coefficients, source, job.roots(prime));

@@ -1,4 +1,5 @@
-//! A binding to NVRTC. cudarc's looks for one major version and panics without it; we take 12 or 13.
+//! A binding to NVRTC. cudarc's looks for one major version and panics without it; we take 12 or
+//! 13.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::LazyLock;

@@ -215,8 +215,9 @@ impl Round<'_> {
     }
 
     fn kernel(&self, name: &str, grid: Grid, pass: &impl Pod) -> Result<()> {
-        // SAFETY: each kernel takes a batch and the pass of its name. A pass stays within the buffer
-        // sizes of its recipe, which `RingWork::new` checked, and the batch outlives the wait.
+        // SAFETY: each kernel takes a batch and the pass of its name. A pass stays within the
+        // buffer sizes of its recipe, which `RingWork::new` checked, and the batch outlives the
+        // wait.
         unsafe { self.queue.launch(self.module.function(name)?, grid, self.rows, pass) }
     }
 }

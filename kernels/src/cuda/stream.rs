@@ -71,7 +71,8 @@ impl CudaStream {
         staged.copy_from_slice(bytemuck::cast_slice(arguments));
         let wait = if cost(&self.info) > SPIN_LIMIT { Wait::Sleep } else { Wait::Spin };
         self.queue.run(wait, |queue| {
-            // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the wait.
+            // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the
+            // wait.
             unsafe { queue.copy_in(buffer.address()?, staged) }?;
             launch(queue)
         })

@@ -90,7 +90,8 @@ impl Ckks {
         Ok(value)
     }
 
-    /// Keeps `limbs` limbs, and multiplies by about `factor`; the caller says what scale that makes.
+    /// Keeps `limbs` limbs, and multiplies by about `factor`; the caller says what scale that
+    /// makes.
     fn weighted(
         &self,
         graph: &mut Graph,

@@ -1,5 +1,6 @@
 //! A client's check of all of a server's hashes. Under secret random weights z, it compares
-//! H(Σ z·block) with ∏ hash^z. That takes about 500 products a block, where hashing takes thousands.
+//! H(Σ z·block) with ∏ hash^z. That takes about 500 products a block, where hashing takes
+//! thousands.
 
 use hearth_kernels::Simd;
 use hearth_kernels::big::Montgomery;

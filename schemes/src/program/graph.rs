@@ -70,7 +70,8 @@ impl<'a> Graph<'a> {
         Ok(self.nodes.len() - 1)
     }
 
-    /// Counts a result that is kept. A step that does nothing adds no node, but is still remembered.
+    /// Counts a result that is kept. A step that does nothing adds no node, but is still
+    /// remembered.
     pub(super) fn retain(&mut self, value: Value) -> Result<Value> {
         self.retained += value.nodes.len();
         ensure!(

@@ -33,7 +33,8 @@ impl Context {
         Ok(Zeroizing::new(slots.positions.iter().map(|&position| poly[position]).collect()))
     }
 
-    /// The rounded coefficients whose first slots hold `scale` times `values`. They must fit an `i64`.
+    /// The rounded coefficients whose first slots hold `scale` times `values`. They must fit an
+    /// `i64`.
     pub(crate) fn encode_complex(
         &self,
         values: &[Number],
@@ -65,7 +66,8 @@ impl Context {
     }
 
     /// What a ciphertext described by `entry` must add to its first component to gain `values`, in
-    /// coefficient form. `index` names the plaintext modulus, and CKKS values must not exceed `largest`.
+    /// coefficient form. `index` names the plaintext modulus, and CKKS values must not exceed
+    /// `largest`.
     pub fn encode(
         &self,
         values: &[Number],

@@ -22,7 +22,8 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     large_objects,
 ];
 
-/// Repeats `step` until it is refused, checks each result modulo t, and returns how many there were.
+/// Repeats `step` until it is refused, checks each result modulo t, and returns how many there
+/// were.
 async fn repeat_until_refused(
     session: &Session,
     start: &[i64],
@@ -249,7 +250,8 @@ async fn large_objects(rig: Rig) {
         (ciphertext.byte_count(), plain)
     );
 
-    // Each rotation key takes 126 MB here, so a server with 200 MiB refuses the second at its header.
+    // Each rotation key takes 126 MB here, so a server with 200 MiB refuses the second at its
+    // header.
     let small = Rig::start(rig.backend, |config| config.memory = "200 MiB".parse().ok()).await;
     let (_, session) = small.keyed(parameters, false).await;
     let keys: Vec<_> = (1..=18).map(hearth_client::EvaluationKey::Rotation).collect();

@@ -1,5 +1,6 @@
 //! The whole product: the client against a real server, over gRPC on loopback.
 
+mod bare;
 mod cases;
 mod coding;
 mod depth;

@@ -1,5 +1,6 @@
 //! Seeded random programs against plain arithmetic. Each is refused or right, and its noise stays
-//! within the ledger's bound. Enough must be admitted, and enough refused, for that to mean something.
+//! within the ledger's bound. Enough must be admitted, and enough refused, for that to mean
+//! something.
 
 use chacha20::ChaCha8Rng;
 use hearth_client::{

@@ -1,22 +1,20 @@
 //! Bad requests, sent without the client's own checks. Each gets its status code and a message
 //! that names the cause, and the server carries on.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use hearth_client::{Client, Handle, Reason, Scheme, SecretKey, Session};
+use hearth_client::{Client, Reason, Scheme, SecretKey};
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 use hearth_proto::v1::multi_exp_request::Case;
 use hearth_proto::v1::operand::Kind;
 use hearth_proto::v1::step::{Binary, MatrixProduct, Operation, Polynomial};
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use tonic::transport::Channel;
-use tonic::{Code, Request, Status};
+use tonic::Code;
 
-use super::{Rig, assert_refused, preset, values};
+use super::bare::{Bare, Verbatim, assert_status, sides};
+use super::{Rig, assert_refused, preset};
 use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
@@ -29,99 +27,6 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     big_numbers,
     the_insecure_opt_in_is_needed_on_both_sides,
 ];
-
-#[track_caller]
-fn assert_status<T: Debug>(outcome: Result<T, Status>, code: Code, phrase: &str) {
-    let status = outcome.unwrap_err();
-    assert!(status.code() == code && status.message().contains(phrase), "{status:?}");
-}
-
-/// A session with one vector, and a bare gRPC client.
-struct Bare {
-    rpc: HearthClient<Channel>,
-    key: SecretKey,
-    session: Session,
-    x: Handle<i64>,
-}
-
-impl Bare {
-    async fn new(rig: &Rig) -> Self {
-        let (key, session) = rig.keyed(preset(Scheme::Bgv, 4096), false).await;
-        Self {
-            rpc: HearthClient::new(rig.channel().await),
-            x: session.encrypt(&[3i64, 4]).await.unwrap(),
-            key,
-            session,
-        }
-    }
-
-    fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::new(message);
-        request
-            .metadata_mut()
-            .insert("hearth-session", format!("{:032x}", self.session.id().0).parse().unwrap());
-        request
-    }
-
-    fn x(&self) -> Kind {
-        Kind::Handle(self.x.id().0.to_be_bytes().to_vec().into())
-    }
-
-    fn upload_header(&self, ledger: v1::Ledger) -> v1::UploadRequest {
-        let header = v1::upload_request::Header {
-            key_fingerprint: self.key.fingerprint().to_vec().into(),
-            ledger: Some(ledger),
-            ..Default::default()
-        };
-        v1::UploadRequest { header: Some(header), data: Bytes::new() }
-    }
-
-    async fn assert_still_works(&self) {
-        assert_eq!(values(&self.session, &self.x * &self.x).await, [9, 16]);
-    }
-}
-
-fn sides(left: Kind, right: Kind) -> Binary {
-    Binary { left: Some(left.into()), right: Some(right.into()) }
-}
-
-/// Sends bytes as they are, and ignores the answer.
-#[derive(Clone, Copy)]
-struct Verbatim;
-
-impl Codec for Verbatim {
-    type Encode = Vec<u8>;
-    type Decode = ();
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Verbatim {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, bytes: Vec<u8>, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&bytes);
-        Ok(())
-    }
-}
-
-impl Decoder for Verbatim {
-    type Item = ();
-    type Error = Status;
-
-    fn decode(&mut self, _: &mut DecodeBuf<'_>) -> Result<Option<()>, Status> {
-        Ok(Some(()))
-    }
-}
 
 async fn malformed_and_oversized_messages(rig: Rig) {
     let (bare, mut grpc) = (Bare::new(&rig).await, tonic::client::Grpc::new(rig.channel().await));

@@ -1,5 +1,6 @@
 //! A coded block as a file: a header, the coefficients and words, and a SHA-256 of all of that. The
-//! checksum only tells accidents from pollution; it is the homomorphic hash that vouches for a block.
+//! checksum only tells accidents from pollution; it is the homomorphic hash that vouches for a
+//! block.
 
 use std::fs::File;
 use std::io::{Read, Write};

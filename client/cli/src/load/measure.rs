@@ -79,7 +79,8 @@ pub(super) async fn run(
     in_flight: usize,
     duration: Duration,
 ) -> anyhow::Result<Measured> {
-    // One request of each kind uploads keys, builds tables and loads kernels before the clock starts.
+    // One request of each kind uploads keys, builds tables and loads kernels before the clock
+    // starts.
     for warmed in try_join_all(clients.iter().flatten().map(|send| tokio::spawn(send(0)))).await? {
         warmed?;
     }

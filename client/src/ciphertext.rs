@@ -1,0 +1,51 @@
+//! Encrypted vectors that are in this process.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hearth_proto::{Fingerprint, encode_ledger};
+use hearth_schemes::rlwe::{Context, Encryption, Entry};
+
+use crate::Description;
+
+/// An encrypted vector of `T`, in this process.
+#[derive(Clone)]
+pub struct Ciphertext<T> {
+    pub(crate) packed: Packed,
+    element: PhantomData<T>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Packed {
+    pub context: Arc<Context>,
+    pub fingerprint: Fingerprint,
+    pub entry: Entry,
+    pub encryption: Encryption,
+    pub seeded: bool,
+    /// Each ciphertext in its wire form.
+    pub pieces: Vec<Bytes>,
+}
+
+impl<T> Ciphertext<T> {
+    pub(crate) fn new(packed: Packed) -> Self {
+        Self { packed, element: PhantomData }
+    }
+
+    /// Its length, level, noise, range and error bound.
+    pub fn description(&self) -> Description {
+        Description::new(encode_ledger(&self.packed.context, &self.packed.entry))
+    }
+
+    /// The bytes that it takes on the wire.
+    pub fn byte_count(&self) -> usize {
+        self.packed.pieces.iter().map(Bytes::len).sum()
+    }
+}
+
+impl<T> fmt::Debug for Ciphertext<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Ciphertext({:?})", self.description())
+    }
+}

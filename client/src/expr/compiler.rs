@@ -1,0 +1,79 @@
+//! From expressions to a program.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use hearth_proto::v1;
+use hearth_proto::v1::operand::Kind;
+use hearth_schemes::program::MAX_STEPS;
+use hearth_schemes::{Refusal, Result, ensure, refusal};
+
+use super::{Expr, Node, Side};
+use crate::Element;
+
+/// Numbers steps so that each comes after its operands.
+#[derive(Default)]
+pub(crate) struct Compiler {
+    steps: Vec<v1::Step>,
+    numbers: HashMap<*const Node, u32>,
+}
+
+impl Compiler {
+    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<v1::EvaluateRequest> {
+        let mut compiler = Self::default();
+        let outputs =
+            outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
+        Ok(v1::EvaluateRequest { steps: compiler.steps, outputs, release: Vec::new() })
+    }
+
+    fn output<T: Element>(&mut self, output: &Expr<T>) -> Result<u32> {
+        let root = match &output.0 {
+            Side::Step(root) => root,
+            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
+            _ => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "the expression is only a handle, so there is nothing to evaluate"
+                ));
+            }
+        };
+        let mut path = vec![root];
+        while let Some(&node) = path.last() {
+            ensure!(
+                self.steps.len() + path.len() <= MAX_STEPS,
+                LimitExceeded,
+                "the program has more than {MAX_STEPS} steps"
+            );
+            let unnumbered = node.sides.iter().flatten().find_map(|side| match side {
+                Side::Step(operand) if !self.numbers.contains_key(&Arc::as_ptr(operand)) => {
+                    Some(operand)
+                }
+                _ => None,
+            });
+            if let Some(operand) = unnumbered {
+                path.push(operand);
+                continue;
+            }
+            if !self.numbers.contains_key(&Arc::as_ptr(node)) {
+                let [left, right] = node
+                    .sides
+                    .each_ref()
+                    .map(|side| side.as_ref().map(|side| self.operand(side)).transpose());
+                self.numbers.insert(Arc::as_ptr(node), self.steps.len() as u32);
+                self.steps.push((node.finish)([left?, right?]).into());
+            }
+            path.pop();
+        }
+        Ok(self.numbers[&Arc::as_ptr(root)])
+    }
+
+    fn operand(&self, side: &Side) -> Result<v1::Operand> {
+        let kind = match side {
+            Side::Input(remote) => Kind::Handle(remote.bytes.clone()),
+            Side::Step(node) => Kind::Step(self.numbers[&Arc::as_ptr(node)]),
+            Side::Constant(kind) => Kind::clone(kind),
+            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
+        };
+        Ok(kind.into())
+    }
+}
