@@ -1,4 +1,4 @@
-//! `hearth`, the command line. Results go to standard output, and everything else to standard error.
+//! `hearth`, the command line. Results go to standard output, and all else to standard error.
 
 #![forbid(unsafe_code)]
 

@@ -73,8 +73,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn sums_of_products_match_big_integers(pairs in vec([vec(any::<u8>(), 0..=33), vec(any::<u8>(), 33)], 0..9)) {
-            let (order, mut sum, mut expected) = ((BigUint::from(1u8) << 256) + 297u32, Sum::default(), BigUint::ZERO);
+        fn sums_of_products_match_big_integers(
+            pairs in vec([vec(any::<u8>(), 0..=33), vec(any::<u8>(), 33)], 0..9),
+        ) {
+            let order = (BigUint::from(1u8) << 256) + 297u32;
+            let (mut sum, mut expected) = (Sum::default(), BigUint::ZERO);
             for [a, b] in &pairs {
                 prop_assert_eq!(Scalar::from_bytes(b).value(), BigUint::from_bytes_be(b));
                 sum.add_product(Scalar::from_bytes(a), Scalar::from_bytes(b));
