@@ -3,16 +3,24 @@
 //!
 //! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
 
-use hearth_client::{Element, EvaluationKey, Parameters, Result, Scheme, SecretKey};
+use hearth_client::{
+    Element, EvaluationKey, KeyParameters, PaillierParameters, Parameters, Result, Scheme,
+    SecretKey,
+};
 use hearth_kernels::secrecy::{classify, declassify};
 
 /// The values after encryption and decryption with each key. They are still marked as secret.
-fn round_trips<T: Element>(parameters: Parameters, mut values: [T; 3]) -> Result<Vec<T>> {
+fn round_trips<T: Element>(
+    parameters: impl Into<KeyParameters>,
+    mut values: [T; 3],
+) -> Result<Vec<T>> {
     classify(&mut values);
     let key = SecretKey::generate_insecure(parameters)?;
-    key.make_key_digit(EvaluationKey::Relinearization)?;
-    if key.parameters().scheme != Scheme::Yashe {
-        key.make_key_digit(EvaluationKey::Rotation(5))?;
+    if let Some(parameters) = key.parameters().ring() {
+        key.make_key_digit(EvaluationKey::Relinearization)?;
+        if parameters.scheme != Scheme::Yashe {
+            key.make_key_digit(EvaluationKey::Rotation(5))?;
+        }
     }
     let ciphertexts = [key.encrypt(&values)?, key.public_key()?.encrypt(&values)?];
     Ok([key.decrypt(&ciphertexts[0])?, key.decrypt(&ciphertexts[1])?].concat())
@@ -25,18 +33,21 @@ fn main() -> Result<()> {
         println!("{}", reals[0]);
         return Ok(());
     }
+    let paillier = PaillierParameters::new(512);
+    reals.extend(round_trips(paillier, [0.5, -1.25, 0.0])?);
     declassify(&mut reals);
     assert!(
         reals
             .iter()
-            .zip([0.5, -1.25, 0.0].repeat(2))
+            .zip([0.5, -1.25, 0.0].repeat(4))
             .all(|(found, value)| (found - value).abs() < 1e-3)
     );
 
     for parameters in [
-        preset(Scheme::Bgv)?,
-        preset(Scheme::Bfv)?.with_plain_moduli(2, 20)?,
-        preset(Scheme::Yashe)?,
+        KeyParameters::from(preset(Scheme::Bgv)?),
+        preset(Scheme::Bfv)?.with_plain_moduli(2, 20)?.into(),
+        preset(Scheme::Yashe)?.into(),
+        paillier.with_level(2).into(),
     ] {
         let mut integers = round_trips(parameters, [7i64, -200, 0])?;
         declassify(&mut integers);

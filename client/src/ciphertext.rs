@@ -2,26 +2,24 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use hearth_proto::{Fingerprint, encode_ledger};
-use hearth_schemes::rlwe::{Context, Encryption, Entry};
+use hearth_proto::{Fingerprint, v1};
+use hearth_schemes::rlwe::Encryption;
 
 use crate::Description;
 
 /// An encrypted vector of `T`, in this process.
 #[derive(Clone)]
 pub struct Ciphertext<T> {
+    pub(crate) fingerprint: Fingerprint,
     pub(crate) packed: Packed,
     element: PhantomData<T>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Packed {
-    pub context: Arc<Context>,
-    pub fingerprint: Fingerprint,
-    pub entry: Entry,
+    pub ledger: v1::Ledger,
     pub encryption: Encryption,
     pub seeded: bool,
     /// Each ciphertext in its wire form.
@@ -29,13 +27,13 @@ pub(crate) struct Packed {
 }
 
 impl<T> Ciphertext<T> {
-    pub(crate) fn new(packed: Packed) -> Self {
-        Self { packed, element: PhantomData }
+    pub(crate) fn new(fingerprint: Fingerprint, packed: Packed) -> Self {
+        Self { fingerprint, packed, element: PhantomData }
     }
 
     /// Its length, level, noise, range and error bound.
     pub fn description(&self) -> Description {
-        Description::new(encode_ledger(&self.packed.context, &self.packed.entry))
+        Description::new(self.packed.ledger.clone())
     }
 
     /// The bytes that it takes on the wire.

@@ -3,13 +3,13 @@
 use hearth_kernels::secrecy::declassify;
 use hearth_proto::v1;
 use hearth_schemes::rlwe::{Number, Scheme};
-use hearth_schemes::{Result, ensure, refusal};
+use hearth_schemes::{Result, System, ensure, refusal};
 use num_complex::Complex64;
 use subtle::{ConditionallySelectable, ConstantTimeGreater};
 use zeroize::Zeroizing;
 
-/// A value that can be encrypted: `i64` or `i128` under BGV, BFV and YASHE, and `f64` or
-/// [`Complex64`] under CKKS.
+/// A value that can be encrypted: `i64` or `i128` under the exact schemes, `f64` or [`Complex64`]
+/// under CKKS, and any but the last under Paillier.
 pub trait Element: sealed::Convert + Copy + Send + Sync + 'static {}
 
 pub(crate) mod sealed {
@@ -17,6 +17,7 @@ pub(crate) mod sealed {
 
     pub trait Convert: Sized {
         const IS_EXACT: bool;
+        const IS_COMPLEX: bool;
         fn to_number(self) -> Number;
         fn from_number(number: Number) -> Self;
 
@@ -28,11 +29,12 @@ pub(crate) mod sealed {
 }
 
 macro_rules! element {
-    ($type:ty, $is_exact:literal, $variant:ident, |$number:ident| $convert:expr) => {
+    ($type:ty, $is_exact:literal, $is_complex:literal, $variant:ident, |$number:ident| $convert:expr) => {
         impl Element for $type {}
 
         impl sealed::Convert for $type {
             const IS_EXACT: bool = $is_exact;
+            const IS_COMPLEX: bool = $is_complex;
 
             fn to_number(self) -> Number {
                 Number::$variant(self.into())
@@ -45,18 +47,23 @@ macro_rules! element {
     };
 }
 
-element!(i64, true, Integer, |number| number.integer().unwrap_or(0) as i64);
-element!(i128, true, Integer, |number| number.integer().unwrap_or(0));
-element!(f64, false, Complex, |number| number.complex().re);
-element!(Complex64, false, Complex, |number| number.complex());
+element!(i64, true, false, Integer, |number| number.integer().unwrap_or(0) as i64);
+element!(i128, true, false, Integer, |number| number.integer().unwrap_or(0));
+element!(f64, false, false, Complex, |number| number.complex().re);
+element!(Complex64, false, true, Complex, |number| number.complex());
 
-pub(crate) fn check_type<T: Element>(scheme: Scheme) -> Result<()> {
-    let is_exact = scheme != Scheme::Ckks;
-    let held = if is_exact { "i64 or i128" } else { "f64 or Complex64" };
+pub(crate) fn check_type<T: Element>(system: &System) -> Result<()> {
+    let (is_held, held) = match system {
+        System::Ring(context) if context.scheme() == Scheme::Ckks => {
+            (!T::IS_EXACT, "f64 or Complex64")
+        }
+        System::Ring(_) => (T::IS_EXACT, "i64 or i128"),
+        System::Paillier(_) => (!T::IS_COMPLEX, "i64, i128 or f64"),
+    };
     ensure!(
-        T::IS_EXACT == is_exact,
+        is_held,
         InvalidInput,
-        "{scheme} holds {held} values, not {}",
+        "{system} holds {held} values, not {}",
         std::any::type_name::<T>()
     );
     Ok(())
@@ -130,8 +137,7 @@ impl<'a, T: Element> Plaintext<'a, T> {
     }
 
     /// Copies the values and settles their range.
-    pub(crate) fn prepare(self, scheme: Scheme) -> Result<Prepared> {
-        check_type::<T>(scheme)?;
+    pub(crate) fn prepare(self) -> Result<Prepared> {
         let numbers =
             Zeroizing::new(self.values.iter().map(|value| value.to_number()).collect::<Vec<_>>());
         let largest = largest_magnitude(&numbers);
@@ -150,19 +156,20 @@ impl<'a, T: Element> Plaintext<'a, T> {
                 ensure!(
                     T::IS_EXACT,
                     InvalidInput,
-                    "ckks does not wrap around, so it needs a range"
+                    "only integers wrap around; fractions need a range"
                 );
                 None
             }
         };
         let moduli = self.modulus.map(|index| 1u8.checked_shl(index.into()).unwrap_or(0));
-        Ok(Prepared { numbers, range, moduli })
+        Ok(Prepared { numbers, is_exact: T::IS_EXACT, range, moduli })
     }
 }
 
 /// A [`Plaintext`] that owns its values, and wipes them.
 pub(crate) struct Prepared {
     pub numbers: Zeroizing<Vec<Number>>,
+    pub is_exact: bool,
     pub range: Option<f64>,
     pub moduli: Option<u8>,
 }
@@ -213,12 +220,10 @@ impl<'a, T: Element> From<&'a Vec<T>> for Plaintext<'a, T> {
 
 #[test]
 fn the_default_range_is_the_next_power_of_two() {
-    let exact =
-        |values: &[i128]| Plaintext::new(values).prepare(Scheme::Bgv).unwrap().range.unwrap();
+    let exact = |values: &[i128]| Plaintext::new(values).prepare().unwrap().range.unwrap();
     assert_eq!([exact(&[0]), exact(&[3, -4]), exact(&[-5, 1])], [1.0, 4.0, 8.0]);
     assert_eq!([exact(&[(1 << 100) + 1]), exact(&[i128::MIN])], [2f64.powi(101), 2f64.powi(127)]);
-    let approximate =
-        |values: &[f64]| Plaintext::new(values).prepare(Scheme::Ckks).map(|p| p.range.unwrap());
+    let approximate = |values: &[f64]| Plaintext::new(values).prepare().map(|p| p.range.unwrap());
     assert_eq!(approximate(&[0.1, -0.3]), Ok(0.5));
     assert!(approximate(&[1.0, f64::NAN]).is_err());
 }

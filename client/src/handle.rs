@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use hearth_proto::v1;
+use hearth_schemes::refusal;
 use parking_lot::Mutex;
 
 use crate::{Element, Error, Expr, Result};
@@ -37,9 +38,9 @@ pub struct Description {
     pub noise_budget_bits: f64,
     /// No value's magnitude exceeds this. Absent if the values may wrap around.
     pub range: Option<f64>,
-    /// CKKS: what the values are multiplied by.
+    /// CKKS and Paillier: what the values are multiplied by.
     pub scale: Option<f64>,
-    /// CKKS: how far a decrypted value can be from the true one.
+    /// How far a decrypted `f64` or `Complex64` can be from the true one.
     pub error_bound: Option<f64>,
     /// Why the values may be wrong, in a session that prefers warnings to refusals.
     pub warning: Option<String>,
@@ -66,10 +67,21 @@ pub(crate) type Releases = Arc<Mutex<Vec<Bytes>>>;
 
 pub(crate) struct Remote {
     pub bytes: Bytes,
-    id: HandleId,
-    description: Description,
+    pub id: HandleId,
     kept: AtomicBool,
     releases: Releases,
+}
+
+impl Remote {
+    pub fn new(bytes: Bytes, releases: &Releases) -> Result<Arc<Self>> {
+        let id = HandleId(hearth_proto::decode_handle(&bytes).map_err(Error::protocol)?);
+        Ok(Arc::new(Self { bytes, id, kept: false.into(), releases: releases.clone() }))
+    }
+
+    pub fn keep(&self) -> HandleId {
+        self.kept.store(true, Relaxed);
+        self.id
+    }
 }
 
 impl Drop for Remote {
@@ -87,22 +99,21 @@ impl Drop for Remote {
 #[derive(Clone)]
 pub struct Handle<T> {
     pub(crate) remote: Arc<Remote>,
+    description: Description,
     expr: Expr<T>,
 }
 
 impl<T: Element> Handle<T> {
     pub(crate) fn new(object: v1::Object, releases: &Releases) -> Result<Self> {
-        let id = HandleId(hearth_proto::decode_handle(&object.handle).map_err(Error::protocol)?);
-        let description =
-            Description::new(object.ledger.ok_or_else(|| Error::protocol("no ledger"))?);
-        let remote = Arc::new(Remote {
-            bytes: object.handle,
-            id,
-            description,
-            kept: false.into(),
-            releases: releases.clone(),
-        });
-        Ok(Self { expr: Expr::input(remote.clone()), remote })
+        let ledger = object
+            .ledger
+            .ok_or_else(|| refusal!(InvalidInput, "the object is not an encrypted vector"))?;
+        let remote = Remote::new(object.handle, releases)?;
+        Ok(Self {
+            expr: Expr::input(remote.clone()),
+            description: Description::new(ledger),
+            remote,
+        })
     }
 
     /// The object's name.
@@ -112,13 +123,12 @@ impl<T: Element> Handle<T> {
 
     /// Its length, level, noise, range and error bound.
     pub fn description(&self) -> &Description {
-        &self.remote.description
+        &self.description
     }
 
     /// Leaves the object on the server after this handle is gone, for others to open by its id.
     pub fn keep(&self) -> HandleId {
-        self.remote.kept.store(true, Relaxed);
-        self.id()
+        self.remote.keep()
     }
 }
 
@@ -132,6 +142,6 @@ impl<T> Deref for Handle<T> {
 
 impl<T> fmt::Debug for Handle<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Handle({:032x}, {:?})", self.remote.id.0, self.remote.description)
+        write!(formatter, "Handle({:032x}, {:?})", self.remote.id.0, self.description)
     }
 }

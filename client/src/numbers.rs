@@ -12,17 +12,25 @@ use crate::{Client, CodedBlock, Error, HashParameters, MultiExp, Result};
 /// The server hashes each message as one job, and this size fills a GPU's warps.
 const HASH_MESSAGE_BYTES: usize = 4 << 20;
 
+/// The operands in one request. It is also the limit on one case's exponents.
+pub(crate) const NUMBERS_BYTES: usize = multiexp::MAX_TOTAL_EXPONENT_BITS / 8;
+
 /// Far more than a server puts in one message.
 const MAX_REPLY_INTEGERS: usize = 1 << 20;
 
-fn integers(list: Option<v1::Integers>) -> Result<Vec<BigUint>> {
+/// The bytes that each of `numbers` is sent in.
+pub(crate) fn width(numbers: &[BigUint]) -> usize {
+    multiexp::longest_bits(numbers).div_ceil(8).max(1) as usize
+}
+
+pub(crate) fn integers(list: Option<v1::Integers>) -> Result<Vec<BigUint>> {
     let list = list.filter(|list| list.count() <= MAX_REPLY_INTEGERS);
     list.ok_or_else(|| Error::protocol("no results, or too many"))?
         .decode()
         .map_err(Error::protocol)
 }
 
-fn expect_count(numbers: Vec<BigUint>, count: usize) -> Result<Vec<BigUint>> {
+pub(crate) fn expect_count(numbers: Vec<BigUint>, count: usize) -> Result<Vec<BigUint>> {
     if numbers.len() == count {
         Ok(numbers)
     } else {
@@ -110,35 +118,47 @@ impl Client {
         Ok(polluted)
     }
 
-    /// The result of each case. Any number may be given, and they are sent in as few calls as fit.
+    /// The result of each case. Any number may be given. They are sent in as few calls as fit, and
+    /// a case that is too large for one call is sent in parts.
     pub async fn multi_exp(&self, cases: &[MultiExp]) -> Result<Vec<BigUint>> {
-        multiexp::check(cases)?;
-        let (mut results, mut request, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for case in cases.iter().map(encode_case) {
-            let size = case.modulus.len()
-                + case
-                    .bases
-                    .iter()
-                    .chain(&case.exponents)
-                    .map(|list| list.data.len())
-                    .sum::<usize>();
-            if !request.is_empty()
-                && (request.len() == multiexp::MAX_CASES || bytes + size > MAX_MESSAGE_BYTES / 2)
-            {
-                results.extend(self.send_cases(std::mem::take(&mut request)).await?);
-                bytes = 0;
-            }
-            bytes += size;
-            request.push(case);
+        for (index, case) in cases.iter().enumerate() {
+            case.check().map_err(|refusal| refusal.at(format_args!("case {index}")))?;
         }
-        results.extend(self.send_cases(request).await?);
+        let (mut owners, mut products, mut request, mut bytes) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
+        for (index, MultiExp { modulus, bases, exponents }) in cases.iter().enumerate() {
+            let term_bytes = width(bases) + width(exponents);
+            let part = NUMBERS_BYTES / term_bytes;
+            for first in (0..bases.len().max(1)).step_by(part) {
+                let range = first..bases.len().min(first + part);
+                // Counting a term as at least 16 bytes keeps a request within its limit on integers.
+                let size = range.len() * term_bytes.max(16) + width(std::slice::from_ref(modulus));
+                if !request.is_empty()
+                    && (request.len() == multiexp::MAX_CASES || bytes + size > NUMBERS_BYTES)
+                {
+                    products.extend(self.send_cases(std::mem::take(&mut request)).await?);
+                    bytes = 0;
+                }
+                bytes += size;
+                owners.push(index);
+                request.push(encode_case(modulus, &bases[range.clone()], &exponents[range]));
+            }
+        }
+        products.extend(self.send_cases(request).await?);
+        let mut results = vec![BigUint::from(1u8); cases.len()];
+        for (index, product) in owners.into_iter().zip(products) {
+            results[index] = &results[index] * product % &cases[index].modulus;
+        }
         Ok(results)
     }
 
     async fn send_cases(&self, cases: Vec<v1::multi_exp_request::Case>) -> Result<Vec<BigUint>> {
         let count = cases.len();
-        let reply =
-            answer(self.rpc().multi_exp(self.request(v1::MultiExpRequest { cases })).await)?;
+        let reply = answer(
+            self.rpc()
+                .multi_exp(self.request(v1::MultiExpRequest { cases, registered: None }))
+                .await,
+        )?;
         expect_count(integers(reply.results)?, count)
     }
 }

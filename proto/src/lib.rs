@@ -5,16 +5,19 @@
 #![forbid(unsafe_code)]
 
 mod codec;
+mod ledger;
 mod numbers;
 mod program;
+mod registration;
 mod session;
 mod status;
 
 use prost::Message;
 
+pub use ledger::Ledgered;
 pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
 pub use program::{Handle, decode_handle, decode_program};
-pub use session::{Fingerprint, decode_fingerprint, decode_ledger, encode_ledger};
+pub use session::{Fingerprint, decode_fingerprint, decode_system};
 pub use status::{from_status, status_code, to_status};
 
 /// The generated code.

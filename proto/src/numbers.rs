@@ -1,7 +1,7 @@
 //! Big integers, hash parameters, coded blocks and multi-exponentiation cases.
 
 use hearth_schemes::hash::{CodedBlock, GENERATION_BLOCKS, HashParameters, MAX_VERIFIED_BLOCKS};
-use hearth_schemes::multiexp::{MAX_CASES, MultiExp};
+use hearth_schemes::multiexp::{MAX_CASES, MultiExp, push_fixed};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use num_bigint::BigUint;
 
@@ -16,12 +16,8 @@ impl v1::Integers {
         let numbers: Vec<_> = numbers.into_iter().collect();
         let longest = numbers.iter().map(|number| number.bits().div_ceil(8) as usize).max();
         let width = longest.unwrap_or(0).max(min_width).max(1);
-        let mut data = vec![0; width * numbers.len()];
-        for (field, number) in data.chunks_exact_mut(width).zip(numbers) {
-            for (bytes, word) in field.rchunks_mut(8).zip(number.iter_u64_digits()) {
-                bytes.copy_from_slice(&word.to_be_bytes()[8 - bytes.len()..]);
-            }
-        }
+        let mut data = Vec::with_capacity(width * numbers.len());
+        numbers.iter().for_each(|number| push_fixed(number, width, &mut data));
         Self { width: width as u32, data: data.into() }
     }
 
@@ -31,22 +27,27 @@ impl v1::Integers {
     }
 
     /// Refuses data that is not a whole number of integers.
-    pub fn decode(&self) -> Result<Vec<BigUint>> {
+    pub fn check(&self) -> Result<()> {
         let (length, width) = (self.data.len(), self.width as usize);
         ensure!(
             self.count() * width == length,
             InvalidInput,
             "{length} bytes do not make integers of {width} bytes"
         );
-        Ok(self.data.chunks(width.max(1)).map(BigUint::from_bytes_be).collect())
+        Ok(())
+    }
+
+    /// The numbers.
+    pub fn decode(&self) -> Result<Vec<BigUint>> {
+        self.check()?;
+        Ok(self.data.chunks(self.width.max(1) as usize).map(BigUint::from_bytes_be).collect())
     }
 }
 
 /// A case for a request.
-pub fn encode_case(case: &MultiExp) -> Case {
-    let [bases, exponents] =
-        [&case.bases, &case.exponents].map(|list| Some(v1::Integers::encode(list, 0)));
-    Case { modulus: case.modulus.to_bytes_be().into(), bases, exponents }
+pub fn encode_case(modulus: &BigUint, bases: &[BigUint], exponents: &[BigUint]) -> Case {
+    let [bases, exponents] = [bases, exponents].map(|list| Some(v1::Integers::encode(list, 0)));
+    Case { modulus: modulus.to_bytes_be().into(), bases, exponents }
 }
 
 /// A request's cases. Their arithmetic has yet to be checked.

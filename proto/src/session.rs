@@ -1,16 +1,15 @@
-//! Parameters, keys and ledger entries.
+//! Parameters and keys.
 
-use hearth_schemes::rlwe::{
-    Bound, Context, Encryption, Entry, EvaluationKey, Fill, Parameters, Scheme,
-};
-use hearth_schemes::{Refusal, Result, ensure, refusal};
+use hearth_schemes::paillier::{self, PaillierParameters};
+use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, Parameters, Scheme};
+use hearth_schemes::{Refusal, Result, System, refusal};
+use num_bigint::BigUint;
 
+use crate::required;
 use crate::v1::{self, evaluation_key::Kind};
 
 /// The name of a secret key.
 pub type Fingerprint = [u8; 32];
-
-const MAX_WARNING_BYTES: usize = 1024;
 
 const SCHEMES: [(Scheme, v1::Scheme); 4] = [
     (Scheme::Bgv, v1::Scheme::Bgv),
@@ -26,6 +25,39 @@ pub fn decode_fingerprint(bytes: &[u8]) -> Result<Fingerprint> {
         .map_err(|_| refusal!(InvalidInput, "a key fingerprint has 32 bytes, not {}", bytes.len()))
 }
 
+/// Checks a session's parameters, under any scheme.
+pub fn decode_system(message: v1::Parameters, allow_insecure: bool) -> Result<System> {
+    if message.scheme() != v1::Scheme::Paillier {
+        return Ok(System::Ring(Context::new(message.try_into()?, allow_insecure)?.into()));
+    }
+    let own = required(message.paillier, "the paillier field")?;
+    let n = BigUint::from_bytes_be(&own.modulus);
+    let mut parameters = PaillierParameters::new(n.bits() as u32);
+    (parameters.level, parameters.scale_bits) = (own.level, message.scale_bits);
+    (parameters.slot_bits, parameters.slots) = (own.slot_bits, own.slots);
+    Ok(System::Paillier(paillier::Context::new(parameters, n, allow_insecure)?.into()))
+}
+
+impl From<&System> for v1::Parameters {
+    fn from(system: &System) -> Self {
+        match system {
+            System::Ring(context) => context.parameters().into(),
+            System::Paillier(context) => {
+                let PaillierParameters { level, slot_bits, slots, scale_bits, .. } =
+                    context.parameters;
+                let modulus = context.level.n.to_bytes_be().into();
+                let paillier = Some(v1::parameters::Paillier { modulus, level, slot_bits, slots });
+                Self {
+                    scheme: v1::Scheme::Paillier.into(),
+                    scale_bits,
+                    paillier,
+                    ..Self::default()
+                }
+            }
+        }
+    }
+}
+
 impl From<&Parameters> for v1::Parameters {
     fn from(parameters: &Parameters) -> Self {
         let scheme = SCHEMES.into_iter().find(|pair| pair.0 == parameters.scheme);
@@ -36,6 +68,7 @@ impl From<&Parameters> for v1::Parameters {
             special_primes: parameters.special_primes.clone(),
             plain_moduli: parameters.plain_moduli.clone(),
             scale_bits: parameters.scale_bits,
+            ..Self::default()
         }
     }
 }
@@ -101,49 +134,4 @@ impl From<v1::Encryption> for Encryption {
     fn from(encryption: v1::Encryption) -> Self {
         if encryption == v1::Encryption::SecretKey { Self::SecretKey } else { Self::PublicKey }
     }
-}
-
-/// An entry, with the figures that follow from it.
-pub fn encode_ledger(context: &Context, entry: &Entry) -> v1::Ledger {
-    v1::Ledger {
-        length: entry.length as u64,
-        repeated_value: entry.fill == Fill::Repeated,
-        primes: entry.limbs as u32,
-        plain_moduli: entry.moduli.into(),
-        depth: entry.depth,
-        noise_bits: Some(entry.noise.bits()),
-        range: entry.range,
-        scale: (context.scheme() == Scheme::Ckks).then_some(entry.scale),
-        correction_factor: entry.correction,
-        warning: entry.warning.as_deref().unwrap_or_default().into(),
-        noise_budget_bits: context.noise_budget(entry),
-        error_bound: context.error_bound(entry),
-    }
-}
-
-/// An entry that a vector under these parameters can have.
-pub fn decode_ledger(context: &Context, ledger: &v1::Ledger) -> Result<Entry> {
-    ensure!(
-        ledger.warning.len() <= MAX_WARNING_BYTES,
-        LimitExceeded,
-        "a warning has at most {MAX_WARNING_BYTES} bytes"
-    );
-    let entry = Entry {
-        length: usize::try_from(ledger.length).unwrap_or(usize::MAX),
-        fill: if ledger.repeated_value { Fill::Repeated } else { Fill::Zeros },
-        limbs: if ledger.primes == 0 { context.top_limbs() } else { ledger.primes as usize },
-        moduli: if ledger.plain_moduli == 0 {
-            context.all_moduli()
-        } else {
-            ledger.plain_moduli.try_into().unwrap_or(0)
-        },
-        depth: ledger.depth,
-        noise: ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits),
-        range: ledger.range,
-        scale: ledger.scale.unwrap_or_else(|| context.fresh_scale()),
-        correction: ledger.correction_factor.max(1),
-        warning: (!ledger.warning.is_empty()).then(|| ledger.warning.as_str().into()),
-    };
-    context.check_entry(&entry)?;
-    Ok(entry)
 }

@@ -9,10 +9,15 @@ mod bfv;
 mod bgv;
 pub mod ckks;
 pub mod hash;
+pub mod linear;
 pub mod multiexp;
+pub mod paillier;
 pub mod program;
 mod refusal;
+pub mod retrieval;
 pub mod rlwe;
+mod system;
 pub mod yashe;
 
 pub use refusal::{Reason, Refusal, Result};
+pub use system::{KeyParameters, System};

@@ -1,39 +1,42 @@
-//! The device with its scheduler, as request handlers use them.
+//! The server's devices, and which of them takes a job.
 
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use hearth_kernels::big::Powers;
+use hearth_kernels::big::{Layout, Split};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
-use hearth_kernels::{CpuDevice, Device, Simd, Work};
-use hearth_schemes::{Result, ensure, refusal};
-use num_bigint::BigUint;
+use hearth_kernels::{CpuDevice, Device, DeviceKind, Simd};
+use hearth_schemes::Result;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::scheduler::{Caller, Scheduler};
+use crate::engine::Engine;
 use crate::telemetry::Metrics;
-use crate::{Config, DeviceChoice, worker};
+use crate::{Config, DeviceChoice};
 
 const DEFAULT_CPU_MEMORY: usize = 4 << 30;
+
+/// For the jobs that a GPU server gives to its CPU.
+const HOST_MEMORY: usize = 256 << 20;
 
 /// Lowering a program or building tables may take a gigabyte of host memory, so few run at once.
 const PLANNERS: usize = 4;
 
-/// Workspace is counted in these units.
-const PAGE: usize = 64 << 10;
-
+/// It stands for its main engine, which holds every object.
 pub(crate) struct Compute {
-    pub device: Arc<dyn Device>,
-    pub scheduler: Arc<Scheduler>,
+    main: Engine,
+    /// Beside a GPU: a core runs a chain of products several times faster than a warp.
+    host: Option<Engine>,
     pub metrics: Arc<Metrics>,
     /// Cancelled when the device fails.
     pub fault: CancellationToken,
-    /// Big-number jobs queue for up to half of the memory, oldest first, instead of failing when
-    /// many arrive at once.
-    workspace: Semaphore,
     planners: Arc<Semaphore>,
+    visitors: AtomicUsize,
 }
+
+/// A big-number job that is under way. One that is alone may spend the idle devices on its latency.
+pub(crate) struct Visit<'a>(&'a Compute);
 
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
     let budget = config.memory.map(|size| usize::try_from(size.as_u64()).unwrap_or(usize::MAX));
@@ -54,43 +57,30 @@ fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
 }
 
 impl Compute {
-    /// Opens the device and starts its workers.
+    /// Opens the devices and starts their workers.
     pub fn start(config: &Config) -> anyhow::Result<Self> {
-        let device = open_device(config)?;
-        let compute = Self {
-            scheduler: Scheduler::new(device.info().clone()),
-            metrics: Arc::new(Metrics::new(device.info(), device.arena().budget())?),
-            fault: CancellationToken::new(),
-            workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
+        let (device, fault) = (open_device(config)?, CancellationToken::new());
+        let metrics = Arc::new(Metrics::new(device.info(), device.arena().budget())?);
+        let host = (device.info().kind == DeviceKind::Cuda).then(|| {
+            Engine::start(
+                Arc::new(CpuDevice::new(HOST_MEMORY, Simd::detect())),
+                1,
+                &metrics,
+                &fault,
+            )
+        });
+        Ok(Self {
+            host: host.transpose()?,
+            main: Engine::start(device, config.streams, &metrics, &fault)?,
+            metrics,
+            fault,
             planners: Semaphore::new(PLANNERS).into(),
-            device,
-        };
-        worker::spawn(
-            &*compute.device,
-            config.streams,
-            &compute.scheduler,
-            &compute.metrics,
-            &compute.fault,
-        )?;
-        Ok(compute)
+            visitors: 0.into(),
+        })
     }
 
-    /// The memory that big-number jobs share.
-    pub fn workspace_bytes(&self) -> usize {
-        self.device.arena().budget() / 2 / PAGE * PAGE
-    }
-
-    /// Runs a copy, or another task that blocks, off the async threads.
-    pub async fn with_device<T: Send + 'static>(
-        &self,
-        task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let device = self.device.clone();
-        blocking(move || task(&*device)).await
-    }
-
-    /// The same for a task that may need much host memory. It keeps its turn until it ends, even
-    /// if its request goes away.
+    /// Runs a task that may need much host memory off the async threads. It keeps its turn until it
+    /// ends, even if its request goes away.
     pub async fn plan<T: Send + 'static>(
         &self,
         task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
@@ -99,48 +89,47 @@ impl Compute {
         self.with_device(move |device| task(device).inspect(|_| drop(turn))).await
     }
 
-    /// Waits for `bytes` of workspace, lets `start` upload a computation, and runs it.
-    pub async fn powers<Slices: Iterator<Item = Work> + Send + 'static>(
+    pub fn visit(&self) -> Visit<'_> {
+        self.visitors.fetch_add(1, Relaxed);
+        Visit(self)
+    }
+}
+
+impl Deref for Compute {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.main
+    }
+}
+
+impl<'a> Visit<'a> {
+    pub fn split(&self) -> Split {
+        let is_alone = self.0.visitors.load(Relaxed) == 1 && self.0.scheduler.queued().is_zero();
+        if is_alone { Split::ForLatency } else { Split::ForThroughput }
+    }
+
+    /// The engine for a job whose operands are on the host, and that needs `bytes` of workspace.
+    pub fn engine(
         &self,
-        caller: Caller,
+        layout: Layout,
+        [tables, instances]: [usize; 2],
         bytes: usize,
-        start: impl FnOnce(&dyn Device) -> Result<(Slices, Powers)> + Send + 'static,
-    ) -> Result<Vec<BigUint>> {
-        let most = self.workspace_bytes();
-        ensure!(
-            bytes <= most,
-            OutOfCapacity,
-            "the job needs {bytes} bytes of working memory, and this server has {most}; split it"
-        );
-        let pages = u32::try_from(bytes.div_ceil(PAGE)).unwrap_or(u32::MAX);
-        let _room = self.workspace.acquire_many(pages).await;
-        let (slices, powers) = self.with_device(start).await?;
-        self.scheduler.run_in_order(caller, slices).await?;
-        self.with_device(move |device| Ok(powers.read(device)?)).await
+    ) -> &'a Engine {
+        let Compute { main, host, metrics, .. } = self.0;
+        let latency =
+            |engine: &Engine| layout.latency(tables as u64, instances as u64, engine.device.info());
+        let host = host.as_ref().filter(|host| {
+            self.split() == Split::ForLatency
+                && bytes <= host.workspace_bytes()
+                && latency(host) < latency(main)
+        });
+        host.inspect(|_| metrics.offloads.increment(1)).unwrap_or(main)
     }
 }
 
-impl Drop for Compute {
+impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        self.scheduler.stop();
+        self.0.visitors.fetch_sub(1, Relaxed);
     }
-}
-
-/// Runs a task that may take more than some microseconds off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    task: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    joined(tokio::task::spawn_blocking(task)).await
-}
-
-/// Starts a task now. It goes on whether or not its result is polled, until that is dropped.
-pub(crate) fn spawned<T: Send + 'static>(
-    task: impl Future<Output = Result<T>> + Send + 'static,
-) -> impl Future<Output = Result<T>> {
-    joined(tokio::spawn(task))
-}
-
-fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> impl Future<Output = Result<T>> {
-    let task = AbortOnDropHandle::new(task);
-    async { task.await.map_err(|_| refusal!(Internal, "a task failed unexpectedly"))? }
 }

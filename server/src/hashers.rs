@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::compute::{Compute, blocking};
+use crate::compute::Compute;
 use crate::scheduler::Caller;
 use crate::scheduler::policy::Tenant;
+use crate::tasks::blocking;
 
 const MAX_GROUPS: usize = 64;
 
@@ -55,10 +56,10 @@ impl Hashers {
             self.cell(((!is_shared).then_some(caller.tenant), parameters), layout.bytes(), budget);
         let build = async || {
             let group = self.derive(parameters).await?;
-            let (slices, hasher) =
-                compute.with_device(move |device| Hasher::new(device, group, layout)).await?;
-            compute.scheduler.run_in_order(caller, slices).await?;
-            Ok(Arc::new(hasher))
+            compute
+                .calculate(caller, move |calculation| Hasher::new(calculation, group, layout))
+                .await
+                .map(Arc::new)
         };
         cell.get_or_try_init(build).await.cloned()
     }

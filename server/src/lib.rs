@@ -7,11 +7,13 @@
 
 mod compute;
 mod config;
+mod engine;
 mod grpc;
 mod hashers;
 mod scheduler;
 mod server;
 mod session;
+mod tasks;
 mod telemetry;
 mod worker;
 

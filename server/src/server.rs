@@ -158,13 +158,16 @@ async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
         }
     };
     let render = async move || {
-        let Compute { device, scheduler, metrics, .. } = &state.compute;
+        let compute = &state.compute;
         let levels = Levels {
-            memory_used: device.arena().used(),
+            memory_used: compute.device.arena().used(),
             sessions: state.sessions.count(),
-            queued: scheduler.queued(),
+            queued: compute.scheduler.queued(),
         };
-        ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], metrics.render(levels))
+        (
+            [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
+            compute.metrics.render(levels),
+        )
     };
     let serve = async {
         let Some(listener) = listener else { return };

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hearth_kernels::big::{Layout, Powers, Table, Width};
+use hearth_kernels::big::{Calculation, Exponents, Layout, Method, Moduli, Split, Width};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::ring::{Form, Recipe, Ring, RingWork, ntt_primes};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Priority, SLICE, Simd, Work};
@@ -67,31 +67,47 @@ fn ring_rate(device: &dyn Device, ring: &Arc<Ring>, recipe: Recipe) -> Result<f6
     Ok(jobs as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
 }
 
-/// Montgomery products a second, in walks over a table of 512 bases that is far larger than cache.
-fn product_rate(device: &dyn Device, bits: u64) -> Result<f64> {
-    let on_gpu = device.info().kind == DeviceKind::Cuda;
-    let (group_size, instances) = if on_gpu { (16, (8 << 20) / bits as usize * 2) } else { (8, 8) };
-    let layout = Layout {
-        width: Width::for_bits(bits).ok_or("too wide")?,
-        bases: 512,
-        group_size,
-        window: 1,
-    };
+/// Instances a second over one table of random bases, with random exponents of `bytes` each.
+fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, bytes: usize) -> Result<f64> {
+    let instances =
+        if device.info().kind == DeviceKind::Cuda { (16 << 20) / bits as usize } else { 8 };
     let random = |bytes: usize| rand::random_iter().take(bytes).collect::<Vec<u8>>();
     let number = || BigUint::from_bytes_le(&random(bits as usize / 8)) | BigUint::from(1u8);
-    let table = Table::new(
-        device,
-        layout,
-        &[(&number(), &(0..512).map(|_| number()).collect::<Vec<_>>())],
-    )?;
-    let mut stream = device.stream(Priority::Normal)?;
-    table.work(device.info()).try_for_each(|work| stream.run(&[&work]).map(drop))?;
-    let exponents = random(instances * 512 * 4);
+    let (mut calculation, mut stream) =
+        (Calculation::new(device), device.stream(Priority::Normal)?);
+    let bases: Vec<_> = (0..layout.bases).map(|_| number()).collect();
+    let bases = calculation.upload(&Moduli::new(device, layout.width, vec![number()])?, &bases)?;
+    let table = calculation.table(&bases, 1, layout)?;
+    calculation.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
+    let exponents = Exponents::upload(device, bytes, &random(instances * layout.bases * bytes))?;
     let list = |_| {
-        Ok(Powers::new(device, &table, instances, 4, &exponents)?.work(device.info()).collect())
+        let mut calculation = Calculation::new(device);
+        calculation.powers(&table, &exponents, 0..instances, Split::ForThroughput)?;
+        Ok(calculation.finish().collect())
     };
-    let products = instances * 32 * (layout.groups() + 1);
-    Ok(products as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
+    Ok(instances as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
+}
+
+/// Montgomery products a second, in walks over a table of 512 bases that is far larger than cache.
+fn product_rate(device: &dyn Device, bits: u64) -> Result<f64> {
+    let group_size = if device.info().kind == DeviceKind::Cuda { 16 } else { 8 };
+    let (width, method) =
+        (Width::for_bits(bits).ok_or("too wide")?, Method::Subsets { group_size });
+    let layout = Layout { width, bases: 512, exponent_bits: 32, teeth: 1, window: 1, method };
+    Ok(layout.products(0, 1) as f64 * instance_rate(device, bits, layout, 4)?)
+}
+
+/// Bytes a second of the 2048-bit hash, by each method's best layout of at most `max_bytes`.
+fn hash_rates(device: &dyn Device, max_bytes: usize) -> Result<String> {
+    let any = Layout::cheapest(Width::for_bits(2048).ok_or("too wide")?, 512, 256, 1, 0);
+    let rate = |with_buckets: bool| -> Result<f64> {
+        let fits = |layout: &Layout| {
+            layout.bytes() <= max_bytes && (layout.method == Method::Buckets) == with_buckets
+        };
+        let best = any.alternatives().filter(fits).min_by_key(|layout| layout.products(0, 1));
+        Ok(512.0 * 32.0 * instance_rate(device, 2048, best.ok_or("no layout fits")?, 32)?)
+    };
+    Ok(format!("{:.0} bytes by subsets, {:.0} by buckets", rate(false)?, rate(true)?))
 }
 
 fn main() -> Result<()> {
@@ -129,6 +145,15 @@ fn main() -> Result<()> {
                 "{name:<16} per second: {:.0} Montgomery products",
                 product_rate(&*device, bits)?
             );
+        }
+    }
+    for megabytes in [1, 16, 4096]
+        .into_iter()
+        .filter(|&size| size < 4096 || device.info().kind == DeviceKind::Cuda)
+    {
+        let name = format!("hash in {megabytes} MiB");
+        if name.contains(&filter) {
+            println!("{name:<16} per second: {}", hash_rates(&*device, megabytes << 20)?);
         }
     }
     Ok(())

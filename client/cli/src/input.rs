@@ -32,11 +32,16 @@ pub fn unreadable(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
-/// Reads JSON in UTF-8, or in UTF-16 with a byte-order mark. `shape` shows what is expected.
-pub async fn read_json<T: DeserializeOwned>(path: &Path, shape: &str) -> anyhow::Result<T> {
+/// A whole file, or all of standard input for `-`.
+pub async fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open(path).await?.0.read_to_end(&mut bytes).await.with_context(|| unreadable(path))?;
-    serde_json::from_str(&UTF_8.decode(&bytes).0)
+    Ok(bytes)
+}
+
+/// Reads JSON in UTF-8, or in UTF-16 with a byte-order mark. `shape` shows what is expected.
+pub async fn read_json<T: DeserializeOwned>(path: &Path, shape: &str) -> anyhow::Result<T> {
+    serde_json::from_str(&UTF_8.decode(&read(path).await?).0)
         .with_context(|| format!("{} is not JSON like {shape}", path.display()))
 }
 

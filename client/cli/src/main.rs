@@ -8,6 +8,7 @@ mod hash;
 mod input;
 mod load;
 mod multiexp;
+mod pir;
 mod plain;
 mod target;
 
@@ -40,6 +41,8 @@ enum Command {
     Code(code::Command),
     /// Print products of powers, one for each case in a JSON file
     Multiexp(multiexp::Options),
+    /// Print one line of a file that the server holds, without revealing which
+    Pir(pir::Options),
     /// Measure throughput and latency under many clients
     Load(load::Options),
 }
@@ -52,6 +55,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Hash(options) => hash::run(&target, options, &mut output).await?,
         Command::Code(command) => code::run(&target, command, &mut output).await?,
         Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
+        Command::Pir(options) => pir::run(&target, options, &mut output).await?,
         Command::Load(options) => load::run(&target, options, &mut output).await?,
     }
     Ok(output.flush()?)

@@ -25,15 +25,20 @@ pub fn random_bytes(count: usize) -> Vec<u8> {
     bytes
 }
 
+/// Numbers of exactly `bits` bits.
+pub fn random_numbers(bits: u32, count: usize) -> Vec<BigUint> {
+    let number = |_| {
+        let mut number = BigUint::from_bytes_le(&random_bytes(bits.div_ceil(8) as usize))
+            >> (bits.next_multiple_of(8) - bits);
+        number.set_bit(u64::from(bits) - 1, true);
+        number
+    };
+    (0..count).map(number).collect()
+}
+
 /// A case whose modulus and exponents have exactly `bits` bits.
-pub fn random_case(bits: u32, bases: usize) -> MultiExp {
-    let top = BigUint::from(1u8) << (bits - 1);
-    let number =
-        || (BigUint::from_bytes_le(&random_bytes(bits.div_ceil(8) as usize)) % &top) | &top;
-    let modulus = number() | BigUint::from(1u8);
-    MultiExp {
-        bases: (0..bases).map(|_| number() % &modulus).collect(),
-        exponents: (0..bases).map(|_| number()).collect(),
-        modulus,
-    }
+pub fn random_case(bits: u32, count: usize) -> MultiExp {
+    let modulus = random_numbers(bits, 1).swap_remove(0) | BigUint::from(1u8);
+    let bases = random_numbers(bits, count).into_iter().map(|base| base % &modulus).collect();
+    MultiExp { modulus, bases, exponents: random_numbers(bits, count) }
 }

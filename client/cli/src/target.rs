@@ -1,6 +1,6 @@
 //! The server that commands talk to: the one named, or one in this process.
 
-use hearth_client::{Client, ClientBuilder};
+use hearth_client::{Client, ClientBuilder, KeyParameters, SecretKey};
 use hearth_server::{Config, MetricsAddress, Server};
 
 #[derive(clap::Args)]
@@ -12,7 +12,7 @@ pub struct Options {
     /// A bearer token to send with every call
     #[arg(long, global = true, env = "HEARTH_TOKEN", hide_env_values = true)]
     token: Option<String>,
-    /// Allow YASHE, and hashes under 2048 bits
+    /// Allow YASHE, and hashes and keys under 2048 bits
     #[arg(long, global = true)]
     allow_insecure: bool,
 }
@@ -44,6 +44,17 @@ impl Target {
             .into_iter()
             .fold(Client::builder(&url).allow_insecure(allow_insecure), ClientBuilder::token);
         Ok(Self { builder, allow_insecure, _own_server: own_server })
+    }
+
+    /// Makes a key off the async threads. It may be weak only with the opt-in.
+    pub async fn generate_key(
+        &self,
+        parameters: impl Into<KeyParameters>,
+    ) -> anyhow::Result<SecretKey> {
+        let generate =
+            if self.allow_insecure { SecretKey::generate_insecure } else { SecretKey::generate };
+        let parameters: KeyParameters = parameters.into();
+        Ok(tokio::task::spawn_blocking(move || generate(parameters)).await??)
     }
 
     /// A connection of its own.

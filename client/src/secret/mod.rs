@@ -3,159 +3,129 @@
 //! No branch, address or division here depends on a secret. Secrets are held in `Zeroizing`
 //! buffers that are sized once, and no type prints them.
 
-mod decode;
-mod rlwe;
+mod damgard_jurik;
+#[cfg(feature = "test-hooks")]
+mod hooks;
+mod paillier;
+mod retrieval;
+mod ring;
 mod sample;
-mod yashe;
 
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use hearth_kernels::secrecy::declassify;
 use hearth_proto::Fingerprint;
-use hearth_schemes::ensure;
-use hearth_schemes::rlwe::{Context, Encryption, Entry, Number, Scheme};
-use rayon::prelude::*;
+use hearth_schemes::rlwe::{Context, Number};
+use hearth_schemes::{System, ensure, refusal};
 use zeroize::Zeroizing;
 
-use self::sample::Sampler;
-use crate::ciphertext::Packed;
-use crate::element::Prepared;
-use crate::{Ciphertext, Element, EvaluationKey, Parameters, Plaintext, Result};
+pub use self::retrieval::{Answer, Query};
+pub(crate) use self::retrieval::{LENGTH_BYTES, push_record};
+use crate::element::{Prepared, check_type};
+use crate::{Ciphertext, Element, KeyParameters, Plaintext, Result};
 
 type Words = Zeroizing<Vec<u64>>;
+type Numbers = Zeroizing<Vec<Number>>;
 type Refusable<T> = hearth_schemes::Result<T>;
 
 /// The key that decrypts. Clones share it, and it is wiped when the last is dropped.
 #[derive(Clone)]
 pub struct SecretKey {
-    name: KeyName,
-    secret: Arc<Secret>,
+    /// Random, so it says nothing about the key.
+    fingerprint: Fingerprint,
+    secret: Secret,
 }
 
+#[derive(Clone)]
 enum Secret {
-    Rlwe(rlwe::SecretKey),
-    Yashe(yashe::SecretKey),
+    Ring(Arc<ring::SecretKey>),
+    Paillier(Arc<paillier::SecretKey>),
 }
 
 /// A key that encrypts, and is safe to share.
 #[derive(Clone)]
 pub struct PublicKey {
-    name: KeyName,
+    fingerprint: Fingerprint,
+    system: System,
     public: Arc<Public>,
 }
 
 enum Public {
-    Rlwe(rlwe::PublicKey),
-    Yashe(yashe::PublicKey),
-}
-
-#[derive(Clone)]
-struct KeyName {
-    context: Arc<Context>,
-    /// Random, so it says nothing about the key.
-    fingerprint: Fingerprint,
-}
-
-impl KeyName {
-    fn write(&self, kind: &str, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{kind}({}-{})", self.context.scheme(), self.context.degree())
-    }
-
-    /// Encrypts each chunk under each plaintext modulus, on all cores.
-    fn encrypt<T>(
-        &self,
-        prepared: Prepared,
-        encryption: Encryption,
-        encrypt_chunk: impl Fn(&[Number], &Entry, usize) -> Refusable<Vec<u8>> + Sync,
-    ) -> Refusable<Ciphertext<T>> {
-        let (Self { context, fingerprint }, Prepared { numbers, range, moduli }) =
-            (self.clone(), prepared);
-        let entry =
-            context.fresh_entry(numbers.len(), range, moduli.unwrap_or(context.all_moduli()));
-        let entry = context.admit(entry, encryption, false)?;
-        let chunks = entry.modulus_indices().flat_map(|modulus| {
-            numbers.chunks(context.slot_count()).map(move |chunk| (chunk, modulus))
-        });
-        let chunks: Vec<_> = chunks.collect();
-        let pieces = chunks
-            .par_iter()
-            .map(|&(chunk, modulus)| encrypt_chunk(chunk, &entry, modulus).map(Bytes::from));
-        let pieces = pieces.collect::<Refusable<_>>()?;
-        let seeded = encryption == Encryption::SecretKey;
-        Ok(Ciphertext::new(Packed { context, fingerprint, entry, encryption, seeded, pieces }))
-    }
+    Ring(ring::PublicKey),
+    Paillier(paillier::PublicKey),
 }
 
 impl SecretKey {
-    /// Makes a key from the system's randomness. Parameters below 128-bit security are refused.
-    pub fn generate(parameters: Parameters) -> Result<Self> {
-        Ok(Self::new(Context::new(parameters, false)?)?)
+    /// Makes a key from the system's randomness. Weak parameters are refused.
+    pub fn generate(parameters: impl Into<KeyParameters>) -> Result<Self> {
+        Ok(Self::new(parameters.into(), false)?)
     }
 
-    /// The same for YASHE, or for parameters below 128-bit security. For research only.
-    pub fn generate_insecure(parameters: Parameters) -> Result<Self> {
-        Ok(Self::new(Context::new(parameters, true)?)?)
+    /// The same for YASHE, or for weak parameters. For research only.
+    pub fn generate_insecure(parameters: impl Into<KeyParameters>) -> Result<Self> {
+        Ok(Self::new(parameters.into(), true)?)
     }
 
-    fn new(context: Context) -> Refusable<Self> {
-        let mut sampler = Sampler::new()?;
-        let secret = match context.scheme() {
-            Scheme::Yashe => Secret::Yashe(yashe::SecretKey::generate(&context, &mut sampler)?),
-            _ => Secret::Rlwe(rlwe::SecretKey::generate(&context, &mut sampler)?),
+    fn new(parameters: KeyParameters, allow_insecure: bool) -> Refusable<Self> {
+        let secret = match parameters {
+            KeyParameters::Ring(parameters) => Secret::Ring(
+                ring::SecretKey::generate(Context::new(parameters, allow_insecure)?)?.into(),
+            ),
+            KeyParameters::Paillier(parameters) => {
+                parameters.check(allow_insecure)?;
+                Secret::Paillier(paillier::SecretKey::generate(parameters)?.into())
+            }
+            _ => return Err(refusal!(Unsupported, "this client has no such scheme")),
         };
-        Ok(Self {
-            name: KeyName { context: context.into(), fingerprint: rand::random() },
-            secret: secret.into(),
-        })
+        Ok(Self { fingerprint: rand::random(), secret })
     }
 
     /// Its parameters.
-    pub fn parameters(&self) -> &Parameters {
-        self.context().parameters()
+    pub fn parameters(&self) -> KeyParameters {
+        self.system().parameters()
     }
 
     /// The name that the server knows it by.
     pub fn fingerprint(&self) -> [u8; 32] {
-        self.name.fingerprint
+        self.fingerprint
     }
 
     /// Makes a public key.
     pub fn public_key(&self) -> Result<PublicKey> {
-        let public = match &*self.secret {
-            Secret::Rlwe(key) => Public::Rlwe(key.public_key(self.context())?),
-            Secret::Yashe(key) => Public::Yashe(key.public.clone()),
+        let public = match &self.secret {
+            Secret::Ring(key) => Public::Ring(key.public_key()?),
+            Secret::Paillier(key) => {
+                Public::Paillier(paillier::PublicKey::new(key.context.clone())?)
+            }
         };
-        Ok(PublicKey { name: self.name.clone(), public: public.into() })
+        Ok(PublicKey {
+            fingerprint: self.fingerprint,
+            system: self.system(),
+            public: public.into(),
+        })
     }
 
-    /// Encrypts a vector of any length. It has less noise than the public key gives, at half the
-    /// size.
+    /// Encrypts a vector of any length, on all cores. Under the ring schemes it has less noise than
+    /// the public key gives, at half the size. Under Paillier it is several times faster.
     pub fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Ciphertext<T>> {
-        Ok(self.encrypt_prepared(values.into().prepare(self.parameters().scheme)?)?)
+        check_type::<T>(&self.system())?;
+        Ok(self.encrypt_prepared(values.into().prepare()?)?)
     }
 
     /// Decrypts. Never tell the server what came out, or whether it looked right: with CKKS or
     /// YASHE one such answer can reveal the key.
     pub fn decrypt<T: Element>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<T>> {
-        let Packed { context, fingerprint, entry, .. } = &ciphertext.packed;
-        ensure!(
-            *fingerprint == self.fingerprint(),
-            WrongKey,
-            "the ciphertext belongs to another key"
-        );
-        let phases = self.phases(&ciphertext.packed)?;
-        let numbers = match context.scheme() {
-            Scheme::Yashe => yashe::decode(&phases[0]),
-            Scheme::Ckks => decode::approximate(context, entry, phases)?,
-            _ => decode::exact(context, entry, phases)?,
+        self.check_fingerprint(&ciphertext.fingerprint)?;
+        let numbers = match &self.secret {
+            Secret::Ring(key) => key.decrypt(&ciphertext.packed)?,
+            Secret::Paillier(key) => key.decrypt(&ciphertext.packed, T::IS_EXACT)?,
         };
         // Whether all of the values fit is revealed, and nothing about which do not.
-        let numbers = &numbers[..entry.length];
+        let numbers = &numbers[..ciphertext.packed.ledger.length as usize];
         let mut all_fit = [numbers.iter().fold(true, |all_fit, &number| all_fit & T::fits(number))];
         declassify(&mut all_fit);
         ensure!(
@@ -167,106 +137,70 @@ impl SecretKey {
         Ok(numbers.iter().map(|&number| T::from_number(number)).collect())
     }
 
-    /// The residues of each ciphertext's phase, coefficient by coefficient. They reveal the key.
-    #[cfg(feature = "test-hooks")]
-    #[doc(hidden)]
-    pub fn reveal_phases<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<Vec<u64>>> {
-        Ok(self.phases(&ciphertext.packed)?.iter().map(|phase| phase.to_vec()).collect())
+    fn check_fingerprint(&self, fingerprint: &Fingerprint) -> Refusable<()> {
+        ensure!(
+            *fingerprint == self.fingerprint,
+            WrongKey,
+            "the ciphertext belongs to another key"
+        );
+        Ok(())
     }
 
-    /// Makes the first digit of an evaluation key, with no server to send it to.
-    #[cfg(feature = "test-hooks")]
-    #[doc(hidden)]
-    pub fn make_key_digit(&self, key: EvaluationKey) -> Result<Bytes> {
-        Ok(self.key_digit(key, 0)?)
-    }
-
-    fn phases(&self, packed: &Packed) -> Refusable<Vec<Words>> {
-        let (context, limbs) = (self.context(), packed.entry.limbs);
-        let format = context.ciphertext_format(limbs, packed.seeded)?;
-        let phase = |piece: &Bytes| match &*self.secret {
-            Secret::Rlwe(key) => key.phase(context, &format.unpack(piece)?),
-            Secret::Yashe(key) => key.phase(context, &format.unpack(piece)?),
-        };
-        packed.pieces.par_iter().map(phase).collect()
-    }
-
-    pub(crate) fn context(&self) -> &Arc<Context> {
-        &self.name.context
-    }
-
-    pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
-        let context = self.context();
-        match &*self.secret {
-            Secret::Rlwe(key) => {
-                self.name.encrypt(prepared, Encryption::SecretKey, |values, entry, modulus| {
-                    key.encrypt(
-                        context,
-                        &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
-                    )
-                })
-            }
-            Secret::Yashe(key) => {
-                self.name.encrypt(prepared, Encryption::PublicKey, |values, _, _| {
-                    key.public.encrypt(context, values)
-                })
-            }
+    pub(crate) fn system(&self) -> System {
+        match &self.secret {
+            Secret::Ring(key) => System::Ring(key.context.clone()),
+            Secret::Paillier(key) => System::Paillier(key.context.clone()),
         }
     }
 
-    /// The number of digits in an evaluation key, and whether they are seeded.
-    pub(crate) fn key_layout(&self, key: EvaluationKey) -> Refusable<(usize, bool)> {
-        self.context().galois_element(key)?;
-        let seeded = matches!(*self.secret, Secret::Rlwe(_));
-        Ok((self.context().key_format(seeded)?.1, seeded))
+    pub(crate) fn ring(&self) -> Refusable<&Arc<ring::SecretKey>> {
+        let Secret::Ring(key) = &self.secret else {
+            return Err(refusal!(Unsupported, "{} has no evaluation keys", self.system()));
+        };
+        Ok(key)
     }
 
-    /// One digit of an evaluation key, in its wire form.
-    pub(crate) fn key_digit(&self, key: EvaluationKey, digit: usize) -> Refusable<Bytes> {
-        let bytes = match &*self.secret {
-            Secret::Rlwe(secret) => secret.key_digit(self.context(), key, digit),
-            Secret::Yashe(secret) => secret.key_digit(self.context(), digit),
+    pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
+        let packed = match &self.secret {
+            Secret::Ring(key) => key.encrypt(prepared),
+            Secret::Paillier(key) => key.encrypt(prepared),
         };
-        bytes.map(Bytes::from)
+        Ok(Ciphertext::new(self.fingerprint, packed?))
     }
 }
 
 impl PublicKey {
-    /// Encrypts a vector of any length.
+    /// Encrypts a vector of any length, on all cores.
     pub fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Ciphertext<T>> {
-        let context = &self.name.context;
-        let encrypt_chunk = |values: &[Number], entry: &Entry, modulus| match &*self.public {
-            Public::Rlwe(key) => key.encrypt(
-                context,
-                &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
-            ),
-            Public::Yashe(key) => key.encrypt(context, values),
+        check_type::<T>(&self.system)?;
+        let prepared = values.into().prepare()?;
+        let packed = match &*self.public {
+            Public::Ring(key) => key.encrypt(prepared),
+            Public::Paillier(key) => key.encrypt(prepared),
         };
-        Ok(self.name.encrypt(
-            values.into().prepare(context.scheme())?,
-            Encryption::PublicKey,
-            encrypt_chunk,
-        )?)
+        Ok(Ciphertext::new(self.fingerprint, packed?))
     }
 }
 
 impl fmt::Debug for SecretKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.write("SecretKey", formatter)
+        write!(formatter, "SecretKey({})", self.system())
     }
 }
 
 impl fmt::Debug for PublicKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.write("PublicKey", formatter)
+        write!(formatter, "PublicKey({})", self.system)
     }
 }
 
 #[test]
-fn a_key_prints_only_its_scheme_and_degree() {
-    let key = SecretKey::generate(Parameters::preset(Scheme::Bfv, 4096).unwrap()).unwrap();
-    assert_eq!(format!("{key:#?}"), "SecretKey(bfv-4096)");
+fn a_key_prints_only_its_scheme_and_size() {
+    let key = SecretKey::generate(crate::Parameters::preset(crate::Scheme::Bfv, 4096).unwrap());
+    assert_eq!(format!("{:#?}", key.unwrap()), "SecretKey(bfv-4096)");
+    let key = SecretKey::generate_insecure(crate::PaillierParameters::new(256));
+    assert_eq!(format!("{:#?}", key.unwrap()), "SecretKey(paillier-256)");
 }

@@ -1,4 +1,4 @@
-//! Random polynomials, in constant time.
+//! Random polynomials and words, in constant time.
 
 use chacha20::ChaCha20Rng;
 use hearth_kernels::secrecy::classify;
@@ -31,6 +31,11 @@ impl Sampler {
 
     fn poly(&mut self, degree: usize, coefficient: impl Fn(&mut ChaCha20Rng) -> i64) -> Small {
         Zeroizing::new((0..degree).map(|_| coefficient(&mut self.0)).collect())
+    }
+
+    /// Uniform 64-bit words.
+    pub fn fill(&mut self, words: &mut [u64]) {
+        self.0.fill(words);
     }
 
     /// Uniform on −1, 0 and 1, to within 2^-64.

@@ -1,14 +1,16 @@
 //! A session: one key's evaluation keys and encrypted vectors on the server.
 
 mod evaluate;
+mod registered;
 mod transfer;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hearth_proto::{Fingerprint, MAX_RELEASES, SESSION_HEADER, decode_fingerprint, required, v1};
-use hearth_schemes::rlwe::Context;
-use hearth_schemes::{Refusal, refusal};
+use hearth_proto::{
+    Fingerprint, MAX_RELEASES, SESSION_HEADER, decode_fingerprint, decode_system, v1,
+};
+use hearth_schemes::{Refusal, System, refusal};
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
 
@@ -16,7 +18,7 @@ pub use self::evaluate::Forecast;
 use crate::element::check_type;
 use crate::error::answer;
 use crate::handle::Releases;
-use crate::{Client, Element, Error, Handle, HandleId, Parameters, Result, SecretKey};
+use crate::{Client, Element, Error, Handle, HandleId, KeyParameters, Result, SecretKey};
 
 /// A session's random name. Whoever knows it can use the session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +45,7 @@ struct Shared {
     client: Client,
     id: SessionId,
     header: AsciiMetadataValue,
-    context: Arc<Context>,
+    system: Option<System>,
     fingerprint: Fingerprint,
     key: Option<SecretKey>,
     releases: Releases,
@@ -71,20 +73,21 @@ impl Client {
         key: &SecretKey,
         options: SessionOptions,
     ) -> Result<Session> {
-        let session = Session::new(
-            self,
-            SessionId(rand::random()),
-            key.context().clone(),
-            key.fingerprint(),
-            Some(key.clone()),
-        )?;
+        let (system, fingerprint) = (key.system(), key.fingerprint());
         let request = v1::CreateSessionRequest {
-            parameters: Some(key.parameters().into()),
-            key_fingerprint: key.fingerprint().to_vec().into(),
+            parameters: Some((&system).into()),
+            key_fingerprint: fingerprint.to_vec().into(),
             warn_instead_of_refusing: options.warn,
         };
-        answer(self.rpc().create_session(session.request(request)).await)?;
-        Ok(session)
+        let id = SessionId(rand::random());
+        Session::new(self, id, Some(system), fingerprint, Some(key.clone()))?.create(request).await
+    }
+
+    /// Opens a new session that has no key, and holds only [registered](crate::Registered) objects.
+    pub async fn create_keyless_session(&self) -> Result<Session> {
+        let session =
+            Session::new(self, SessionId(rand::random()), None, Default::default(), None)?;
+        session.create(v1::CreateSessionRequest::default()).await
     }
 
     /// Uses a session that exists. Without its secret key it can upload and evaluate, but cannot
@@ -94,16 +97,15 @@ impl Client {
         request.metadata_mut().insert(SESSION_HEADER, id.header()?);
         let session = answer(self.rpc().describe_session(request).await)?;
         let fingerprint = decode_fingerprint(&session.key_fingerprint).map_err(Error::protocol)?;
-        let context = match key {
-            Some(key) if key.fingerprint() == fingerprint => key.context().clone(),
+        let system = match key {
+            Some(key) if key.fingerprint() == fingerprint => Some(key.system()),
             Some(_) => return Err(refusal!(WrongKey, "the session belongs to another key").into()),
-            None => Context::new(
-                required(session.parameters, "parameters")?.try_into()?,
-                self.allow_insecure,
-            )?
-            .into(),
+            None => session
+                .parameters
+                .map(|given| decode_system(given, self.allow_insecure))
+                .transpose()?,
         };
-        Session::new(self, id, context, fingerprint, key.cloned())
+        Session::new(self, id, system, fingerprint, key.cloned())
     }
 }
 
@@ -111,7 +113,7 @@ impl Session {
     fn new(
         client: &Client,
         id: SessionId,
-        context: Arc<Context>,
+        system: Option<System>,
         fingerprint: Fingerprint,
         key: Option<SecretKey>,
     ) -> Result<Self> {
@@ -121,7 +123,7 @@ impl Session {
             client,
             id,
             header,
-            context,
+            system,
             fingerprint,
             key,
             releases,
@@ -129,22 +131,29 @@ impl Session {
         })))
     }
 
+    async fn create(self, request: v1::CreateSessionRequest) -> Result<Self> {
+        answer(self.0.client.rpc().create_session(self.request(request)).await).map(|_| self)
+    }
+
     /// The name that others join it by.
     pub fn id(&self) -> SessionId {
         self.0.id
     }
 
-    /// Its parameters.
-    pub fn parameters(&self) -> &Parameters {
-        self.0.context.parameters()
+    /// Its key's parameters, if it has a key.
+    pub fn parameters(&self) -> Option<KeyParameters> {
+        self.0.system.as_ref().map(System::parameters)
     }
 
     /// A handle to an object that someone has kept. Dropping it does not release the object.
     pub async fn open<T: Element>(&self, id: HandleId) -> Result<Handle<T>> {
-        check_type::<T>(self.parameters().scheme)?;
+        check_type::<T>(self.system()?)?;
+        self.handle(self.describe(id).await?).inspect(|handle| _ = handle.keep())
+    }
+
+    async fn describe(&self, id: HandleId) -> Result<v1::Object> {
         let request = self.request(v1::DescribeRequest { handle: id.to_bytes() });
-        self.handle(answer(self.0.client.rpc().describe(request).await)?)
-            .inspect(|handle| _ = handle.keep())
+        answer(self.0.client.rpc().describe(request).await)
     }
 
     /// Frees these objects now, along with those of any handles that have been dropped.
@@ -183,6 +192,12 @@ impl Session {
         releases.split_off(kept)
     }
 
+    fn system(&self) -> Result<&System, Refusal> {
+        self.0.system.as_ref().ok_or_else(|| {
+            refusal!(Unsupported, "this session has no key, so it holds no ciphertexts")
+        })
+    }
+
     fn secret_key(&self) -> Result<SecretKey, Refusal> {
         self.0.key.clone().ok_or_else(|| {
             refusal!(WrongKey, "this needs the secret key, and the session was joined without it")
@@ -194,7 +209,7 @@ impl std::fmt::Debug for Session {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter
             .debug_struct("Session")
-            .field("parameters", self.parameters())
+            .field("parameters", &self.parameters())
             .finish_non_exhaustive()
     }
 }

@@ -2,17 +2,18 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use hearth_proto::{CHUNK_BYTES, decode_ledger, encode_ledger, v1};
-use hearth_schemes::Reason;
+use hearth_proto::{CHUNK_BYTES, Ledgered, v1};
 use hearth_schemes::rlwe::Encryption;
+use hearth_schemes::{Reason, System};
 
 use super::Session;
 use crate::ciphertext::Packed;
+use crate::element::check_type;
 use crate::error::{answer, blocking};
 use crate::{Ciphertext, Element, Error, EvaluationKey, Handle, Plaintext, Result};
 
 /// The header, then the data in chunks.
-fn messages<T: Send + 'static>(
+pub(super) fn messages<T: Send + 'static>(
     header: T,
     data: impl Stream<Item = Bytes> + Send + 'static,
     wrap: fn(Bytes) -> T,
@@ -21,14 +22,34 @@ fn messages<T: Send + 'static>(
     stream::iter([header]).chain(chunks.map(wrap))
 }
 
+/// The ciphertexts in a download, and the bytes in each.
+fn wire_size(system: &System, ledger: &v1::Ledger) -> hearth_schemes::Result<(usize, usize)> {
+    Ok(match system {
+        System::Ring(context) => {
+            let entry = context.decode_ledger(ledger)?;
+            (
+                context.ciphertext_count(&entry),
+                context.ciphertext_format(entry.limbs, false)?.bytes(),
+            )
+        }
+        System::Paillier(context) => {
+            let entry = context.decode_ledger(ledger)?;
+            (
+                context.ciphertext_count(entry.length, &entry.bounds),
+                context.level.ciphertext_bytes(),
+            )
+        }
+    })
+}
+
 impl Session {
     /// Encrypts with the secret key, and uploads.
     pub async fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Handle<T>> {
-        let (key, prepared) =
-            (self.secret_key()?, values.into().prepare(self.parameters().scheme)?);
+        check_type::<T>(self.system()?)?;
+        let (key, prepared) = (self.secret_key()?, values.into().prepare()?);
         self.upload(&blocking(move || Ok(key.encrypt_prepared(prepared)?)).await?).await
     }
 
@@ -41,10 +62,10 @@ impl Session {
     /// Uploads a ciphertext of the session's key.
     pub async fn upload<T: Element>(&self, ciphertext: &Ciphertext<T>) -> Result<Handle<T>> {
         self.release(&[]).await?;
-        let Packed { context, fingerprint, entry, encryption, seeded, pieces } = &ciphertext.packed;
+        let Packed { ledger, encryption, seeded, pieces } = &ciphertext.packed;
         let header = v1::upload_request::Header {
-            key_fingerprint: fingerprint.to_vec().into(),
-            ledger: Some(encode_ledger(context, entry)),
+            key_fingerprint: ciphertext.fingerprint.to_vec().into(),
+            ledger: Some(ledger.clone()),
             encryption: v1::Encryption::from(*encryption).into(),
             seeded: *seeded,
         };
@@ -66,14 +87,12 @@ impl Session {
             self.request(v1::DownloadRequest { handle: handle.remote.bytes.clone(), shrink });
         let mut replies = answer(self.0.client.rpc().download(request).await)?;
         let first = replies.message().await.map_err(Error::from_status)?.unwrap_or_default();
-        let (context, ledger) =
-            (self.0.context.clone(), first.ledger.ok_or_else(|| Error::protocol("no ledger"))?);
-        let entry = decode_ledger(&context, &ledger).map_err(Error::protocol)?;
-        if entry.length != handle.description().length {
+        let ledger = first.ledger.ok_or_else(|| Error::protocol("no ledger"))?;
+        if ledger.length != handle.description().length as u64 {
             return Err(Error::protocol("a vector of another length than its handle's"));
         }
-        let piece_bytes = context.ciphertext_format(entry.limbs, false)?.bytes();
-        let expected = piece_bytes * context.ciphertext_count(&entry);
+        let (count, piece_bytes) = wire_size(self.system()?, &ledger).map_err(Error::protocol)?;
+        let expected = count * piece_bytes;
 
         let mut data = first.data.to_vec();
         while data.len() <= expected
@@ -89,15 +108,8 @@ impl Session {
         }
         let pieces = hearth_proto::chunks(data.into(), piece_bytes).collect();
         // Its ledger has its true noise, so it claims the smaller floor.
-        let (fingerprint, encryption) = (self.0.fingerprint, Encryption::SecretKey);
-        Ok(Ciphertext::new(Packed {
-            context,
-            fingerprint,
-            entry,
-            encryption,
-            seeded: false,
-            pieces,
-        }))
+        let packed = Packed { ledger, encryption: Encryption::SecretKey, seeded: false, pieces };
+        Ok(Ciphertext::new(self.0.fingerprint, packed))
     }
 
     /// Makes and uploads evaluation keys; those that the session has already are skipped.
@@ -105,7 +117,7 @@ impl Session {
     /// Evaluation does this by itself when it holds the secret key. Call it to choose when that
     /// happens, or to prepare a session for others. [`Session::check`] says which keys are needed.
     pub async fn upload_keys(&self, keys: &[EvaluationKey]) -> Result<()> {
-        let secret = self.secret_key()?;
+        let secret = self.secret_key()?.ring()?.clone();
         let _turn = self.0.making_keys.lock().await;
         let present = answer(
             self.0.client.rpc().describe_session(self.request(v1::DescribeSessionRequest {})).await,

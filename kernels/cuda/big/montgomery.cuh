@@ -42,43 +42,28 @@ template <typename T> INLINE T from_lane(T value, u32 source) {
     return LANES == 1 ? value : __shfl_sync(WHOLE_WARP, value, source, LANES);
 }
 
-// This lane's digits of a number below 2m.
-struct Number {
+// This lane's digits of a number below 2m. An even count of them moves two at a time.
+struct alignas(LANE_DIGITS % 2 ? 8 : 16) Number {
     u64 digits[LANE_DIGITS];
 
     static INLINE Number load(const u64* words) {
-        Number number;
-        FOR_EACH_DIGIT(i) number.digits[i] = words[lane() * LANE_DIGITS + i];
-        return number;
+        return reinterpret_cast<const Number*>(words)[lane()];
     }
 
-    INLINE void store(u64* words) const {
-        FOR_EACH_DIGIT(i) words[lane() * LANE_DIGITS + i] = digits[i];
-    }
-
-    INLINE bool operator==(const Number& other) const {
-        bool equal = true;
-        FOR_EACH_DIGIT(i) equal &= digits[i] == other.digits[i];
-        const u32 first_lane = threadIdx.x % 32 - lane();
-        return (__ballot_sync(WHOLE_WARP, !equal) >> first_lane & WHOLE_WARP >> (32 - LANES)) == 0;
-    }
+    INLINE void store(u64* words) const { reinterpret_cast<Number*>(words)[lane()] = *this; }
 };
 
-// A modulus, from its record: the digits of m, R² mod m and 1, then −m⁻¹ mod 2^52.
-struct Montgomery {
-    static constexpr u32 RECORD_WORDS = 3 * DIGITS + 1;
+// The numbers in a modulus's record. src/big/montgomery.rs documents them.
+enum Constant : u32 { MODULUS, RADIX_SQUARED, PLAIN_ONE, ONE, WORDS, CONSTANTS };
 
-    const u64* record;
+struct Montgomery {
     Digit modulus[LANE_DIGITS];
     u64 inverse;
 
-    INLINE explicit Montgomery(const u64* record) : record(record), inverse(record[3 * DIGITS]) {
+    INLINE explicit Montgomery(const u64* record) : inverse(record[WORDS * DIGITS]) {
         const Number m = Number::load(record);
         FOR_EACH_DIGIT(i) modulus[i] = to_digit(m.digits[i]);
     }
-
-    INLINE const u64* radix_squared() const { return record + DIGITS; }
-    INLINE const u64* one() const { return record + 2 * DIGITS; }
 
     // x·y/R. Each step adds one digit's multiples of x and of m, then shifts every column down.
     INLINE Number multiply(const Number& x, const Number& y) const {

@@ -1,12 +1,8 @@
-// Kernel arguments. src/big/work.rs defines and documents the stages.
+// Kernel arguments. src/big/work.rs defines and documents them.
 #pragma once
 #include "big/montgomery.cuh"
 
-struct Dimensions {
-    u32 tables, bases, group_size, window, groups, exponent_bytes, rows, parts;
-
-    INLINE u32 index_bits() const { return group_size * window; }
-};
+enum Kind : u32 { CONVERT, PAIR, FOLD, SPREAD, SUBSETS, CHUNK, SWEEP };
 
 // One caller's share of a launch. It owns whole warps, so that their loops run in step.
 struct Slice {
@@ -14,12 +10,13 @@ struct Slice {
     const u64* table;
     const u64* input;
     u64* output;
-    Dimensions dimensions;
-    u32 first_item, end_item, first_step, end_step;
+    u32 parameters[12];
+    Kind kind;
+    u32 per_modulus, first_item, end_item, first_step, end_step;
     u64 first_thread;
 
-    INLINE const u64* record(u32 instance) const {
-        return moduli + u64(instance % dimensions.tables) * Montgomery::RECORD_WORDS;
+    template <typename Stage> INLINE const Stage& stage() const {
+        return *reinterpret_cast<const Stage*>(parameters);
     }
 };
 

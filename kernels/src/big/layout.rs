@@ -1,27 +1,58 @@
-//! How bases are grouped into tables, and the cost model that chooses.
+//! The ways to compute a product of powers, and the cost model that chooses.
+
+use std::time::Duration;
 
 use super::Width;
+use crate::{DeviceInfo, DeviceKind};
 
-/// The shape of one table. An entry's index holds `window` bits of the exponent of each of a
-/// group's bases, the first base lowest. Missing bases of the last group count as 1.
+/// How the terms of one row of digits are multiplied together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Straus's: look up each group of terms in a table of all products of their small powers.
+    Subsets {
+        /// Terms in each group.
+        group_size: usize,
+    },
+    /// Pippenger's: sort the terms by digit, and multiply each in once. It needs no table.
+    Buckets,
+}
+
+/// A way to compute products of powers of the same bases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// The size of each entry.
+    /// The size of each number.
     pub width: Width,
     /// The number of bases.
     pub bases: usize,
-    /// Bases in each group.
-    pub group_size: usize,
-    /// Exponent bits taken at a time.
+    /// The longest exponent.
+    pub exponent_bits: usize,
+    /// Lim and Lee's comb: each exponent is cut into this many terms, over powers of its base that
+    /// are computed once. That divides the squarings of every use.
+    pub teeth: usize,
+    /// Exponent bits in a digit.
     pub window: usize,
+    /// What is done with the digits.
+    pub method: Method,
 }
 
-impl Layout {
-    /// The most bits in an entry's index.
-    pub const MAX_INDEX_BITS: usize = 22;
+/// Arranging the digits costs about one product in this many, for a comb and again for buckets.
+const ARRANGING: u128 = 16;
 
-    /// The layout of at most `max_bytes` that takes the fewest products to build and then to walk
-    /// `uses` times. If none is that small, the smallest.
+/// What a lone product takes on a GPU for each digit.
+const GPU_DIGIT_SECONDS: f64 = 75e-9;
+
+impl Layout {
+    /// The most bits in a table's index.
+    pub const MAX_INDEX_BITS: usize = 22;
+    /// The most bits in a digit.
+    pub const MAX_WINDOW: usize = 16;
+    /// The most teeth.
+    pub const MAX_TEETH: usize = 64;
+    /// A GPU sorts a row in one block, and this many terms take it some milliseconds.
+    pub const MAX_TERMS: usize = 1 << 20;
+
+    /// The layout with a table of at most `max_bytes` that takes the fewest products to prepare and
+    /// then to use `uses` times.
     pub fn cheapest(
         width: Width,
         bases: usize,
@@ -29,40 +60,97 @@ impl Layout {
         uses: u64,
         max_bytes: usize,
     ) -> Self {
-        let layouts = (1..=bases.min(Self::MAX_INDEX_BITS)).flat_map(|group_size| {
-            let windows = 1..=Self::MAX_INDEX_BITS / group_size;
-            windows.map(move |window| Self { width, bases, group_size, window })
-        });
-        let products = |layout: &Self| {
-            let walk = layout.rows(exponent_bits) * (layout.window + layout.groups());
-            layout.entries() as u128 + u128::from(uses) * walk as u128
+        let plainest =
+            Self { width, bases, exponent_bits, teeth: 1, window: 1, method: Method::Buckets };
+        let fitting = plainest.alternatives().filter(|layout| layout.bytes() <= max_bytes);
+        fitting.min_by_key(|layout| (layout.products(1, uses), layout.bytes())).unwrap_or(plainest)
+    }
+
+    /// Every layout for the same bases and exponents.
+    pub fn alternatives(self) -> impl Iterator<Item = Self> {
+        let combs = (0..=Self::MAX_TEETH.ilog2()).map(move |log| Self { teeth: 1 << log, ..self });
+        let combs = combs.filter(|layout| layout.teeth == 1 || layout.terms() <= Self::MAX_TERMS);
+        let windows = combs
+            .flat_map(|layout| (1..=Self::MAX_WINDOW).map(move |window| Self { window, ..layout }));
+        windows.flat_map(|layout| {
+            let sizes = 1..=(Self::MAX_INDEX_BITS / layout.window).min(layout.terms().max(1));
+            let methods = sizes.map(|group_size| Method::Subsets { group_size });
+            methods.chain([Method::Buckets]).map(move |method| Self { method, ..layout })
+        })
+    }
+
+    /// The products that it takes to prepare `tables` tables and compute `instances` instances.
+    pub fn products(&self, tables: u64, instances: u64) -> u128 {
+        let [bases, terms, rows, window, entries] =
+            [self.bases, self.terms(), self.rows(), self.window, self.entries()].map(|n| n as u128);
+        let comb = (terms - bases) * rows * window;
+        let (table, row, arranged) = match self.method {
+            Method::Subsets { .. } => (terms * (window - 1) + entries, self.groups() as u128, 0),
+            Method::Buckets => (0, terms + (1 << window), 1),
         };
-        layouts
-            .filter(|layout| layout.bytes() <= max_bytes)
-            .min_by_key(|layout| (products(layout), layout.entries()))
-            .unwrap_or(Self { width, bases, group_size: 1, window: 1 })
+        let instance = rows * (window + row) * (ARRANGING + arranged + u128::from(self.teeth > 1));
+        u128::from(tables) * (comb + table) + u128::from(instances) * instance / ARRANGING
     }
 
-    /// The number of groups. Even the empty product has one.
-    pub fn groups(&self) -> usize {
-        self.bases.div_ceil(self.group_size).max(1)
+    /// About how long that takes an idle device. Its squarings are a chain that nothing shortens.
+    pub fn latency(&self, tables: u64, instances: u64, device: &DeviceInfo) -> Duration {
+        let share = self.width.digit_products() as f64 / device.digit_rate;
+        let alone = match device.kind {
+            DeviceKind::Cpu => share * device.threads as f64,
+            DeviceKind::Cuda => GPU_DIGIT_SECONDS * self.width.digits() as f64,
+        };
+        let squarings = self.rows() * self.window * if tables > 0 { self.teeth } else { 1 };
+        let seconds =
+            f64::max(share * self.products(tables, instances) as f64, alone * squarings as f64);
+        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
     }
 
-    /// The table's size.
+    /// The memory of one table, with what it is built from.
     pub fn bytes(&self) -> usize {
-        self.entries().saturating_mul(self.width.digits() * 8)
+        let comb = if self.teeth > 1 { self.terms() } else { 0 };
+        let numbers = match self.method {
+            Method::Subsets { .. } => comb + self.terms() * self.window + self.entries(),
+            Method::Buckets => comb,
+        };
+        numbers.saturating_mul(self.width.bytes())
     }
 
-    pub(crate) fn index_bits(&self) -> usize {
-        self.group_size * self.window
+    /// The memory that one instance needs while it runs, beside its table and its exponents.
+    pub fn instance_bytes(&self) -> usize {
+        let (words, numbers) = match self.method {
+            Method::Subsets { .. } => (self.groups() * self.rows(), 3 + self.groups() / 16),
+            Method::Buckets => {
+                let entries = self.terms() + (2 << self.window);
+                (entries * self.rows(), (4 + entries / 192) * self.rows())
+            }
+        };
+        4 * words + numbers * self.width.bytes()
     }
 
-    pub(crate) fn entries(&self) -> usize {
-        self.groups().saturating_mul(1 << self.index_bits())
+    pub(super) fn terms(&self) -> usize {
+        self.bases * self.teeth
     }
 
-    pub(crate) fn rows(&self, exponent_bits: usize) -> usize {
-        exponent_bits.div_ceil(self.window).max(1)
+    /// Digits in each term.
+    pub(super) fn rows(&self) -> usize {
+        self.exponent_bits.div_ceil(self.window * self.teeth).max(1)
+    }
+
+    fn group_size(&self) -> usize {
+        if let Method::Subsets { group_size } = self.method { group_size } else { 1 }
+    }
+
+    /// Even the empty product has one.
+    pub(super) fn groups(&self) -> usize {
+        self.terms().div_ceil(self.group_size()).max(1)
+    }
+
+    pub(super) fn index_bits(&self) -> usize {
+        self.group_size() * self.window
+    }
+
+    fn entries(&self) -> usize {
+        self.groups() << self.index_bits()
     }
 }
 
@@ -70,28 +158,34 @@ impl Layout {
 mod tests {
     use super::*;
 
-    fn choice(
-        bits: u64,
-        bases: usize,
-        exponent_bits: usize,
-        uses: u64,
-        max_bytes: usize,
-    ) -> Layout {
-        Layout::cheapest(Width::for_bits(bits).unwrap(), bases, exponent_bits, uses, max_bytes)
+    /// The teeth, window and method, from the bits of the modulus and of the exponents.
+    fn choice(bits: [usize; 2], bases: usize, uses: u64, bytes: usize) -> (usize, usize, Method) {
+        let width = Width::for_bits(bits[0] as u64).unwrap();
+        let layout = Layout::cheapest(width, bases, bits[1], uses, bytes);
+        assert!(layout.bytes() <= bytes);
+        (layout.teeth, layout.window, layout.method)
+    }
+
+    fn subsets(group_size: usize) -> Method {
+        Method::Subsets { group_size }
     }
 
     #[test]
-    fn few_bases_take_windows_and_many_take_subsets() {
-        let (one, sixteen) =
-            (choice(4096, 1, 4096, 1, 1 << 30), choice(4096, 16, 4096, 1, 1 << 30));
-        assert_eq!((one.group_size, one.window), (1, 7));
-        assert_eq!((sixteen.group_size, sixteen.window), (8, 1));
+    fn few_bases_take_straus_and_many_take_pippenger() {
+        assert_eq!(choice([4096; 2], 1, 1, 1 << 30), (1, 7, subsets(1)));
+        assert_eq!(choice([4096; 2], 16, 1, 1 << 30), (1, 1, subsets(8)));
+        assert_eq!(choice([2048; 2], 65_536, 1, 1 << 30), (1, 13, Method::Buckets));
     }
 
     #[test]
-    fn a_reused_table_grows_to_its_budget() {
-        let layout = choice(2048, 512, 256, u64::MAX, 5 << 30);
-        assert_eq!((layout.groups(), layout.window), (27, 1));
-        assert!(layout.bytes() <= 5 << 30);
+    fn few_bases_that_are_reused_take_a_comb() {
+        let (teeth, _, method) = choice([4096; 2], 2, 10_000, 1 << 30);
+        assert!(teeth > 8 && method != Method::Buckets);
+    }
+
+    #[test]
+    fn a_hash_takes_the_largest_table_that_fits_or_else_buckets() {
+        assert_eq!(choice([2048, 256], 512, u64::MAX, 5 << 30), (1, 1, subsets(19)));
+        assert_eq!(choice([2048, 256], 512, u64::MAX, 1 << 20).2, Method::Buckets);
     }
 }

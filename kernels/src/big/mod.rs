@@ -1,22 +1,39 @@
 //! Products of powers modulo large odd numbers, in Montgomery form on 52-bit digits.
 //!
-//! A [`Table`] holds, for each group of bases, the products of their small powers. [`Powers`] walks
-//! the exponents from the top, multiplying in one entry per group and window. That is Straus's
-//! method; with one-bit windows the entries are the subset products. Both are computed in slices
-//! over resident state, so other work can run in between.
+//! A [`Calculation`] records stages over resident [`Numbers`], and cuts them into slices so that
+//! other work can run in between. Almost every stage is a set of chains of products, which
+//! `chain.rs` and `walk.rs` define for both devices. A [`Layout`] says how a product of powers is
+//! computed, and its cost model picks one.
 
 #[cfg(target_arch = "x86_64")]
+mod adx;
+mod calculation;
+pub(crate) mod chain;
+mod exponents;
+#[cfg(target_arch = "x86_64")]
 mod ifma;
+mod inversion;
 mod layout;
 mod montgomery;
+mod numbers;
 mod powers;
+mod split;
+mod walk;
 mod width;
 mod work;
 
-pub use layout::Layout;
+pub use calculation::{Calculation, Selection};
+pub use exponents::Exponents;
+pub(crate) use exponents::{Index, Sort};
+pub use inversion::ProductTree;
+pub use layout::{Layout, Method};
 pub use montgomery::Montgomery;
-pub(crate) use montgomery::multiply;
-pub use powers::{Powers, Table};
+pub(crate) use montgomery::{Constant, multiply};
+pub use numbers::{Moduli, Numbers, Residues};
+pub use powers::Table;
+pub use split::Split;
 pub use width::Width;
-pub use work::{BigShape, BigWork};
-pub(crate) use work::{Dimensions, Stage};
+#[cfg(feature = "cuda")]
+pub(crate) use work::Parameters;
+pub use work::{BigShape, BigWork, Slices};
+pub(crate) use work::{Kind, Stage};

@@ -5,36 +5,63 @@ use num_traits::One;
 
 use super::Width;
 use super::width::{DIGIT_BITS, DIGIT_MASK, from_digits};
+use crate::cpu::Multiplier;
 use crate::error::require;
 use crate::ring::word_inverse;
 use crate::{Error, Result, Simd};
 
 const MAX_DIGITS: usize = 480;
 
-/// Appends a modulus's *record*: the digits of m, R² mod m and 1, then −m⁻¹ mod 2^52.
+/// The numbers in a modulus's *record*, in order. Mirrored in `cuda/big/montgomery.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Constant {
+    Modulus,
+    /// R² mod m. A product with it enters Montgomery form.
+    RadixSquared,
+    /// A product with it leaves Montgomery form, and is at most m.
+    PlainOne,
+    /// R mod m.
+    One,
+    /// −m⁻¹ mod 2^64, then m in 64-bit limbs.
+    Words,
+}
+
+impl Constant {
+    pub const COUNT: usize = 5;
+
+    pub fn of(self, record: &[u64]) -> &[u64] {
+        let digits = record.len() / Self::COUNT;
+        &record[self as usize * digits..][..digits]
+    }
+}
+
 pub(super) fn push_record(width: Width, modulus: &BigUint, words: &mut Vec<u64>) -> Result<()> {
     require(modulus.bit(0) && (2..=width.max_bits()).contains(&modulus.bits()), "a bad modulus")?;
-    let radix_squared = (BigUint::one() << (2 * width.digits() * DIGIT_BITS)) % modulus;
-    let start = words.len();
-    for value in [modulus, &radix_squared, &BigUint::one()] {
+    let end = words.len() + Constant::COUNT * width.digits();
+    let radix = (BigUint::one() << (width.digits() * DIGIT_BITS)) % modulus;
+    for value in [modulus, &(&radix * &radix % modulus), &BigUint::one(), &radix] {
         width.push_digits(value, words);
     }
-    words.push(word_inverse(words[start]).wrapping_neg() & DIGIT_MASK);
+    words.extend(modulus.iter_u64_digits().take(1).map(|low| word_inverse(low).wrapping_neg()));
+    words.extend(modulus.iter_u64_digits());
+    words.resize(end, 0);
     Ok(())
 }
 
 /// Replaces `value` with `value`·`factor`/R, or with its square over R if there is no factor.
 /// Inputs and output are below 2m.
+#[allow(unsafe_code)]
 pub(crate) fn multiply(value: &mut [u64], factor: Option<&[u64]>, record: &[u64], simd: Simd) {
-    let (modulus, inverse) = (&record[..value.len()], record[3 * value.len()]);
-    #[cfg(target_arch = "x86_64")]
-    if simd.has_ifma() {
-        #[allow(unsafe_code)]
-        // SAFETY: `Simd` reports IFMA only after detecting it.
-        return unsafe { super::ifma::multiply(value, factor, modulus, inverse) };
+    let (modulus, words) = (Constant::Modulus.of(record), Constant::Words.of(record));
+    match simd.multiplier() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: `Simd` names only instructions that it has detected.
+        Multiplier::Ifma => unsafe { super::ifma::multiply(value, factor, modulus, words[0]) },
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: as above.
+        Multiplier::Adx => unsafe { super::adx::multiply(value, factor, &words[1..], words[0]) },
+        _ => multiply_portable(value, factor, modulus, words[0]),
     }
-    let _ = simd;
-    multiply_portable(value, factor, modulus, inverse);
 }
 
 /// Σ a[i]·b[len − 1 − i].
@@ -84,8 +111,7 @@ impl Montgomery {
 
     /// base^exponent, by four-bit windows.
     pub fn power(&self, base: &BigUint, exponent: &BigUint) -> BigUint {
-        let digits = self.width.digits();
-        let (radix_squared, one) = self.record[digits..3 * digits].split_at(digits);
+        let constant = |constant: Constant| constant.of(&self.record);
         let product = |a: &[u64], b: &[u64]| {
             let mut result = a.to_vec();
             multiply(&mut result, Some(b), &self.record, self.simd);
@@ -93,8 +119,8 @@ impl Montgomery {
         };
         let mut plain = Vec::new();
         self.width.push_digits(&(base % &self.modulus), &mut plain);
-        let base = product(&plain, radix_squared);
-        let powers = std::iter::successors(Some(product(one, radix_squared)), |power| {
+        let base = product(&plain, constant(Constant::RadixSquared));
+        let powers = std::iter::successors(Some(constant(Constant::One).to_vec()), |power| {
             Some(product(power, &base))
         });
         let powers: Vec<_> = powers.take(16).collect();
@@ -104,7 +130,7 @@ impl Montgomery {
             (0..4).for_each(|_| multiply(&mut result, None, &self.record, self.simd));
             multiply(&mut result, Some(&powers[usize::from(window)]), &self.record, self.simd);
         }
-        from_digits(&product(&result, one)) % &self.modulus
+        from_digits(&product(&result, constant(Constant::PlainOne))) % &self.modulus
     }
 }
 
@@ -131,7 +157,7 @@ mod tests {
             let modulus = if all_ones { bound - 1u8 } else { random };
             for base in [BigUint::from_bytes_le(high), &modulus - 1u8, modulus.clone()] {
                 let expected = base.modpow(&exponent.into(), &modulus);
-                for simd in [Simd::PORTABLE, Simd::detect()] {
+                for simd in Simd::available() {
                     let power = Montgomery::new(&modulus, simd).unwrap().power(&base, &exponent.into());
                     prop_assert_eq!(&power, &expected);
                 }

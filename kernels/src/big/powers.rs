@@ -1,201 +1,199 @@
-//! Resident state for products of powers, and its division into slices.
+//! Products of powers, by any [`Layout`].
 
 use std::ops::Range;
 
-use num_bigint::BigUint;
+use bytemuck::cast_slice;
 
-use super::montgomery::push_record;
-use super::width::from_digits;
-use super::{BigShape, BigWork, Dimensions, Layout, Stage, Width};
+use super::calculation::MAX_COUNT;
+use super::chain::{Fold, Spread, Subsets};
+use super::exponents::Digits;
+use super::split::Division;
+use super::walk::{Chunk, Lookup, Sweep, Walk};
+use super::work::parameters;
+use super::{Calculation, Exponents, Index, Kind, Layout, Method, Numbers, Sort, Split, Stage};
 use crate::error::require;
-use crate::{Buffer, Device, DeviceInfo, DeviceKind, Result, SLICE, Work};
+use crate::{Buffer, DeviceKind, Result};
 
-/// Kernels count items and steps in 32 bits.
-const MAX_COUNT: usize = 1 << 31;
+/// A run of a sweep ends with up to 32 more steps, so it should have far more of its own.
+const MIN_SWEEP_RUN: usize = 512;
 
-/// Bounds the chain of products that folds an instance's parts.
-const MAX_PARTS: usize = 512;
+/// A GPU thread's share of a table starts with up to 22 steps, so it should not be tiny.
+const MIN_GPU_LOW_BITS: usize = 5;
 
-/// How many numbers the device works on at once.
-fn concurrency(device: &DeviceInfo, width: Width) -> usize {
-    match device.kind {
-        DeviceKind::Cpu => device.threads,
-        DeviceKind::Cuda => device.threads / width.lanes,
-    }
-}
-
-fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let size = size.max(1);
-    range.clone().step_by(size).map(move |start| start..range.end.min(start.saturating_add(size)))
-}
-
-/// Cuts work into slices that last about [`SLICE`] on a busy device.
-fn slices(whole: BigWork, device: &DeviceInfo) -> impl Iterator<Item = Work> + use<> {
-    let budget = (SLICE.as_secs_f64() / whole.step_seconds(device)) as usize;
-    let at_once = concurrency(device, whole.shape.width);
-    let step_count = match whole.shape.stage {
-        Stage::Fold => whole.steps.len(),
-        _ => (budget / at_once).clamp(1, whole.steps.len()),
-    };
-    let item_ranges = chunks(whole.items.clone(), (budget / step_count).max(at_once));
-    chunks(whole.steps.clone(), step_count)
-        .flat_map(move |steps| item_ranges.clone().map(move |items| (items, steps.clone())))
-        .map(move |(items, steps)| Work::Big(BigWork { items, steps, ..whole.clone() }))
-}
-
-/// Tables of one layout, each with its own modulus and bases.
+/// Lists of bases, each prepared as its layout needs.
+#[derive(Clone)]
 pub struct Table {
     layout: Layout,
-    tables: usize,
-    moduli: Buffer,
-    bases: Buffer,
-    entries: Buffer,
+    lists: usize,
+    entries: Numbers,
 }
 
 impl Table {
-    /// Uploads each table's odd modulus and its bases, reducing them. Run [`Self::work`] next.
-    pub fn new(
-        device: &dyn Device,
-        layout: Layout,
-        tables: &[(&BigUint, &[BigUint])],
-    ) -> Result<Self> {
-        let index_bits = layout.group_size.saturating_mul(layout.window);
-        require((1..=Layout::MAX_INDEX_BITS).contains(&index_bits), "a table's index size")?;
-        let entries = layout.entries().saturating_mul(tables.len());
-        require((1..MAX_COUNT).contains(&entries), "a table's entry count")?;
-        let (mut records, mut digits) = (Vec::new(), Vec::new());
-        for &(modulus, bases) in tables {
-            require(bases.len() == layout.bases, "a table's base count")?;
-            push_record(layout.width, modulus, &mut records)?;
-            bases.iter().for_each(|base| layout.width.push_digits(&(base % modulus), &mut digits));
-        }
-        Ok(Self {
-            layout,
-            tables: tables.len(),
-            entries: device.arena().allocate(entries * layout.width.digits())?,
-            moduli: device.upload(&records)?,
-            bases: device.upload(&digits)?,
-        })
-    }
-
-    /// The layout of each table.
+    /// The layout of each list.
     pub fn layout(&self) -> Layout {
         self.layout
     }
+}
 
-    /// The slices that fill the tables.
-    pub fn work(&self, device: &DeviceInfo) -> impl Iterator<Item = Work> + use<> {
-        let (whole, device) =
-            (self.stage(Stage::Tabulate, &self.bases, &self.entries), device.clone());
-        let groups = self.tables * self.layout.groups();
-        (0..=self.layout.index_bits()).flat_map(move |step| {
-            let items = 0..groups << step.checked_sub(1).unwrap_or(1);
-            slices(BigWork { items, steps: step..step + 1, ..whole.clone() }, &device)
+impl Calculation<'_> {
+    /// Prepares `lists` consecutive lists of `bases`.
+    pub fn table(&mut self, bases: &Numbers, lists: usize, layout: Layout) -> Result<Table> {
+        let Layout { width, teeth, window, method, exponent_bits, .. } = layout;
+        let is_sound = width == bases.moduli.width
+            && (1..=Layout::MAX_TEETH).contains(&teeth)
+            && (1..=Layout::MAX_WINDOW).contains(&window)
+            && (1..=Layout::MAX_INDEX_BITS).contains(&layout.index_bits())
+            && exponent_bits < 1 << 24;
+        require(is_sound, "a bad layout")?;
+        require(lists > 0 && lists.is_multiple_of(bases.moduli.values.len()), "uneven lists")?;
+        require(lists.checked_mul(layout.bases) == Some(bases.count), "a table's base count")?;
+        self.as_jobs(lists, |calculation| {
+            let terms = calculation.spread(bases, teeth, layout.rows() * window)?;
+            let entries = match method {
+                Method::Subsets { group_size } => {
+                    calculation.subsets(&terms, lists, layout, group_size)?
+                }
+                Method::Buckets => terms,
+            };
+            Ok(Table { layout, lists, entries })
         })
     }
 
-    fn stage(&self, stage: Stage, input: &Buffer, output: &Buffer) -> BigWork {
-        let Layout { width, bases, group_size, window } = self.layout;
-        BigWork {
-            shape: BigShape { stage, width },
-            dimensions: Dimensions {
-                tables: self.tables as u32,
-                bases: bases as u32,
-                group_size: group_size as u32,
-                window: window as u32,
-                groups: self.layout.groups() as u32,
-                ..Dimensions::default()
-            },
-            items: 0..0,
-            steps: 0..1,
-            jobs: self.tables,
-            moduli: self.moduli.clone(),
-            table: self.entries.clone(),
-            input: input.clone(),
-            output: output.clone(),
+    fn spread(&mut self, numbers: &Numbers, teeth: usize, gap: usize) -> Result<Numbers> {
+        if teeth == 1 {
+            return Ok(numbers.clone());
         }
-    }
-}
-
-/// Products of powers of a [`Table`]'s bases: one *instance* for each list of exponents.
-pub struct Powers {
-    stages: [BigWork; 3],
-}
-
-impl Powers {
-    /// Device memory that one instance needs beside its table, give or take its partial products.
-    pub fn instance_bytes(layout: Layout, exponent_bytes: usize) -> usize {
-        let indices = layout.rows(8 * exponent_bytes) * layout.groups();
-        layout.bases * exponent_bytes + 4 * indices + 16 * layout.width.digits()
+        let spread = Spread { teeth: teeth as u32, gap: gap as u32 };
+        self.chain(spread, numbers.count, &numbers.buffer, numbers)
     }
 
-    /// Uploads `instances` lists of big-endian exponents, each `exponent_bytes` long. Instances
-    /// take the tables in rotation. Run [`Self::work`] once the tables are full.
-    pub fn new(
-        device: &dyn Device,
+    fn subsets(
+        &mut self,
+        terms: &Numbers,
+        lists: usize,
+        layout: Layout,
+        group_size: usize,
+    ) -> Result<Numbers> {
+        let (device, groups) = (self.device.info(), lists * layout.groups());
+        let tasks = Kind::Subsets.concurrency(layout.width, device).div_ceil(groups);
+        let low_bits = if device.kind == DeviceKind::Cuda { MIN_GPU_LOW_BITS } else { 0 };
+        let most = layout.index_bits().saturating_sub(low_bits);
+        let prefix_bits = most.min(tasks.next_power_of_two().ilog2() as usize);
+        let subsets = Subsets {
+            terms: layout.terms() as u32,
+            window: layout.window as u32,
+            group_size: group_size as u32,
+            groups: layout.groups() as u32,
+            prefix_bits: prefix_bits as u32,
+        };
+        let generators = self.spread(terms, layout.window, 1)?;
+        self.chain(subsets, groups << prefix_bits, &generators.buffer, &generators)
+    }
+
+    /// One product of powers for each of these `instances` of the exponents. They are divided
+    /// evenly among the table's lists, in order. No exponent may be longer than the layout's.
+    pub fn powers(
+        &mut self,
         table: &Table,
+        exponents: &Exponents,
+        instances: Range<usize>,
+        split: Split,
+    ) -> Result<Numbers> {
+        let (mut table, count) = (table.clone(), instances.len());
+        // Without a comb, a table does not depend on the exponents' length.
+        if table.layout.teeth == 1 {
+            table.layout.exponent_bits = table.layout.exponent_bits.min(8 * exponents.stripe_bytes);
+        }
+        let (layout, table) = (table.layout, &table);
+        require(count > 0 && count.is_multiple_of(table.lists), "instances uneven among lists")?;
+        let words = count.saturating_mul(layout.instance_bytes() / 4);
+        let steps = layout.rows() * (layout.window + layout.groups());
+        let records = instances.end.div_ceil(exponents.stripes()).saturating_mul(layout.bases);
+        require(words.max(steps).max(records).max(instances.end) < MAX_COUNT, "too many digits")?;
+        let digits = Digits {
+            bases: layout.bases as u32,
+            teeth: layout.teeth as u32,
+            rows: layout.rows() as u32,
+            window: layout.window as u32,
+            records: exponents.records as u32,
+            record_bytes: exponents.record_bytes as u32,
+            stripes: exponents.stripes() as u32,
+            stripe_bytes: exponents.stripe_bytes as u32,
+            first_instance: instances.start as u32,
+        };
+        self.as_jobs(count, |calculation| match layout.method {
+            Method::Subsets { group_size } => {
+                let index =
+                    Index { digits, group_size: group_size as u32, groups: layout.groups() as u32 };
+                calculation.walk(table, index, &exponents.buffer, count, split)
+            }
+            Method::Buckets => calculation.sweep(table, digits, &exponents.buffer, count),
+        })
+    }
+
+    fn walk(
+        &mut self,
+        table: &Table,
+        index: Index,
+        exponents: &Buffer,
         instances: usize,
-        exponent_bytes: usize,
-        exponents: &[u8],
-    ) -> Result<Self> {
-        let layout = table.layout;
-        require(exponent_bytes < MAX_COUNT / 8, "an exponent's length")?;
-        let (groups, rows) = (layout.groups(), layout.rows(8 * exponent_bytes));
-        let indices = instances.saturating_mul(groups * rows);
-        require(
-            (1..MAX_COUNT / Layout::MAX_INDEX_BITS).contains(&indices),
-            "too many exponent bits",
-        )?;
-        require(exponents.len() == instances * layout.bases * exponent_bytes, "exponent count")?;
+        split: Split,
+    ) -> Result<Numbers> {
+        let (Table { layout, entries, .. }, Digits { window, rows, .. }) = (table, index.digits);
+        let lookup = Lookup {
+            groups: index.groups,
+            index_bits: layout.index_bits() as u32,
+            window,
+            rows,
+            per_table: (instances / table.lists) as u32,
+        };
+        let division = split.divide(&lookup, instances, layout.width, self.device.info());
+        let bounds = if let Division::Rows(bounds) = &division { &bounds[..] } else { &[] };
+        let items = instances * layout.groups() * layout.rows();
+        let indices = self.device.arena().allocate((items + bounds.len()).div_ceil(2))?;
+        self.device.write(&indices, 4 * items, cast_slice(bounds))?;
+        let stage = (Kind::Index, Stage::Index(index), parameters(&index));
+        self.record(stage, items, entries, [exponents, &indices]);
 
-        let parts = Self::parts(concurrency(device.info(), layout.width), instances, groups);
-        let digits = layout.width.digits();
-        let sizes = [
-            exponents.len().div_ceil(8),
-            indices.div_ceil(2),
-            instances * parts * digits,
-            instances * digits,
-        ];
-        let buffers = device.arena().allocate_all(&sizes)?;
-        device.write(&buffers[0], 0, exponents)?;
-
-        let mut input = 0;
-        let stages = [Stage::Index, Stage::Walk, Stage::Fold].map(|stage| {
-            let whole = table.stage(stage, &buffers[input], &buffers[input + 1]);
-            input += 1;
-            let dimensions = Dimensions {
-                exponent_bytes: exponent_bytes as u32,
-                rows: rows as u32,
-                parts: parts as u32,
-                ..whole.dimensions
-            };
-            let (items, steps) = match stage {
-                Stage::Walk => (instances * parts, rows * dimensions.steps_per_row()),
-                Stage::Fold => (instances, parts),
-                _ => (indices, 1),
-            };
-            BigWork { dimensions, items: 0..items, steps: 0..steps, jobs: instances, ..whole }
-        });
-        Ok(Self { stages })
+        let partial = match division {
+            Division::Groups(parts) => self.chain(
+                Walk { lookup, parts: parts as u32 },
+                instances * parts,
+                &indices,
+                entries,
+            ),
+            Division::Rows(bounds) => {
+                let (chunks, longest) = (bounds.len() - 1, Chunk::longest(&lookup, &bounds));
+                let chunk =
+                    Chunk { lookup, chunks: chunks as u32, bounds_at: items as u32, longest };
+                self.chain(chunk, instances * chunks, &indices, entries)
+            }
+        }?;
+        self.fold(&partial, partial.count / instances)
     }
 
-    /// Splitting an instance repeats its squarings. That is worth 3% to fill the device, and any
-    /// amount for a job so small that only its latency matters.
-    fn parts(concurrency: usize, instances: usize, groups: usize) -> usize {
-        let room = concurrency / instances;
-        room.min(groups / 32).max((room / 256).min(groups)).clamp(1, MAX_PARTS)
-    }
+    fn sweep(
+        &mut self,
+        table: &Table,
+        digits: Digits,
+        exponents: &Buffer,
+        instances: usize,
+    ) -> Result<Numbers> {
+        let Table { layout, entries, lists } = table;
+        let (count, length) =
+            (instances * layout.rows(), layout.terms() + (1 << layout.window) - 1);
+        let room = Kind::Sweep.concurrency(layout.width, self.device.info()).div_ceil(count);
+        let runs = room.min(length / MIN_SWEEP_RUN).max(1);
+        let sort = Sort { digits, run: length.div_ceil(runs) as u32, runs: runs as u32 };
+        let schedules = self.device.arena().allocate((count * sort.words()).div_ceil(2))?;
+        let stage = (Kind::Sort, Stage::Sort(sort), parameters(&sort));
+        self.record(stage, count, entries, [exponents, &schedules]);
 
-    /// The slices that compute every instance.
-    pub fn work(&self, device: &DeviceInfo) -> impl Iterator<Item = Work> + use<> {
-        let device = device.clone();
-        self.stages.clone().into_iter().flat_map(move |stage| slices(stage, &device))
-    }
-
-    /// The results, once all of the work has run.
-    pub fn read(&self, device: &dyn Device) -> Result<Vec<BigUint>> {
-        let [.., fold] = &self.stages;
-        let digits = device.read(&fold.output)?;
-        Ok(digits.chunks_exact(fold.shape.width.digits()).map(from_digits).collect())
+        let sweep = Sweep { sort, per_table: (count / lists) as u32 };
+        let partial = self.chain(sweep, count * runs, &schedules, entries)?;
+        let totals = self.fold_spaced(&partial, runs, 2)?;
+        let horner =
+            Fold { length: digits.rows, run: digits.rows, stride: 1, squarings: digits.window };
+        self.chain(horner, instances, &totals.buffer, &totals)
     }
 }

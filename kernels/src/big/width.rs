@@ -48,33 +48,59 @@ impl Width {
         self.lanes * self.lane_digits
     }
 
+    /// The memory of one number.
+    pub fn bytes(self) -> usize {
+        8 * self.digits()
+    }
+
+    /// The work in one Montgomery product.
+    pub(super) fn digit_products(self) -> usize {
+        2 * self.digits().pow(2)
+    }
+
     /// Appends the digits of `value`, which must fit, least significant first.
     pub(crate) fn push_digits(self, value: &BigUint, digits: &mut Vec<u64>) {
-        let mut words = value.iter_u64_digits();
-        let (mut pending, mut pending_bits) = (0u128, 0);
-        digits.extend((0..self.digits()).map(|_| {
-            if pending_bits < DIGIT_BITS {
-                pending |= u128::from(words.next().unwrap_or(0)) << pending_bits;
-                pending_bits += 64;
-            }
-            let digit = pending as u64 & DIGIT_MASK;
-            (pending, pending_bits) = (pending >> DIGIT_BITS, pending_bits - DIGIT_BITS);
-            digit
-        }));
+        let start = digits.len();
+        digits.resize(start + self.digits(), 0);
+        unpack(value.iter_u64_digits(), &mut digits[start..]);
     }
 }
 
-pub(crate) fn from_digits(digits: &[u64]) -> BigUint {
-    let mut words = Vec::with_capacity(2 * digits.len());
-    let (mut pending, mut pending_bits) = (0u128, 0);
-    for &digit in digits {
-        pending |= u128::from(digit) << pending_bits;
-        pending_bits += DIGIT_BITS;
-        while pending_bits >= 32 {
-            words.push(pending as u32);
-            (pending, pending_bits) = (pending >> 32, pending_bits - 32);
+/// Fills `digits` from 64-bit limbs, and with zeros once those run out.
+#[inline]
+pub(super) fn unpack(limbs: impl IntoIterator<Item = u64>, digits: &mut [u64]) {
+    let (mut limbs, mut pending, mut pending_bits) = (limbs.into_iter(), 0, 0);
+    for digit in digits {
+        if pending_bits < DIGIT_BITS {
+            let limb = limbs.next().unwrap_or(0);
+            *digit = (pending | limb << pending_bits) & DIGIT_MASK;
+            pending = limb >> (DIGIT_BITS - pending_bits);
+            pending_bits += 64 - DIGIT_BITS;
+        } else {
+            *digit = pending & DIGIT_MASK;
+            (pending, pending_bits) = (pending >> DIGIT_BITS, pending_bits - DIGIT_BITS);
         }
     }
-    words.push(pending as u32);
-    BigUint::new(words)
+}
+
+/// Writes `digits`·2^`shift` over `limbs`, which must be zero and long enough. The shift is under 64.
+#[inline]
+pub(super) fn pack(digits: &[u64], shift: usize, limbs: &mut [u64]) {
+    let (mut limbs, mut pending, mut pending_bits) = (limbs.iter_mut(), 0, shift);
+    for &digit in digits {
+        pending |= digit << pending_bits;
+        if pending_bits + DIGIT_BITS < 64 {
+            pending_bits += DIGIT_BITS;
+        } else if let Some(limb) = limbs.next() {
+            *limb = std::mem::replace(&mut pending, digit >> (64 - pending_bits));
+            pending_bits -= 64 - DIGIT_BITS;
+        }
+    }
+    limbs.take(1).for_each(|limb| *limb = pending);
+}
+
+pub(crate) fn from_digits(digits: &[u64]) -> BigUint {
+    let mut limbs = vec![0; (digits.len() * DIGIT_BITS).div_ceil(64)];
+    pack(digits, 0, &mut limbs);
+    BigUint::new(limbs.iter().flat_map(|&limb| [limb as u32, (limb >> 32) as u32]).collect())
 }

@@ -1,90 +1,115 @@
-//! One slice of a big-number computation, as devices see it.
+//! Slices of big-number stages, as devices see them.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 
-use super::Width;
-use crate::{Buffer, DeviceInfo};
+use super::chain::Chain;
+use super::{Index, Sort, Width};
+use crate::{Buffer, DeviceInfo, DeviceKind, SLICE, Work};
 
-/// What a slice does. Each has its own meaning for the *items* that run in parallel, and for the
-/// *steps* that each item takes in turn.
+/// What a stage does. Mirrored in `cuda/big/slice.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Stage {
-    /// Bases to table entries. Step 0 writes entries 0 and 1 of every group, and step k + 1 writes
-    /// those in (2^k, 2^(k+1)]; an item is one entry.
-    Tabulate,
-    /// Big-endian exponents to entry indices. An item is one row of one group of one instance.
-    Index,
-    /// Indices to partial products. An item is one part of one instance; a row's steps are its
-    /// squarings, then one product for each of the part's groups.
-    Walk,
-    /// Partial products to a plain residue. An item is one instance, and a step one part.
+pub(crate) enum Kind {
+    Convert,
+    Pair,
     Fold,
+    Spread,
+    Subsets,
+    Chunk,
+    Sweep,
+    Walk,
+    Index,
+    Sort,
+}
+
+impl Kind {
+    /// The GPU threads that share an item.
+    pub fn item_threads(self, width: Width) -> usize {
+        match self {
+            Self::Index => 1,
+            Self::Sort => 512,
+            _ => width.lanes,
+        }
+    }
+
+    /// How many items the device works on at once.
+    pub(super) fn concurrency(self, width: Width, device: &DeviceInfo) -> usize {
+        match device.kind {
+            DeviceKind::Cpu => device.threads,
+            DeviceKind::Cuda => device.threads / self.item_threads(width),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Stage {
+    Index(Index),
+    Sort(Sort),
+    Chain(Arc<dyn Chain>),
+}
+
+/// A stage's fields, as the GPU reads them.
+pub(crate) type Parameters = [u32; 12];
+
+pub(super) fn parameters<T: Pod>(stage: &T) -> Parameters {
+    let mut words = Parameters::default();
+    bytemuck::bytes_of_mut(&mut words)[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(stage));
+    words
 }
 
 /// What must be equal for slices to share a launch. Moduli and counts may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BigShape {
-    pub(crate) stage: Stage,
+    pub(crate) kind: Kind,
     pub(crate) width: Width,
 }
 
 impl BigShape {
     pub(crate) fn label(&self) -> &'static str {
-        match self.stage {
-            Stage::Tabulate => "tabulate",
-            Stage::Index => "index",
-            Stage::Walk => "walk",
-            Stage::Fold => "fold",
+        match self.kind {
+            Kind::Convert => "convert",
+            Kind::Pair => "pair",
+            Kind::Fold => "fold",
+            Kind::Spread => "spread",
+            Kind::Subsets => "subsets",
+            Kind::Chunk => "chunk",
+            Kind::Sweep => "sweep",
+            Kind::Walk => "walk",
+            Kind::Index => "index",
+            Kind::Sort => "sort",
         }
     }
 }
 
-/// Mirrored in `cuda/big/slice.cuh`.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Dimensions {
-    /// Instance i uses table and modulus i mod `tables`.
-    pub tables: u32,
-    pub bases: u32,
-    pub group_size: u32,
-    pub window: u32,
-    pub groups: u32,
-    pub exponent_bytes: u32,
-    pub rows: u32,
-    /// Part p of an instance takes groups p, p + parts, and so on.
-    pub parts: u32,
-}
-
-impl Dimensions {
-    pub fn index_bits(&self) -> usize {
-        (self.group_size * self.window) as usize
-    }
-
-    pub fn steps_per_row(&self) -> usize {
-        (self.window + self.groups.div_ceil(self.parts)) as usize
-    }
-}
-
-/// A slice of the work of a `Table` or of `Powers`. Slices must run in the order given.
+/// Some steps of some items of a stage.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub struct BigWork {
     pub(crate) shape: BigShape,
-    pub(crate) dimensions: Dimensions,
+    pub(crate) stage: Stage,
+    pub(crate) parameters: Parameters,
     pub(crate) items: Range<usize>,
     pub(crate) steps: Range<usize>,
+    /// Consecutive items that share a modulus.
+    pub(crate) per_modulus: usize,
     pub(crate) jobs: usize,
-    /// One record for each table.
     pub(crate) moduli: Buffer,
     pub(crate) table: Buffer,
     pub(crate) input: Buffer,
     pub(crate) output: Buffer,
 }
 
-/// Gathering an exponent bit takes about as long as this many digit products.
-const BIT_EFFORT: usize = 3;
+/// Gathering a digit, and sorting one, take about as long as this many digit products.
+const GATHER_EFFORT: usize = 6;
+const SORT_EFFORT: usize = 100;
+
+fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let size = size.max(1);
+    range.clone().step_by(size).map(move |start| start..range.end.min(start.saturating_add(size)))
+}
 
 impl BigWork {
     pub(crate) fn shape(&self) -> BigShape {
@@ -96,10 +121,11 @@ impl BigWork {
     }
 
     /// One step of one item, as a share of a fully busy device.
-    pub(super) fn step_seconds(&self, device: &DeviceInfo) -> f64 {
-        let effort = match self.shape.stage {
-            Stage::Index => BIT_EFFORT * self.dimensions.index_bits(),
-            _ => 2 * self.shape.width.digits().pow(2),
+    fn step_seconds(&self, device: &DeviceInfo) -> f64 {
+        let effort = match &self.stage {
+            Stage::Index(index) => GATHER_EFFORT * index.group_size as usize,
+            Stage::Sort(sort) => SORT_EFFORT * sort.words(),
+            Stage::Chain(_) => self.shape.width.digit_products(),
         };
         effort as f64 / device.digit_rate
     }
@@ -108,4 +134,18 @@ impl BigWork {
         let steps = self.items.len() as f64 * self.steps.len() as f64;
         Duration::from_secs_f64(steps * self.step_seconds(device))
     }
+
+    /// Cuts a whole stage into slices that last about [`SLICE`] on a busy device.
+    pub(super) fn slices(self, device: &DeviceInfo) -> impl Iterator<Item = Work> + use<> {
+        let budget = (SLICE.as_secs_f64() / self.step_seconds(device)) as usize;
+        let at_once = self.shape.kind.concurrency(self.shape.width, device);
+        let step_count = (budget / at_once).clamp(1, self.steps.len());
+        let item_ranges = chunks(self.items.clone(), (budget / step_count).max(at_once));
+        chunks(self.steps.clone(), step_count)
+            .flat_map(move |steps| item_ranges.clone().map(move |items| (items, steps.clone())))
+            .map(move |(items, steps)| Work::Big(Self { items, steps, ..self.clone() }))
+    }
 }
+
+/// Work that must run in the order given.
+pub type Slices = Box<dyn Iterator<Item = Work> + Send>;

@@ -2,6 +2,7 @@
 
 mod big;
 mod ring;
+mod simd;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,35 +10,12 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use rayon::prelude::*;
 
+pub(crate) use self::simd::Multiplier;
+pub use self::simd::Simd;
 use crate::arena::Block;
 use crate::big::BigWork;
 use crate::ring::{LoadedRing, Ring, RingWork};
 use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
-
-/// Which instructions the CPU back end uses. All choices give the same bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Simd {
-    /// True only if the processor was seen to have AVX-512 IFMA.
-    ifma: bool,
-}
-
-impl Simd {
-    /// Plain 64-bit arithmetic.
-    pub const PORTABLE: Self = Self { ifma: false };
-
-    /// The best that this processor has.
-    pub fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma") {
-            return Self { ifma: true };
-        }
-        Self::PORTABLE
-    }
-
-    pub(crate) fn has_ifma(self) -> bool {
-        self.ifma
-    }
-}
 
 /// Runs work on the global thread pool.
 pub struct CpuDevice {
@@ -50,8 +28,11 @@ impl CpuDevice {
     /// A device that holds at most `budget` bytes.
     pub fn new(budget: usize, simd: Simd) -> Self {
         let threads = rayon::current_num_threads();
-        let (instructions, digit_rate) =
-            if simd.ifma { (", AVX-512 IFMA", 8e9) } else { ("", 1.5e9) };
+        let (instructions, digit_rate) = match simd.multiplier() {
+            Multiplier::Portable => ("", 1.5e9),
+            Multiplier::Adx => (", MULX/ADX", 2.5e9),
+            Multiplier::Ifma => (", AVX-512 IFMA", 8e9),
+        };
         let info = DeviceInfo {
             kind: DeviceKind::Cpu,
             name: format!("CPU, {threads} threads{instructions}"),

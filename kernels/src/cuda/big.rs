@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::compile::BIG_THREADS;
 use super::driver::Grid;
 use super::stream::CudaStream;
-use crate::big::{BigWork, Dimensions, Stage};
+use crate::big::{BigWork, Kind, Parameters};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -19,26 +19,27 @@ const WARP: usize = 32;
 struct Slice {
     /// Moduli, table, input and output.
     addresses: [u64; 4],
-    dimensions: Dimensions,
+    parameters: Parameters,
+    kind: u32,
+    per_modulus: u32,
     /// The first item and the end, then the same for steps.
     bounds: [u32; 4],
     first_thread: u64,
 }
 
-fn kernel_name(stage: Stage) -> &'static str {
-    match stage {
-        Stage::Tabulate => "tabulate",
-        Stage::Index => "index_exponents",
-        Stage::Walk => "walk",
-        Stage::Fold => "fold",
+/// The walk is most of the work, so it has a kernel to itself. The other chains share one.
+fn kernel_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Index => "index_digits",
+        Kind::Sort => "sort_digits",
+        Kind::Walk => "walk",
+        _ => "chain",
     }
 }
 
 /// Each kernel, with the shared memory that it is launched with.
 pub(super) fn kernels() -> Vec<(&'static str, u32)> {
-    [Stage::Tabulate, Stage::Index, Stage::Walk, Stage::Fold]
-        .map(|stage| (kernel_name(stage), 0))
-        .into()
+    [Kind::Index, Kind::Sort, Kind::Walk, Kind::Fold].map(|kind| (kernel_name(kind), 0)).into()
 }
 
 pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duration> {
@@ -48,16 +49,17 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duratio
     let function = shared
         .kernels
         .module(shared.kernels.big_variant(shape.width))?
-        .function(kernel_name(shape.stage))?;
+        .function(kernel_name(shape.kind))?;
 
-    let item_threads = if shape.stage == Stage::Index { 1 } else { shape.width.lanes };
+    let item_threads = shape.kind.item_threads(shape.width);
     let (mut slices, mut threads) = (Vec::with_capacity(batch.len()), 0);
-    for BigWork { dimensions, items, steps, moduli, table, input, output, .. } in
-        batch.iter().copied()
-    {
+    for &work in batch {
+        let BigWork { items, steps, moduli, table, input, output, .. } = work;
         slices.push(Slice {
             addresses: [moduli.address()?, table.address()?, input.address()?, output.address()?],
-            dimensions: *dimensions,
+            parameters: work.parameters,
+            kind: shape.kind as u32,
+            per_modulus: work.per_modulus as u32,
             bounds: [items.start, items.end, steps.start, steps.end].map(|bound| bound as u32),
             first_thread: threads as u64,
         });
@@ -66,13 +68,14 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duratio
 
     let arguments: &[u64] = cast_slice(&slices);
     let address = stream.reserve_arguments(arguments.len())?;
-    let blocks = (threads.div_ceil(BIG_THREADS as usize) as u32, 1, 1);
-    let grid = Grid { blocks, threads: BIG_THREADS, shared_bytes: 0 };
+    let block = BIG_THREADS.max(item_threads as u32);
+    let blocks = (threads.div_ceil(block as usize) as u32, 1, 1);
+    let grid = Grid { blocks, threads: block, shared_bytes: 0 };
     stream.submit(
         arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),
-        // SAFETY: these kernels take only the batch. `Table` and `Powers` sized each buffer for its
-        // dimensions, and the batch outlives the wait.
+        // SAFETY: these kernels take only the batch. `Calculation` sized each buffer for its stage,
+        // and the batch outlives the wait.
         |queue| unsafe { queue.launch(function, grid, [address, slices.len() as u64], &0u8) },
     )
 }

@@ -28,10 +28,17 @@ const RING_SOURCES: &[(&str, &str)] = sources![
     "words.cuh",
 ];
 
-const BIG_SOURCES: &[(&str, &str)] =
-    sources!["big.cu", "big/montgomery.cuh", "big/slice.cuh", "words.cuh"];
+const BIG_SOURCES: &[(&str, &str)] = sources![
+    "big.cu",
+    "big/chain.cuh",
+    "big/digits.cuh",
+    "big/montgomery.cuh",
+    "big/slice.cuh",
+    "big/walk.cuh",
+    "words.cuh"
+];
 
-/// The block size of the big-number kernels.
+/// The block size of the big-number kernels, unless one item has more threads.
 pub(super) const BIG_THREADS: u32 = 64;
 
 /// A GPU generation, written like `sm_90`.

@@ -11,8 +11,7 @@ pub use audit::Audit;
 pub use bisection::{Bisection, MAX_VERIFIED_BLOCKS};
 pub use coding::{CodedBlock, GENERATION_BLOCKS, Span};
 pub use group::Group;
-use hearth_kernels::big::{Layout, Powers, Table, Width};
-use hearth_kernels::{Device, Work};
+use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Residues, Split, Table, Width};
 pub use scalar::SCALAR_BYTES;
 
 use crate::{Result, ensure, refusal};
@@ -75,36 +74,30 @@ pub fn check(parameters: &HashParameters, allow_insecure: bool) -> Result<()> {
     Ok(())
 }
 
-/// A group's subset products, resident on a device.
+/// A group's generators, prepared on a device.
 pub struct Hasher {
     group: Group,
     table: Table,
 }
 
 impl Hasher {
-    /// The table of at most `max_bytes` that hashes fastest.
+    /// The layout of at most `max_bytes` that hashes fastest: subset products, or buckets if the
+    /// table would be too small to pay.
     pub fn layout(parameters: &HashParameters, max_bytes: usize) -> Result<Layout> {
         let width = Width::for_bits(parameters.bits.into())
             .ok_or_else(|| refusal!(LimitExceeded, "the hash is too wide"))?;
         // A table pays for itself over about as many bytes of input as it holds.
         let blocks = max_bytes / parameters.block_bytes().max(16 << 10);
-        Ok(Layout::cheapest(
-            width,
-            parameters.words as usize,
-            8 * WORD_BYTES,
-            blocks as u64,
-            max_bytes,
-        ))
+        // Coded words are below q, which has one bit more than a plain word.
+        let (words, bits) = (parameters.words as usize, 8 * WORD_BYTES + 1);
+        Ok(Layout::cheapest(width, words, bits, blocks as u64, max_bytes))
     }
 
-    /// Uploads the generators. The hasher is ready once the work has run in order.
-    pub fn new(
-        device: &dyn Device,
-        group: Group,
-        layout: Layout,
-    ) -> Result<(impl Iterator<Item = Work> + use<>, Self)> {
-        let table = Table::new(device, layout, &[(&group.p, &group.generators)])?;
-        Ok((table.work(device.info()), Self { group, table }))
+    /// Uploads the generators, and prepares them.
+    pub fn new(calculation: &mut Calculation, group: Group, layout: Layout) -> Result<Self> {
+        let moduli = Moduli::new(calculation.device(), layout.width, vec![group.p.clone()])?;
+        let generators = calculation.upload(&moduli, &group.generators)?;
+        Ok(Self { table: calculation.table(&generators, 1, layout)?, group })
     }
 
     /// The group that it hashes in.
@@ -114,13 +107,19 @@ impl Hasher {
 
     /// The device memory that each block needs while it is hashed.
     pub fn bytes_per_block(&self) -> usize {
-        Powers::instance_bytes(self.table.layout(), SCALAR_BYTES)
+        self.table.layout().instance_bytes() + self.group.generators.len() * SCALAR_BYTES
     }
 
-    /// Uploads whole blocks, whose words have `word_bytes` each. Once their work has run, the
-    /// [`Powers`] hold their hashes.
-    pub fn start(&self, device: &dyn Device, blocks: &[u8], word_bytes: usize) -> Result<Powers> {
+    /// Hashes whole blocks, whose words have `word_bytes` each.
+    pub fn hash(
+        &self,
+        calculation: &mut Calculation,
+        blocks: &[u8],
+        word_bytes: usize,
+    ) -> Result<Residues> {
         let count = blocks.len() / (self.group.generators.len() * word_bytes);
-        Ok(Powers::new(device, &self.table, count, word_bytes, blocks)?)
+        let words = Exponents::upload(calculation.device(), word_bytes, blocks)?;
+        let hashes = calculation.powers(&self.table, &words, 0..count, Split::ForThroughput)?;
+        Ok(calculation.leave(&hashes)?)
     }
 }

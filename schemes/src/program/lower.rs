@@ -1,9 +1,9 @@
 //! The ledger: one pass over a program that checks it and builds its graph.
 
 use super::graph::Node;
-use super::{Graph, MAX_STEPS, Operand, Program, Source, Step, Value, advice};
+use super::{Graph, Operand, Program, Source, Step, Value, advice};
 use crate::rlwe::{Context, Entry, EvaluationKey, Number};
-use crate::{Refusal, Result, ensure, refusal};
+use crate::{Refusal, Result};
 
 /// A program that has passed the ledger, as device primitives.
 pub struct Plan {
@@ -66,17 +66,9 @@ impl<'a> Pass<'a> {
     }
 
     pub fn run(&mut self, program: &Program) -> Result<Plan> {
-        let count = program.steps.len();
-        ensure!(
-            count <= MAX_STEPS,
-            LimitExceeded,
-            "the program has {count} steps; the limit is {MAX_STEPS}"
-        );
-        ensure!(!program.outputs.is_empty(), InvalidInput, "the program names no outputs");
+        program.check_size()?;
         for (index, step) in program.steps.iter().enumerate() {
-            let locate = |refusal: Refusal| {
-                refusal.at(format_args!("step {index} ({})", Step::NAMES[step.kind()]))
-            };
+            let locate = |refusal| step.locate(index, refusal);
             let mut value = self.step(step).map(|value| self.graph.checked(value)).map_err(locate);
             if let Some((refusal, depth)) = self.graph.violation.take() {
                 let refusal = locate(refusal);
@@ -97,17 +89,7 @@ impl<'a> Pass<'a> {
     }
 
     fn value(&self, source: Source) -> Result<Value> {
-        match source {
-            Source::Input(index) => self
-                .inputs
-                .get(index)
-                .ok_or_else(|| refusal!(InvalidInput, "there is no input {index}")),
-            Source::Step(index) => self
-                .steps
-                .get(index)
-                .ok_or_else(|| refusal!(InvalidInput, "step {index} does not come before it")),
-        }
-        .cloned()
+        source.find(&self.inputs, &self.steps).cloned()
     }
 
     fn step(&mut self, step: &Step) -> Result<Value> {
@@ -136,21 +118,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The encrypted operand, the other one, and whether that order is the reverse of the step's.
-    fn encrypted_first<'o>(
-        &self,
-        a: &'o Operand,
-        b: &'o Operand,
-    ) -> Result<(Value, &'o Operand, bool)> {
-        match (a, b) {
-            (&Operand::Encrypted(source), other) => Ok((self.value(source)?, other, false)),
-            (other, &Operand::Encrypted(source)) => Ok((self.value(source)?, other, true)),
-            _ => Err(refusal!(InvalidInput, "at least one operand must be encrypted")),
-        }
-    }
-
     fn add(&mut self, a: &Operand, b: &Operand, subtract: bool) -> Result<Value> {
-        let (mut value, other, reversed) = self.encrypted_first(a, b)?;
+        let (source, other, reversed) = Operand::encrypted_first(a, b)?;
+        let mut value = self.value(source)?;
         if subtract && reversed {
             value = self.graph.scale(&value, Number::Integer(-1))?;
         }
@@ -166,7 +136,8 @@ impl<'a> Pass<'a> {
     }
 
     fn multiply(&mut self, a: &Operand, b: &Operand) -> Result<Value> {
-        let (value, other, _) = self.encrypted_first(a, b)?;
+        let (source, other, _) = Operand::encrypted_first(a, b)?;
+        let value = self.value(source)?;
         match other {
             &Operand::Encrypted(source) => self.graph.multiply(&value, &self.value(source)?),
             Operand::Plain(values) => self.graph.multiply_plain(&value, values),

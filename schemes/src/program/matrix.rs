@@ -23,17 +23,7 @@ type Diagonals = BTreeMap<Shift, Vec<(usize, Number)>>;
 impl Graph<'_> {
     pub(super) fn matrix_product(&mut self, matrix: &Matrix, value: &Value) -> Result<Value> {
         let (Matrix { columns, entries }, count) = (matrix, matrix.entries.len());
-        ensure!(
-            count > 0 && count.checked_rem(*columns) == Some(0),
-            InvalidInput,
-            "{count} entries do not make rows of {columns}"
-        );
-        let length = value.entry.length;
-        ensure!(
-            length == *columns,
-            InvalidInput,
-            "the matrix has {columns} columns, and the vector {length} values"
-        );
+        matrix.check(value.entry.length)?;
         let mut gain = 0.0;
         for row in entries.chunks(*columns) {
             gain = row

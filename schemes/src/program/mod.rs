@@ -19,6 +19,7 @@ pub use lower::{Plan, lower};
 pub(crate) use rules::{Aligned, Multiplier, Rules, SlotRules};
 
 use crate::rlwe::Number;
+use crate::{Refusal, Result, ensure, refusal};
 
 /// The most steps in a program, and the most outputs.
 pub const MAX_STEPS: usize = 4096;
@@ -38,6 +39,19 @@ pub enum Source {
     Step(usize),
 }
 
+impl Source {
+    pub(crate) fn find<'a, T>(self, inputs: &'a [T], steps: &'a [T]) -> Result<&'a T> {
+        match self {
+            Self::Input(index) => {
+                inputs.get(index).ok_or_else(|| refusal!(InvalidInput, "there is no input {index}"))
+            }
+            Self::Step(index) => steps
+                .get(index)
+                .ok_or_else(|| refusal!(InvalidInput, "step {index} does not come before it")),
+        }
+    }
+}
+
 /// Either side of a binary operation. At least one side must be encrypted.
 #[derive(Clone, Debug)]
 pub enum Operand {
@@ -49,6 +63,20 @@ pub enum Operand {
     Scalar(Number),
 }
 
+impl Operand {
+    /// The encrypted operand, the other one, and whether that order is the reverse of the step's.
+    pub(crate) fn encrypted_first<'a>(
+        a: &'a Self,
+        b: &'a Self,
+    ) -> Result<(Source, &'a Self, bool)> {
+        match (a, b) {
+            (&Self::Encrypted(source), other) => Ok((source, other, false)),
+            (other, &Self::Encrypted(source)) => Ok((source, other, true)),
+            _ => Err(refusal!(InvalidInput, "at least one operand must be encrypted")),
+        }
+    }
+}
+
 /// A plaintext matrix.
 #[derive(Clone, Debug)]
 pub struct Matrix {
@@ -56,6 +84,24 @@ pub struct Matrix {
     pub columns: usize,
     /// The entries, row by row.
     pub entries: Vec<Number>,
+}
+
+impl Matrix {
+    /// Refuses ragged rows, and a vector whose `length` is not theirs.
+    pub(crate) fn check(&self, length: usize) -> Result<()> {
+        let (columns, count) = (self.columns, self.entries.len());
+        ensure!(
+            count > 0 && count.checked_rem(columns) == Some(0),
+            InvalidInput,
+            "{count} entries do not make rows of {columns}"
+        );
+        ensure!(
+            length == columns,
+            InvalidInput,
+            "the matrix has {columns} columns, and the vector {length} values"
+        );
+        Ok(())
+    }
 }
 
 /// One operation. `proto/hearth/v1/program.proto` defines each.
@@ -115,6 +161,10 @@ impl Step {
         }
     }
 
+    pub(crate) fn locate(&self, index: usize, refusal: Refusal) -> Refusal {
+        refusal.at(format_args!("step {index} ({})", Self::NAMES[self.kind()]))
+    }
+
     /// Whether it lowers to a few primitives for each ciphertext, and encodes no plaintext.
     pub fn is_simple(&self) -> bool {
         match self {
@@ -134,4 +184,17 @@ pub struct Program {
     pub steps: Vec<Step>,
     /// The results to keep. Everything else is freed at its last use.
     pub outputs: Vec<Source>,
+}
+
+impl Program {
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let count = self.steps.len();
+        ensure!(
+            count <= MAX_STEPS,
+            LimitExceeded,
+            "the program has {count} steps; the limit is {MAX_STEPS}"
+        );
+        ensure!(!self.outputs.is_empty(), InvalidInput, "the program names no outputs");
+        Ok(())
+    }
 }

@@ -6,13 +6,13 @@ use futures_util::{Stream, StreamExt};
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_proto::v1::operand::Kind;
 use hearth_proto::v1::step::{Binary, Operation, Rotation};
-use hearth_proto::{decode_program, encode_ledger, v1};
+use hearth_proto::{decode_program, v1};
 use hearth_schemes::Result;
 use tonic::Streaming;
 
 use super::{Call, Handled, objects};
-use crate::compute::spawned;
 use crate::session::Evaluation;
+use crate::tasks::spawned;
 
 /// Programs of one stream that run at once.
 const PIPELINE_DEPTH: usize = 16;
@@ -70,11 +70,10 @@ pub(super) async fn check(call: Call, request: v1::EvaluateRequest) -> Handled<v
     let session = call.session()?;
     let (program, handles) = decode_program(request.steps, &request.outputs)?;
     let evaluation = Evaluation::new(session.clone(), program, &handles)?;
-    let (plan, present) =
-        (call.state.compute.plan(move |_| evaluation.plan()).await?, session.keys());
-    let keys = plan.keys().iter().copied();
+    let (outputs, keys) = call.state.compute.plan(move |_| evaluation.forecast()).await?;
+    let (keys, present) = (keys.into_iter(), session.keys());
     Ok(v1::CheckResponse {
-        outputs: plan.outputs().map(|entry| encode_ledger(session.context(), entry)).collect(),
+        outputs,
         missing_keys: keys
             .clone()
             .filter(|key| !present.contains_key(key))

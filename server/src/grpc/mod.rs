@@ -1,9 +1,14 @@
 //! The `hearth.v1.Hearth` service. This file only routes: each area's handlers have their own.
 
 mod call;
+mod download;
 mod evaluate;
-mod numbers;
+mod hash;
+mod inflow;
+mod multiexp;
 mod objects;
+mod register;
+mod retrieve;
 mod sessions;
 mod upload;
 mod verify;
@@ -133,8 +138,12 @@ impl Hearth for Service {
         self.serve(request, upload::vector).await
     }
 
+    async fn register(&self, request: Request<Streaming<RegisterRequest>>) -> Reply<Object> {
+        self.serve(request, register::register).await
+    }
+
     async fn download(&self, request: Request<DownloadRequest>) -> Reply<Self::DownloadStream> {
-        self.stream(self.serve(request, objects::download).await?)
+        self.stream(self.serve(request, download::vector).await?)
     }
 
     async fn describe(&self, request: Request<DescribeRequest>) -> Reply<Object> {
@@ -183,7 +192,7 @@ impl Hearth for Service {
     }
 
     async fn hash(&self, request: Request<Streaming<HashRequest>>) -> Reply<Self::HashStream> {
-        self.stream(self.serve(request, numbers::hash).await?)
+        self.stream(self.serve(request, hash::hash).await?)
     }
 
     async fn verify_blocks(
@@ -194,6 +203,10 @@ impl Hearth for Service {
     }
 
     async fn multi_exp(&self, request: Request<MultiExpRequest>) -> Reply<MultiExpResponse> {
-        self.serve(request, numbers::multi_exp).await
+        self.serve(request, multiexp::multi_exp).await
+    }
+
+    async fn retrieve(&self, request: Request<RetrieveRequest>) -> Reply<RetrieveResponse> {
+        self.serve(request, retrieve::retrieve).await
     }
 }

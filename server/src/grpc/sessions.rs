@@ -3,9 +3,11 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hearth_proto::{MAX_MESSAGE_BYTES, MAX_RELEASES, decode_fingerprint, required, v1};
-use hearth_schemes::rlwe::{Context, Parameters, Scheme};
-use hearth_schemes::{multiexp, program};
+use hearth_proto::{
+    MAX_MESSAGE_BYTES, MAX_RELEASES, decode_fingerprint, decode_system, required, v1,
+};
+use hearth_schemes::rlwe::{Parameters, Scheme};
+use hearth_schemes::{multiexp, program, retrieval};
 
 use super::{Call, Handled};
 use crate::session::{Session, Terms};
@@ -18,7 +20,7 @@ static PRESETS: LazyLock<Vec<v1::Parameters>> = LazyLock::new(|| {
     presets.flatten().map(|parameters| (&parameters).into()).collect()
 });
 
-const LIMITS: [(&str, u64); 9] = [
+const LIMITS: [(&str, u64); 11] = [
     ("message_bytes", MAX_MESSAGE_BYTES as u64),
     ("releases", MAX_RELEASES as u64),
     ("program_steps", program::MAX_STEPS as u64),
@@ -28,6 +30,8 @@ const LIMITS: [(&str, u64); 9] = [
     ("multiexp_bases", multiexp::MAX_BASES as u64),
     ("multiexp_modulus_bits", multiexp::MAX_MODULUS_BITS),
     ("multiexp_operand_bits", multiexp::MAX_OPERAND_BITS),
+    ("table_bytes", retrieval::MAX_TABLE_BYTES as u64),
+    ("answer_bytes", retrieval::MAX_ANSWER_BYTES as u64),
 ];
 
 pub(super) async fn server_info(call: Call) -> Handled<v1::ServerInfo> {
@@ -50,24 +54,32 @@ fn to_message(session: &Session) -> v1::Session {
     let mut keys: Vec<_> = session.keys().keys().copied().collect();
     keys.sort_unstable();
     v1::Session {
-        parameters: Some(session.context().parameters().into()),
+        parameters: session.scheme.parameters(),
         key_fingerprint: session.terms.fingerprint.to_vec().into(),
         warn_instead_of_refusing: session.terms.warn,
         keys: keys.into_iter().map(Into::into).collect(),
-        depth: session.context().depth(),
+        depth: session.tables().map_or(0, |tables| tables.context.depth()),
     }
 }
 
 pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Handled<v1::Session> {
     let (id, state) = (call.session_id()?, call.state.clone());
-    let parameters = required(request.parameters, "parameters")?.try_into()?;
+    let is_keyless = request.parameters.is_none() && request.key_fingerprint.is_empty();
     let terms = Terms {
-        fingerprint: decode_fingerprint(&request.key_fingerprint)?,
+        fingerprint: if is_keyless {
+            Default::default()
+        } else {
+            decode_fingerprint(&request.key_fingerprint)?
+        },
         warn: request.warn_instead_of_refusing,
     };
     let created = call.state.compute.plan(move |device| {
-        let context = Context::new(parameters, state.allow_insecure)?;
-        state.sessions.create(device, id, context, terms).map(|session| to_message(&session))
+        let system =
+            || decode_system(required(request.parameters, "parameters")?, state.allow_insecure);
+        state
+            .sessions
+            .create(device, id, (!is_keyless).then(system).transpose()?, terms)
+            .map(|session| to_message(&session))
     });
     Ok(created.await?)
 }

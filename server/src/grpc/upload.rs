@@ -1,23 +1,23 @@
-//! Streamed uploads. Device memory is reserved from the header, before any data is accepted, and
-//! the host holds one ciphertext at a time.
+//! Streamed uploads of ciphertexts and keys. Device memory is reserved from the header, before any
+//! data is accepted, and the host holds about one ciphertext or one megabyte at a time.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use futures_util::{Stream, TryStreamExt};
+use hearth_kernels::big::{Moduli, Residues};
 use hearth_kernels::ring::RingWork;
 use hearth_kernels::{Buffer, Work};
-use hearth_proto::{decode_ledger, required, v1};
-use hearth_schemes::rlwe::{Scheme, WireFormat};
-use hearth_schemes::{Refusal, ensure, refusal};
-use tonic::{Status, Streaming};
+use hearth_proto::v1::upload_request::Header;
+use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::rlwe::{self, WireFormat};
+use hearth_schemes::{Refusal, paillier};
+use num_bigint::BigUint;
+use tonic::Streaming;
 
+use super::inflow::Inflow;
 use super::{Call, Handled, objects};
-use crate::session::{Object, Session};
+use crate::session::{Object, PaillierVector, RingVector, Scheme, Tables};
 
-/// An upload holds its memory while it waits, so it may not wait for ever.
-const STALL_LIMIT: Duration = Duration::from_secs(60);
+type Data = Inflow<v1::UploadRequest>;
 
 pub(super) async fn vector(
     call: Call,
@@ -25,22 +25,66 @@ pub(super) async fn vector(
 ) -> Handled<v1::Object> {
     let session = call.session()?;
     let first = messages.message().await?.unwrap_or_default();
-    let (header, context) =
-        (required(first.header, "the first message's header")?, session.context());
+    let header = required(first.header, "the first message's header")?;
+    let (ledger, warn) = (required(header.ledger.as_ref(), "the ledger")?, session.terms.warn);
+    let data = Inflow::new(first.data, messages, |message| message.data);
     session.check_fingerprint(&header.key_fingerprint)?;
-    let claimed = decode_ledger(context, required(header.ledger.as_ref(), "the ledger")?)?;
-    let entry = context.admit(claimed, header.encryption().into(), session.terms.warn)?;
-    let format = context.ciphertext_format(entry.limbs, header.seeded)?;
+    let object = match &session.scheme {
+        Scheme::None => return Err(Scheme::missing().into()),
+        Scheme::Ring(tables) => {
+            let context = &tables.context;
+            let entry =
+                context.admit(context.decode_ledger(ledger)?, header.encryption().into(), warn)?;
+            Object::Ring(ring_vector(&call, context, entry, &header, data).await?)
+        }
+        Scheme::Paillier(context, moduli) => {
+            let entry = context.admit(context.decode_ledger(ledger)?, warn)?;
+            Object::Paillier(paillier_vector(&call, context, moduli.clone(), entry, data).await?)
+        }
+    };
+    Ok(objects::store(&session, vec![object]).swap_remove(0))
+}
 
+async fn ring_vector(
+    call: &Call,
+    context: &rlwe::Context,
+    entry: rlwe::Entry,
+    header: &Header,
+    data: Data,
+) -> Handled<RingVector> {
+    let format = context.ciphertext_format(entry.limbs, header.seeded)?;
     let sizes = vec![format.words(); context.ciphertext_count(&entry)];
-    let ciphertexts = call
-        .state
-        .compute
-        .with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
-        .await?;
+    let compute = &call.state.compute;
+    let ciphertexts =
+        compute.with_device(move |device| Ok(device.arena().allocate_all(&sizes)?)).await?;
     let places = ciphertexts.iter().map(|buffer| (buffer.clone(), 0)).collect();
-    receive(&call, format, places, first.data, messages.map_ok(|message| message.data)).await?;
-    Ok(objects::store(&session, vec![Object { entry, ciphertexts }]).swap_remove(0))
+    receive(call, format, places, data).await?;
+    Ok(RingVector { entry, ciphertexts })
+}
+
+async fn paillier_vector(
+    call: &Call,
+    context: &Arc<paillier::Context>,
+    moduli: Moduli,
+    entry: paillier::Entry,
+    data: Data,
+) -> Handled<PaillierVector> {
+    let (count, size) =
+        (context.ciphertext_count(entry.length, &entry.bounds), context.level.ciphertext_bytes());
+    let compute = &call.state.compute;
+    let plain =
+        compute.with_device(move |device| Ok(Residues::allocate(device, &moduli, count)?)).await?;
+    let store = |first, bytes: Vec<u8>| {
+        let (context, plain) = (context.clone(), plain.clone());
+        compute.with_device(move |device| {
+            let values: Vec<_> = bytes.chunks(size).map(BigUint::from_bytes_be).collect();
+            context.level.check_ciphertexts(&values, first)?;
+            Ok(plain.write(device, first, &values)?)
+        })
+    };
+    data.receive((count, size), store).await?;
+    let entered = compute.calculate(call.caller, move |calculation| Ok(calculation.enter(&plain)?));
+    Ok(PaillierVector { entry, ciphertexts: entered.await? })
 }
 
 pub(super) async fn key(
@@ -52,9 +96,10 @@ pub(super) async fn key(
     let header = required(first.header, "the first message's header")?;
     session.check_fingerprint(&header.key_fingerprint)?;
     let key = required(header.key, "the key's name")?.try_into()?;
-    session.context().galois_element(key)?;
+    let tables = session.tables()?;
+    tables.context.galois_element(key)?;
     session.check_key_is_new(key)?;
-    let (format, digits) = session.context().key_format(header.seeded)?;
+    let (format, digits) = tables.context.key_format(header.seeded)?;
 
     let digit_words = format.words();
     let mut buffer = call
@@ -63,71 +108,38 @@ pub(super) async fn key(
         .with_device(move |device| Ok(device.arena().allocate(digits * digit_words)?))
         .await?;
     let places = (0..digits).map(|digit| (buffer.clone(), 8 * digit * digit_words)).collect();
-    receive(&call, format, places, first.data, messages.map_ok(|message| message.data)).await?;
-    if session.context().scheme() == Scheme::Yashe {
-        buffer = transform_yashe_key(&call, &session, buffer).await?;
+    receive(&call, format, places, Inflow::new(first.data, messages, |message| message.data))
+        .await?;
+    if tables.context.scheme() == rlwe::Scheme::Yashe {
+        buffer = transform_yashe_key(&call, tables, buffer).await?;
     }
     session.add_key(key, buffer)?;
     Ok(v1::UploadKeyResponse {})
 }
 
-async fn transform_yashe_key(
-    call: &Call,
-    session: &Session,
-    key: Buffer,
-) -> Result<Buffer, Refusal> {
-    let (compute, recipe) = (&call.state.compute, session.context().mersenne_ring()?.prepare_key());
+async fn transform_yashe_key(call: &Call, tables: &Tables, key: Buffer) -> Result<Buffer, Refusal> {
+    let (compute, recipe) = (&call.state.compute, tables.context.mersenne_ring()?.prepare_key());
     let transformed = compute.device.arena().allocate(recipe.output_words())?;
-    let work =
-        RingWork::new(session.tables.ring.clone(), recipe.into(), vec![transformed.clone(), key])?;
+    let work = RingWork::new(tables.ring.clone(), recipe.into(), vec![transformed.clone(), key])?;
     compute.scheduler.run(call.caller, vec![Work::Ring(work)]).await?;
     Ok(transformed)
 }
 
-async fn next_data(
-    data: &mut (impl Stream<Item = Result<Bytes, Status>> + Unpin),
-) -> Handled<Option<Bytes>> {
-    let stalled = |_| {
-        refusal!(DeadlineExceeded, "the upload sent nothing for {} seconds", STALL_LIMIT.as_secs())
-    };
-    Ok(tokio::time::timeout(STALL_LIMIT, data.try_next()).await.map_err(stalled)??)
-}
-
 /// Unpacks one ciphertext into each place, given as a buffer and a byte offset.
-async fn receive(
+async fn receive<Message>(
     call: &Call,
     format: WireFormat,
-    places: Vec<(Buffer, usize)>,
-    first: Bytes,
-    rest: impl Stream<Item = Result<Bytes, Status>> + Unpin,
+    places: Arc<[(Buffer, usize)]>,
+    data: Inflow<Message>,
 ) -> Handled<()> {
-    let (size, expected) = (format.bytes(), format.bytes() * places.len());
-    let (format, mut pending) = (Arc::new(format), first);
-    let mut rest = rest.try_filter(|data| std::future::ready(!data.is_empty()));
-    for (done, (buffer, offset)) in places.into_iter().enumerate() {
-        let mut packed = Vec::new();
-        while packed.len() < size {
-            if pending.is_empty() {
-                let received = done * size + packed.len();
-                let short = || {
-                    refusal!(
-                        InvalidInput,
-                        "the upload ended after {received} of its {expected} bytes"
-                    )
-                };
-                pending = next_data(&mut rest).await?.ok_or_else(short)?;
-            }
-            let wanted = pending.len().min(size - packed.len());
-            packed.extend_from_slice(&pending[..wanted]);
-            pending.advance(wanted);
-        }
-        let format = format.clone();
-        let copied = call.state.compute.with_device(move |device| {
-            Ok(device.write(&buffer, offset, bytemuck::cast_slice(&format.unpack(&packed)?))?)
-        });
-        copied.await?;
-    }
-    let ended = pending.is_empty() && next_data(&mut rest).await?.is_none();
-    ensure!(ended, InvalidInput, "the upload goes on past its {expected} bytes");
-    Ok(())
+    let (size, format) = (format.bytes(), Arc::new(format));
+    let store = |first, bytes: Vec<u8>| {
+        let (format, places) = (format.clone(), places.clone());
+        call.state.compute.with_device(move |device| {
+            bytes.chunks(size).zip(&places[first..]).try_for_each(|(packed, (buffer, offset))| {
+                Ok(device.write(buffer, *offset, bytemuck::cast_slice(&format.unpack(packed)?))?)
+            })
+        })
+    };
+    data.receive((places.len(), size), store).await
 }

@@ -8,8 +8,8 @@ use hearth_schemes::hash::{Bisection, CodedBlock, Group, Hasher, SCALAR_BYTES};
 use hearth_schemes::multiexp::MultiExp;
 use num_bigint::BigUint;
 
-use super::{Call, Handled, numbers};
-use crate::compute::blocking;
+use super::{Call, Handled, hash, multiexp};
+use crate::tasks::blocking;
 
 /// Probes that are checked at once. Each has its own copy of the hashes.
 const PROBES_AT_ONCE: usize = 128;
@@ -18,7 +18,7 @@ pub(super) async fn verify_blocks(
     call: Call,
     mut request: v1::VerifyBlocksRequest,
 ) -> Handled<v1::VerifyBlocksResponse> {
-    let (parameters, hasher) = numbers::hasher(&call, request.parameters.take()).await?;
+    let (parameters, hasher) = hash::hasher(&call, request.parameters.take()).await?;
     let order = hasher.group().q.clone();
     let started = blocking(move || {
         let (hashes, blocks) = decode_coded_blocks(&request, parameters.words as usize)?;
@@ -26,7 +26,7 @@ pub(super) async fn verify_blocks(
     });
     let (hashes, count, mut bisection) = started.await?;
     let membership = hasher.group().membership_cases(&hashes);
-    Group::check_membership(&numbers::run_cases(&call, || Ok(membership)).await?)?;
+    Group::check_membership(&multiexp::run_cases(&call, || Ok(membership)).await?)?;
 
     loop {
         if let Some(polluted) = bisection.verdict() {
@@ -61,8 +61,8 @@ async fn check(
     let words =
         v1::Integers::encode(blocks.iter().flat_map(|block| &block.words), SCALAR_BYTES).data;
     let (found, expected) = tokio::try_join!(
-        numbers::hash_blocks(call, hasher.clone(), words, SCALAR_BYTES),
-        numbers::run_cases(call, || Ok(cases))
+        hash::hash_blocks(call, hasher.clone(), words, SCALAR_BYTES),
+        multiexp::run_cases(call, || Ok(cases))
     )?;
     Ok(found.iter().zip(&expected).map(|(found, expected)| found == expected).collect())
 }

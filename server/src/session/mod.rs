@@ -1,31 +1,54 @@
 //! Sessions: one key's parameters, evaluation keys and objects.
 
 mod evaluate;
+mod object;
 mod registry;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use hearth_kernels::Buffer;
+use hearth_kernels::big::Moduli;
 use hearth_kernels::ring::LoadedRing;
-use hearth_proto::{Fingerprint, Handle};
-use hearth_schemes::rlwe::{Context, Entry, EvaluationKey};
-use hearth_schemes::{Result, ensure, refusal};
+use hearth_proto::{Fingerprint, Handle, v1};
+use hearth_schemes::rlwe::{self, EvaluationKey};
+use hearth_schemes::{Refusal, Result, System, ensure, paillier, refusal};
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::evaluate::Evaluation;
+pub(crate) use self::object::{Object, PaillierVector, RingVector};
 pub(crate) use self::registry::{SessionId, Sessions};
 
-/// An immutable encrypted vector. Whoever is using it keeps it alive, released or not.
-pub(crate) struct Object {
-    pub entry: Entry,
-    pub ciphertexts: Vec<Buffer>,
+/// Ring parameters with their tables on the device. A tenant's sessions share them.
+pub(crate) struct Tables {
+    pub context: Arc<rlwe::Context>,
+    pub ring: Arc<LoadedRing>,
 }
 
-/// Parameters with their tables on the device. A tenant's sessions share them.
-pub(crate) struct Tables {
-    pub context: Context,
-    pub ring: Arc<LoadedRing>,
+/// A session's parameters, with their part on the device.
+pub(crate) enum Scheme {
+    /// The session holds only registered objects.
+    None,
+    Ring(Arc<Tables>),
+    Paillier(Arc<paillier::Context>, Moduli),
+}
+
+impl Scheme {
+    pub fn parameters(&self) -> Option<v1::Parameters> {
+        let system = match self {
+            Self::None => return None,
+            Self::Ring(tables) => System::Ring(tables.context.clone()),
+            Self::Paillier(context, _) => System::Paillier(context.clone()),
+        };
+        Some((&system).into())
+    }
+
+    pub fn missing() -> Refusal {
+        refusal!(
+            Unsupported,
+            "this session has no key; create one with parameters to hold ciphertexts"
+        )
+    }
 }
 
 /// What creation fixes, beside the parameters.
@@ -36,7 +59,7 @@ pub(crate) struct Terms {
 }
 
 pub(crate) struct Session {
-    pub tables: Arc<Tables>,
+    pub scheme: Scheme,
     pub terms: Terms,
     /// Replaced whole when a key is added, so that readers hold no lock.
     keys: RwLock<Arc<HashMap<EvaluationKey, Buffer>>>,
@@ -44,8 +67,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn context(&self) -> &Context {
-        &self.tables.context
+    /// Only ring schemes have evaluation keys.
+    pub fn tables(&self) -> Result<&Tables> {
+        let Scheme::Ring(tables) = &self.scheme else {
+            return Err(refusal!(Unsupported, "this session's scheme has no evaluation keys"));
+        };
+        Ok(tables)
     }
 
     pub fn check_fingerprint(&self, bytes: &[u8]) -> Result<()> {
@@ -90,6 +117,11 @@ impl Session {
             .iter()
             .map(|handle| objects.get(handle).cloned().ok_or_else(|| unknown(handle)))
             .collect()
+    }
+
+    /// The object that a request's bytes name.
+    pub fn find(&self, handle: &[u8]) -> Result<Arc<Object>> {
+        Ok(self.resolve(&[hearth_proto::decode_handle(handle)?])?.swap_remove(0))
     }
 
     /// Stores the objects under random handles.

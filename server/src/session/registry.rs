@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use hearth_kernels::Device;
+use hearth_kernels::big::Moduli;
 use hearth_schemes::rlwe::{Context, Parameters};
-use hearth_schemes::{Result, ensure, refusal};
+use hearth_schemes::{Result, System, ensure, refusal};
 use parking_lot::{Mutex, RwLock};
 
-use super::{Session, Tables, Terms};
+use super::{Scheme, Session, Tables, Terms};
 use crate::scheduler::policy::Tenant;
 
 /// Host memory for the tables of all parameter sets that are in use.
@@ -57,14 +58,21 @@ impl Sessions {
         &self,
         device: &dyn Device,
         id: SessionId,
-        context: Context,
+        system: Option<System>,
         terms: Terms,
     ) -> Result<Arc<Session>> {
-        let tables = self.tables(device, id.0, context)?;
+        let scheme = match system {
+            None => Scheme::None,
+            Some(System::Ring(context)) => Scheme::Ring(self.tables(device, id.0, context)?),
+            Some(System::Paillier(context)) => {
+                let moduli =
+                    Moduli::new(device, context.level.width, vec![context.level.modulus.clone()])?;
+                Scheme::Paillier(context, moduli)
+            }
+        };
         let mut open = self.open.write();
         if let Some(session) = open.get(&id) {
-            let same = session.context().parameters() == tables.context.parameters()
-                && session.terms == terms;
+            let same = session.scheme.parameters() == scheme.parameters() && session.terms == terms;
             ensure!(
                 same,
                 AlreadyExists,
@@ -80,12 +88,17 @@ impl Sessions {
             self.limit
         );
         let session =
-            Arc::new(Session { tables, terms, keys: RwLock::default(), objects: Mutex::default() });
+            Arc::new(Session { scheme, terms, keys: RwLock::default(), objects: Mutex::default() });
         open.insert(id, session.clone());
         Ok(session)
     }
 
-    fn tables(&self, device: &dyn Device, tenant: Tenant, context: Context) -> Result<Arc<Tables>> {
+    fn tables(
+        &self,
+        device: &dyn Device,
+        tenant: Tenant,
+        context: Arc<Context>,
+    ) -> Result<Arc<Tables>> {
         let key = (tenant, context.parameters().clone());
         let known = self.tables.lock();
         if let Some(tables) = known.get(&key).and_then(Weak::upgrade) {

@@ -40,6 +40,8 @@ pub(crate) struct Metrics {
     pub hashed_blocks: Counter,
     pub verified_blocks: Counter,
     pub multi_exps: Counter,
+    pub retrievals: Counter,
+    pub offloads: Counter,
     refusals: Vec<Counter>,
     queue_wait: Histogram,
     batch_size: Histogram,
@@ -56,8 +58,9 @@ fn describe() {
     describe_counter!("hearth_requests_total", "Finished calls, by method and status code.");
     describe_counter!(
         "hearth_operations_total",
-        "Finished program steps, hashed and verified blocks, and multi-exponentiations."
+        "Finished program steps, hashed and verified blocks, multi-exponentiations and retrievals."
     );
+    describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
     describe_counter!("hearth_refusals_total", "Refusals, by reason.");
     describe_histogram!("hearth_request_duration_seconds", "From a call's start to its last byte.");
     describe_histogram!(
@@ -97,8 +100,9 @@ impl Metrics {
         let operation =
             |name: &'static str| counter!("hearth_operations_total", "operation" => name);
         let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
-        let [hashed_blocks, verified_blocks, multi_exps] =
-            ["hash", "verify", "multiexp"].map(operation);
+        let [hashed_blocks, verified_blocks, multi_exps, retrievals] =
+            ["hash", "verify", "multiexp", "retrieve"].map(operation);
+        let offloads = counter!("hearth_cpu_offloads_total");
         let refusals = Reason::all()
             .map(|reason| counter!("hearth_refusals_total", "reason" => reason.name()))
             .collect();
@@ -116,6 +120,8 @@ impl Metrics {
             hashed_blocks,
             verified_blocks,
             multi_exps,
+            retrievals,
+            offloads,
             refusals,
             queue_wait,
             batch_size,

@@ -1,46 +1,61 @@
-//! Products of powers against num-bigint.
+//! Products of powers, folds and inverses against num-bigint.
 
 use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
-use hearth_kernels::big::{Layout, Powers, Table, Width};
+use hearth_kernels::big::{
+    Calculation, Exponents, Layout, Method, Moduli, ProductTree, Residues, Slices, Split, Width,
+};
 use hearth_kernels::{Device, Priority, Work};
 use num_bigint::BigUint;
 use num_traits::One;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRng, TestRunner};
 use rand::{Rng, SeedableRng};
 
+use super::for_random;
 use super::oracle::random_below;
 use crate::backend::Checks;
 
 pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
-    every_width_at_its_limit,
+    both_sides_of_every_width,
     random_layouts,
-    long_walks_resume_in_mixed_batches,
+    long_chains_resume_in_mixed_batches,
+    buckets_with_lopsided_digits,
     a_product_that_is_zero,
+    stripes_of_ragged_records,
+    folds_and_inverses_of_ragged_counts,
 ];
 
-/// Tables, and the exponents of each instance.
+/// Lists of bases, each with its modulus, and the exponents of each instance.
 struct Problem {
     layout: Layout,
-    tables: Vec<(BigUint, Vec<BigUint>)>,
-    instances: usize,
-    exponent_bytes: usize,
+    split: Split,
+    lists: Vec<(BigUint, Vec<BigUint>)>,
+    per_list: usize,
     exponents: Vec<u8>,
+}
+
+/// The layout's sizes are bases, exponent bytes, teeth and window. A group size of 0 means buckets.
+fn layout(bits: u64, [bases, bytes, teeth, window]: [usize; 4], group_size: usize) -> Layout {
+    let method = if group_size == 0 { Method::Buckets } else { Method::Subsets { group_size } };
+    Layout {
+        width: Width::for_bits(bits).unwrap(),
+        bases,
+        exponent_bits: 8 * bytes,
+        teeth,
+        window,
+        method,
+    }
 }
 
 impl Problem {
     /// The second modulus is all ones and has a base of −1, which makes the most carries.
-    fn random(
-        layout: Layout,
-        bits: u64,
-        [tables, instances, exponent_bytes]: [usize; 3],
-        seed: u64,
-    ) -> Self {
+    fn random(layout: Layout, bits: u64, [lists, per_list]: [usize; 2], seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let bound = BigUint::one() << bits;
-        let table = |index| {
+        let mut exponents = vec![0; lists * per_list * layout.bases * layout.exponent_bits / 8];
+        rng.fill_bytes(&mut exponents);
+        let list = |index| {
             let modulus = if index == 1 {
                 &bound - 1u8
             } else {
@@ -52,103 +67,197 @@ impl Problem {
             let bases = (0..layout.bases).map(base).collect();
             (modulus, bases)
         };
-        let tables = (0..tables).map(table).collect();
-        let mut exponents = vec![0; instances * layout.bases * exponent_bytes];
-        rng.fill_bytes(&mut exponents);
-        Self { layout, tables, instances, exponent_bytes, exponents }
+        Self {
+            layout,
+            split: Split::ForThroughput,
+            lists: (0..lists).map(list).collect(),
+            per_list,
+            exponents,
+        }
+    }
+
+    fn start(&self, device: &dyn Device) -> (Slices, Residues) {
+        let (Self { layout, lists, .. }, mut calculation) = (self, Calculation::new(device));
+        let (moduli, bases): (_, Vec<_>) = lists.iter().cloned().unzip();
+        let moduli = Moduli::new(device, layout.width, moduli).unwrap();
+        let bases = calculation.upload(&moduli, &bases.concat()).unwrap();
+        let table = calculation.table(&bases, lists.len(), *layout).unwrap();
+        let exponents =
+            Exponents::upload(device, layout.exponent_bits / 8, &self.exponents).unwrap();
+        let powers =
+            calculation.powers(&table, &exponents, 0..lists.len() * self.per_list, self.split);
+        let results = calculation.leave(&powers.unwrap()).unwrap();
+        (calculation.finish(), results)
     }
 
     fn expected(&self, instance: usize) -> BigUint {
-        let (modulus, bases) = &self.tables[instance % self.tables.len()];
+        let ((modulus, bases), length) =
+            (&self.lists[instance / self.per_list], self.layout.exponent_bits / 8);
         bases.iter().enumerate().fold(BigUint::one(), |product, (index, base)| {
-            let exponent =
-                &self.exponents[(instance * bases.len() + index) * self.exponent_bytes..];
-            product
-                * base.modpow(&BigUint::from_bytes_be(&exponent[..self.exponent_bytes]), modulus)
-                % modulus
+            let exponent = &self.exponents[(instance * bases.len() + index) * length..][..length];
+            product * base.modpow(&BigUint::from_bytes_be(exponent), modulus) % modulus
         })
     }
 }
 
-/// Solves the problems side by side, sharing a launch whenever their next slices can. Returns the
-/// number of walks that shared one.
-fn solve_and_check(device: &dyn Device, problems: &[Problem]) -> usize {
-    let start = |problem: &Problem| {
-        let tables: Vec<_> =
-            problem.tables.iter().map(|(modulus, bases)| (modulus, &bases[..])).collect();
-        let table = Table::new(device, problem.layout, &tables).unwrap();
-        let powers = Powers::new(
-            device,
-            &table,
-            problem.instances,
-            problem.exponent_bytes,
-            &problem.exponents,
-        )
-        .unwrap();
-        (table.work(device.info()).chain(powers.work(device.info())).peekable(), powers)
-    };
-    let (mut queues, powers): (Vec<_>, Vec<_>) = problems.iter().map(start).unzip();
+/// Runs the queues side by side, sharing a launch whenever their next slices can. Returns the number
+/// of launches that were shared.
+fn run(device: &dyn Device, queues: impl IntoIterator<Item = Slices>) -> usize {
+    let mut queues: Vec<_> = queues.into_iter().map(Iterator::peekable).collect();
     let (mut stream, mut shared) = (device.stream(Priority::Normal).unwrap(), 0);
+    let is_long = |label| ["walk", "chunk", "sweep"].contains(&label);
     while let Some(shape) = queues
         .iter_mut()
         .filter_map(|queue| queue.peek().map(Work::shape))
-        .min_by_key(|shape| shape.label() != "tabulate")
+        .min_by_key(|shape| is_long(shape.label()))
     {
         let batch: Vec<_> = queues
             .iter_mut()
             .filter_map(|queue| queue.next_if(|work| work.shape() == shape))
             .collect();
         stream.run(&batch.iter().collect::<Vec<_>>()).unwrap();
-        shared += usize::from(batch.len() > 1 && shape.label() == "walk");
-    }
-    for (problem, powers) in problems.iter().zip(powers) {
-        let expected: Vec<_> =
-            (0..problem.instances).map(|instance| problem.expected(instance)).collect();
-        assert!(powers.read(device).unwrap() == expected, "wrong for {:?}", problem.layout);
+        shared += usize::from(batch.len() > 1 && is_long(shape.label()));
     }
     shared
 }
 
-fn every_width_at_its_limit(device: Arc<dyn Device>) {
-    for width in Width::ALL {
-        let layout = Layout { width, bases: 3, group_size: 2, window: 2 };
-        solve_and_check(&*device, &[Problem::random(layout, width.max_bits(), [3, 3, 2], 1)]);
+fn solve_and_check(device: &dyn Device, problems: &[Problem]) -> usize {
+    let (queues, results): (Vec<_>, Vec<_>) =
+        problems.iter().map(|problem| problem.start(device)).unzip();
+    let shared = run(device, queues);
+    for (problem, results) in problems.iter().zip(results) {
+        let instances = 0..problem.lists.len() * problem.per_list;
+        let expected: Vec<_> = instances.map(|instance| problem.expected(instance)).collect();
+        assert!(
+            results.read(device).unwrap() == expected,
+            "wrong for {:?}, {:?}",
+            problem.layout,
+            problem.split
+        );
+    }
+    shared
+}
+
+fn both_sides_of_every_width(device: Arc<dyn Device>) {
+    let limits = Width::ALL.map(Width::max_bits);
+    for (index, bits) in
+        limits.into_iter().chain(limits[..11].iter().map(|bits| bits + 1)).enumerate()
+    {
+        let layout = layout(bits, [3, 2, 1, 2], 2 * (index % 2));
+        solve_and_check(&*device, &[Problem::random(layout, bits, [3, 1], 1)]);
     }
 }
 
 fn random_layouts(device: Arc<dyn Device>) {
-    let layouts = (2..2200u64, 0..70usize, 1..=4usize, 1..=3usize);
-    let sizes = [1..=3usize, 1..=37, 0..=5];
-    let config = Config { cases: 40, failure_persistence: None, ..Config::default() };
-    let rng = TestRng::deterministic_rng(config.rng_algorithm);
-    let outcome = TestRunner::new_with_rng(config, rng).run(
-        &(layouts, sizes, any::<u64>()),
-        |((bits, bases, group_size, window), sizes, seed)| {
-            let layout =
-                Layout { width: Width::for_bits(bits).unwrap(), bases, group_size, window };
-            solve_and_check(&*device, &[Problem::random(layout, bits, sizes, seed)]);
-            Ok(())
-        },
-    );
-    outcome.unwrap();
+    let sizes = [0..=69usize, 0..=5, 1..=3, 1..=3];
+    let splits = prop_oneof![
+        Just(Split::ForThroughput),
+        Just(Split::ForLatency),
+        (1..20usize).prop_map(Split::EqualChunks),
+        (1..20usize).prop_map(Split::BalancedChunks),
+    ];
+    let cases = (2..2200u64, sizes, -1..=4isize, splits, [1..=3usize, 1..=13], any::<u64>());
+    for_random(100, cases, |(bits, sizes, group_size, split, counts, seed)| {
+        let problem =
+            Problem::random(layout(bits, sizes, group_size.max(0) as usize), bits, counts, seed);
+        solve_and_check(&*device, &[Problem { split, ..problem }]);
+    });
 }
 
-fn long_walks_resume_in_mixed_batches(device: Arc<dyn Device>) {
-    let width = Width::for_bits(2048).unwrap();
-    let problems = [(5, 2, 1, [3, 3, 2048]), (1, 1, 5, [2, 5, 1900]), (130, 3, 1, [1, 1, 128])]
-        .map(|(bases, group_size, window, sizes)| {
-            Problem::random(Layout { width, bases, group_size, window }, 2048, sizes, 2)
-        });
-    assert!(solve_and_check(&*device, &problems) > 1);
+fn long_chains_resume_in_mixed_batches(device: Arc<dyn Device>) {
+    let problems = [
+        ([5, 2048, 1, 1], 2, [3, 1], Split::ForThroughput),
+        ([1, 1900, 2, 5], 1, [1, 5], Split::ForThroughput),
+        ([130, 128, 1, 1], 3, [1, 1], Split::ForThroughput),
+        ([4, 1024, 1, 1], 2, [1, 3], Split::BalancedChunks(5)),
+        ([3, 700, 1, 2], 2, [2, 1], Split::EqualChunks(3)),
+        ([2, 1024, 8, 13], 1, [1, 1], Split::ForLatency),
+        ([2, 600, 1, 3], 0, [1, 2], Split::ForThroughput),
+        ([3000, 2, 1, 16], 0, [1, 1], Split::ForThroughput),
+    ];
+    let problems = problems.map(|(sizes, group_size, counts, split)| Problem {
+        split,
+        ..Problem::random(layout(2048, sizes, group_size), 2048, counts, 2)
+    });
+    assert!(solve_and_check(&*device, &problems) > 2);
+}
+
+fn buckets_with_lopsided_digits(device: Arc<dyn Device>) {
+    let shapes: [fn(usize) -> u8; 4] =
+        [|_| 0, |_| 255, |_| 1, |index| if index % 97 == 0 { 200 } else { 0 }];
+    let problems = shapes.map(|byte| {
+        let problem = Problem::random(layout(300, [2500, 1, 1, 8], 0), 300, [1, 1], 3);
+        Problem { exponents: (0..2500).map(byte).collect(), ..problem }
+    });
+    solve_and_check(&*device, &problems);
 }
 
 fn a_product_that_is_zero(device: Arc<dyn Device>) {
     let factor = (BigUint::one() << 900u32) + 1u8;
-    let layout =
-        Layout { width: Width::for_bits(1802).unwrap(), bases: 1, group_size: 1, window: 1 };
-    let tables = vec![(&factor * &factor, vec![factor])];
+    let (layout, lists) = (layout(1802, [1, 1, 1, 1], 1), vec![(&factor * &factor, vec![factor])]);
     solve_and_check(
         &*device,
-        &[Problem { layout, tables, instances: 3, exponent_bytes: 1, exponents: vec![1, 2, 9] }],
+        &[Problem {
+            layout,
+            split: Split::ForLatency,
+            lists,
+            per_list: 3,
+            exponents: vec![1, 2, 9],
+        }],
     );
+}
+
+fn stripes_of_ragged_records(device: Arc<dyn Device>) {
+    // Seven records of eight bytes make three nodes of three, each with stripes of 3, 3 and 2 bytes.
+    let records: Vec<u8> = (1..=56).map(|byte| byte * 4).collect();
+    let byte =
+        |record: usize, at: usize| *records.get(8 * record + at).filter(|_| at < 8).unwrap_or(&0);
+    let stripes = (0..9).flat_map(|instance| {
+        (0..9).map(move |at| (instance / 3 * 3 + at / 3, instance % 3 * 3 + at % 3))
+    });
+    let exponents: Vec<_> = stripes.map(|(record, at)| byte(record, at)).collect();
+    for (teeth, group_size) in [(1, 3), (2, 2), (3, 0)] {
+        let layout = layout(200, [3, 3, teeth, 2], group_size);
+        let known =
+            Problem { exponents: exponents.clone(), ..Problem::random(layout, 200, [1, 9], 4) };
+        let (mut calculation, (modulus, bases)) = (Calculation::new(&*device), &known.lists[0]);
+        let moduli = Moduli::new(&*device, layout.width, vec![modulus.clone()]).unwrap();
+        let bases = calculation.upload(&moduli, bases).unwrap();
+        let table = calculation.table(&bases, 1, layout).unwrap();
+        let records = Exponents::upload(&*device, 8, &records).unwrap().in_stripes(3);
+        let powers = calculation.powers(&table, &records, 2..9, Split::ForLatency).unwrap();
+        let results = calculation.leave(&powers).unwrap();
+        run(&*device, [calculation.finish()]);
+        assert_eq!(
+            results.read(&*device).unwrap(),
+            (2..9).map(|i| known.expected(i)).collect::<Vec<_>>()
+        );
+    }
+}
+
+fn folds_and_inverses_of_ragged_counts(device: Arc<dyn Device>) {
+    let (prime, mut rng) = ((BigUint::one() << 607u32) - 1u8, ChaCha8Rng::seed_from_u64(5));
+    let moduli = Moduli::new(&*device, Width::for_bits(607).unwrap(), vec![prime.clone()]).unwrap();
+    for count in [1, 2, 3, 16, 17, 33, 257, 1000] {
+        let values: Vec<_> = (0..count).map(|_| random_below(&prime, &mut rng)).collect();
+        let mut calculation = Calculation::new(&*device);
+        let numbers = calculation.upload(&moduli, &values).unwrap();
+        let (total, tree) = (
+            calculation.fold(&numbers, count),
+            ProductTree::new(&mut calculation, &numbers).unwrap(),
+        );
+        let total = calculation.leave(&total.unwrap()).unwrap();
+        run(&*device, [calculation.finish()]);
+        let product = values.iter().fold(BigUint::one(), |product, value| product * value % &prime);
+        assert_eq!(total.read(&*device).unwrap(), [product]);
+
+        let mut calculation = Calculation::new(&*device);
+        let inverses =
+            tree.invert(&mut calculation, tree.invert_root(&*device).unwrap().unwrap()).unwrap();
+        let inverses = calculation.leave(&inverses).unwrap();
+        run(&*device, [calculation.finish()]);
+        let ones =
+            inverses.read(&*device).unwrap().into_iter().zip(&values).map(|(a, b)| a * b % &prime);
+        assert_eq!(ones.filter(BigUint::is_one).count(), count);
+    }
 }

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use hearth_kernels::ring::{LoadedRing, Recipe, RingWork};
 use hearth_kernels::{Buffer, Device, Priority, Work};
 use libtest_mimic::Trial;
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, TestRng, TestRunner};
 
 use crate::backend::{self, Backend, Backend::*};
 
@@ -20,6 +22,17 @@ pub fn trials() -> Vec<Trial> {
         backend::trials(&[Cpu, CpuPortable, Cuda, CudaInteger], big::CHECKS, Backend::open),
     ];
     suites.into_iter().flatten().collect()
+}
+
+/// Runs `check` on the same random cases every time, and shrinks one that fails.
+fn for_random<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    let rng = TestRng::deterministic_rng(config.rng_algorithm);
+    let outcome = TestRunner::new_with_rng(config, rng).run(&strategy, |case| {
+        check(case);
+        Ok(())
+    });
+    outcome.unwrap();
 }
 
 /// Jobs of one recipe, each given by its operands.

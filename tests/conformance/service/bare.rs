@@ -20,6 +20,14 @@ pub fn assert_status<T: Debug>(outcome: Result<T, Status>, code: Code, phrase: &
     assert!(status.code() == code && status.message().contains(phrase), "{status:?}");
 }
 
+pub fn in_session<T>(session: &Session, message: T) -> Request<T> {
+    let mut request = Request::new(message);
+    request
+        .metadata_mut()
+        .insert("hearth-session", format!("{:032x}", session.id().0).parse().unwrap());
+    request
+}
+
 /// A session with one vector, and a bare gRPC client.
 pub struct Bare {
     pub rpc: HearthClient<Channel>,
@@ -40,11 +48,7 @@ impl Bare {
     }
 
     pub fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::new(message);
-        request
-            .metadata_mut()
-            .insert("hearth-session", format!("{:032x}", self.session.id().0).parse().unwrap());
-        request
+        in_session(&self.session, message)
     }
 
     pub fn x(&self) -> Kind {

@@ -30,7 +30,7 @@ async fn repeat_until_refused(
     step: fn(&Handle<i64>) -> Expr<i64>,
     plain: fn(i64) -> i64,
 ) -> usize {
-    let t = session.parameters().plain_moduli[0] as i64;
+    let t = session.parameters().unwrap().ring().unwrap().plain_moduli[0] as i64;
     let (mut x, mut expected) =
         (session.encrypt(Plaintext::new(start).wrapping()).await.unwrap(), start.to_vec());
     for count in 0..300 {

@@ -39,7 +39,7 @@ async fn measure(rig: &Rig, scheme: Scheme, degree: usize) -> [u32; 2] {
         })
         .await;
     }
-    let t = session.parameters().plain_moduli[0] as i64;
+    let t = session.parameters().unwrap().ring().unwrap().plain_moduli[0] as i64;
     // An odd constant polynomial never squares to zero modulo YASHE's power of two.
     let values: Vec<i64> = if scheme == Scheme::Yashe {
         vec![511]

@@ -1,20 +1,24 @@
 //! The whole product: the client against a real server, over gRPC on loopback.
 
 mod bare;
+mod bases;
 mod cases;
 mod coding;
 mod depth;
 mod noise;
 mod numbers;
 mod operations;
+mod paillier;
 mod random_programs;
 mod refusals;
+mod retrieval;
 mod sharing;
 
 use std::fmt::Debug;
 
 use hearth_client::{
-    Client, Element, Error, Expr, Parameters, Reason, Scheme, SecretKey, Session, SessionOptions,
+    BigUint, Client, Element, Error, Expr, KeyParameters, Parameters, Reason, Scheme, SecretKey,
+    Session, SessionOptions,
 };
 use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use libtest_mimic::Trial;
@@ -27,13 +31,16 @@ const EXACT: [Scheme; 2] = [Scheme::Bgv, Scheme::Bfv];
 
 pub fn trials() -> Vec<Trial> {
     let suites = [
+        bases::CHECKS,
         cases::CHECKS,
         coding::CHECKS,
         depth::CHECKS,
         numbers::CHECKS,
         operations::CHECKS,
+        paillier::CHECKS,
         random_programs::CHECKS,
         refusals::CHECKS,
+        retrieval::CHECKS,
         sharing::CHECKS,
     ];
     let on_both =
@@ -83,7 +90,11 @@ impl Rig {
             .unwrap()
     }
 
-    async fn keyed(&self, parameters: Parameters, warn: bool) -> (SecretKey, Session) {
+    async fn keyed(
+        &self,
+        parameters: impl Into<KeyParameters>,
+        warn: bool,
+    ) -> (SecretKey, Session) {
         let key = SecretKey::generate_insecure(parameters).unwrap();
         let options = SessionOptions::default().warn_instead_of_refusing(warn);
         let session = self.client.create_session_with(&key, options).await.unwrap();
@@ -108,6 +119,11 @@ impl Rig {
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no {series}")).parse().unwrap()
     }
+}
+
+/// A number from a file of known answers.
+fn number(value: &serde_json::Value) -> BigUint {
+    BigUint::parse_bytes(&value.as_str().unwrap().as_bytes()[2..], 16).unwrap()
 }
 
 fn preset(scheme: Scheme, degree: usize) -> Parameters {

@@ -15,7 +15,7 @@ fn log2(value: &BigInt) -> f64 {
 /// log2 of the largest noise in any coefficient, in the ledger's terms. Not for CKKS, whose noise
 /// is its error.
 pub fn measured_bits<T>(key: &SecretKey, ciphertext: &Ciphertext<T>) -> f64 {
-    let parameters = key.parameters();
+    let parameters = key.parameters().ring().unwrap();
     let phases = key.reveal_phases(ciphertext).unwrap();
     let (modulus, weights): (BigInt, Vec<BigInt>) = if parameters.scheme == Scheme::Yashe {
         (mersenne::Q.into(), vec![1.into(), BigInt::from(1) << 64])

@@ -225,7 +225,7 @@ async fn verify<P: Plain>(
     let modulus = description
         .range
         .is_none()
-        .then(|| key.parameters().plain_moduli.iter().copied().product());
+        .then(|| key.parameters().ring().unwrap().plain_moduli.iter().copied().product());
     let is_right = |found: Vec<P::Element>| {
         let matches = |(expected, &found): (&P, _)| {
             expected.matches(found, modulus.as_ref(), description.error_bound.unwrap_or(0.0))
@@ -238,7 +238,7 @@ async fn verify<P: Plain>(
         is_right(session.decrypt(result).await.unwrap()),
         "{label} is wrong once shrunk: {description:?}"
     );
-    if key.parameters().scheme != Scheme::Ckks {
+    if key.parameters().ring().unwrap().scheme != Scheme::Ckks {
         let measured = noise::measured_bits(key, &ciphertext);
         assert!(
             measured <= description.noise_bits,

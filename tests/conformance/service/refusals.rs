@@ -57,7 +57,7 @@ async fn sessions(rig: Rig) {
         "hearth-session header",
     );
     let valid = v1::CreateSessionRequest {
-        parameters: Some(bare.key.parameters().into()),
+        parameters: Some((&preset(Scheme::Bgv, 4096)).into()),
         key_fingerprint: bare.key.fingerprint().to_vec().into(),
         warn_instead_of_refusing: false,
     };
@@ -377,13 +377,18 @@ async fn big_numbers(rig: Rig) {
     ];
     for (case, code, phrase) in cases {
         assert_status(
-            rpc.multi_exp(v1::MultiExpRequest { cases: vec![valid.clone(), case] }).await,
+            rpc.multi_exp(v1::MultiExpRequest {
+                cases: vec![valid.clone(), case],
+                registered: None,
+            })
+            .await,
             code,
             phrase,
         );
     }
     assert_status(
-        rpc.multi_exp(v1::MultiExpRequest { cases: vec![valid.clone(); 1025] }).await,
+        rpc.multi_exp(v1::MultiExpRequest { cases: vec![valid.clone(); 1025], registered: None })
+            .await,
         Code::OutOfRange,
         "1025 cases",
     );
@@ -403,7 +408,7 @@ async fn big_numbers(rig: Rig) {
         );
     }
     let results = rpc
-        .multi_exp(v1::MultiExpRequest { cases: vec![valid] })
+        .multi_exp(v1::MultiExpRequest { cases: vec![valid], registered: None })
         .await
         .unwrap()
         .into_inner()

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use hearth_client::{Client, Element, Expr, Handle, Plaintext, Result, Scheme, SecretKey, Session};
+use hearth_client::{
+    Client, Element, Expr, Handle, Parameters, Plaintext, Result, Scheme, Session,
+};
 use hearth_schemes::yashe::PLAIN_MODULUS;
 
 use super::{Done, Plan, Sender};
@@ -53,43 +55,39 @@ type Known<T> = (Vec<f64>, Handle<T>);
 
 struct Operands<T> {
     session: Session,
+    parameters: Parameters,
     pairs: Vec<[Known<T>; 2]>,
 }
 
 pub(super) async fn set_up(
-    plan: &Plan,
+    plan: &Plan<'_>,
     client: &Client,
     operations: &[Operation],
-) -> Result<(Vec<Sender>, Session)> {
+) -> anyhow::Result<Vec<Sender>> {
     let preset = &plan.options.preset;
-    let generate =
-        if plan.allow_insecure { SecretKey::generate_insecure } else { SecretKey::generate };
     let session =
-        client.create_session(&tokio::task::block_in_place(|| generate(preset.clone()))?).await?;
+        plan.track(client.create_session(&plan.target.generate_key(preset.clone()).await?).await?);
     let ciphertext_bytes = 16 * preset.degree * preset.primes.len().max(1);
     let batch = plan.batch(
         (REQUEST_BYTES / ciphertext_bytes).clamp(1, 64),
         (REQUEST_BYTES / 64 / ciphertext_bytes).clamp(1, 8),
     );
-    let senders = match preset.scheme {
-        Scheme::Ckks => senders::<f64>(session.clone(), preset.degree / 2, operations, batch).await,
-        _ => senders::<i64>(session.clone(), preset.degree, operations, batch).await,
-    };
-    if senders.is_err() {
-        session.clone().close().await?;
-    }
-    Ok((senders?, session))
+    Ok(match preset.scheme {
+        Scheme::Ckks => senders::<f64>(session, preset, preset.degree / 2, operations, batch).await,
+        _ => senders::<i64>(session, preset, preset.degree, operations, batch).await,
+    }?)
 }
 
 async fn senders<T: Sample>(
     session: Session,
+    preset: &Parameters,
     slots: usize,
     operations: &[Operation],
     batch: usize,
 ) -> Result<Vec<Sender>> {
     let operand = async || {
         let values: Vec<_> = (0..slots).map(|_| T::random()).collect();
-        let wraps = session.parameters().scheme == Scheme::Yashe;
+        let wraps = preset.scheme == Scheme::Yashe;
         let handle = session
             .encrypt(if wraps {
                 Plaintext::new(&values).wrapping()
@@ -103,7 +101,7 @@ async fn senders<T: Sample>(
     for _ in 0..PAIRS {
         pairs.push([operand().await?, operand().await?]);
     }
-    let operands = Arc::new(Operands { session, pairs });
+    let operands = Arc::new(Operands { session, parameters: preset.clone(), pairs });
     let sender = |&operation: &Operation| -> Sender {
         let operands = operands.clone();
         Arc::new(move |number| operands.clone().request(operation, number * batch, batch).boxed())
@@ -138,8 +136,7 @@ impl<T: Sample> Operands<T> {
         index: usize,
         result: Handle<T>,
     ) -> Result<bool> {
-        let ([(a, _), (b, _)], parameters) =
-            (&self.pairs[index % PAIRS], self.session.parameters());
+        let ([(a, _), (b, _)], parameters) = (&self.pairs[index % PAIRS], &self.parameters);
         let (row, is_yashe) = (parameters.degree / 2, parameters.scheme == Scheme::Yashe);
         let expected = |i: usize| match operation {
             Operation::Add => a[i] + b[i],

@@ -3,18 +3,22 @@
 mod lattice;
 mod measure;
 mod numbers;
+mod paillier;
+mod report;
+mod retrieval;
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::value_parser;
-use futures_util::future::{BoxFuture, join_all, try_join_all};
+use futures_util::future::{BoxFuture, OptionFuture, join_all, try_join_all};
 use hearth_client::{Client, Parameters, Result, Scheme, Session};
 use serde::Serialize;
 
 use self::lattice::Operation;
+use self::report::Report;
 use crate::target::Target;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
@@ -25,7 +29,9 @@ enum Workload {
     Rotate,
     Hash,
     Multiexp,
-    /// All of the others in turn
+    Paillier,
+    Pir,
+    /// Add, multiply, rotate, hash and multiexp in turn
     Mixed,
 }
 
@@ -46,15 +52,21 @@ pub struct Options {
     /// Operations in each request [default: suits the workload and the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=4096))]
     batch: Option<u32>,
-    /// Requests that each client keeps open [default: 2 on a GPU, else 1]
+    /// Requests that each client keeps open [default: 2 on a GPU, but 1 for pir and on a CPU]
     #[arg(long, value_parser = value_parser!(u32).range(1..=64))]
     in_flight: Option<u32>,
-    /// The modulus size for hash [default: 3072] and multiexp [default: 4096]
+    /// The modulus size [default: 3072 for hash, 4096 for multiexp, 2048 for paillier and pir]
     #[arg(long, value_parser = value_parser!(u32).range(8..=24_576))]
     bits: Option<u32>,
     /// Bases in each multiexp
-    #[arg(long, default_value_t = 16, value_parser = value_parser!(u32).range(1..=65_536))]
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u32).range(1..=1 << 20))]
     bases: u32,
+    /// Register each client's multiexp bases once, and send only exponents
+    #[arg(long)]
+    registered: bool,
+    /// Terms in a paillier sum, or records in the pir table [default: suits the device]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    size: Option<u32>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -89,24 +101,50 @@ struct Done {
 type Sender = Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Done>> + Send + Sync>;
 
 /// What every client's set-up shares.
-struct Plan {
+struct Plan<'a> {
     options: Options,
+    target: &'a Target,
     on_gpu: bool,
-    allow_insecure: bool,
-    hashing: Option<numbers::Hashing>,
+    /// Takes every session that is opened, so that it is closed whatever happens.
+    sessions: mpsc::Sender<Session>,
 }
 
-impl Plan {
+/// What is prepared once for all clients.
+struct Shared {
+    hashing: Option<numbers::Hashing>,
+    table: Option<retrieval::Records>,
+}
+
+impl Plan<'_> {
     fn has(&self, workload: Workload) -> bool {
-        [workload, Workload::Mixed].contains(&self.options.workload)
+        let is_mixed_in = !matches!(workload, Workload::Paillier | Workload::Pir);
+        self.options.workload == workload
+            || (self.options.workload == Workload::Mixed && is_mixed_in)
+    }
+
+    fn or_default(&self, given: Option<u32>, on_gpu: usize, on_cpu: usize) -> usize {
+        given.map_or(if self.on_gpu { on_gpu } else { on_cpu }, |value| value as usize)
     }
 
     fn batch(&self, on_gpu: usize, on_cpu: usize) -> usize {
-        self.options.batch.map_or(if self.on_gpu { on_gpu } else { on_cpu }, |batch| batch as usize)
+        self.or_default(self.options.batch, on_gpu, on_cpu)
     }
 
-    /// One client's kinds of request, and its session if it has one.
-    async fn set_up(&self, client: Client) -> Result<(Vec<Sender>, Option<Session>)> {
+    fn track(&self, session: Session) -> Session {
+        // The receiver outlives the plan.
+        let _ = self.sessions.send(session.clone());
+        session
+    }
+
+    async fn share(&self, client: &Client) -> anyhow::Result<Shared> {
+        let hashing = self.has(Workload::Hash).then(|| numbers::Hashing::new(self)).transpose()?;
+        let table = self.has(Workload::Pir).then(|| retrieval::Records::register(self, client));
+        Ok(Shared { hashing, table: OptionFuture::from(table).await.transpose()? })
+    }
+
+    /// One client's kinds of request.
+    async fn set_up(&self, shared: &Shared) -> anyhow::Result<Vec<Sender>> {
+        let (client, mut senders) = (self.target.connect().await?, Vec::new());
         let can_rotate = self.options.preset.scheme != Scheme::Yashe
             || self.options.workload == Workload::Rotate;
         let wanted = [
@@ -118,81 +156,46 @@ impl Plan {
             .into_iter()
             .filter_map(|(operation, wanted)| wanted.then_some(operation))
             .collect();
-        let (mut senders, session) = match operations.is_empty() {
-            true => (Vec::new(), None),
-            false => lattice::set_up(self, &client, &operations)
-                .await
-                .map(|(senders, session)| (senders, Some(session)))?,
-        };
-        senders.extend(self.hashing.as_ref().map(|hashing| hashing.sender(self, client.clone())));
-        senders.extend(self.has(Workload::Multiexp).then(|| numbers::multi_exp(self, client)));
-        Ok((senders, session))
-    }
-}
-
-#[derive(Serialize)]
-struct Report {
-    workload: Workload,
-    device: String,
-    device_name: String,
-    clients: u32,
-    ops_per_second: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes_per_second: Option<f64>,
-    p50_ms: f64,
-    p99_ms: f64,
-    mean_batch_size: f64,
-    errors: u64,
-    checked: usize,
-    wrong: usize,
-}
-
-impl std::fmt::Display for Report {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let bytes = self
-            .bytes_per_second
-            .map_or(String::new(), |rate| format!(" ({:.1} MB/s)", rate / 1e6));
-        writeln!(formatter, "device      {} ({})", self.device, self.device_name)?;
-        writeln!(
-            formatter,
-            "throughput  {:.0} operations/s{bytes} from {} clients",
-            self.ops_per_second, self.clients
-        )?;
-        writeln!(
-            formatter,
-            "latency     p50 {:.3} ms, p99 {:.3} ms a request",
-            self.p50_ms, self.p99_ms
-        )?;
-        writeln!(formatter, "batches     {:.1} jobs on average", self.mean_batch_size)?;
-        write!(
-            formatter,
-            "results     {} checked, {} wrong, {} errors",
-            self.checked, self.wrong, self.errors
-        )
+        if !operations.is_empty() {
+            senders.extend(lattice::set_up(self, &client, &operations).await?);
+        }
+        senders.extend(shared.hashing.as_ref().map(|hashing| hashing.sender(self, client.clone())));
+        if self.has(Workload::Multiexp) {
+            senders.push(numbers::multi_exp(self, &client).await?);
+        }
+        if self.has(Workload::Paillier) {
+            senders.push(paillier::sums(self, &client).await?);
+        }
+        if let Some(table) = &shared.table {
+            senders.push(table.sender(self, &client).await?);
+        }
+        Ok(senders)
     }
 }
 
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
     let observer = target.connect().await?;
     let on_gpu = observer.server_info().await?.device == "cuda";
-    let clients = options.clients.unwrap_or(if on_gpu { 32 } else { 4 });
-    let in_flight = options.in_flight.unwrap_or(if on_gpu { 2 } else { 1 });
-    let mut plan = Plan { options, on_gpu, allow_insecure: target.allow_insecure, hashing: None };
-    plan.hashing = plan.has(Workload::Hash).then(|| numbers::Hashing::new(&plan)).transpose()?;
+    let (sessions, opened) = mpsc::channel();
+    let plan = Plan { options, target, on_gpu, sessions };
+    let clients = plan.or_default(plan.options.clients, 32, 4);
+    let in_flight =
+        plan.or_default(plan.options.in_flight, if plan.has(Workload::Pir) { 1 } else { 2 }, 1);
 
-    let set_up =
-        join_all((0..clients).map(async |_| plan.set_up(target.connect().await?).await)).await;
-    let sessions: Vec<_> =
-        set_up.iter().flatten().filter_map(|(_, session)| session.clone()).collect();
     let measured = async {
-        let senders = set_up.into_iter().map(|client| Ok(client?.0)).collect::<Result<Vec<_>>>()?;
-        measure::run(&observer, senders, in_flight as usize, plan.options.seconds).await
+        let shared = plan.share(&observer).await?;
+        let senders = join_all((0..clients).map(|_| plan.set_up(&shared))).await;
+        let senders = senders.into_iter().collect::<anyhow::Result<_>>()?;
+        anyhow::Ok((
+            measure::run(&observer, senders, in_flight, plan.options.seconds).await?,
+            shared,
+        ))
     };
     let (measured, closed) =
-        (measured.await, try_join_all(sessions.into_iter().map(Session::close)).await);
-    let measured = measured?;
+        (measured.await, try_join_all(opened.try_iter().map(Session::close)).await);
+    let (measured, shared) = measured?;
 
-    let hashing = plan.hashing.as_ref().filter(|_| plan.options.workload == Workload::Hash);
+    let hashing = shared.hashing.filter(|_| plan.options.workload == Workload::Hash);
     let report = Report {
         workload: plan.options.workload,
         device: measured.server.device,

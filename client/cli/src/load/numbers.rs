@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use hearth_client::{BigUint, Client, HashParameters, Result};
+use hearth_client::{BigUint, Client, HashParameters, MultiExp, Result};
 use hearth_schemes::hash::{self, Group};
 
 use super::{Done, Plan, Sender};
@@ -32,7 +32,7 @@ impl Hashing {
         let default = HashParameters::default();
         let parameters =
             HashParameters { bits: plan.options.bits.unwrap_or(default.bits), ..default };
-        hash::check(&parameters, plan.allow_insecure)?;
+        hash::check(&parameters, plan.target.allow_insecure)?;
         Ok(Self { parameters, group: Group::derive(&parameters, || true)?.into() })
     }
 
@@ -42,7 +42,8 @@ impl Hashing {
 
     /// Each request sends all of its data again.
     pub fn sender(&self, plan: &Plan, client: Client) -> Sender {
-        let (parameters, group, blocks) = (self.parameters, self.group.clone(), plan.batch(512, 4));
+        let (parameters, group, blocks) =
+            (self.parameters, self.group.clone(), plan.batch(1024, 4));
         let data = Bytes::from(plain::random_bytes(blocks * self.block_bytes()));
         Arc::new(move |_| {
             let (client, group, data) = (client.clone(), group.clone(), data.clone());
@@ -58,22 +59,61 @@ impl Hashing {
     }
 }
 
-/// Every case has a modulus, bases and full-size exponents of its own.
-pub(super) fn multi_exp(plan: &Plan, client: Client) -> Sender {
+/// Bases h, h·g, h·g² and so on. The server cannot tell, and a check takes only two powers.
+struct Progression {
+    case: MultiExp,
+    ratio: BigUint,
+}
+
+impl Progression {
+    fn random(bits: u32, count: usize) -> Self {
+        let MultiExp { modulus, bases: mut seeds, .. } = plain::random_case(bits, 2);
+        let ratio = seeds.pop().unwrap_or_default();
+        let bases = std::iter::successors(seeds.pop(), |base| Some(base * &ratio % &modulus));
+        let (bases, exponents) = (bases.take(count).collect(), plain::random_numbers(bits, count));
+        Self { case: MultiExp { modulus, bases, exponents }, ratio }
+    }
+
+    fn product(&self, exponents: &[BigUint]) -> BigUint {
+        let bases = vec![self.case.bases[0].clone(), self.ratio.clone()];
+        let weighted = exponents.iter().zip(0u32..).map(|(exponent, place)| exponent * place).sum();
+        let exponents = vec![exponents.iter().sum(), weighted];
+        plain::multi_exp(&MultiExp { modulus: self.case.modulus.clone(), bases, exponents })
+    }
+}
+
+/// Every case has full-size exponents of its own. Unless they are registered, it has its own modulus
+/// and bases too.
+pub(super) async fn multi_exp(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sender> {
     let (bits, bases) = (plan.options.bits.unwrap_or(4096), plan.options.bases as usize);
     // About 4 MB a request, which keeps a GPU full from 32 clients.
     let count = plan.batch(((16 << 20) / (bits as usize * bases)).clamp(1, 1024), 1);
-    let cases: Arc<[_]> = (0..count).map(|_| plain::random_case(bits, bases)).collect();
-    Arc::new(move |_| {
-        let (client, cases) = (client.clone(), cases.clone());
+    let generate = move || (0..count).map(|_| Progression::random(bits, bases)).collect();
+    let known: Arc<[Progression]> = tokio::task::spawn_blocking(generate).await?;
+    let done = move |known: Arc<[Progression]>, mut results: Vec<BigUint>, shared_bases: bool| {
+        let chosen = rand::random_range(0..count);
+        let bases = if shared_bases { 0 } else { chosen };
+        let expected = move || known[bases].product(&known[chosen].case.exponents);
+        Done { operations: count, check: compare(results.swap_remove(chosen), expected) }
+    };
+
+    if !plan.options.registered {
+        let (client, cases): (_, Arc<[_]>) =
+            (client.clone(), known.iter().map(|known| known.case.clone()).collect());
+        return Ok(Arc::new(move |_| {
+            let (client, cases, known) = (client.clone(), cases.clone(), known.clone());
+            async move { Ok(done(known, client.multi_exp(&cases).await?, false)) }.boxed()
+        }));
+    }
+    let (session, first) = (plan.track(client.create_keyless_session().await?), &known[0].case);
+    let registered = session.register_bases(&first.modulus, &first.bases, bits as usize).await?;
+    Ok(Arc::new(move |_| {
+        let (session, registered, known) = (session.clone(), registered.clone(), known.clone());
         let request = async move {
-            let chosen = rand::random_range(0..count);
-            let found = client.multi_exp(&cases).await?.swap_remove(chosen);
-            Ok(Done {
-                operations: count,
-                check: compare(found, move || plain::multi_exp(&cases[chosen])),
-            })
+            let lists: Vec<_> = known.iter().map(|known| &known.case.exponents[..]).collect();
+            let results = session.multi_exp(&registered, &lists).await?;
+            Ok(done(known, results, true))
         };
         request.boxed()
-    })
+    }))
 }

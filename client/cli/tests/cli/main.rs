@@ -108,12 +108,37 @@ fn hash_refuses_weak_and_unreadable_input() {
 }
 
 #[test]
+fn pir_prints_one_line() {
+    let (table, weak) =
+        ("\u{feff}first\r\n\r\nthird, é\r\n".repeat(7), "--key-bits 512 --allow-insecure");
+    assert_eq!(printed("pir - --index 0 --key-bits 2048", b"only"), "only\n");
+    for (index, line) in [(0, "first\n"), (1, "\n"), (20, "third, é\n")] {
+        assert_eq!(
+            printed(&format!("pir - --index {index} --arity 3 {weak}"), table.as_bytes()),
+            line
+        );
+    }
+    assert_fails("pir - --index 21", &table, 1, "has 21 lines");
+    assert_fails("pir - --index 0 --key-bits 1024", &table, 1, "--allow-insecure");
+    assert_fails("pir - --index 0 --arity 17", &table, 2, "2..=16");
+    assert_fails(
+        "pir - --index 0 --arity 2",
+        &"x\n".repeat(129),
+        1,
+        "smallest arity that fits is 3",
+    );
+}
+
+#[test]
 fn load_checks_its_results_for_every_workload() {
     let lattice = ["add", "multiply", "rotate"]
         .map(|name| ["bgv", "bfv", "ckks"].map(|scheme| format!("{name} --preset {scheme}-4096")));
     let others = [
         "hash --bits 512",
         "multiexp --bits 1000 --bases 3",
+        "multiexp --bits 1000 --bases 70 --batch 3 --registered",
+        "paillier --bits 512",
+        "pir --bits 512 --size 20",
         "mixed --bits 512 --preset yashe-4096",
     ];
     for options in lattice.into_iter().flatten().chain(others.map(String::from)) {

@@ -7,7 +7,7 @@ use hearth_schemes::rlwe::{Context, EvaluationKey, WireFormat};
 use zeroize::Zeroizing;
 
 use super::Words;
-use super::sample::{Sampler, system_seed};
+use crate::secret::sample::{Sampler, system_seed};
 
 /// Errors are differences of popcounts of this many bits.
 const ERROR_BITS: u32 = 21;

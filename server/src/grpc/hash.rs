@@ -1,28 +1,24 @@
-//! Hashing and multi-exponentiation.
+//! Streamed hashing.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use hearth_proto::{decode_cases, v1};
+use hearth_proto::v1;
+use hearth_schemes::Result;
 use hearth_schemes::hash::{self, HashParameters, Hasher, WORD_BYTES};
-use hearth_schemes::multiexp::MultiExp;
-use hearth_schemes::{Result, multiexp};
 use num_bigint::BigUint;
 use tonic::Streaming;
 
 use super::{Call, Failure, Handled};
-use crate::compute::{blocking, spawned};
+use crate::tasks::spawned;
 
 /// A stream is hashed in segments of at most this many bytes and blocks.
 const SEGMENT_BYTES: usize = 4 << 20;
 const SEGMENT_BLOCKS: usize = 4096;
 
-/// Segments of one stream, or pieces of one request, that run at once.
+/// Segments of one stream that run at once.
 const IN_FLIGHT: usize = 16;
-
-/// Several large requests should fit the workspace at once.
-const MAX_PIECE_BYTES: usize = 1 << 30;
 
 /// Cuts a stream of data into segments of whole blocks.
 struct Segmenter {
@@ -106,42 +102,11 @@ pub(super) async fn hash_blocks(
 ) -> Result<Vec<BigUint>> {
     let bytes =
         blocks.len() / word_bytes / hasher.group().generators.len() * hasher.bytes_per_block();
-    let hashes = call.state.compute.powers(call.caller, bytes, move |device| {
-        let powers = hasher.start(device, &blocks, word_bytes)?;
-        Ok((powers.work(device.info()), powers))
-    });
-    hashes.await
-}
-
-pub(super) async fn multi_exp(
-    call: Call,
-    request: v1::MultiExpRequest,
-) -> Handled<v1::MultiExpResponse> {
-    let results = run_cases(&call, move || decode_cases(&request.cases)).await?;
-    call.state.compute.metrics.multi_exps.increment(results.len() as u64);
-    Ok(v1::MultiExpResponse { results: Some(v1::Integers::encode(&results, 0)) })
-}
-
-/// `cases` is called off the async threads.
-pub(super) async fn run_cases(
-    call: &Call,
-    cases: impl FnOnce() -> Result<Vec<MultiExp>> + Send + 'static,
-) -> Result<Vec<BigUint>> {
     let compute = &call.state.compute;
-    let piece_bytes = MAX_PIECE_BYTES.min(compute.workspace_bytes() / 4);
-    let pieces = blocking(move || multiexp::plan(cases()?, piece_bytes)).await?;
-    let mut results = vec![BigUint::ZERO; pieces.iter().map(|piece| piece.positions.len()).sum()];
-    let running = stream::iter(pieces).map(async |mut piece: multiexp::Piece| {
-        let positions = std::mem::take(&mut piece.positions);
-        let results =
-            compute.powers(call.caller, piece.bytes(), |device| piece.start(device)).await;
-        results.map(|results| positions.into_iter().zip(results))
-    });
-    let mut finished = running.buffer_unordered(IN_FLIGHT);
-    while let Some(piece) = finished.try_next().await? {
-        piece.for_each(|(position, result)| results[position] = result);
-    }
-    Ok(results)
+    let (_visit, _room) = (compute.visit(), compute.reserve(bytes).await?);
+    compute
+        .fetch(call.caller, move |calculation| hasher.hash(calculation, &blocks, word_bytes))
+        .await
 }
 
 #[test]

@@ -6,9 +6,7 @@ use hearth_schemes::rlwe::{Context, Entry, Number, Scheme};
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 
-use super::Words;
-
-pub(super) type Numbers = Zeroizing<Vec<Number>>;
+use super::{Numbers, Words};
 
 /// Rewrites one limb of residues for each prime as mixed-radix digits (Garner). With each digit
 /// read as centred, d0 + q0·(d1 + q1·(…)) is the centred value.

@@ -7,9 +7,8 @@ use hearth_schemes::rlwe::{Context, Number};
 use hearth_schemes::yashe::{DEGREE, PLAIN_MODULUS};
 use zeroize::Zeroizing;
 
-use super::Words;
-use super::decode::Numbers;
-use super::sample::Sampler;
+use super::{Numbers, Words};
+use crate::secret::sample::Sampler;
 
 type Poly = Zeroizing<Vec<u128>>;
 

@@ -1,0 +1,49 @@
+//! What Hearth's own tests need of a key, and nobody else may use.
+
+use bytes::Bytes;
+use hearth_kernels::secrecy::declassify;
+use hearth_schemes::paillier::Level;
+use num_bigint::BigUint;
+
+use super::damgard_jurik::{Primes, PublicLevel, SecretLevel, boxed};
+use super::{Secret, SecretKey, paillier};
+use crate::{Ciphertext, EvaluationKey, PaillierParameters, Result};
+
+#[doc(hidden)]
+impl SecretKey {
+    /// The residues of each ciphertext's phase, coefficient by coefficient. They reveal the key.
+    pub fn reveal_phases<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<Vec<u64>>> {
+        Ok(self.ring()?.phases(&ciphertext.packed)?.iter().map(|phase| phase.to_vec()).collect())
+    }
+
+    /// Makes the first digit of an evaluation key, with no server to send it to.
+    pub fn make_key_digit(&self, key: EvaluationKey) -> Result<Bytes> {
+        Ok(self.ring()?.key_digit(key, 0)?)
+    }
+
+    /// A Paillier key with known primes.
+    pub fn from_primes(parameters: PaillierParameters, primes: [&BigUint; 2]) -> Result<Self> {
+        let key = paillier::SecretKey::new(parameters, Primes::new(primes.map(boxed)))?;
+        Ok(Self { fingerprint: rand::random(), secret: Secret::Paillier(key.into()) })
+    }
+
+    /// A Damgård–Jurik encryption at level `s` with the given randomness.
+    pub fn encrypt_known(
+        &self,
+        s: u32,
+        message: &BigUint,
+        randomness: &BigUint,
+    ) -> Result<BigUint> {
+        let level = PublicLevel::new(&Level::new(self.paillier()?.primes.n.clone(), s)?)?;
+        Ok(BigUint::from_bytes_be(&level.encrypt_with(&boxed(message), &boxed(randomness))))
+    }
+
+    /// The whole plaintext of a Damgård–Jurik ciphertext at level `s`.
+    pub fn decrypt_whole(&self, s: u32, ciphertext: &BigUint) -> Result<BigUint> {
+        let primes = &self.paillier()?.primes;
+        let level = SecretLevel::new(primes, &Level::new(primes.n.clone(), s)?)?;
+        let mut bytes = level.decrypt(&boxed(ciphertext)).to_be_bytes();
+        declassify(&mut bytes);
+        Ok(BigUint::from_bytes_be(&bytes))
+    }
+}

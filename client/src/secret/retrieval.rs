@@ -1,0 +1,148 @@
+//! The client's half of private retrieval.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crypto_bigint::{BoxedUint, Limb, NonZero, U64};
+use hearth_kernels::secrecy::declassify;
+use hearth_proto::{Fingerprint, v1};
+use hearth_schemes::retrieval::{self, Tier};
+use hearth_schemes::{ensure, refusal};
+use rayon::prelude::*;
+use subtle::ConstantTimeEq;
+use zeroize::Zeroizing;
+
+use super::damgard_jurik::{self, SecretLevel};
+use super::{Refusable, Secret, SecretKey, paillier};
+use crate::{Error, Registered, Result, Table};
+
+/// A record starts with its length, big-endian in this many bytes.
+pub(crate) const LENGTH_BYTES: usize = 4;
+
+/// Appends a record with its length, padded with zeros to `size`.
+pub(crate) fn push_record(record: &[u8], size: usize, bytes: &mut Vec<u8>) {
+    let end = bytes.len() + size;
+    bytes.extend((record.len() as u32).to_be_bytes());
+    bytes.extend(record);
+    bytes.resize(end, 0);
+}
+
+/// An encrypted request for one record. Sending it twice shows that both are for the same one.
+#[derive(Clone)]
+pub struct Query {
+    pub(crate) request: v1::RetrieveRequest,
+    fingerprint: Fingerprint,
+    tiers: Arc<[Tier]>,
+}
+
+/// An encrypted record.
+#[derive(Clone)]
+pub struct Answer {
+    ciphertexts: v1::Integers,
+    fingerprint: Fingerprint,
+    tiers: Arc<[Tier]>,
+}
+
+impl Query {
+    pub(crate) fn answered(&self, ciphertexts: v1::Integers) -> Result<Answer> {
+        let expected = self.tiers.last().map(|root| (root.outputs, root.level.ciphertext_bytes()));
+        if ciphertexts.check().is_err()
+            || expected != Some((ciphertexts.count(), ciphertexts.width as usize))
+        {
+            return Err(Error::protocol("an answer of the wrong size"));
+        }
+        Ok(Answer { ciphertexts, fingerprint: self.fingerprint, tiers: self.tiers.clone() })
+    }
+}
+
+impl SecretKey {
+    /// Encrypts a request for the record at `index`, counting from 0. It needs a Paillier key, which
+    /// may be unrelated to the table's session. An `arity` of 16 is fastest, and 2 gives a shorter
+    /// query for a small table.
+    pub fn query(&self, table: &Registered<Table>, index: usize, arity: usize) -> Result<Query> {
+        let (primes, records) = (&self.paillier()?.primes, table.records());
+        let mut is_inside = [index < records];
+        declassify(&mut is_inside);
+        ensure!(
+            is_inside[0],
+            InvalidInput,
+            "the index is past the end: the table has {records} records, counted from 0"
+        );
+        let tiers = retrieval::tree(table.kind.0, arity, &primes.n, true)?;
+        let divisor = NonZero::new(Limb::from(arity as u64)).into_option();
+        let divisor = divisor.ok_or_else(|| refusal!(InvalidInput, "the arity is 0"))?;
+
+        let mut rest = U64::from_u64(index as u64);
+        let mut selectors = Vec::new();
+        for tier in &tiers {
+            let (level, chosen);
+            (level, (rest, chosen)) =
+                (SecretLevel::new(primes, &tier.level)?, rest.div_rem_limb(divisor));
+            let selector = |position| {
+                let bit = chosen.0.ct_eq(&(position as u64)).unwrap_u8();
+                level.encrypt(&Zeroizing::new(BoxedUint::from(bit)))
+            };
+            let list =
+                (0..tier.selectors).into_par_iter().map(selector).collect::<Refusable<Vec<_>>>()?;
+            selectors.push(v1::Integers {
+                width: tier.level.ciphertext_bytes() as u32,
+                data: list.concat().into(),
+            });
+        }
+        let (handle, modulus) = (table.remote.bytes.clone(), primes.n.to_bytes_be().into());
+        let request = v1::RetrieveRequest { handle, modulus, arity: arity as u32, selectors };
+        Ok(Query { request, fingerprint: self.fingerprint, tiers: tiers.into() })
+    }
+
+    /// Decrypts a record. Never let the server see whether this failed: that can reveal the index.
+    pub fn read_answer(&self, answer: &Answer) -> Result<Vec<u8>> {
+        self.check_fingerprint(&answer.fingerprint)?;
+        let (primes, Answer { ciphertexts, tiers, .. }) = (&self.paillier()?.primes, answer);
+        let levels = tiers.par_iter().map(|tier| SecretLevel::new(primes, &tier.level));
+        let levels = levels.collect::<Refusable<Vec<_>>>()?;
+
+        let stripe_bytes = tiers[0].value_bytes;
+        let mut padded = Zeroizing::new(vec![0; ciphertexts.count() * stripe_bytes]);
+        let stripes = padded
+            .par_chunks_mut(stripe_bytes)
+            .zip(ciphertexts.data.par_chunks(ciphertexts.width as usize));
+        stripes.for_each(|(stripe, ciphertext)| {
+            let outermost =
+                damgard_jurik::Secret::new(BoxedUint::from_be_slice_vartime(ciphertext));
+            let value = levels.iter().rfold(outermost, |value, level| level.decrypt(&value));
+            let bytes = Zeroizing::new(value.to_be_bytes());
+            stripe.copy_from_slice(&bytes[bytes.len() - stripe_bytes..]);
+        });
+        // The record's length is about to be the result's.
+        declassify(&mut padded[..LENGTH_BYTES.min(stripe_bytes)]);
+        let record = padded.split_first_chunk::<LENGTH_BYTES>();
+        let record =
+            record.and_then(|(length, rest)| rest.get(..u32::from_be_bytes(*length) as usize));
+        record
+            .map(<[u8]>::to_vec)
+            .ok_or_else(|| Error::protocol("a record that is longer than its padding"))
+    }
+
+    pub(super) fn paillier(&self) -> Refusable<&paillier::SecretKey> {
+        let Secret::Paillier(key) = &self.secret else {
+            return Err(refusal!(
+                Unsupported,
+                "retrieval needs a paillier key, not {}",
+                self.system()
+            ));
+        };
+        Ok(key)
+    }
+}
+
+impl fmt::Debug for Query {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Query({} levels of arity {})", self.tiers.len(), self.request.arity)
+    }
+}
+
+impl fmt::Debug for Answer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Answer({} bytes)", self.ciphertexts.data.len())
+    }
+}

@@ -1,0 +1,140 @@
+//! The keys of BGV, BFV, CKKS and YASHE, over whole vectors.
+
+mod decode;
+mod rlwe;
+mod yashe;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hearth_proto::Ledgered;
+use hearth_schemes::rlwe::{Context, Encryption, Entry, EvaluationKey, Number, Scheme};
+use rayon::prelude::*;
+
+use super::sample::Sampler;
+use super::{Numbers, Refusable, Words};
+use crate::ciphertext::Packed;
+use crate::element::Prepared;
+
+pub(crate) struct SecretKey {
+    pub context: Arc<Context>,
+    secret: Secret,
+}
+
+enum Secret {
+    Rlwe(rlwe::SecretKey),
+    Yashe(yashe::SecretKey),
+}
+
+pub(super) struct PublicKey {
+    context: Arc<Context>,
+    public: Public,
+}
+
+enum Public {
+    Rlwe(rlwe::PublicKey),
+    Yashe(yashe::PublicKey),
+}
+
+/// Encrypts each chunk under each plaintext modulus, on all cores.
+fn encrypt(
+    context: &Context,
+    Prepared { numbers, range, moduli, .. }: Prepared,
+    encryption: Encryption,
+    encrypt_chunk: impl Fn(&[Number], &Entry, usize) -> Refusable<Vec<u8>> + Sync,
+) -> Refusable<Packed> {
+    let entry = context.fresh_entry(numbers.len(), range, moduli.unwrap_or(context.all_moduli()));
+    let entry = context.admit(entry, encryption, false)?;
+    let chunks = entry.modulus_indices().flat_map(|modulus| {
+        numbers.chunks(context.slot_count()).map(move |chunk| (chunk, modulus))
+    });
+    let chunks: Vec<_> = chunks.collect();
+    let pieces = chunks
+        .par_iter()
+        .map(|&(chunk, modulus)| encrypt_chunk(chunk, &entry, modulus).map(Bytes::from));
+    let (pieces, seeded) = (pieces.collect::<Refusable<_>>()?, encryption == Encryption::SecretKey);
+    Ok(Packed { ledger: context.encode_ledger(&entry), encryption, seeded, pieces })
+}
+
+impl SecretKey {
+    pub(super) fn generate(context: Context) -> Refusable<Self> {
+        let mut sampler = Sampler::new()?;
+        let secret = match context.scheme() {
+            Scheme::Yashe => Secret::Yashe(yashe::SecretKey::generate(&context, &mut sampler)?),
+            _ => Secret::Rlwe(rlwe::SecretKey::generate(&context, &mut sampler)?),
+        };
+        Ok(Self { context: context.into(), secret })
+    }
+
+    pub(super) fn public_key(&self) -> Refusable<PublicKey> {
+        let public = match &self.secret {
+            Secret::Rlwe(key) => Public::Rlwe(key.public_key(&self.context)?),
+            Secret::Yashe(key) => Public::Yashe(key.public.clone()),
+        };
+        Ok(PublicKey { context: self.context.clone(), public })
+    }
+
+    pub(super) fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+        let (context, Secret::Rlwe(key)) = (&self.context, &self.secret) else {
+            return self.public_key()?.encrypt(prepared);
+        };
+        encrypt(context, prepared, Encryption::SecretKey, |values, entry, modulus| {
+            key.encrypt(
+                context,
+                &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
+            )
+        })
+    }
+
+    pub(super) fn decrypt(&self, packed: &Packed) -> Refusable<Numbers> {
+        let (context, phases) = (&self.context, self.phases(packed)?);
+        let entry = &context.decode_ledger(&packed.ledger)?;
+        match context.scheme() {
+            Scheme::Yashe => Ok(yashe::decode(&phases[0])),
+            Scheme::Ckks => decode::approximate(context, entry, phases),
+            _ => decode::exact(context, entry, phases),
+        }
+    }
+
+    pub(super) fn phases(&self, packed: &Packed) -> Refusable<Vec<Words>> {
+        let context = &self.context;
+        let format = context
+            .ciphertext_format(context.decode_ledger(&packed.ledger)?.limbs, packed.seeded)?;
+        let phase = |piece: &Bytes| match &self.secret {
+            Secret::Rlwe(key) => key.phase(context, &format.unpack(piece)?),
+            Secret::Yashe(key) => key.phase(context, &format.unpack(piece)?),
+        };
+        packed.pieces.par_iter().map(phase).collect()
+    }
+
+    /// The number of digits in an evaluation key, and whether they are seeded.
+    pub fn key_layout(&self, key: EvaluationKey) -> Refusable<(usize, bool)> {
+        self.context.galois_element(key)?;
+        let seeded = matches!(self.secret, Secret::Rlwe(_));
+        Ok((self.context.key_format(seeded)?.1, seeded))
+    }
+
+    /// One digit of an evaluation key, in its wire form.
+    pub fn key_digit(&self, key: EvaluationKey, digit: usize) -> Refusable<Bytes> {
+        let bytes = match &self.secret {
+            Secret::Rlwe(secret) => secret.key_digit(&self.context, key, digit),
+            Secret::Yashe(secret) => secret.key_digit(&self.context, digit),
+        };
+        bytes.map(Bytes::from)
+    }
+}
+
+impl PublicKey {
+    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+        let context = &self.context;
+        encrypt(context, prepared, Encryption::PublicKey, |values, entry, modulus| {
+            match &self.public {
+                Public::Rlwe(key) => key.encrypt(
+                    context,
+                    &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
+                ),
+                Public::Yashe(key) => key.encrypt(context, values),
+            }
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Registering public data, and computing on it.
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{CHUNK_BYTES, v1};
+use hearth_schemes::multiexp::{BasesShape, MAX_CASES};
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::{ensure, refusal};
+use num_bigint::BigUint;
+
+use super::Session;
+use super::transfer::messages;
+use crate::error::answer;
+use crate::handle::Remote;
+use crate::numbers::{NUMBERS_BYTES, expect_count, integers, width};
+use crate::secret::{LENGTH_BYTES, push_record};
+use crate::{Answer, Bases, HandleId, Query, Registered, Registrable, Result, Table};
+
+impl Session {
+    /// Uploads up to 1,048,576 bases, for [`Session::multi_exp`]. If `exponent_bits` is not 0, the
+    /// server also keeps a table that speeds up exponents of up to that many bits.
+    pub async fn register_bases(
+        &self,
+        modulus: &BigUint,
+        bases: &[BigUint],
+        exponent_bits: usize,
+    ) -> Result<Registered<Bases>> {
+        let shape = BasesShape {
+            modulus: modulus.clone(),
+            count: bases.len(),
+            width: width(bases),
+            exponent_bits,
+        };
+        shape.check()?;
+        self.register((&shape).into(), stream::iter([v1::Integers::encode(bases, 0).data])).await
+    }
+
+    /// One product of powers for each list of exponents. Each list has one for every base.
+    pub async fn multi_exp(
+        &self,
+        bases: &Registered<Bases>,
+        exponents: &[impl AsRef<[BigUint]> + Sync],
+    ) -> Result<Vec<BigUint>> {
+        let BasesShape { modulus, count, .. } = &bases.kind.0;
+        for (index, list) in exponents.iter().enumerate() {
+            let given = list.as_ref().len();
+            ensure!(
+                given == *count,
+                InvalidInput,
+                "case {index}: there are {count} bases but {given} exponents"
+            );
+        }
+        let width = exponents.iter().map(|list| width(list.as_ref())).max().unwrap_or(1);
+        let part = (NUMBERS_BYTES / width).clamp(1, (*count).max(1));
+        let mut results = vec![BigUint::from(1u8); exponents.len()];
+        let at_once = (NUMBERS_BYTES / width / part).clamp(1, MAX_CASES);
+        for (lists, results) in exponents.chunks(at_once).zip(results.chunks_mut(at_once)) {
+            for first in (0..*count).step_by(part) {
+                let range = first..(first + part).min(*count);
+                let used = lists.iter().flat_map(|list| &list.as_ref()[range.clone()]);
+                let registered = Some(v1::multi_exp_request::Registered {
+                    handle: bases.remote.bytes.clone(),
+                    exponents: Some(v1::Integers::encode(used, 0)),
+                    first_base: first as u32,
+                    base_count: range.len() as u32,
+                });
+                let request = self.request(v1::MultiExpRequest { cases: Vec::new(), registered });
+                let products =
+                    integers(answer(self.0.client.rpc().multi_exp(request).await)?.results)?;
+                for (result, product) in
+                    results.iter_mut().zip(expect_count(products, lists.len())?)
+                {
+                    *result = &*result * product % modulus;
+                }
+            }
+        }
+        Ok(results)
+    }
+
+    /// Uploads records of any lengths, for [`Session::retrieve`]. All are padded to the longest.
+    pub async fn register_table(
+        &self,
+        records: &[impl AsRef<[u8]> + Sync],
+    ) -> Result<Registered<Table>> {
+        let longest = records.iter().map(|record| record.as_ref().len()).max().unwrap_or(0);
+        let shape = TableShape { records: records.len(), record_bytes: LENGTH_BYTES + longest };
+        shape.check()?;
+        let padded = |run: &[_]| {
+            let mut bytes = Vec::with_capacity(run.len() * shape.record_bytes);
+            run.iter().for_each(|record| {
+                push_record(AsRef::as_ref(record), shape.record_bytes, &mut bytes)
+            });
+            Bytes::from(bytes)
+        };
+        let data: Vec<_> =
+            records.chunks(CHUNK_BYTES.div_ceil(shape.record_bytes)).map(padded).collect();
+        self.register((&shape).into(), stream::iter(data)).await
+    }
+
+    /// Has the server answer a [query](crate::SecretKey::query). It cannot tell which record that is
+    /// for.
+    pub async fn retrieve(&self, query: &Query) -> Result<Answer> {
+        let reply =
+            answer(self.0.client.rpc().retrieve(self.request(query.request.clone())).await)?;
+        query.answered(reply.ciphertexts.unwrap_or_default())
+    }
+
+    /// A registered object that someone has kept. Dropping it does not release the object.
+    pub async fn open_registered<T: Registrable>(&self, id: HandleId) -> Result<Registered<T>> {
+        self.registered(self.describe(id).await?).inspect(|object| _ = object.keep())
+    }
+
+    pub(super) async fn register<T: Registrable>(
+        &self,
+        kind: Kind,
+        data: impl Stream<Item = Bytes> + Send + 'static,
+    ) -> Result<Registered<T>> {
+        self.release(&[]).await?;
+        let header = v1::RegisterRequest { header: Some(kind.into()), data: Bytes::new() };
+        let messages = messages(header, data, |data| v1::RegisterRequest { header: None, data });
+        self.registered(answer(self.0.client.rpc().register(self.request(messages)).await)?)
+    }
+
+    fn registered<T: Registrable>(&self, object: v1::Object) -> Result<Registered<T>> {
+        let kind = object.registration.and_then(|found| T::from_message(found.kind?));
+        let kind = kind.ok_or_else(|| refusal!(InvalidInput, "the object is not {}", T::NAME))?;
+        Ok(Registered { remote: Remote::new(object.handle, &self.0.releases)?, kind })
+    }
+}

@@ -1,0 +1,130 @@
+//! Ledger entries, under each family of schemes.
+
+use std::sync::Arc;
+
+use hearth_schemes::rlwe::{self, Bound, Fill, Scheme};
+use hearth_schemes::{Result, ensure, linear, paillier};
+
+use crate::{required, v1};
+
+const MAX_WARNING_BYTES: usize = 1024;
+
+/// Parameters that give a ledger its meaning.
+pub trait Ledgered {
+    /// The scheme's record of a vector.
+    type Entry;
+
+    /// An entry, with the figures that follow from it.
+    fn encode_ledger(&self, entry: &Self::Entry) -> v1::Ledger;
+
+    /// An entry that a vector under these parameters can have.
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<Self::Entry>;
+}
+
+fn length(ledger: &v1::Ledger) -> usize {
+    usize::try_from(ledger.length).unwrap_or(usize::MAX)
+}
+
+fn warning(ledger: &v1::Ledger) -> Result<Option<Arc<str>>> {
+    let text = ledger.warning.as_str();
+    ensure!(
+        text.len() <= MAX_WARNING_BYTES,
+        LimitExceeded,
+        "a warning has at most {MAX_WARNING_BYTES} bytes"
+    );
+    Ok((!text.is_empty()).then(|| text.into()))
+}
+
+impl Ledgered for rlwe::Context {
+    type Entry = rlwe::Entry;
+
+    fn encode_ledger(&self, entry: &rlwe::Entry) -> v1::Ledger {
+        v1::Ledger {
+            length: entry.length as u64,
+            repeated_value: entry.fill == Fill::Repeated,
+            primes: entry.limbs as u32,
+            plain_moduli: entry.moduli.into(),
+            depth: entry.depth,
+            noise_bits: Some(entry.noise.bits()),
+            range: entry.range,
+            scale: (self.scheme() == Scheme::Ckks).then_some(entry.scale),
+            correction_factor: entry.correction,
+            warning: entry.warning.as_deref().unwrap_or_default().into(),
+            unpacked: false,
+            noise_budget_bits: self.noise_budget(entry),
+            error_bound: self.error_bound(entry),
+        }
+    }
+
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<rlwe::Entry> {
+        let entry = rlwe::Entry {
+            length: length(ledger),
+            fill: if ledger.repeated_value { Fill::Repeated } else { Fill::Zeros },
+            limbs: if ledger.primes == 0 { self.top_limbs() } else { ledger.primes as usize },
+            moduli: match ledger.plain_moduli {
+                0 => self.all_moduli(),
+                moduli => moduli.try_into().unwrap_or(0),
+            },
+            depth: ledger.depth,
+            noise: ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits),
+            range: ledger.range,
+            scale: ledger.scale.unwrap_or_else(|| self.fresh_scale()),
+            correction: ledger.correction_factor.max(1),
+            warning: warning(ledger)?,
+        };
+        self.check_entry(&entry).map(|()| entry)
+    }
+}
+
+fn encode_linear<Bounds>(entry: &linear::Entry<Bounds>) -> v1::Ledger {
+    v1::Ledger {
+        length: entry.length as u64,
+        repeated_value: entry.repeated,
+        warning: entry.warning.as_deref().unwrap_or_default().into(),
+        ..v1::Ledger::default()
+    }
+}
+
+fn decode_linear<Bounds>(ledger: &v1::Ledger, bounds: Bounds) -> Result<linear::Entry<Bounds>> {
+    let (length, repeated) = (length(ledger), ledger.repeated_value);
+    Ok(linear::Entry { length, repeated, warning: warning(ledger)?, bounds })
+}
+
+/// Covers what a bound loses on its way through a logarithm.
+const LOGARITHM_SLACK: f64 = 1e-12;
+
+/// Paillier's noise is its rounding error, at its scale.
+impl Ledgered for paillier::Context {
+    type Entry = paillier::Entry;
+
+    fn encode_ledger(&self, entry: &paillier::Entry) -> v1::Ledger {
+        let (bounds, scale_bits) = (&entry.bounds, f64::from(entry.bounds.scale_bits));
+        v1::Ledger {
+            noise_bits: Some(bounds.error.log2() + scale_bits + LOGARITHM_SLACK),
+            range: Some(bounds.range),
+            scale: Some(scale_bits.exp2()),
+            unpacked: !bounds.packed,
+            noise_budget_bits: self.headroom(bounds),
+            error_bound: self.error_bound(bounds),
+            ..encode_linear(entry)
+        }
+    }
+
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<paillier::Entry> {
+        let scale = ledger.scale.unwrap_or(1.0);
+        let scale_bits = scale.log2() as u32;
+        ensure!(
+            f64::from(scale_bits).exp2() == scale,
+            InvalidInput,
+            "the scale is {scale}; it must be a power of two"
+        );
+        let bounds = paillier::Bounds {
+            packed: !ledger.unpacked,
+            range: required(ledger.range, "the range")?,
+            scale_bits,
+            error: ledger.noise_bits.map_or(0.0, f64::exp2) / scale,
+        };
+        let entry = decode_linear(ledger, bounds)?;
+        self.check_entry(&entry).map(|()| entry)
+    }
+}

@@ -1,0 +1,54 @@
+//! The descriptions of registered objects. Their sizes have yet to be checked.
+
+use hearth_schemes::multiexp::BasesShape;
+use hearth_schemes::retrieval::TableShape;
+use num_bigint::BigUint;
+
+use crate::v1::{self, registration::Kind};
+
+fn size(number: u64) -> usize {
+    usize::try_from(number).unwrap_or(usize::MAX)
+}
+
+impl From<v1::Bases> for BasesShape {
+    fn from(bases: v1::Bases) -> Self {
+        Self {
+            modulus: BigUint::from_bytes_be(&bases.modulus),
+            count: bases.count as usize,
+            width: bases.width as usize,
+            exponent_bits: bases.exponent_bits as usize,
+        }
+    }
+}
+
+impl From<&BasesShape> for Kind {
+    fn from(shape: &BasesShape) -> Self {
+        Self::Bases(v1::Bases {
+            modulus: shape.modulus.to_bytes_be().into(),
+            count: shape.count as u32,
+            width: shape.width as u32,
+            exponent_bits: shape.exponent_bits as u32,
+        })
+    }
+}
+
+impl From<v1::Table> for TableShape {
+    fn from(table: v1::Table) -> Self {
+        Self { records: size(table.records), record_bytes: size(table.record_bytes) }
+    }
+}
+
+impl From<&TableShape> for Kind {
+    fn from(shape: &TableShape) -> Self {
+        Self::Table(v1::Table {
+            records: shape.records as u64,
+            record_bytes: shape.record_bytes as u64,
+        })
+    }
+}
+
+impl From<Kind> for v1::Registration {
+    fn from(kind: Kind) -> Self {
+        Self { kind: Some(kind) }
+    }
+}

@@ -1,0 +1,117 @@
+//! Bases that are registered once, and used with many lists of exponents.
+
+use std::ops::Range;
+
+use hearth_kernels::big::{Calculation, Layout, Numbers, Residues, Table, Width};
+use num_bigint::BigUint;
+
+use super::{MAX_CASES, check_count, check_modulus, check_operand, check_total};
+use crate::{Result, ensure};
+
+/// A table that is kept is taken to be used this often.
+const EXPECTED_USES: u64 = 1024;
+
+/// What is public about registered bases.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BasesShape {
+    /// Odd, and at least 3.
+    pub modulus: BigUint,
+    /// The number of bases.
+    pub count: usize,
+    /// The bytes in each base as it is sent.
+    pub width: usize,
+    /// The exponents to keep a table for, or 0 for no table.
+    pub exponent_bits: usize,
+}
+
+impl BasesShape {
+    /// Refuses a bad modulus, and sizes past the limits.
+    pub fn check(&self) -> Result<Width> {
+        let width = check_modulus(&self.modulus)?;
+        ensure!(self.count > 0 && self.width > 0, InvalidInput, "there are no bases to register");
+        check_count(self.count)?;
+        check_operand("a base", 8 * self.width as u64)?;
+        check_operand("an exponent", self.exponent_bits as u64)?;
+        Ok(width)
+    }
+
+    /// The number of cases in `count` exponents of `width` bytes, for the bases in `range`.
+    pub fn check_use(&self, range: &Range<usize>, count: usize, width: usize) -> Result<usize> {
+        ensure!(
+            !range.is_empty() && range.end <= self.count,
+            InvalidInput,
+            "bases {range:?} are not among the {} that were registered",
+            self.count
+        );
+        let (bases, cases) = (range.len(), count / range.len());
+        ensure!(
+            cases > 0 && cases * bases == count,
+            InvalidInput,
+            "{count} exponents do not make whole cases of {bases} bases"
+        );
+        ensure!(
+            cases <= MAX_CASES,
+            LimitExceeded,
+            "there are {cases} cases; the limit is {MAX_CASES}"
+        );
+        check_operand("an exponent", 8 * width as u64)?;
+        check_total(bases, width).map(|()| cases)
+    }
+}
+
+/// Registered bases on a device.
+#[derive(Clone)]
+pub struct Bases {
+    /// Their description.
+    pub shape: BasesShape,
+    numbers: Numbers,
+    kept: Option<Table>,
+}
+
+impl Bases {
+    /// Takes over uploaded bases, and builds a table of at most `max_bytes` if one is asked for.
+    pub fn new(
+        calculation: &mut Calculation,
+        shape: BasesShape,
+        uploaded: &Residues,
+        max_bytes: usize,
+    ) -> Result<Self> {
+        let (numbers, width) = (calculation.enter(uploaded)?, shape.check()?);
+        let (count, bits) = (shape.count, shape.exponent_bits.next_multiple_of(8));
+        let layout = Layout::cheapest(width, count, bits, EXPECTED_USES, max_bytes);
+        let kept = (bits > 0).then(|| calculation.table(&numbers, 1, layout)).transpose()?;
+        Ok(Self { shape, numbers, kept })
+    }
+
+    /// The cheaper of the kept table and a new one of at most `max_bytes`, for `cases` lists of
+    /// exponents of `width` bytes. With it comes the memory that a new table needs.
+    pub fn layout(
+        &self,
+        bases: usize,
+        cases: usize,
+        width: usize,
+        max_bytes: usize,
+    ) -> (Layout, usize) {
+        let (size, uses) = (self.numbers.moduli().width(), cases as u64);
+        let new = Layout::cheapest(size, bases, 8 * width, uses, max_bytes);
+        let kept = self.kept.as_ref().map(Table::layout).filter(|kept| {
+            let fits = kept.bases == bases && kept.exponent_bits >= 8 * width;
+            fits && kept.products(0, uses) <= new.products(1, uses)
+        });
+        kept.map_or((new, new.bytes() + bases * size.bytes()), |kept| (kept, 0))
+    }
+
+    /// The table of that layout, for the bases from `first` on.
+    pub fn table(
+        &self,
+        calculation: &mut Calculation,
+        layout: Layout,
+        first: usize,
+    ) -> Result<Table> {
+        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.layout() == layout) {
+            return Ok(kept.clone());
+        }
+        let bases = calculation.excerpt(&self.numbers, first..first + layout.bases)?;
+        Ok(calculation.table(&bases, 1, layout)?)
+    }
+}

@@ -1,0 +1,100 @@
+//! Multi-exponentiation: ∏ base^exponent modulo any odd number. Exponents must be public.
+
+mod bases;
+mod pieces;
+
+pub use bases::{Bases, BasesShape};
+use hearth_kernels::big::Width;
+use num_bigint::BigUint;
+pub use pieces::{Piece, plan};
+
+use crate::{Result, ensure, refusal};
+
+/// The most bits in a modulus.
+pub const MAX_MODULUS_BITS: u64 = 24_576;
+/// The most bits in a base, which is reduced first, or in an exponent.
+pub const MAX_OPERAND_BITS: u64 = 65_536;
+/// The most bases in a case.
+pub const MAX_BASES: usize = 1 << 20;
+/// The most bits in the exponents of one case of one request, once all are padded to the longest.
+pub const MAX_TOTAL_EXPONENT_BITS: usize = 1 << 28;
+/// The most cases in a request.
+pub const MAX_CASES: usize = 1024;
+
+/// One product of powers. 0⁰ and the empty product are 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MultiExp {
+    /// Odd, and at least 3.
+    pub modulus: BigUint,
+    /// They need not be below the modulus.
+    pub bases: Vec<BigUint>,
+    /// One for each base.
+    pub exponents: Vec<BigUint>,
+}
+
+impl MultiExp {
+    /// Refuses bad arithmetic, and sizes that no number of requests could carry.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<Width> {
+        let (width, count) = (check_modulus(&self.modulus)?, self.bases.len());
+        ensure!(
+            count == self.exponents.len(),
+            InvalidInput,
+            "there are {count} bases but {} exponents",
+            self.exponents.len()
+        );
+        check_count(count)?;
+        check_operand("a base", longest_bits(&self.bases))?;
+        check_operand("an exponent", longest_bits(&self.exponents))?;
+        Ok(width)
+    }
+}
+
+/// The width for an odd modulus within the limit.
+pub fn check_modulus(modulus: &BigUint) -> Result<Width> {
+    let bits = modulus.bits();
+    ensure!(modulus.bit(0), InvalidInput, "the modulus is even; it must be odd");
+    ensure!(bits > 1, InvalidInput, "the modulus is 1; it must be at least 3");
+    Width::for_bits(bits).filter(|_| bits <= MAX_MODULUS_BITS).ok_or_else(|| {
+        refusal!(LimitExceeded, "the modulus has {bits} bits; the limit is {MAX_MODULUS_BITS}")
+    })
+}
+
+fn check_count(bases: usize) -> Result<()> {
+    ensure!(bases <= MAX_BASES, LimitExceeded, "there are {bases} bases; the limit is {MAX_BASES}");
+    Ok(())
+}
+
+fn check_operand(name: &str, bits: u64) -> Result<()> {
+    ensure!(
+        bits <= MAX_OPERAND_BITS,
+        LimitExceeded,
+        "{name} has {bits} bits; the limit is {MAX_OPERAND_BITS}"
+    );
+    Ok(())
+}
+
+fn check_total(bases: usize, exponent_bytes: usize) -> Result<()> {
+    let total = 8 * exponent_bytes * bases;
+    ensure!(
+        total <= MAX_TOTAL_EXPONENT_BITS,
+        LimitExceeded,
+        "the exponents have {total} bits when padded to the longest; the limit is \
+         {MAX_TOTAL_EXPONENT_BITS}, so split the product"
+    );
+    Ok(())
+}
+
+/// The bits in the longest of `numbers`.
+pub fn longest_bits(numbers: &[BigUint]) -> u64 {
+    numbers.iter().map(BigUint::bits).max().unwrap_or(0)
+}
+
+/// Appends `number` as `width` big-endian bytes, which must be enough.
+pub fn push_fixed(number: &BigUint, width: usize, bytes: &mut Vec<u8>) {
+    let start = bytes.len();
+    bytes.resize(start + width, 0);
+    for (field, word) in bytes[start..].rchunks_mut(8).zip(number.iter_u64_digits()) {
+        field.copy_from_slice(&word.to_be_bytes()[8 - field.len()..]);
+    }
+}

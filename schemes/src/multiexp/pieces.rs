@@ -1,0 +1,87 @@
+//! Cases that bring their own bases.
+
+use std::collections::HashMap;
+
+use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Residues, Split, Width};
+
+use super::{MultiExp, check_total, longest_bits, push_fixed};
+use crate::Result;
+
+/// What cases must share to run as one computation.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Size {
+    width: Width,
+    bases: usize,
+    exponent_bytes: usize,
+}
+
+impl Size {
+    fn of(case: &MultiExp) -> Result<Self> {
+        let (width, bases) = (case.check()?, case.bases.len());
+        let exponent_bytes = longest_bits(&case.exponents).div_ceil(8) as usize;
+        check_total(bases, exponent_bytes)?;
+        Ok(Self { width, bases, exponent_bytes: exponent_bytes.next_multiple_of(4) })
+    }
+}
+
+/// Cases of one size that are computed together.
+pub struct Piece {
+    /// Their positions in the request.
+    pub positions: Vec<usize>,
+    /// How each is computed.
+    pub layout: Layout,
+    cases: Vec<MultiExp>,
+}
+
+/// Checks the cases and groups them into pieces of about `max_bytes` of device memory at most.
+pub fn plan(cases: Vec<MultiExp>, max_bytes: usize) -> Result<Vec<Piece>> {
+    let (mut pieces, mut open) = (Vec::<Piece>::new(), HashMap::<Size, usize>::new());
+    for (position, case) in cases.into_iter().enumerate() {
+        let size =
+            Size::of(&case).map_err(|refusal| refusal.at(format_args!("case {position}")))?;
+        let has_room =
+            |&index: &usize| pieces[index].bytes() + pieces[index].case_bytes() <= max_bytes;
+        let index = open.get(&size).copied().filter(has_room).unwrap_or_else(|| {
+            let Size { width, bases, exponent_bytes } = size;
+            let layout = Layout::cheapest(width, bases, 8 * exponent_bytes, 1, max_bytes / 2);
+            pieces.push(Piece { positions: Vec::new(), layout, cases: Vec::new() });
+            pieces.len() - 1
+        });
+        open.insert(size, index);
+        pieces[index].positions.push(position);
+        pieces[index].cases.push(case);
+    }
+    Ok(pieces)
+}
+
+impl Piece {
+    fn case_bytes(&self) -> usize {
+        let Layout { width, bases, exponent_bits, .. } = self.layout;
+        let operands = (2 * bases + 6) * width.bytes() + bases * exponent_bits / 8;
+        operands + self.layout.bytes() + self.layout.instance_bytes()
+    }
+
+    /// The device memory that it needs while it runs.
+    pub fn bytes(&self) -> usize {
+        self.cases.len() * self.case_bytes()
+    }
+
+    /// Uploads the cases, and computes them.
+    pub fn compute(self, calculation: &mut Calculation, split: Split) -> Result<Residues> {
+        let (Self { layout, cases, .. }, device) = (self, calculation.device());
+        let moduli = cases.iter().map(|case| case.modulus.clone()).collect();
+        let moduli = Moduli::new(device, layout.width, moduli)?;
+        let bases = Residues::allocate(device, &moduli, cases.len() * layout.bases)?;
+        bases.write(device, 0, cases.iter().flat_map(|case| &case.bases))?;
+        let (width, mut bytes) = (layout.exponent_bits / 8, Vec::new());
+        for exponent in cases.iter().flat_map(|case| &case.exponents) {
+            push_fixed(exponent, width, &mut bytes);
+        }
+        let exponents = Exponents::upload(device, width, &bytes)?;
+
+        let bases = calculation.enter(&bases)?;
+        let table = calculation.table(&bases, cases.len(), layout)?;
+        let products = calculation.powers(&table, &exponents, 0..cases.len(), split)?;
+        Ok(calculation.leave(&products)?)
+    }
+}

@@ -1,0 +1,109 @@
+//! One device with its scheduler and its workers.
+
+use std::sync::Arc;
+
+use hearth_kernels::Device;
+use hearth_kernels::big::{Calculation, Residues};
+use hearth_schemes::{Result, ensure, refusal};
+use num_bigint::BigUint;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
+
+use crate::scheduler::{Caller, Scheduler};
+use crate::tasks::blocking;
+use crate::telemetry::Metrics;
+use crate::worker;
+
+/// Workspace is counted in these units.
+const PAGE: usize = 64 << 10;
+
+/// A larger table rarely pays, and several jobs should fit the workspace at once.
+const MAX_JOB_TABLE_BYTES: usize = 512 << 20;
+
+pub(crate) struct Engine {
+    pub device: Arc<dyn Device>,
+    pub scheduler: Arc<Scheduler>,
+    /// Big-number jobs queue for up to half of the memory, oldest first, instead of failing when
+    /// many arrive at once.
+    workspace: Semaphore,
+}
+
+impl Engine {
+    /// Starts the workers. They cancel `fault` if the device fails.
+    pub fn start(
+        device: Arc<dyn Device>,
+        streams: usize,
+        metrics: &Arc<Metrics>,
+        fault: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let scheduler = Scheduler::new(device.info().clone());
+        let engine = Self {
+            workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
+            scheduler,
+            device,
+        };
+        worker::spawn(&*engine.device, streams, &engine.scheduler, metrics, fault)?;
+        Ok(engine)
+    }
+
+    /// The memory that big-number jobs share.
+    pub fn workspace_bytes(&self) -> usize {
+        self.device.arena().budget() / 2 / PAGE * PAGE
+    }
+
+    /// What one job may spend on tables.
+    pub fn table_bytes(&self) -> usize {
+        MAX_JOB_TABLE_BYTES.min(self.workspace_bytes() / 8)
+    }
+
+    /// Waits for `bytes` of workspace.
+    pub async fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
+        let most = self.workspace_bytes();
+        ensure!(
+            bytes <= most,
+            OutOfCapacity,
+            "the job needs {bytes} bytes of working memory, and this server has {most}; split it"
+        );
+        let pages = u32::try_from(bytes.div_ceil(PAGE)).unwrap_or(u32::MAX);
+        self.workspace.acquire_many(pages).await.map_err(|_| refusal!(Internal, "no workspace"))
+    }
+
+    /// Runs a copy, or another task that blocks, off the async threads.
+    pub async fn with_device<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let device = self.device.clone();
+        blocking(move || task(&*device)).await
+    }
+
+    /// Lets `record` upload its operands and set out a calculation, and runs that.
+    pub async fn calculate<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        record: impl FnOnce(&mut Calculation) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let recorded = self.with_device(|device| {
+            let mut calculation = Calculation::new(device);
+            Ok((record(&mut calculation)?, calculation.finish()))
+        });
+        let (result, slices) = recorded.await?;
+        self.scheduler.run_in_order(caller, slices).await.map(|()| result)
+    }
+
+    /// The same, and reads its results.
+    pub async fn fetch(
+        &self,
+        caller: Caller,
+        record: impl FnOnce(&mut Calculation) -> Result<Residues> + Send + 'static,
+    ) -> Result<Vec<BigUint>> {
+        let residues = self.calculate(caller, record).await?;
+        self.with_device(move |device| Ok(residues.read(device)?)).await
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.scheduler.stop();
+    }
+}

@@ -1,0 +1,66 @@
+//! Streamed uploads of public data. Device memory is reserved from the header.
+
+use hearth_kernels::big::{Exponents, Moduli, Residues};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{required, v1};
+use hearth_schemes::multiexp::{Bases, BasesShape};
+use hearth_schemes::retrieval::TableShape;
+use num_bigint::BigUint;
+use tonic::Streaming;
+
+use super::inflow::Inflow;
+use super::{Call, Handled, objects};
+use crate::session::Object;
+
+type Data = Inflow<v1::RegisterRequest>;
+
+pub(super) async fn register(
+    call: Call,
+    mut messages: Streaming<v1::RegisterRequest>,
+) -> Handled<v1::Object> {
+    let session = call.session()?;
+    let first = messages.message().await?.unwrap_or_default();
+    let kind = required(first.header.and_then(|header| header.kind), "the first message's header")?;
+    let data = Inflow::new(first.data, messages, |message| message.data);
+    let object = match kind {
+        Kind::Bases(shape) => bases(&call, shape.into(), data).await?,
+        Kind::Table(shape) => table(&call, shape.into(), data).await?,
+    };
+    Ok(objects::store(&session, vec![object]).swap_remove(0))
+}
+
+async fn bases(call: &Call, shape: BasesShape, data: Data) -> Handled<Object> {
+    let (compute, width) = (&call.state.compute, shape.check()?);
+    let (modulus, count, size) = (shape.modulus.clone(), shape.count, shape.width);
+    let allocated = compute.with_device(move |device| {
+        Ok(Residues::allocate(device, &Moduli::new(device, width, vec![modulus])?, count)?)
+    });
+    let plain = allocated.await?;
+    let store = |first, bytes: Vec<u8>| {
+        let plain = plain.clone();
+        compute.with_device(move |device| {
+            let values: Vec<_> = bytes.chunks(size).map(BigUint::from_bytes_be).collect();
+            Ok(plain.write(device, first, &values)?)
+        })
+    };
+    data.receive((count, size), store).await?;
+    let max_bytes = compute.table_bytes();
+    let bases = compute.calculate(call.caller, move |calculation| {
+        Bases::new(calculation, shape, &plain, max_bytes)
+    });
+    Ok(Object::Bases(bases.await?))
+}
+
+async fn table(call: &Call, shape: TableShape, data: Data) -> Handled<Object> {
+    shape.check()?;
+    let (compute, TableShape { records, record_bytes }) = (&call.state.compute, shape);
+    let allocated =
+        compute.with_device(move |device| Ok(Exponents::allocate(device, records, record_bytes)?));
+    let resident = allocated.await?;
+    let store = |offset, bytes: Vec<u8>| {
+        let resident = resident.clone();
+        compute.with_device(move |device| Ok(resident.write(device, offset, &bytes)?))
+    };
+    data.receive((records * record_bytes, 1), store).await?;
+    Ok(Object::Table(shape, resident))
+}

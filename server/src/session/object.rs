@@ -1,0 +1,86 @@
+//! What a session holds under its handles.
+
+use hearth_kernels::Buffer;
+use hearth_kernels::big::{Exponents, Numbers};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{Ledgered, v1};
+use hearth_schemes::multiexp::Bases;
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::{Refusal, Result, paillier, refusal, rlwe};
+
+use super::Scheme;
+
+pub(crate) struct RingVector {
+    pub entry: rlwe::Entry,
+    pub ciphertexts: Vec<Buffer>,
+}
+
+pub(crate) struct PaillierVector {
+    pub entry: paillier::Entry,
+    pub ciphertexts: Numbers,
+}
+
+/// It never changes. Whoever is using it keeps it alive, released or not.
+pub(crate) enum Object {
+    Ring(RingVector),
+    Paillier(PaillierVector),
+    Bases(Bases),
+    Table(TableShape, Exponents),
+}
+
+const VECTOR: &str = "an encrypted vector";
+const BASES: &str = "a list of bases";
+const TABLE: &str = "a table";
+
+impl Object {
+    fn is_not(&self, wanted: &str) -> Refusal {
+        let found = match self {
+            Self::Ring(_) | Self::Paillier(_) => VECTOR,
+            Self::Bases(_) => BASES,
+            Self::Table(..) => TABLE,
+        };
+        refusal!(InvalidInput, "the handle names {found}, where {wanted} is needed")
+    }
+
+    pub fn ring(&self) -> Result<&RingVector> {
+        if let Self::Ring(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn paillier(&self) -> Result<&PaillierVector> {
+        if let Self::Paillier(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn bases(&self) -> Result<&Bases> {
+        if let Self::Bases(bases) = self { Ok(bases) } else { Err(self.is_not(BASES)) }
+    }
+
+    pub fn table(&self) -> Result<(TableShape, &Exponents)> {
+        if let Self::Table(shape, records) = self {
+            Ok((*shape, records))
+        } else {
+            Err(self.is_not(TABLE))
+        }
+    }
+
+    /// An encrypted vector's ledger, under its session's scheme.
+    pub fn ledger(&self, scheme: &Scheme) -> Option<v1::Ledger> {
+        match (self, scheme) {
+            (Self::Ring(vector), Scheme::Ring(tables)) => {
+                Some(tables.context.encode_ledger(&vector.entry))
+            }
+            (Self::Paillier(vector), Scheme::Paillier(context, _)) => {
+                Some(context.encode_ledger(&vector.entry))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn registration(&self) -> Option<v1::Registration> {
+        let kind = match self {
+            Self::Ring(_) | Self::Paillier(_) => return None,
+            Self::Bases(bases) => Kind::from(&bases.shape),
+            Self::Table(shape, _) => shape.into(),
+        };
+        Some(kind.into())
+    }
+}

@@ -1,0 +1,23 @@
+//! Tasks that end when their request does.
+
+use hearth_schemes::{Result, refusal};
+use tokio_util::task::AbortOnDropHandle;
+
+/// Runs a task that may take more than some microseconds off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    task: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    joined(tokio::task::spawn_blocking(task)).await
+}
+
+/// Starts a task now. It goes on whether or not its result is polled, until that is dropped.
+pub(crate) fn spawned<T: Send + 'static>(
+    task: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
+    joined(tokio::spawn(task))
+}
+
+fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> impl Future<Output = Result<T>> {
+    let task = AbortOnDropHandle::new(task);
+    async { task.await.map_err(|_| refusal!(Internal, "a task failed unexpectedly"))? }
+}
