@@ -1,5 +1,7 @@
-//! Tells Valgrind's Memcheck which bytes are secret, by calling them uninitialised. It then reports
-//! every branch and address that depends on them. Outside Valgrind these calls do nothing.
+//! Keeping secrets out of branches and addresses, and checking that.
+//!
+//! [`classify`] tells Valgrind's Memcheck that bytes are uninitialised. It then reports every branch
+//! and address that depends on them. Outside Valgrind it does nothing.
 
 /// The requests that set a range's state, from `memcheck.h`.
 const MAKE_UNDEFINED: u64 = 0x4d43_0001;
@@ -28,4 +30,33 @@ fn request<T>(code: u64, values: &mut [T]) {
         );
     }
     let _ = arguments;
+}
+
+/// Hides a value from the optimiser, which would otherwise turn masks back into branches.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn opaque(mut value: u64) -> u64 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    {
+        value = std::hint::black_box(value);
+    }
+    value
+}
+
+/// All ones if `value`, read as signed, is negative.
+#[inline(always)]
+pub(crate) fn sign_mask(value: u64) -> u64 {
+    opaque((value as i64 >> 63) as u64)
+}
+
+/// Maps [0, 2·bound) to [0, bound).
+#[inline(always)]
+pub(crate) fn trim(value: u64, bound: u64) -> u64 {
+    let difference = value.wrapping_sub(bound);
+    difference.wrapping_add(bound & sign_mask(difference))
 }

@@ -1,7 +1,7 @@
 //! Big integers, hash parameters, coded blocks and multi-exponentiation cases.
 
 use hearth_schemes::hash::{CodedBlock, GENERATION_BLOCKS, HashParameters, MAX_VERIFIED_BLOCKS};
-use hearth_schemes::multiexp::{MAX_CASES, MultiExp, push_fixed};
+use hearth_schemes::multiexp::{self, MAX_CASES, push_fixed};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use num_bigint::BigUint;
 
@@ -51,7 +51,7 @@ pub fn encode_case(modulus: &BigUint, bases: &[BigUint], exponents: &[BigUint]) 
 }
 
 /// A request's cases. Their arithmetic has yet to be checked.
-pub fn decode_cases(cases: &[Case]) -> Result<Vec<MultiExp>> {
+pub fn decode_cases(cases: &[Case]) -> Result<Vec<multiexp::Case>> {
     ensure!(
         cases.len() <= MAX_CASES,
         LimitExceeded,
@@ -67,10 +67,11 @@ pub fn decode_cases(cases: &[Case]) -> Result<Vec<MultiExp>> {
     );
     let decode = |(index, case): (usize, &Case)| {
         let list = |list: &Option<v1::Integers>| {
-            let decoded = list.as_ref().map_or(Ok(Vec::new()), v1::Integers::decode);
-            decoded.map_err(|refusal| refusal.at(format_args!("case {index}")))
+            let list = list.clone().unwrap_or_default();
+            list.check().map_err(|refusal| refusal.at(format_args!("case {index}")))?;
+            Result::Ok(multiexp::Integers { width: list.width.max(1) as usize, data: list.data })
         };
-        Ok(MultiExp {
+        Ok(multiexp::Case {
             modulus: BigUint::from_bytes_be(&case.modulus),
             bases: list(&case.bases)?,
             exponents: list(&case.exponents)?,

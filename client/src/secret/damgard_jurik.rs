@@ -4,10 +4,10 @@
 //! any level. Every power of a number 1 + z, where z^(s+1) = 0, is a short binomial series.
 
 use chacha20::ChaCha20Rng;
-use crypto_bigint::modular::{BoxedMontyForm as Residue, BoxedMontyParams};
-use crypto_bigint::{BoxedUint, ConcatenatingMul, Limb, NonZero, Resize};
+use crypto_bigint::{BoxedUint, ConcatenatingMul, Limb, Resize};
 use crypto_primes::hazmat::{SetBits, SmallFactorsSieveFactory};
 use crypto_primes::{Flavor, is_prime, sieve_and_find};
+use hearth_kernels::big::{SecretModulus, SecretResidue as Residue, Width};
 use hearth_kernels::secrecy::{classify, declassify};
 use hearth_schemes::paillier::Level;
 use hearth_schemes::{Refusal, refusal};
@@ -69,162 +69,176 @@ impl Primes {
 
 /// The integers modulo n^(s+1), or modulo one prime's part of it.
 struct Ring {
-    parameters: BoxedMontyParams,
+    modulus: SecretModulus,
     n: Residue,
     /// Of 1 to s.
     reciprocals: Vec<Residue>,
 }
 
 impl Ring {
-    fn new(mut modulus: BoxedUint, level: &Level) -> Refusable<Self> {
-        // It is odd already. Saying so keeps the test below from reading a secret.
-        modulus.as_mut_words()[0] |= 1;
-        let parameters =
-            BoxedMontyParams::new(modulus.into_odd().into_option().ok_or_else(unsound)?);
-        let mut ring = Self { n: Residue::zero(&parameters), parameters, reciprocals: Vec::new() };
-        ring.n = ring.reduce(&boxed(&level.n));
-        ring.reciprocals =
-            level.reciprocals.iter().map(|value| ring.reduce(&boxed(value))).collect();
-        Ok(ring)
+    fn new(modulus: &BoxedUint, width: Width, level: &Level) -> Self {
+        let modulus = SecretModulus::new(modulus.as_words(), width);
+        let reduce = |value: &BigUint| modulus.reduce(&value.to_u64_digits());
+        Self {
+            n: reduce(&level.n),
+            reciprocals: level.reciprocals.iter().map(reduce).collect(),
+            modulus,
+        }
     }
 
     fn reduce(&self, value: &BoxedUint) -> Residue {
-        Residue::new(value.rem(self.parameters.modulus().as_nz_ref()), &self.parameters)
+        self.modulus.reduce(value.as_words())
     }
 
-    fn one(&self) -> Residue {
-        Residue::one(&self.parameters)
+    fn retrieve(&self, value: &Residue) -> Secret {
+        BoxedUint::from_words(self.modulus.retrieve(value).iter().copied()).into()
     }
 
-    /// (1 + `z`)^`exponent`.
-    fn binomial(&self, z: &Residue, exponent: &Residue) -> Residue {
-        let (mut term, mut total, mut falling) = (self.one(), self.one(), exponent.clone());
+    fn less_one(&self, value: &Residue) -> Residue {
+        self.modulus.subtract(value, &self.modulus.one())
+    }
+
+    /// `factor`·(1 + `z`)^`exponent`.
+    fn binomial(&self, factor: &Residue, z: &Residue, exponent: &Residue) -> Residue {
+        let (mut term, mut total, mut falling) = (factor.clone(), factor.clone(), exponent.clone());
         for reciprocal in &self.reciprocals {
-            term = term * z * &falling * reciprocal;
-            total += &term;
-            falling -= self.one();
+            term = self.modulus.product([&term, z, &falling, reciprocal]);
+            (total, falling) = (self.modulus.add(&total, &term), self.less_one(&falling));
         }
         total
     }
 
     /// log(1 + `z`).
     fn logarithm(&self, z: &Residue) -> Residue {
-        let horner = |inner: Residue, reciprocal| (reciprocal - &inner) * z;
-        self.reciprocals.iter().rfold(Residue::zero(&self.parameters), horner)
+        let horner = |inner, reciprocal| {
+            self.modulus.product([&self.modulus.subtract(reciprocal, &inner), z])
+        };
+        self.reciprocals.iter().rfold(self.modulus.zero(), horner)
     }
-}
 
-/// Uniform below any number of `bits` bits to within 2^-128, once reduced.
-fn random_wide(bits: u32) -> Refusable<Secret> {
-    let mut value = Zeroizing::new(BoxedUint::zero_with_precision(bits + 128));
-    Sampler::new()?.fill(value.as_mut_words());
-    Ok(value)
+    /// Uniform to within 2^-128 modulo any number of `bits` bits.
+    fn random(&self, bits: u32) -> Refusable<Residue> {
+        let mut limbs = Zeroizing::new(vec![0; bits.div_ceil(64) as usize + 2]);
+        Sampler::new()?.fill(&mut limbs);
+        Ok(self.modulus.reduce(&limbs))
+    }
 }
 
 pub(super) struct PublicLevel {
     ring: Ring,
-    plain_modulus: BoxedUint,
-    bytes: usize,
+    level: Level,
 }
 
 impl PublicLevel {
-    pub fn new(level: &Level) -> Refusable<Self> {
-        let (ring, plain_modulus) =
-            (Ring::new(boxed(&level.modulus), level)?, boxed(&level.plain_modulus));
-        Ok(Self { ring, plain_modulus, bytes: level.ciphertext_bytes() })
+    pub fn new(level: &Level) -> Self {
+        Self { ring: Ring::new(&boxed(&level.modulus), level.width, level), level: level.clone() }
     }
 
     pub fn encrypt(&self, message: &BoxedUint) -> Refusable<Vec<u8>> {
         // The power depends only on the randomness modulo n.
-        Ok(self.encrypt_with(message, &*random_wide(self.plain_modulus.bits_precision())?))
+        Ok(self.encrypt_with(message, &self.ring.random(self.level.n.bits() as u32)?))
     }
 
-    pub fn encrypt_with(&self, message: &BoxedUint, randomness: &BoxedUint) -> Vec<u8> {
-        let Self { ring, plain_modulus, bytes } = self;
-        let mask = Zeroizing::new(ring.reduce(randomness).pow(plain_modulus));
-        publish(&(ring.binomial(&ring.n, &ring.reduce(message)) * &*mask).retrieve(), *bytes)
+    #[cfg(feature = "test-hooks")]
+    pub fn encrypt_known(&self, message: &BoxedUint, randomness: &BoxedUint) -> Vec<u8> {
+        self.encrypt_with(message, &self.ring.reduce(randomness))
+    }
+
+    fn encrypt_with(&self, message: &BoxedUint, randomness: &Residue) -> Vec<u8> {
+        let Self { ring, level } = self;
+        let mask = ring.modulus.power(randomness, &level.plain_modulus.to_u64_digits());
+        publish(
+            &ring.retrieve(&ring.binomial(&mask, &ring.n, &ring.reduce(message))),
+            level.ciphertext_bytes(),
+        )
     }
 }
 
 /// One prime's part of a level.
 struct Half {
     ring: Ring,
+    /// p^(s+1).
+    modulus: Secret,
     /// p − 1.
     order: Secret,
     /// 1/(1 − p), which is 1 + p + … + p^s.
-    series: Zeroizing<Residue>,
+    series: Residue,
     /// Turns log(c^(p−1)) into n times the plaintext.
-    unscale: Zeroizing<Residue>,
+    unscale: Residue,
 }
 
 impl Half {
-    fn new(prime: &BoxedUint, level: &Level, unit: &BoxedUint) -> Refusable<Self> {
-        let power =
-            level.reciprocals.iter().fold(prime.clone(), |power, _| power.concatenating_mul(prime));
-        let ring = Ring::new(power, level)?;
-        let p = Zeroizing::new(ring.reduce(prime));
-        let series = level.reciprocals.iter().fold(ring.one(), |sum, _| sum * &*p + ring.one());
-        let unscale = Zeroizing::new(-(&series * &ring.reduce(unit)));
-        Ok(Self {
-            order: prime.wrapping_sub(Limb::ONE).into(),
-            series: series.into(),
-            unscale,
-            ring,
-        })
+    /// `unit` is −n/log(1 + n).
+    fn new(prime: &Secret, level: &Level, unit: &BoxedUint) -> Refusable<Self> {
+        let steps = &level.reciprocals;
+        let modulus =
+            steps.iter().fold(prime.clone(), |power, _| power.concatenating_mul(&**prime).into());
+        let width = Width::for_bits(level.n.bits().div_ceil(2) * (steps.len() as u64 + 1));
+        let ring = Ring::new(&modulus, width.ok_or_else(unsound)?, level);
+        let (p, one) = (ring.reduce(prime), ring.modulus.one());
+        let series = steps
+            .iter()
+            .fold(one.clone(), |sum, _| ring.modulus.add(&ring.modulus.product([&sum, &p]), &one));
+        let unscale = ring.modulus.product([&series, &ring.reduce(unit)]);
+        Ok(Self { order: prime.wrapping_sub(Limb::ONE).into(), modulus, series, unscale, ring })
     }
 
     /// `value`^(p−1) − 1, which is a multiple of p.
-    fn excess(&self, value: &Residue) -> Zeroizing<Residue> {
-        Zeroizing::new(value.pow(&self.order) - self.ring.one())
+    fn excess(&self, value: &Residue) -> Residue {
+        self.ring.less_one(&self.ring.modulus.power(value, self.order.as_words()))
     }
 
     /// The n^s-th powers are the numbers whose order divides p − 1. Any x lifts to the one of them
     /// that it is congruent to, x·(x^(p−1))^(1/(1−p)).
     fn encrypt(&self, message: &BoxedUint) -> Refusable<Residue> {
-        let (ring, x) = (
-            &self.ring,
-            Zeroizing::new(self.ring.reduce(&*random_wide(self.order.bits_precision())?)),
-        );
-        let mask = Zeroizing::new(ring.binomial(&self.excess(&x), &self.series) * &*x);
-        Ok(ring.binomial(&ring.n, &ring.reduce(message)) * &*mask)
+        let (ring, x) = (&self.ring, self.ring.random(self.order.bits_precision())?);
+        let mask = ring.binomial(&x, &self.excess(&x), &self.series);
+        Ok(ring.binomial(&mask, &ring.n, &ring.reduce(message)))
     }
 
     fn decrypt(&self, ciphertext: &BoxedUint) -> Residue {
-        self.ring.logarithm(&self.excess(&self.ring.reduce(ciphertext))) * &*self.unscale
+        let logarithm = self.ring.logarithm(&self.excess(&self.ring.reduce(ciphertext)));
+        self.ring.modulus.product([&logarithm, &self.unscale])
     }
 }
 
 pub(super) struct SecretLevel {
     halves: [Half; 2],
     /// The inverse of the first half's modulus, in the second.
-    bridge: Zeroizing<Residue>,
-    n: NonZero<BoxedUint>,
+    bridge: Residue,
+    /// The inverse of n modulo a power of two above n^s. A product with it divides exactly.
+    reciprocal: BoxedUint,
     bytes: usize,
 }
 
 impl SecretLevel {
     pub fn new(primes: &Primes, level: &Level) -> Refusable<Self> {
-        // log(1 + n) is n times a public unit.
-        let public = Ring::new(boxed(&level.modulus), level)?;
-        let logarithm =
-            BigUint::from_bytes_be(&public.logarithm(&public.n).retrieve().to_be_bytes());
-        let unit = boxed(&(logarithm / &level.n).modinv(&level.modulus).ok_or_else(unsound)?);
+        let Level { n, modulus, reciprocals, .. } = level;
+        let horner =
+            |inner: BigUint, reciprocal| (reciprocal + modulus - inner * n % modulus) % modulus;
+        let unit =
+            reciprocals.iter().rfold(BigUint::ZERO, horner).modinv(modulus).ok_or_else(unsound)?;
+        let unit = boxed(&(modulus - unit));
         let [p, q] = primes.factors.each_ref().map(|prime| Half::new(prime, level, &unit));
         let (p, q) = (p?, q?);
 
         // By Fermat x^(q−2) inverts x modulo q, and the series for 1/(1 + z) lifts that.
-        let first = Zeroizing::new(q.ring.reduce(p.ring.parameters.modulus()));
-        let rough = Zeroizing::new(first.pow(&Zeroizing::new(q.order.wrapping_sub(Limb::ONE))));
-        let bridge = q.ring.binomial(&(&*rough * &*first - q.ring.one()), &-q.ring.one()) * &*rough;
-        let n = boxed(&level.n).into_nz().into_option().ok_or_else(unsound)?;
-        Ok(Self { halves: [p, q], bridge: bridge.into(), n, bytes: level.ciphertext_bytes() })
+        let (ring, x) = (&q.ring, q.ring.reduce(&p.modulus));
+        let rough = ring.modulus.power(&x, Secret::new(q.order.wrapping_sub(Limb::ONE)).as_words());
+        let excess = ring.less_one(&ring.modulus.product([&rough, &x]));
+        let bridge = ring.binomial(&rough, &excess, &ring.less_one(&ring.modulus.zero()));
+
+        let precision = level.plain_modulus.bits().next_multiple_of(64) as u32;
+        let reciprocal = n.modinv(&(BigUint::from(1u8) << precision)).ok_or_else(unsound)?;
+        let reciprocal = boxed(&reciprocal).resize_unchecked(precision);
+        Ok(Self { halves: [p, q], bridge, reciprocal, bytes: level.ciphertext_bytes() })
     }
 
-    fn join(&self, parts: [Residue; 2]) -> Secret {
-        let ([p, q], parts) = (&self.halves, Zeroizing::new(parts));
-        let low = Zeroizing::new(parts[0].retrieve());
-        let high = Zeroizing::new(((&parts[1] - &q.ring.reduce(&low)) * &*self.bridge).retrieve());
-        let mut joined = Zeroizing::new(high.concatenating_mul(&**p.ring.parameters.modulus()));
+    fn join(&self, [first, second]: [Residue; 2]) -> Secret {
+        let ([p, q], ring) = (&self.halves, &self.halves[1].ring.modulus);
+        let low = p.ring.retrieve(&first);
+        let high = ring.product([&ring.subtract(&second, &q.ring.reduce(&low)), &self.bridge]);
+        let mut joined = Secret::new(q.ring.retrieve(&high).concatenating_mul(&*p.modulus));
         joined.wrapping_add_assign(&*low);
         joined
     }
@@ -235,8 +249,9 @@ impl SecretLevel {
         Ok(publish(&self.join([p?, q?]), self.bytes))
     }
 
+    /// The plaintext, in as many limbs as n^s has.
     pub fn decrypt(&self, ciphertext: &BoxedUint) -> Secret {
         let multiple = self.join(self.halves.each_ref().map(|half| half.decrypt(ciphertext)));
-        Zeroizing::new(multiple.div_rem(&self.n).0)
+        self.reciprocal.wrapping_mul(&*multiple).into()
     }
 }

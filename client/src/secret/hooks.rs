@@ -34,8 +34,8 @@ impl SecretKey {
         message: &BigUint,
         randomness: &BigUint,
     ) -> Result<BigUint> {
-        let level = PublicLevel::new(&Level::new(self.paillier()?.primes.n.clone(), s)?)?;
-        Ok(BigUint::from_bytes_be(&level.encrypt_with(&boxed(message), &boxed(randomness))))
+        let level = PublicLevel::new(&Level::new(self.paillier()?.primes.n.clone(), s)?);
+        Ok(BigUint::from_bytes_be(&level.encrypt_known(&boxed(message), &boxed(randomness))))
     }
 
     /// The whole plaintext of a Damgård–Jurik ciphertext at level `s`.

@@ -96,7 +96,7 @@ impl SecretKey {
         let public = match &self.secret {
             Secret::Ring(key) => Public::Ring(key.public_key()?),
             Secret::Paillier(key) => {
-                Public::Paillier(paillier::PublicKey::new(key.context.clone())?)
+                Public::Paillier(paillier::PublicKey::new(key.context.clone()))
             }
         };
         Ok(PublicKey {

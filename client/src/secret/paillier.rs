@@ -123,7 +123,7 @@ impl SecretKey {
         let mut numbers = Zeroizing::new(vec![Number::ZERO; packed.pieces.len() * slots.len()]);
         numbers.par_chunks_mut(slots.len()).zip(&packed.pieces).for_each(|(numbers, piece)| {
             let message = self.level.decrypt(&BoxedUint::from_be_slice_vartime(piece));
-            let message = Secret::new((&*message).resize_unchecked(modulus.bits_precision()));
+
             let fields = Secret::new(message.add_mod(&bias, &modulus));
             for (number, slot) in numbers.iter_mut().zip(slots.clone()) {
                 let bit =
@@ -143,8 +143,8 @@ impl SecretKey {
 }
 
 impl PublicKey {
-    pub fn new(context: Arc<Context>) -> Refusable<Self> {
-        Ok(Self { level: PublicLevel::new(&context.level)?, context })
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { level: PublicLevel::new(&context.level), context }
     }
 
     pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {

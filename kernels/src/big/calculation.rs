@@ -71,7 +71,8 @@ impl<'a> Calculation<'a> {
     /// Uploads `values`, which need not be reduced.
     pub fn upload(&mut self, moduli: &Moduli, values: &[BigUint]) -> Result<Numbers> {
         let residues = Residues::allocate(self.device, moduli, values.len())?;
-        residues.write(self.device, 0, values)?;
+        let values: Vec<_> = values.iter().map(BigUint::to_bytes_be).collect();
+        residues.write(self.device, 0, values.iter().map(Vec::as_slice))?;
         self.enter(&residues)
     }
 

@@ -17,6 +17,7 @@ mod layout;
 mod montgomery;
 mod numbers;
 mod powers;
+mod secret;
 mod split;
 mod walk;
 mod width;
@@ -31,6 +32,7 @@ pub use montgomery::Montgomery;
 pub(crate) use montgomery::{Constant, multiply};
 pub use numbers::{Moduli, Numbers, Residues};
 pub use powers::Table;
+pub use secret::{SecretModulus, SecretResidue};
 pub use split::Split;
 pub use width::Width;
 #[cfg(feature = "cuda")]

@@ -1,4 +1,5 @@
-//! Montgomery products on the host. Variable time: for public values only.
+//! Montgomery products on the host. A product takes constant time; all else here is for public
+//! values only.
 
 use num_bigint::BigUint;
 use num_traits::One;

@@ -6,7 +6,7 @@ use num_bigint::BigUint;
 
 use super::Width;
 use super::montgomery::push_record;
-use super::width::from_digits;
+use super::width::{from_digits, unpack};
 use crate::error::require;
 use crate::{Buffer, Device, Result};
 
@@ -73,6 +73,12 @@ impl Numbers {
     }
 }
 
+/// Up to eight big-endian bytes.
+fn limb(bytes: &[u8]) -> u64 {
+    let short = |_| bytes.iter().fold(0, |limb, &byte| limb << 8 | u64::from(byte));
+    bytes.try_into().map_or_else(short, u64::from_be_bytes)
+}
+
 /// Numbers in plain form, on their way to or from the host.
 #[derive(Clone)]
 pub struct Residues(pub(super) Numbers);
@@ -83,23 +89,30 @@ impl Residues {
         Numbers::allocate(device, moduli, count).map(Self)
     }
 
-    /// Reduces `values`, and writes them from position `first` on.
+    /// Writes big-endian values from position `first` on. They need not be reduced.
     pub fn write<'a>(
         &self,
         device: &dyn Device,
         first: usize,
-        values: impl IntoIterator<Item = &'a BigUint>,
+        values: impl ExactSizeIterator<Item = &'a [u8]>,
     ) -> Result<()> {
-        let (Self(numbers), mut digits) = (self, Vec::new());
-        let width = numbers.moduli.width;
-        for (index, value) in (first..).zip(values) {
-            require(index < numbers.count, "more numbers than there is room for")?;
-            match numbers.modulus_of(index) {
-                modulus if value < modulus => width.push_digits(value, &mut digits),
-                modulus => width.push_digits(&(value % modulus), &mut digits),
+        let (Self(numbers), width) = (self, self.0.moduli.width);
+        require(first + values.len() <= numbers.count, "more numbers than there is room for")?;
+        let mut digits = vec![0; values.len() * width.digits()];
+        for ((index, bytes), digits) in
+            (first..).zip(values).zip(digits.chunks_exact_mut(width.digits()))
+        {
+            // Entering Montgomery form reduces whatever fits the width.
+            if 8 * bytes.len() as u64 <= width.max_bits() {
+                unpack(bytes.rchunks(8).map(limb), digits);
+            } else {
+                unpack(
+                    (BigUint::from_bytes_be(bytes) % numbers.modulus_of(index)).iter_u64_digits(),
+                    digits,
+                );
             }
         }
-        device.write(&numbers.buffer, 8 * first * width.digits(), bytemuck::cast_slice(&digits))
+        device.write(&numbers.buffer, first * width.bytes(), bytemuck::cast_slice(&digits))
     }
 
     /// The values, once the work that makes them has run.

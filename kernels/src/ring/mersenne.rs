@@ -9,11 +9,11 @@ use num_bigint::BigUint;
 use zeroize::Zeroizing;
 
 use super::conversion::{Source, split};
-use super::modulus::opaque;
 use super::pass::{Gather, KeyProduct, Map, Pass, Polys, Target, Term, WideSum};
 use super::recipe::Builder;
 use super::{Modulus, Recipe, Ring, ntt_primes};
 use crate::Result;
+use crate::secrecy::opaque;
 
 /// The modulus.
 pub const Q: u128 = (1 << 127) - 1;

@@ -1,34 +1,7 @@
 //! Arithmetic modulo one word. No branch, address or division depends on a residue, so the client
 //! may pass secrets; moduli and exponents are public.
 
-/// Hides a value from the optimiser, which would otherwise turn masks back into branches.
-#[inline(always)]
-#[allow(unsafe_code)]
-pub(super) fn opaque(mut value: u64) -> u64 {
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    // SAFETY: the assembly is only a comment.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    {
-        value = std::hint::black_box(value);
-    }
-    value
-}
-
-/// All ones if `value`, read as signed, is negative.
-#[inline(always)]
-fn sign_mask(value: u64) -> u64 {
-    opaque((value as i64 >> 63) as u64)
-}
-
-/// Maps [0, 2·bound) to [0, bound).
-#[inline(always)]
-pub(super) fn trim(value: u64, bound: u64) -> u64 {
-    let difference = value.wrapping_sub(bound);
-    difference.wrapping_add(bound & sign_mask(difference))
-}
+use crate::secrecy::{sign_mask, trim};
 
 #[inline(always)]
 pub(super) fn mul_high(a: u64, b: u64) -> u64 {

@@ -1,7 +1,7 @@
 //! The negacyclic number-theoretic transform on the host, in constant time.
 
-use super::modulus::trim;
 use super::{Factor, Modulus, is_prime};
+use crate::secrecy::trim;
 use crate::{Error, Result};
 
 /// Reverses the low `bits` bits of `index`.

@@ -8,31 +8,18 @@ use num_bigint::BigUint;
 use super::Group;
 use super::coding::{CodedBlock, Row, combine};
 use super::scalar::Scalar;
-use crate::multiexp::MultiExp;
 use crate::{Result, refusal};
 
 /// The most coded blocks in one request.
 pub const MAX_VERIFIED_BLOCKS: usize = 1024;
 
 impl Group {
-    /// Cases whose results must go to [`Group::check_membership`]. Without that check, the negative
-    /// of a hash would pass every other batch.
-    pub fn membership_cases(&self, hashes: &[BigUint]) -> Vec<MultiExp> {
-        // Zero stands in for a hash that is not reduced, and fails as it should.
-        let base = |hash: &BigUint| if *hash < self.p { hash.clone() } else { BigUint::ZERO };
-        hashes
-            .iter()
-            .map(|hash| MultiExp {
-                modulus: self.p.clone(),
-                bases: vec![base(hash)],
-                exponents: vec![self.q.clone()],
-            })
-            .collect()
-    }
-
-    /// Refuses unless every result is 1.
-    pub fn check_membership(results: &[BigUint]) -> Result<()> {
-        let outsider = results.iter().position(|result| *result != BigUint::from(1u8));
+    /// Refuses unless every hash is reduced and its power, the q-th, is 1. Without this check, the
+    /// negative of a hash would pass every other batch.
+    pub fn check_membership(&self, hashes: &[BigUint], powers: &[BigUint]) -> Result<()> {
+        let is_outside =
+            |(hash, power): (_, &BigUint)| hash >= &self.p || *power != BigUint::from(1u8);
+        let outsider = hashes.iter().zip(powers).position(is_outside);
         outsider.map_or(Ok(()), |index| Err(refusal!(InvalidInput, "hash {index} is not in the group, so the manifest is damaged or has other parameters")))
     }
 }

@@ -6,7 +6,7 @@ mod pieces;
 pub use bases::{Bases, BasesShape};
 use hearth_kernels::big::Width;
 use num_bigint::BigUint;
-pub use pieces::{Piece, plan};
+pub use pieces::{Case, Integers, Piece, plan};
 
 use crate::{Result, ensure, refusal};
 
@@ -36,18 +36,24 @@ impl MultiExp {
     /// Refuses bad arithmetic, and sizes that no number of requests could carry.
     #[doc(hidden)]
     pub fn check(&self) -> Result<Width> {
-        let (width, count) = (check_modulus(&self.modulus)?, self.bases.len());
-        ensure!(
-            count == self.exponents.len(),
-            InvalidInput,
-            "there are {count} bases but {} exponents",
-            self.exponents.len()
-        );
-        check_count(count)?;
-        check_operand("a base", longest_bits(&self.bases))?;
-        check_operand("an exponent", longest_bits(&self.exponents))?;
-        Ok(width)
+        let size = |numbers: &[BigUint]| (numbers.len(), longest_bits(numbers));
+        check_case(&self.modulus, size(&self.bases), size(&self.exponents))
     }
+}
+
+/// Each list is given by its length, and the bits in its longest number.
+fn check_case(modulus: &BigUint, bases: (usize, u64), exponents: (usize, u64)) -> Result<Width> {
+    let width = check_modulus(modulus)?;
+    ensure!(
+        bases.0 == exponents.0,
+        InvalidInput,
+        "there are {} bases but {} exponents",
+        bases.0,
+        exponents.0
+    );
+    check_count(bases.0)?;
+    check_operand("a base", bases.1)?;
+    check_operand("an exponent", exponents.1).map(|()| width)
 }
 
 /// The width for an odd modulus within the limit.

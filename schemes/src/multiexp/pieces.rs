@@ -2,10 +2,46 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Residues, Split, Width};
+use num_bigint::BigUint;
 
-use super::{MultiExp, check_total, longest_bits, push_fixed};
+use super::{check_case, check_total};
 use crate::Result;
+
+/// Whole big-endian numbers of one width, as they arrived.
+#[derive(Clone)]
+pub struct Integers {
+    /// The bytes in each, and at least 1.
+    pub width: usize,
+    /// The numbers.
+    pub data: Bytes,
+}
+
+impl Integers {
+    /// Each number without its leading zeros.
+    fn trimmed(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.data
+            .chunks(self.width)
+            .map(|number| &number[number.iter().take_while(|&&byte| byte == 0).count()..])
+    }
+
+    /// How many there are, and the bits in the longest.
+    fn size(&self) -> (usize, u64) {
+        let bits = |number: &[u8]| {
+            number.first().map_or(0, |top| 8 * number.len() as u64 - u64::from(top.leading_zeros()))
+        };
+        (self.trimmed().len(), self.trimmed().map(bits).max().unwrap_or(0))
+    }
+}
+
+/// One product of powers. Its arithmetic has yet to be checked.
+#[allow(missing_docs)]
+pub struct Case {
+    pub modulus: BigUint,
+    pub bases: Integers,
+    pub exponents: Integers,
+}
 
 /// What cases must share to run as one computation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -16,9 +52,10 @@ struct Size {
 }
 
 impl Size {
-    fn of(case: &MultiExp) -> Result<Self> {
-        let (width, bases) = (case.check()?, case.bases.len());
-        let exponent_bytes = longest_bits(&case.exponents).div_ceil(8) as usize;
+    fn of(case: &Case) -> Result<Self> {
+        let (bases, exponents) = (case.bases.size(), case.exponents.size());
+        let width = check_case(&case.modulus, bases, exponents)?;
+        let (bases, exponent_bytes) = (bases.0, exponents.1.div_ceil(8) as usize);
         check_total(bases, exponent_bytes)?;
         Ok(Self { width, bases, exponent_bytes: exponent_bytes.next_multiple_of(4) })
     }
@@ -30,11 +67,11 @@ pub struct Piece {
     pub positions: Vec<usize>,
     /// How each is computed.
     pub layout: Layout,
-    cases: Vec<MultiExp>,
+    cases: Vec<Case>,
 }
 
 /// Checks the cases and groups them into pieces of about `max_bytes` of device memory at most.
-pub fn plan(cases: Vec<MultiExp>, max_bytes: usize) -> Result<Vec<Piece>> {
+pub fn plan(cases: Vec<Case>, max_bytes: usize) -> Result<Vec<Piece>> {
     let (mut pieces, mut open) = (Vec::<Piece>::new(), HashMap::<Size, usize>::new());
     for (position, case) in cases.into_iter().enumerate() {
         let size =
@@ -72,10 +109,13 @@ impl Piece {
         let moduli = cases.iter().map(|case| case.modulus.clone()).collect();
         let moduli = Moduli::new(device, layout.width, moduli)?;
         let bases = Residues::allocate(device, &moduli, cases.len() * layout.bases)?;
-        bases.write(device, 0, cases.iter().flat_map(|case| &case.bases))?;
-        let (width, mut bytes) = (layout.exponent_bits / 8, Vec::new());
-        for exponent in cases.iter().flat_map(|case| &case.exponents) {
-            push_fixed(exponent, width, &mut bytes);
+        let values: Vec<_> = cases.iter().flat_map(|case| case.bases.trimmed()).collect();
+        bases.write(device, 0, values.into_iter())?;
+        let width = layout.exponent_bits / 8;
+        let mut bytes = Vec::with_capacity(cases.len() * layout.bases * width);
+        for exponent in cases.iter().flat_map(|case| case.exponents.trimmed()) {
+            bytes.resize(bytes.len() + width - exponent.len(), 0);
+            bytes.extend_from_slice(exponent);
         }
         let exponents = Exponents::upload(device, width, &bytes)?;
 

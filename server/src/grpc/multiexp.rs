@@ -2,9 +2,9 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_kernels::big::{Calculation, Exponents};
-use hearth_proto::v1::multi_exp_request::Registered;
+use hearth_proto::v1::multi_exp_request::{Case, Registered};
 use hearth_proto::{chunks, decode_cases, v1};
-use hearth_schemes::multiexp::{self, MultiExp, Piece};
+use hearth_schemes::multiexp::{self, Piece};
 use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 
@@ -19,7 +19,7 @@ pub(super) async fn multi_exp(
     request: v1::MultiExpRequest,
 ) -> Handled<v1::MultiExpResponse> {
     let results = match request.registered {
-        None => run_cases(&call, move || decode_cases(&request.cases)).await?,
+        None => run_cases(&call, request.cases).await?,
         Some(registered) => {
             ensure!(
                 request.cases.is_empty(),
@@ -33,13 +33,9 @@ pub(super) async fn multi_exp(
     Ok(v1::MultiExpResponse { results: Some(v1::Integers::encode(&results, 0)) })
 }
 
-/// `cases` is called off the async threads.
-pub(super) async fn run_cases(
-    call: &Call,
-    cases: impl FnOnce() -> Result<Vec<MultiExp>> + Send + 'static,
-) -> Result<Vec<BigUint>> {
+pub(super) async fn run_cases(call: &Call, cases: Vec<Case>) -> Result<Vec<BigUint>> {
     let piece_bytes = 2 * call.state.compute.table_bytes();
-    let pieces = blocking(move || multiexp::plan(cases()?, piece_bytes)).await?;
+    let pieces = blocking(move || multiexp::plan(decode_cases(&cases)?, piece_bytes)).await?;
     let mut results = vec![BigUint::ZERO; pieces.iter().map(|piece| piece.positions.len()).sum()];
     let running = stream::iter(pieces).map(|piece| run_piece(call, piece));
     let mut finished = running.buffer_unordered(IN_FLIGHT);

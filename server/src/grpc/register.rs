@@ -5,7 +5,6 @@ use hearth_proto::v1::registration::Kind;
 use hearth_proto::{required, v1};
 use hearth_schemes::multiexp::{Bases, BasesShape};
 use hearth_schemes::retrieval::TableShape;
-use num_bigint::BigUint;
 use tonic::Streaming;
 
 use super::inflow::Inflow;
@@ -38,10 +37,7 @@ async fn bases(call: &Call, shape: BasesShape, data: Data) -> Handled<Object> {
     let plain = allocated.await?;
     let store = |first, bytes: Vec<u8>| {
         let plain = plain.clone();
-        compute.with_device(move |device| {
-            let values: Vec<_> = bytes.chunks(size).map(BigUint::from_bytes_be).collect();
-            Ok(plain.write(device, first, &values)?)
-        })
+        compute.with_device(move |device| Ok(plain.write(device, first, bytes.chunks(size))?))
     };
     data.receive((count, size), store).await?;
     let max_bytes = compute.table_bytes();

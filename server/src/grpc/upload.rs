@@ -79,7 +79,7 @@ async fn paillier_vector(
         compute.with_device(move |device| {
             let values: Vec<_> = bytes.chunks(size).map(BigUint::from_bytes_be).collect();
             context.level.check_ciphertexts(&values, first)?;
-            Ok(plain.write(device, first, &values)?)
+            Ok(plain.write(device, first, bytes.chunks(size))?)
         })
     };
     data.receive((count, size), store).await?;

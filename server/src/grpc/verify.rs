@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use hearth_proto::{decode_coded_blocks, v1};
+use hearth_proto::{decode_coded_blocks, encode_case, v1};
 use hearth_schemes::Result;
 use hearth_schemes::hash::{Bisection, CodedBlock, Group, Hasher, SCALAR_BYTES};
-use hearth_schemes::multiexp::MultiExp;
 use num_bigint::BigUint;
 
 use super::{Call, Handled, hash, multiexp};
@@ -25,8 +24,10 @@ pub(super) async fn verify_blocks(
         Ok((hashes, blocks.len(), Bisection::new(&order, &blocks, request.singly)))
     });
     let (hashes, count, mut bisection) = started.await?;
-    let membership = hasher.group().membership_cases(&hashes);
-    Group::check_membership(&multiexp::run_cases(&call, || Ok(membership)).await?)?;
+    let Group { p, q, .. } = hasher.group();
+    let membership =
+        hashes.chunks(1).map(|hash| encode_case(p, hash, std::slice::from_ref(q))).collect();
+    hasher.group().check_membership(&hashes, &multiexp::run_cases(&call, membership).await?)?;
 
     loop {
         if let Some(polluted) = bisection.verdict() {
@@ -52,17 +53,13 @@ async fn check(
     hashes: &[BigUint],
     blocks: &[CodedBlock],
 ) -> Result<Vec<bool>> {
-    let case = |block: &CodedBlock| MultiExp {
-        modulus: hasher.group().p.clone(),
-        bases: hashes.to_vec(),
-        exponents: block.coefficients.clone(),
-    };
+    let case = |block: &CodedBlock| encode_case(&hasher.group().p, hashes, &block.coefficients);
     let cases = blocks.iter().map(case).collect();
     let words =
         v1::Integers::encode(blocks.iter().flat_map(|block| &block.words), SCALAR_BYTES).data;
     let (found, expected) = tokio::try_join!(
         hash::hash_blocks(call, hasher.clone(), words, SCALAR_BYTES),
-        multiexp::run_cases(call, || Ok(cases))
+        multiexp::run_cases(call, cases)
     )?;
     Ok(found.iter().zip(&expected).map(|(found, expected)| found == expected).collect())
 }
