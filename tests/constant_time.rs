@@ -4,8 +4,8 @@
 //! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
 
 use hearth_client::{
-    Element, EvaluationKey, KeyParameters, PaillierParameters, Parameters, Result, Scheme,
-    SecretKey,
+    Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters, Parameters, Result,
+    Scheme, SecretKey,
 };
 use hearth_kernels::secrecy::{classify, declassify};
 
@@ -48,6 +48,7 @@ fn main() -> Result<()> {
         preset(Scheme::Bfv)?.with_plain_moduli(2, 20)?.into(),
         preset(Scheme::Yashe)?.into(),
         paillier.with_level(2).into(),
+        LweParameters::new(100, 5).into(),
     ] {
         let mut integers = round_trips(parameters, [7i64, -200, 0])?;
         declassify(&mut integers);

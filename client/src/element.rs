@@ -57,7 +57,7 @@ pub(crate) fn check_type<T: Element>(system: &System) -> Result<()> {
         System::Ring(context) if context.scheme() == Scheme::Ckks => {
             (!T::IS_EXACT, "f64 or Complex64")
         }
-        System::Ring(_) => (T::IS_EXACT, "i64 or i128"),
+        System::Ring(_) | System::Lwe(_) => (T::IS_EXACT, "i64 or i128"),
         System::Paillier(_) => (!T::IS_COMPLEX, "i64, i128 or f64"),
     };
     ensure!(

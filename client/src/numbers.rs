@@ -15,8 +15,8 @@ const HASH_MESSAGE_BYTES: usize = 4 << 20;
 /// The operands in one request. It is also the limit on one case's exponents.
 pub(crate) const NUMBERS_BYTES: usize = multiexp::MAX_TOTAL_EXPONENT_BITS / 8;
 
-/// Far more than a server puts in one message.
-const MAX_REPLY_INTEGERS: usize = 1 << 20;
+/// The most that is ever asked for in one message.
+pub(crate) const MAX_REPLY_INTEGERS: usize = 1 << 20;
 
 /// The bytes that each of `numbers` is sent in.
 pub(crate) fn width(numbers: &[BigUint]) -> usize {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use hearth_proto::v1::registration::Kind;
+use hearth_schemes::matvec::MatrixShape;
 use hearth_schemes::multiexp::BasesShape;
 use hearth_schemes::retrieval::TableShape;
 
@@ -28,6 +29,10 @@ pub struct Bases(pub(crate) BasesShape);
 #[derive(Clone, Debug)]
 pub struct Table(pub(crate) TableShape);
 
+/// A matrix for [`Session::mat_vec`](crate::Session::mat_vec).
+#[derive(Clone, Debug)]
+pub struct Matrix(pub(crate) MatrixShape);
+
 /// What can be [`Registered`].
 pub trait Registrable: sealed::Described {}
 
@@ -47,13 +52,14 @@ macro_rules! registrable {
 
             fn from_message(kind: Kind) -> Option<Self> {
                 let Kind::$kind(shape) = kind else { return None };
-                Some(Self(shape.into())).filter(|kind| kind.0.check().is_ok())
+                shape.try_into().ok().map(Self).filter(|kind| kind.0.check().is_ok())
             }
         }
     };
 }
 
 registrable!(Bases, "a list of bases");
+registrable!(Matrix, "a matrix");
 registrable!(Table, "a table");
 
 impl<T> Registered<T> {

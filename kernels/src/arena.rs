@@ -15,6 +15,8 @@ pub(crate) enum Block {
     Host(RwLock<Box<[u64]>>),
     #[cfg(feature = "cuda")]
     Device(crate::cuda::Allocation),
+    #[cfg(feature = "cuda")]
+    Pinned(crate::cuda::Pinned),
 }
 
 type Allocator = Box<dyn Fn(usize) -> Result<Block> + Send + Sync>;
@@ -76,6 +78,17 @@ impl Arena {
         self.pool.lock().leased * WORD
     }
 
+    /// Fails unless `count` buffers of `words` words would fit now. It reserves nothing.
+    pub(crate) fn check_room(&self, count: usize, words: usize) -> Result<()> {
+        self.check_free(&self.pool.lock(), size_class(words).saturating_mul(count))
+    }
+
+    fn check_free(&self, pool: &Pool, needed: usize) -> Result<()> {
+        let sizes = [needed, self.budget - pool.leased, self.budget];
+        let [needed, free, budget] = sizes.map(|words| words.saturating_mul(WORD));
+        if needed <= free { Ok(()) } else { Err(Error::OutOfMemory { needed, free, budget }) }
+    }
+
     /// A buffer of `words` words. It is not cleared and may hold another caller's data.
     pub fn allocate(&self, words: usize) -> Result<Buffer> {
         Ok(self.allocate_all(&[words])?.swap_remove(0))
@@ -86,12 +99,7 @@ impl Arena {
         let needed = sizes.iter().fold(0, |sum, &words| size_class(words).saturating_add(sum));
         let mut leases = Vec::with_capacity(sizes.len());
         let mut pool = self.pool.lock();
-        let free = self.budget - pool.leased;
-        if needed > free {
-            let [needed, free, budget] =
-                [needed, free, self.budget].map(|n| n.saturating_mul(WORD));
-            return Err(Error::OutOfMemory { needed, free, budget });
-        }
+        self.check_free(&pool, needed)?;
         pool.leased += needed;
         leases.extend(sizes.iter().map(|&words| Lease {
             pool: self.pool.clone(),
@@ -143,11 +151,20 @@ impl Buffer {
     }
 
     pub(crate) fn check_span(&self, offset: usize, length: usize) -> Result<()> {
-        require(offset.saturating_add(length) <= self.bytes(), "a write past the end of a buffer")
+        require(offset.saturating_add(length) <= self.bytes(), "a copy past the end of a buffer")
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether it is in host memory that a GPU reaches over its link.
+    pub(crate) fn is_pinned(&self) -> bool {
+        match &self.0.block {
+            #[cfg(feature = "cuda")]
+            Some(Block::Pinned(_)) => true,
+            _ => false,
+        }
     }
 
     /// The storage of a CPU buffer, which may be longer than [`Self::words`].
@@ -162,6 +179,7 @@ impl Buffer {
     pub(crate) fn address(&self) -> Result<u64> {
         match &self.0.block {
             Some(Block::Device(allocation)) => Ok(allocation.address()),
+            Some(Block::Pinned(pinned)) => Ok(pinned.address()),
             _ => Err(Error::Malformed("a buffer of another device")),
         }
     }

@@ -1,15 +1,28 @@
 //! What every back end offers: memory, and streams that run batches of work.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::big::{BigShape, BigWork};
 use crate::error::require;
+use crate::matrix::{MatrixShape, MatrixWork};
 use crate::ring::{LoadedRing, Ring, RingShape, RingWork};
 use crate::{Arena, Buffer, Error, Result};
 
 /// Long primitives are cut into work of about this length, so that others never wait longer.
 pub const SLICE: Duration = Duration::from_millis(4);
+
+/// Work that must run in the order given, unless its maker says otherwise.
+pub type Slices = Box<dyn Iterator<Item = Work> + Send>;
+
+pub(crate) fn chunks(
+    range: Range<usize>,
+    size: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
+    let size = size.max(1);
+    range.clone().step_by(size).map(move |start| start..range.end.min(start.saturating_add(size)))
+}
 
 /// A processor and its memory.
 pub trait Device: Send + Sync {
@@ -19,17 +32,25 @@ pub trait Device: Send + Sync {
     /// The device's memory.
     fn arena(&self) -> &Arena;
 
+    /// Host memory that the device can reach, for what is too large to be resident.
+    fn host_arena(&self) -> &Arena;
+
     /// Copies `bytes` into `buffer`, starting at byte `offset`, and waits.
     fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()>;
 
-    /// Copies `buffer` to the host, and waits.
-    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>>;
+    /// Copies some words of `buffer` to the host, and waits.
+    fn read_part(&self, buffer: &Buffer, words: Range<usize>) -> Result<Vec<u64>>;
 
     /// Makes a ring's tables and kernels resident.
     fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>>;
 
     /// Opens a stream. Streams run concurrently with each other and with copies.
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>>;
+
+    /// Copies all of `buffer` to the host.
+    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
+        self.read_part(buffer, 0..buffer.words())
+    }
 
     /// Copies `words` into a new buffer.
     fn upload(&self, words: &[u64]) -> Result<Buffer> {
@@ -47,20 +68,25 @@ pub trait Stream: Send {
     /// Runs big-number slices of one shape in a shared launch. Returns the device time.
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration>;
 
+    /// Runs matrix tasks one after another. Returns the device time.
+    fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration>;
+
     /// Runs work of one [`Shape`] to completion, so no buffer is freed under a kernel.
     fn run(&mut self, batch: &[&Work]) -> Result<Duration> {
         let shape = batch.first().ok_or(Error::Malformed("an empty batch"))?.shape();
         require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
-        let (mut ring, mut big) = (Vec::new(), Vec::new());
+        let (mut ring, mut big, mut matrix) = (Vec::new(), Vec::new(), Vec::new());
         for work in batch {
             match work {
                 Work::Ring(work) => ring.push(work),
                 Work::Big(work) => big.push(work),
+                Work::Matrix(work) => matrix.push(work),
             }
         }
         match shape {
             Shape::Ring(_) => self.run_ring(&ring),
             Shape::Big(_) => self.run_big(&big),
+            Shape::Matrix(_) => self.run_matrix(&matrix),
         }
     }
 }
@@ -106,6 +132,10 @@ pub struct DeviceInfo {
     pub modular_rate: f64,
     /// Products of two 52-bit digits a second, over the whole device.
     pub digit_rate: f64,
+    /// Bytes a second from its own memory.
+    pub memory_rate: f64,
+    /// Bytes a second from pinned host memory.
+    pub link_rate: f64,
 }
 
 /// Jobs of one shape from one caller.
@@ -114,6 +144,8 @@ pub enum Work {
     Ring(RingWork),
     /// One slice of a product of powers.
     Big(BigWork),
+    /// One slice of a task on rows of residues.
+    Matrix(MatrixWork),
 }
 
 /// Work of equal shape can share a launch, whatever its operands, keys and moduli.
@@ -123,6 +155,8 @@ pub enum Shape {
     Ring(RingShape),
     /// See [`Work::Big`].
     Big(BigShape),
+    /// See [`Work::Matrix`].
+    Matrix(MatrixShape),
 }
 
 impl Shape {
@@ -131,6 +165,7 @@ impl Shape {
         match self {
             Self::Ring(shape) => shape.label(),
             Self::Big(shape) => shape.label(),
+            Self::Matrix(shape) => shape.label(),
         }
     }
 }
@@ -141,6 +176,7 @@ impl Work {
         match self {
             Self::Ring(work) => Shape::Ring(work.shape()),
             Self::Big(work) => Shape::Big(work.shape()),
+            Self::Matrix(work) => Shape::Matrix(work.shape()),
         }
     }
 
@@ -149,6 +185,7 @@ impl Work {
         match self {
             Self::Ring(work) => work.jobs().len(),
             Self::Big(work) => work.jobs(),
+            Self::Matrix(work) => work.jobs(),
         }
     }
 
@@ -157,6 +194,7 @@ impl Work {
         match self {
             Self::Ring(work) => work.cost(device),
             Self::Big(work) => work.cost(device),
+            Self::Matrix(work) => work.cost(device),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Batched arithmetic on CPUs and CUDA devices, with no cryptography in it.
 //!
-//! [`ring`] and [`big`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
+//! [`ring`], [`big`] and [`matrix`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
 //! bits. This crate is internal to Hearth and its interface may change in any release.
 
 mod arena;
@@ -10,10 +10,11 @@ mod cpu;
 pub mod cuda;
 mod device;
 mod error;
+pub mod matrix;
 pub mod ring;
 pub mod secrecy;
 
 pub use arena::{Arena, Buffer};
 pub use cpu::{CpuDevice, Simd};
-pub use device::{Device, DeviceInfo, DeviceKind, Priority, SLICE, Shape, Stream, Work};
+pub use device::{Device, DeviceInfo, DeviceKind, Priority, SLICE, Shape, Slices, Stream, Work};
 pub use error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hearth_schemes::rlwe::{self, Bound, Fill, Scheme};
-use hearth_schemes::{Result, ensure, linear, paillier};
+use hearth_schemes::{Result, ensure, linear, lwe, paillier};
 
 use crate::{required, v1};
 
@@ -125,6 +125,25 @@ impl Ledgered for paillier::Context {
             error: ledger.noise_bits.map_or(0.0, f64::exp2) / scale,
         };
         let entry = decode_linear(ledger, bounds)?;
+        self.check_entry(&entry).map(|()| entry)
+    }
+}
+
+impl Ledgered for lwe::Context {
+    type Entry = lwe::Entry;
+
+    fn encode_ledger(&self, entry: &lwe::Entry) -> v1::Ledger {
+        v1::Ledger {
+            noise_bits: Some(entry.bounds.noise.bits()),
+            range: entry.bounds.range,
+            noise_budget_bits: self.noise_budget(&entry.bounds),
+            ..encode_linear(entry)
+        }
+    }
+
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<lwe::Entry> {
+        let noise = ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits);
+        let entry = decode_linear(ledger, lwe::Bounds { noise, range: ledger.range })?;
         self.check_entry(&entry).map(|()| entry)
     }
 }

@@ -1,7 +1,9 @@
 //! The descriptions of registered objects. Their sizes have yet to be checked.
 
+use hearth_schemes::matvec::{Entries, MatrixShape};
 use hearth_schemes::multiexp::BasesShape;
 use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::{Refusal, Result, refusal};
 use num_bigint::BigUint;
 
 use crate::v1::{self, registration::Kind};
@@ -44,6 +46,40 @@ impl From<&TableShape> for Kind {
             records: shape.records as u64,
             record_bytes: shape.record_bytes as u64,
         })
+    }
+}
+
+impl TryFrom<v1::Matrix> for MatrixShape {
+    type Error = Refusal;
+
+    fn try_from(matrix: v1::Matrix) -> Result<Self> {
+        let entries = match (matrix.width, matrix.seed[..].try_into()) {
+            (0, Ok(seed)) => Entries::Seeded(seed),
+            (width, _) if matrix.seed.is_empty() => Entries::Sent(width as usize),
+            _ => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "a matrix has either a width, or a seed of 32 bytes"
+                ));
+            }
+        };
+        Ok(Self {
+            moduli: matrix.moduli,
+            rows: matrix.rows as usize,
+            columns: matrix.columns as usize,
+            entries,
+        })
+    }
+}
+
+impl From<&MatrixShape> for v1::Matrix {
+    fn from(shape: &MatrixShape) -> Self {
+        let (width, seed) = match shape.entries {
+            Entries::Sent(width) => (width as u32, Vec::new().into()),
+            Entries::Seeded(seed) => (0, seed.to_vec().into()),
+        };
+        let (rows, columns) = (shape.rows as u32, shape.columns as u32);
+        Self { moduli: shape.moduli.clone(), rows, columns, width, seed, streamed: false }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Parameters and keys.
 
+use hearth_schemes::lwe::{self, LweParameters};
 use hearth_schemes::paillier::{self, PaillierParameters};
 use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, Parameters, Scheme};
 use hearth_schemes::{Refusal, Result, System, refusal};
@@ -27,21 +28,36 @@ pub fn decode_fingerprint(bytes: &[u8]) -> Result<Fingerprint> {
 
 /// Checks a session's parameters, under any scheme.
 pub fn decode_system(message: v1::Parameters, allow_insecure: bool) -> Result<System> {
-    if message.scheme() != v1::Scheme::Paillier {
-        return Ok(System::Ring(Context::new(message.try_into()?, allow_insecure)?.into()));
-    }
-    let own = required(message.paillier, "the paillier field")?;
-    let n = BigUint::from_bytes_be(&own.modulus);
-    let mut parameters = PaillierParameters::new(n.bits() as u32);
-    (parameters.level, parameters.scale_bits) = (own.level, message.scale_bits);
-    (parameters.slot_bits, parameters.slots) = (own.slot_bits, own.slots);
-    Ok(System::Paillier(paillier::Context::new(parameters, n, allow_insecure)?.into()))
+    Ok(match message.scheme() {
+        v1::Scheme::Paillier => {
+            let own = required(message.paillier, "the paillier field")?;
+            let n = BigUint::from_bytes_be(&own.modulus);
+            let mut parameters = PaillierParameters::new(n.bits() as u32);
+            (parameters.level, parameters.scale_bits) = (own.level, message.scale_bits);
+            (parameters.slot_bits, parameters.slots) = (own.slot_bits, own.slots);
+            System::Paillier(paillier::Context::new(parameters, n, allow_insecure)?.into())
+        }
+        v1::Scheme::Lwe => {
+            let own = required(message.lwe, "the lwe field")?;
+            let mut parameters = LweParameters::new(own.dimension as usize, 0);
+            (parameters.moduli, parameters.plain_bits) = (own.moduli, own.plain_bits);
+            System::Lwe(lwe::Context::new(parameters, allow_insecure)?.into())
+        }
+        _ => System::Ring(Context::new(message.try_into()?, allow_insecure)?.into()),
+    })
 }
 
 impl From<&System> for v1::Parameters {
     fn from(system: &System) -> Self {
         match system {
             System::Ring(context) => context.parameters().into(),
+            System::Lwe(context) => {
+                let LweParameters { dimension, moduli, plain_bits, .. } =
+                    context.parameters.clone();
+                let lwe =
+                    Some(v1::parameters::Lwe { dimension: dimension as u32, moduli, plain_bits });
+                Self { scheme: v1::Scheme::Lwe.into(), lwe, ..Self::default() }
+            }
             System::Paillier(context) => {
                 let PaillierParameters { level, slot_bits, slots, scale_bits, .. } =
                     context.parameters;

@@ -10,6 +10,8 @@ mod bgv;
 pub mod ckks;
 pub mod hash;
 pub mod linear;
+pub mod lwe;
+pub mod matvec;
 pub mod multiexp;
 pub mod paillier;
 pub mod program;

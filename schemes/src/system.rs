@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::lwe::{self, LweParameters};
 use crate::paillier::{self, PaillierParameters};
 use crate::rlwe::{self, Parameters};
 
@@ -14,6 +15,8 @@ pub enum KeyParameters {
     Ring(Parameters),
     /// Paillier or Damgård–Jurik.
     Paillier(PaillierParameters),
+    /// BGV over plain LWE.
+    Lwe(LweParameters),
 }
 
 impl KeyParameters {
@@ -35,12 +38,19 @@ impl From<PaillierParameters> for KeyParameters {
     }
 }
 
+impl From<LweParameters> for KeyParameters {
+    fn from(parameters: LweParameters) -> Self {
+        Self::Lwe(parameters)
+    }
+}
+
 /// Checked parameters under any scheme, with what is derived from them.
 #[derive(Clone)]
 #[allow(missing_docs)]
 pub enum System {
     Ring(Arc<rlwe::Context>),
     Paillier(Arc<paillier::Context>),
+    Lwe(Arc<lwe::Context>),
 }
 
 impl System {
@@ -49,6 +59,7 @@ impl System {
         match self {
             Self::Ring(context) => context.parameters().clone().into(),
             Self::Paillier(context) => context.parameters.into(),
+            Self::Lwe(context) => context.parameters.clone().into(),
         }
     }
 }
@@ -58,6 +69,7 @@ impl fmt::Display for System {
         match self {
             Self::Ring(context) => write!(formatter, "{}-{}", context.scheme(), context.degree()),
             Self::Paillier(context) => write!(formatter, "paillier-{}", context.parameters.bits),
+            Self::Lwe(context) => write!(formatter, "lwe-{}", context.parameters.dimension),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use bytesize::ByteSize;
 use hearth_kernels::big::{Layout, Split};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Simd};
@@ -12,10 +13,14 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Engine;
+use crate::matrices::Allowance;
 use crate::telemetry::Metrics;
 use crate::{Config, DeviceChoice};
 
 const DEFAULT_CPU_MEMORY: usize = 4 << 30;
+
+/// For streamed matrices. On the CPU streaming gains nothing, so there it has no default.
+const DEFAULT_PINNED_MEMORY: usize = 16 << 30;
 
 /// For the jobs that a GPU server gives to its CPU.
 const HOST_MEMORY: usize = 256 << 20;
@@ -28,6 +33,7 @@ pub(crate) struct Compute {
     main: Engine,
     /// Beside a GPU: a core runs a chain of products several times faster than a warp.
     host: Option<Engine>,
+    pub matrices: Allowance,
     pub metrics: Arc<Metrics>,
     /// Cancelled when the device fails.
     pub fault: CancellationToken,
@@ -38,11 +44,16 @@ pub(crate) struct Compute {
 /// A big-number job that is under way. One that is alone may spend the idle devices on its latency.
 pub(crate) struct Visit<'a>(&'a Compute);
 
+fn bytes(size: Option<ByteSize>) -> Option<usize> {
+    size.map(|size| usize::try_from(size.as_u64()).unwrap_or(usize::MAX))
+}
+
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
-    let budget = config.memory.map(|size| usize::try_from(size.as_u64()).unwrap_or(usize::MAX));
+    let (budget, host_budget) = (bytes(config.memory), bytes(config.host_memory));
     if config.device != DeviceChoice::Cpu {
         match CudaDevice::open(&CudaOptions {
             budget,
+            host_budget: host_budget.unwrap_or(DEFAULT_PINNED_MEMORY),
             cache: config.kernel_cache.clone(),
             integers_only: false,
         }) {
@@ -53,7 +64,8 @@ fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
             Err(error) => tracing::info!("using the CPU, because {error}"),
         }
     }
-    Ok(Arc::new(CpuDevice::new(budget.unwrap_or(DEFAULT_CPU_MEMORY), Simd::detect())))
+    let cpu = CpuDevice::new(budget.unwrap_or(DEFAULT_CPU_MEMORY), Simd::detect());
+    Ok(Arc::new(cpu.with_host_budget(host_budget.unwrap_or(0))))
 }
 
 impl Compute {
@@ -71,6 +83,9 @@ impl Compute {
         });
         Ok(Self {
             host: host.transpose()?,
+            matrices: Allowance::new(
+                bytes(config.matrix_memory).unwrap_or(device.arena().budget() / 4 * 3),
+            ),
             main: Engine::start(device, config.streams, &metrics, &fault)?,
             metrics,
             fault,

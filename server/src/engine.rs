@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hearth_kernels::Device;
 use hearth_kernels::big::{Calculation, Residues};
+use hearth_kernels::{Device, Slices};
 use hearth_schemes::{Result, ensure, refusal};
 use num_bigint::BigUint;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -77,18 +77,28 @@ impl Engine {
         blocking(move || task(&*device)).await
     }
 
+    /// Lets `start` upload its operands, and runs the slices that it returns.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        start: impl FnOnce(&dyn Device) -> Result<(Slices, T)> + Send + 'static,
+    ) -> Result<T> {
+        let (slices, result) = self.with_device(start).await?;
+        self.scheduler.run_in_order(caller, slices).await.map(|()| result)
+    }
+
     /// Lets `record` upload its operands and set out a calculation, and runs that.
     pub async fn calculate<T: Send + 'static>(
         &self,
         caller: Caller,
         record: impl FnOnce(&mut Calculation) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let recorded = self.with_device(|device| {
+        let recorded = self.run(caller, |device| {
             let mut calculation = Calculation::new(device);
-            Ok((record(&mut calculation)?, calculation.finish()))
+            let result = record(&mut calculation)?;
+            Ok((calculation.finish(), result))
         });
-        let (result, slices) = recorded.await?;
-        self.scheduler.run_in_order(caller, slices).await.map(|()| result)
+        recorded.await
     }
 
     /// The same, and reads its results.

@@ -10,6 +10,7 @@ mod config;
 mod engine;
 mod grpc;
 mod hashers;
+mod matrices;
 mod scheduler;
 mod server;
 mod session;

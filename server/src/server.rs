@@ -161,6 +161,7 @@ async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
         let compute = &state.compute;
         let levels = Levels {
             memory_used: compute.device.arena().used(),
+            host_memory_used: compute.device.host_arena().used(),
             sessions: state.sessions.count(),
             queued: compute.scheduler.queued(),
         };

@@ -33,10 +33,13 @@ impl Backend {
 
     fn try_open(self) -> hearth_kernels::Result<Arc<dyn Device>> {
         Ok(match self {
-            Self::Cpu => Arc::new(CpuDevice::new(BUDGET, Simd::detect())),
-            Self::CpuPortable => Arc::new(CpuDevice::new(BUDGET, Simd::PORTABLE)),
+            Self::Cpu => Arc::new(CpuDevice::new(BUDGET, Simd::detect()).with_host_budget(BUDGET)),
+            Self::CpuPortable => {
+                Arc::new(CpuDevice::new(BUDGET, Simd::PORTABLE).with_host_budget(BUDGET))
+            }
             Self::Cuda | Self::CudaInteger => Arc::new(CudaDevice::open(&CudaOptions {
                 budget: Some(BUDGET),
+                host_budget: BUDGET,
                 cache: std::env::var_os("HEARTHD_KERNEL_CACHE").map(Into::into),
                 integers_only: self == Self::CudaInteger,
             })?),

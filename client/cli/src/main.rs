@@ -7,6 +7,7 @@ mod demo;
 mod hash;
 mod input;
 mod load;
+mod matvec;
 mod multiexp;
 mod pir;
 mod plain;
@@ -41,6 +42,8 @@ enum Command {
     Code(code::Command),
     /// Print products of powers, one for each case in a JSON file
     Multiexp(multiexp::Options),
+    /// Print a big-integer matrix times a vector, from a JSON file
+    Matvec(matvec::Options),
     /// Print one line of a file that the server holds, without revealing which
     Pir(pir::Options),
     /// Measure throughput and latency under many clients
@@ -55,6 +58,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Hash(options) => hash::run(&target, options, &mut output).await?,
         Command::Code(command) => code::run(&target, command, &mut output).await?,
         Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
+        Command::Matvec(options) => matvec::run(&target, options, &mut output).await?,
         Command::Pir(options) => pir::run(&target, options, &mut output).await?,
         Command::Load(options) => load::run(&target, options, &mut output).await?,
     }

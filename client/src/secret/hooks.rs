@@ -13,6 +13,13 @@ use crate::{Ciphertext, EvaluationKey, PaillierParameters, Result};
 impl SecretKey {
     /// The residues of each ciphertext's phase, coefficient by coefficient. They reveal the key.
     pub fn reveal_phases<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<Vec<u64>>> {
+        if let Secret::Lwe(key) = &self.secret {
+            let phases = key.phases(&ciphertext.packed)?;
+            return Ok(phases
+                .iter()
+                .map(|phase| phase.iter().map(|&residue| residue.into()).collect())
+                .collect());
+        }
         Ok(self.ring()?.phases(&ciphertext.packed)?.iter().map(|phase| phase.to_vec()).collect())
     }
 

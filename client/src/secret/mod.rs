@@ -6,6 +6,7 @@
 mod damgard_jurik;
 #[cfg(feature = "test-hooks")]
 mod hooks;
+mod lwe;
 mod paillier;
 mod retrieval;
 mod ring;
@@ -41,6 +42,7 @@ pub struct SecretKey {
 enum Secret {
     Ring(Arc<ring::SecretKey>),
     Paillier(Arc<paillier::SecretKey>),
+    Lwe(Arc<lwe::SecretKey>),
 }
 
 /// A key that encrypts, and is safe to share.
@@ -54,6 +56,7 @@ pub struct PublicKey {
 enum Public {
     Ring(ring::PublicKey),
     Paillier(paillier::PublicKey),
+    Lwe(lwe::PublicKey),
 }
 
 impl SecretKey {
@@ -76,6 +79,10 @@ impl SecretKey {
                 parameters.check(allow_insecure)?;
                 Secret::Paillier(paillier::SecretKey::generate(parameters)?.into())
             }
+            KeyParameters::Lwe(parameters) => {
+                let context = hearth_schemes::lwe::Context::new(parameters, allow_insecure)?;
+                Secret::Lwe(lwe::SecretKey::generate(context)?.into())
+            }
             _ => return Err(refusal!(Unsupported, "this client has no such scheme")),
         };
         Ok(Self { fingerprint: rand::random(), secret })
@@ -95,6 +102,7 @@ impl SecretKey {
     pub fn public_key(&self) -> Result<PublicKey> {
         let public = match &self.secret {
             Secret::Ring(key) => Public::Ring(key.public_key()?),
+            Secret::Lwe(key) => Public::Lwe(key.public_key()?),
             Secret::Paillier(key) => {
                 Public::Paillier(paillier::PublicKey::new(key.context.clone()))
             }
@@ -106,8 +114,8 @@ impl SecretKey {
         })
     }
 
-    /// Encrypts a vector of any length, on all cores. Under the ring schemes it has less noise than
-    /// the public key gives, at half the size. Under Paillier it is several times faster.
+    /// Encrypts a vector of any length, on all cores. Under the lattice schemes it is smaller and has
+    /// less noise than the public key gives. Under Paillier and LWE it is also far faster.
     pub fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
@@ -122,6 +130,7 @@ impl SecretKey {
         self.check_fingerprint(&ciphertext.fingerprint)?;
         let numbers = match &self.secret {
             Secret::Ring(key) => key.decrypt(&ciphertext.packed)?,
+            Secret::Lwe(key) => key.decrypt(&ciphertext.packed)?,
             Secret::Paillier(key) => key.decrypt(&ciphertext.packed, T::IS_EXACT)?,
         };
         // Whether all of the values fit is revealed, and nothing about which do not.
@@ -149,6 +158,7 @@ impl SecretKey {
     pub(crate) fn system(&self) -> System {
         match &self.secret {
             Secret::Ring(key) => System::Ring(key.context.clone()),
+            Secret::Lwe(key) => System::Lwe(key.context.clone()),
             Secret::Paillier(key) => System::Paillier(key.context.clone()),
         }
     }
@@ -163,6 +173,7 @@ impl SecretKey {
     pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
         let packed = match &self.secret {
             Secret::Ring(key) => key.encrypt(prepared),
+            Secret::Lwe(key) => key.encrypt(prepared),
             Secret::Paillier(key) => key.encrypt(prepared),
         };
         Ok(Ciphertext::new(self.fingerprint, packed?))
@@ -179,6 +190,7 @@ impl PublicKey {
         let prepared = values.into().prepare()?;
         let packed = match &*self.public {
             Public::Ring(key) => key.encrypt(prepared),
+            Public::Lwe(key) => key.encrypt(prepared),
             Public::Paillier(key) => key.encrypt(prepared),
         };
         Ok(Ciphertext::new(self.fingerprint, packed?))

@@ -1,6 +1,7 @@
 //! A session: one key's evaluation keys and encrypted vectors on the server.
 
 mod evaluate;
+mod matrices;
 mod registered;
 mod transfer;
 

@@ -1,13 +1,14 @@
 //! Registering public data, and computing on it.
 
 use bytes::Bytes;
-use futures_util::{Stream, stream};
+use futures_util::stream;
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{CHUNK_BYTES, v1};
 use hearth_schemes::multiexp::{BasesShape, MAX_CASES};
 use hearth_schemes::retrieval::TableShape;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
+use tokio::sync::mpsc;
 
 use super::Session;
 use super::transfer::messages;
@@ -33,7 +34,9 @@ impl Session {
             exponent_bits,
         };
         shape.check()?;
-        self.register((&shape).into(), stream::iter([v1::Integers::encode(bases, 0).data])).await
+        let runs = bases.chunks(CHUNK_BYTES.div_ceil(shape.width));
+        self.register((&shape).into(), runs.map(|run| v1::Integers::encode(run, shape.width).data))
+            .await
     }
 
     /// One product of powers for each list of exponents. Each list has one for every base.
@@ -93,9 +96,11 @@ impl Session {
             });
             Bytes::from(bytes)
         };
-        let data: Vec<_> =
-            records.chunks(CHUNK_BYTES.div_ceil(shape.record_bytes)).map(padded).collect();
-        self.register((&shape).into(), stream::iter(data)).await
+        self.register(
+            (&shape).into(),
+            records.chunks(CHUNK_BYTES.div_ceil(shape.record_bytes)).map(padded),
+        )
+        .await
     }
 
     /// Has the server answer a [query](crate::SecretKey::query). It cannot tell which record that is
@@ -111,15 +116,31 @@ impl Session {
         self.registered(self.describe(id).await?).inspect(|object| _ = object.keep())
     }
 
+    /// The data is made as it is sent, so it is never held twice.
     pub(super) async fn register<T: Registrable>(
         &self,
         kind: Kind,
-        data: impl Stream<Item = Bytes> + Send + 'static,
+        data: impl Iterator<Item = Bytes> + Send,
     ) -> Result<Registered<T>> {
         self.release(&[]).await?;
+        let ((sender, mut receiver), mut rpc) = (mpsc::channel(2), self.0.client.rpc());
+        let feed = async move {
+            for bytes in data {
+                if sender.send(bytes).await.is_err() {
+                    break;
+                }
+            }
+            // Only the server's answer ends the call.
+            drop(sender);
+            std::future::pending().await
+        };
         let header = v1::RegisterRequest { header: Some(kind.into()), data: Bytes::new() };
+        let data = stream::poll_fn(move |context| receiver.poll_recv(context));
         let messages = messages(header, data, |data| v1::RegisterRequest { header: None, data });
-        self.registered(answer(self.0.client.rpc().register(self.request(messages)).await)?)
+        tokio::select! {
+            reply = rpc.register(self.request(messages)) => self.registered(answer(reply)?),
+            never = feed => never,
+        }
     }
 
     fn registered<T: Registrable>(&self, object: v1::Object) -> Result<Registered<T>> {

@@ -32,6 +32,7 @@ fn wire_size(system: &System, ledger: &v1::Ledger) -> hearth_schemes::Result<(us
                 context.ciphertext_format(entry.limbs, false)?.bytes(),
             )
         }
+        System::Lwe(context) => (context.decode_ledger(ledger)?.length, context.ciphertext_bytes()),
         System::Paillier(context) => {
             let entry = context.decode_ledger(ledger)?;
             (

@@ -8,9 +8,9 @@ use num_bigint::BigUint;
 
 use super::chain::{Chain, Convert, Fold, Pair, Pick};
 use super::work::{Parameters, parameters};
-use super::{BigShape, BigWork, Kind, Moduli, Numbers, Residues, Slices, Stage};
+use super::{BigShape, BigWork, Kind, Moduli, Numbers, Residues, Stage};
 use crate::error::require;
-use crate::{Buffer, Device, Result};
+use crate::{Buffer, Device, Result, Slices};
 
 /// Kernels count numbers, items and steps in 32 bits.
 pub(super) const MAX_COUNT: usize = 1 << 31;

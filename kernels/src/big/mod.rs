@@ -37,5 +37,5 @@ pub use split::Split;
 pub use width::Width;
 #[cfg(feature = "cuda")]
 pub(crate) use work::Parameters;
-pub use work::{BigShape, BigWork, Slices};
+pub use work::{BigShape, BigWork};
 pub(crate) use work::{Kind, Stage};

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::chain::Chain;
 use super::{Index, Sort, Width};
+use crate::device::chunks;
 use crate::{Buffer, DeviceInfo, DeviceKind, SLICE, Work};
 
 /// What a stage does. Mirrored in `cuda/big/slice.cuh`.
@@ -106,11 +107,6 @@ pub struct BigWork {
 const GATHER_EFFORT: usize = 6;
 const SORT_EFFORT: usize = 100;
 
-fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let size = size.max(1);
-    range.clone().step_by(size).map(move |start| start..range.end.min(start.saturating_add(size)))
-}
-
 impl BigWork {
     pub(crate) fn shape(&self) -> BigShape {
         self.shape
@@ -146,6 +142,3 @@ impl BigWork {
             .map(move |(items, steps)| Work::Big(Self { items, steps, ..self.clone() }))
     }
 }
-
-/// Work that must run in the order given.
-pub type Slices = Box<dyn Iterator<Item = Work> + Send>;

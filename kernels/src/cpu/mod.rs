@@ -1,9 +1,11 @@
 //! The host's cores as a device.
 
 mod big;
+mod matrix;
 mod ring;
 mod simd;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,7 @@ pub(crate) use self::simd::Multiplier;
 pub use self::simd::Simd;
 use crate::arena::Block;
 use crate::big::BigWork;
+use crate::matrix::MatrixWork;
 use crate::ring::{LoadedRing, Ring, RingWork};
 use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
 
@@ -21,7 +24,12 @@ use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Str
 pub struct CpuDevice {
     info: DeviceInfo,
     arena: Arena,
+    host_arena: Arena,
     simd: Simd,
+}
+
+fn arena(budget: usize) -> Arena {
+    Arena::new(budget, Box::new(|words| Ok(Block::Host(RwLock::new(vec![0; words].into())))))
 }
 
 impl CpuDevice {
@@ -39,9 +47,15 @@ impl CpuDevice {
             threads,
             modular_rate: 7e8 * threads as f64,
             digit_rate: digit_rate * threads as f64,
+            memory_rate: 8e9 * threads as f64,
+            link_rate: 8e9 * threads as f64,
         };
-        let allocator = |words| Ok(Block::Host(RwLock::new(vec![0; words].into())));
-        Self { info, arena: Arena::new(budget, Box::new(allocator)), simd }
+        Self { info, arena: arena(budget), host_arena: arena(0), simd }
+    }
+
+    /// Adds a second budget, for streamed matrices.
+    pub fn with_host_budget(self, budget: usize) -> Self {
+        Self { host_arena: arena(budget), ..self }
     }
 }
 
@@ -54,6 +68,10 @@ impl Device for CpuDevice {
         &self.arena
     }
 
+    fn host_arena(&self) -> &Arena {
+        &self.host_arena
+    }
+
     fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
         buffer.check_span(offset, bytes.len())?;
         bytemuck::cast_slice_mut(&mut buffer.host()?.write())[offset..][..bytes.len()]
@@ -61,8 +79,9 @@ impl Device for CpuDevice {
         Ok(())
     }
 
-    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
-        Ok(buffer.host()?.read()[..buffer.words()].to_vec())
+    fn read_part(&self, buffer: &Buffer, words: Range<usize>) -> Result<Vec<u64>> {
+        buffer.check_span(8 * words.start, 8 * words.len())?;
+        Ok(buffer.host()?.read()[words.start..][..words.len()].to_vec())
     }
 
     fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>> {
@@ -91,6 +110,12 @@ impl Stream for CpuStream {
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {
         let start = Instant::now();
         batch.par_iter().try_for_each(|work| big::run(work, self.simd))?;
+        Ok(start.elapsed())
+    }
+
+    fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration> {
+        let start = Instant::now();
+        batch.iter().try_for_each(|work| matrix::run(work, self.simd))?;
         Ok(start.elapsed())
     }
 }

@@ -10,24 +10,29 @@ pub(crate) enum Multiplier {
 
 /// Which instructions the CPU back end uses. All choices give the same bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Simd(Multiplier);
+pub struct Simd {
+    multiplier: Multiplier,
+    avx2: bool,
+}
 
 impl Simd {
     /// Plain 64-bit arithmetic.
-    pub const PORTABLE: Self = Self(Multiplier::Portable);
+    pub const PORTABLE: Self = Self { multiplier: Multiplier::Portable, avx2: false };
 
     /// Every choice that this processor has, the fastest last.
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
-        let (adx, ifma) = (
+        let (adx, avx2, ifma) = (
             is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("adx"),
+            is_x86_feature_detected!("avx2"),
             is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma"),
         );
         #[cfg(not(target_arch = "x86_64"))]
-        let (adx, ifma) = (false, false);
-        [(Multiplier::Portable, true), (Multiplier::Adx, adx), (Multiplier::Ifma, ifma)]
-            .into_iter()
-            .filter_map(|(multiplier, present)| present.then_some(Self(multiplier)))
+        let (adx, avx2, ifma) = (false, false, false);
+        let faster = [(Multiplier::Adx, adx), (Multiplier::Ifma, ifma)].into_iter();
+        let present =
+            faster.filter_map(move |(multiplier, has)| has.then_some(Self { multiplier, avx2 }));
+        [Self::PORTABLE].into_iter().chain(present)
     }
 
     /// The best that this processor has.
@@ -36,6 +41,10 @@ impl Simd {
     }
 
     pub(crate) fn multiplier(self) -> Multiplier {
-        self.0
+        self.multiplier
+    }
+
+    pub(crate) fn has_avx2(self) -> bool {
+        self.avx2
     }
 }

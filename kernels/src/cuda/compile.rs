@@ -38,6 +38,14 @@ const BIG_SOURCES: &[(&str, &str)] = sources![
     "words.cuh"
 ];
 
+const MATRIX_SOURCES: &[(&str, &str)] = sources![
+    "matrix.cu",
+    "matrix/basis.cuh",
+    "matrix/expansion.cuh",
+    "matrix/job.cuh",
+    "words.cuh"
+];
+
 /// The block size of the big-number kernels, unless one item has more threads.
 pub(super) const BIG_THREADS: u32 = 64;
 
@@ -76,6 +84,7 @@ impl FromStr for Architecture {
 pub(super) enum Family {
     Ring { log_degree: u32 },
     Big(Width),
+    Matrix,
 }
 
 /// What a module is specialised on. No tenant's value is among these.
@@ -86,12 +95,15 @@ pub(super) struct Variant {
 }
 
 impl Variant {
+    pub const MATRIX: Self = Self { family: Family::Matrix, use_float: false };
+
     pub fn all(with_float: bool) -> impl Iterator<Item = Self> {
         let rings = LOG_DEGREES.map(|log_degree| Family::Ring { log_degree });
         let families = rings.chain(Width::ALL.map(Family::Big));
         families
             .flat_map(|family| [false, true].map(|use_float| Self { family, use_float }))
             .filter(move |variant| with_float || !variant.use_float)
+            .chain([Self::MATRIX])
     }
 }
 
@@ -166,6 +178,7 @@ impl Compiler {
                     ("THREADS", BIG_THREADS),
                 ],
             ),
+            Family::Matrix => (MATRIX_SOURCES, Vec::new()),
         };
         let macros = macros.into_iter().chain([("USE_FLOAT", variant.use_float.into())]);
         let options =

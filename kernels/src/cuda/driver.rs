@@ -145,25 +145,32 @@ impl Drop for Allocation {
 }
 
 /// Page-locked host memory, which the GPU copies without the CPU's help.
-pub(super) struct Pinned {
+pub(crate) struct Pinned {
     start: Handle<u8>,
     length: usize,
     context: Arc<Context>,
 }
 
 impl Pinned {
-    pub fn new(context: &Arc<Context>, length: usize) -> Result<Self> {
-        // SAFETY: the allocation has `length` bytes, and is cleared before anything reads it.
-        let start = unsafe {
-            let start = result::malloc_host(length, 0)?.cast::<u8>();
-            start.write_bytes(0, length);
-            start
+    pub(super) fn new(context: &Arc<Context>, length: usize) -> Result<Self> {
+        context.bind()?;
+        // SAFETY: no flags are set.
+        let start = match unsafe { result::malloc_host(length, 0) } {
+            Err(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
+                return Err(Error::OutOfMemory { needed: length, free: 0, budget: 0 });
+            }
+            allocated => allocated?.cast::<u8>(),
         };
         Ok(Self { start: Handle(start), length, context: context.clone() })
     }
 
+    /// Kernels and copies reach it by the host's own address.
+    pub fn address(&self) -> u64 {
+        self.start.0 as u64
+    }
+
     pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: `self` owns that many initialised bytes.
+        // SAFETY: `self` owns that many bytes, which the driver mapped from the system.
         unsafe { std::slice::from_raw_parts_mut(self.start.0, self.length) }
     }
 }
@@ -283,6 +290,15 @@ impl Queue {
     pub unsafe fn copy_out(&self, bytes: &mut [u8], address: u64) -> Result<()> {
         // SAFETY: the caller's promise.
         Ok(unsafe { result::memcpy_dtoh_async(bytes, address, self.stream.0) }?)
+    }
+
+    /// Copies between addresses of any kind.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_in`].
+    pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { sys::cuMemcpyAsync(to, from, bytes, self.stream.0) }.result()?)
     }
 
     /// Launches a kernel whose parameters are a batch and, if it has a second one, `pass`.

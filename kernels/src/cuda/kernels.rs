@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::compile::{Compiler, Family, Tiles, Variant};
 use super::driver::{Context, Function, Module};
-use super::{big, ring};
+use super::{big, matrix, ring};
 use crate::big::Width;
 use crate::{Error, Result};
 
@@ -55,6 +55,7 @@ impl Kernels {
         let kernels = match variant.family {
             Family::Ring { log_degree } => ring::kernels(self.tiles(log_degree)),
             Family::Big(_) => big::kernels(),
+            Family::Matrix => matrix::kernels(),
         };
         let functions = kernels
             .into_iter()

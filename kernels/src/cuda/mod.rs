@@ -7,16 +7,18 @@ mod big;
 mod compile;
 mod driver;
 mod kernels;
+mod matrix;
 mod nvrtc;
 mod ring;
 mod stream;
 mod transfer;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use compile::{Architecture, Compiler};
-pub(crate) use driver::Allocation;
+pub(crate) use driver::{Allocation, Pinned};
 
 use self::driver::Context;
 use self::kernels::Kernels;
@@ -31,6 +33,8 @@ use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Str
 pub struct CudaOptions {
     /// The arena's budget in bytes. By default, 85% of the memory that is free.
     pub budget: Option<usize>,
+    /// The budget in bytes for pinned host memory.
+    pub host_budget: usize,
     /// Where compiled kernels are kept between runs.
     pub cache: Option<PathBuf>,
     /// Use integer arithmetic even if the card's FP64 is fast.
@@ -41,6 +45,7 @@ pub struct CudaOptions {
 pub struct CudaDevice {
     info: DeviceInfo,
     shared: Arc<Shared>,
+    host_arena: Arena,
     transfers: Transfers,
 }
 
@@ -71,11 +76,21 @@ impl CudaDevice {
             threads: 512 * processors,
             modular_rate: processors as f64 * if use_float { 9e9 } else { 4e9 },
             digit_rate: processors as f64 * if use_float { 23e9 } else { 9e9 },
+            memory_rate: processors as f64 * if architecture.has_fast_float() { 22e9 } else { 6e9 },
+            link_rate: 40e9,
         };
         let transfers = Transfers::new(&context)?;
         let kernels = Kernels::new(context.clone(), compiler, use_float);
         let arena = Arena::new(budget, Box::new(allocator));
-        Ok(Self { info, shared: Arc::new(Shared { arena, kernels, context }), transfers })
+        let pinning = context.clone();
+        let pin = move |words: usize| Ok(Block::Pinned(Pinned::new(&pinning, 8 * words)?));
+        let host_arena = Arena::new(options.host_budget, Box::new(pin));
+        Ok(Self {
+            info,
+            shared: Arc::new(Shared { arena, kernels, context }),
+            host_arena,
+            transfers,
+        })
     }
 }
 
@@ -88,13 +103,18 @@ impl Device for CudaDevice {
         &self.shared.arena
     }
 
+    fn host_arena(&self) -> &Arena {
+        &self.host_arena
+    }
+
     fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
         buffer.check_span(offset, bytes.len())?;
         self.transfers.write(buffer, offset, bytes)
     }
 
-    fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
-        self.transfers.read(buffer)
+    fn read_part(&self, buffer: &Buffer, words: Range<usize>) -> Result<Vec<u64>> {
+        buffer.check_span(8 * words.start, 8 * words.len())?;
+        self.transfers.read(buffer, words)
     }
 
     fn load_ring(&self, ring: Arc<Ring>) -> Result<Arc<LoadedRing>> {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::driver::{Pinned, Queue, Wait};
-use super::{Shared, big, ring};
+use super::{Shared, big, matrix, ring};
 use crate::big::BigWork;
+use crate::matrix::MatrixWork;
 use crate::ring::RingWork;
 use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
 
@@ -38,7 +39,6 @@ impl CudaStream {
     }
 
     fn argument_space(shared: &Shared, words: usize) -> Result<(Pinned, Buffer)> {
-        shared.context.bind()?;
         Ok((Pinned::new(&shared.context, 8 * words)?, shared.arena.allocate(words)?))
     }
 
@@ -71,9 +71,11 @@ impl CudaStream {
         staged.copy_from_slice(bytemuck::cast_slice(arguments));
         let wait = if cost(&self.info) > SPIN_LIMIT { Wait::Sleep } else { Wait::Spin };
         self.queue.run(wait, |queue| {
-            // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the
-            // wait.
-            unsafe { queue.copy_in(buffer.address()?, staged) }?;
+            if !staged.is_empty() {
+                // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the
+                // wait.
+                unsafe { queue.copy_in(buffer.address()?, staged) }?;
+            }
             launch(queue)
         })
     }
@@ -86,5 +88,9 @@ impl Stream for CudaStream {
 
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {
         big::run(self, batch)
+    }
+
+    fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration> {
+        matrix::run(self, batch)
     }
 }

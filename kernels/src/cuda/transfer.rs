@@ -1,5 +1,6 @@
 //! Copies between host and device. They have streams of their own, so they overlap compute.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -50,10 +51,11 @@ impl Transfers {
         Ok(())
     }
 
-    pub fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {
-        let mut words = vec![0; buffer.words()];
+    /// The `part` must lie within the buffer.
+    pub fn read(&self, buffer: &Buffer, part: Range<usize>) -> Result<Vec<u64>> {
+        let (start, mut words) = (buffer.address()? + 8 * part.start as u64, vec![0; part.len()]);
         let chunks = bytemuck::cast_slice_mut::<_, u8>(&mut words).chunks_mut(STAGING_BYTES);
-        for (chunk, address) in chunks.zip((buffer.address()?..).step_by(STAGING_BYTES)) {
+        for (chunk, address) in chunks.zip((start..).step_by(STAGING_BYTES)) {
             let Lane { queue, staging } = &mut *self.lane();
             let staged = &mut staging.bytes()[..chunk.len()];
             // SAFETY: as in `write`.

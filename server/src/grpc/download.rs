@@ -11,8 +11,9 @@ use hearth_schemes::program::{Program, Source, Step};
 use super::{Call, Failure, Handled};
 use crate::session::{Evaluation, Object, Scheme, Session};
 
-/// Paillier ciphertexts in one piece.
-const RUN: usize = 2048;
+/// Ciphertexts in one piece.
+const PAILLIER_RUN: usize = 2048;
+const LWE_RUN: usize = 16;
 
 pub(super) async fn vector(
     call: Call,
@@ -29,7 +30,8 @@ pub(super) async fn vector(
     let header =
         v1::DownloadResponse { ledger: object.ledger(&session.scheme), data: Bytes::new() };
     let count = match &*object {
-        Object::Paillier(vector) => vector.ciphertexts.count().div_ceil(RUN),
+        Object::Paillier(vector) => vector.ciphertexts.count().div_ceil(PAILLIER_RUN),
+        Object::Lwe(vector) => vector.entry.length.div_ceil(LWE_RUN),
         other => other.ring()?.ciphertexts.len(),
     };
     let pieces = stream::iter(0..count).then(move |index| {
@@ -59,11 +61,19 @@ async fn piece(call: &Call, session: &Session, object: &Object, index: usize) ->
             });
             packed.await
         }
+        Scheme::Lwe(..) => {
+            let all = object.lwe()?.ciphertexts.clone();
+            let run = index * LWE_RUN..all.count().min((index + 1) * LWE_RUN);
+            let words = compute.with_device(move |device| Ok(all.read(device, run)?)).await?;
+            Ok(words.iter().flat_map(|word| word.to_le_bytes()).collect())
+        }
         Scheme::Paillier(context, _) => {
             let all = object.paillier()?.ciphertexts.clone();
             let values = compute.fetch(call.caller, move |calculation| {
-                let run =
-                    calculation.excerpt(&all, index * RUN..all.count().min((index + 1) * RUN))?;
+                let run = calculation.excerpt(
+                    &all,
+                    index * PAILLIER_RUN..all.count().min((index + 1) * PAILLIER_RUN),
+                )?;
                 Ok(calculation.leave(&run)?)
             });
             Ok(v1::Integers::encode(&values.await?, context.level.ciphertext_bytes()).data)

@@ -5,6 +5,7 @@ mod download;
 mod evaluate;
 mod hash;
 mod inflow;
+mod matvec;
 mod multiexp;
 mod objects;
 mod register;
@@ -204,6 +205,10 @@ impl Hearth for Service {
 
     async fn multi_exp(&self, request: Request<MultiExpRequest>) -> Reply<MultiExpResponse> {
         self.serve(request, multiexp::multi_exp).await
+    }
+
+    async fn mat_vec(&self, request: Request<MatVecRequest>) -> Reply<MatVecResponse> {
+        self.serve(request, matvec::mat_vec).await
     }
 
     async fn retrieve(&self, request: Request<RetrieveRequest>) -> Reply<RetrieveResponse> {

@@ -1,14 +1,18 @@
 //! Streamed uploads of public data. Device memory is reserved from the header.
 
+use std::sync::Arc;
+
 use hearth_kernels::big::{Exponents, Moduli, Residues};
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{required, v1};
+use hearth_schemes::matvec::{Entries, MatrixShape};
 use hearth_schemes::multiexp::{Bases, BasesShape};
 use hearth_schemes::retrieval::TableShape;
 use tonic::Streaming;
 
 use super::inflow::Inflow;
 use super::{Call, Handled, objects};
+use crate::matrices::Matrix;
 use crate::session::Object;
 
 type Data = Inflow<v1::RegisterRequest>;
@@ -24,6 +28,7 @@ pub(super) async fn register(
     let object = match kind {
         Kind::Bases(shape) => bases(&call, shape.into(), data).await?,
         Kind::Table(shape) => table(&call, shape.into(), data).await?,
+        Kind::Matrix(shape) => matrix(&call, shape.try_into()?, data).await?,
     };
     Ok(objects::store(&session, vec![object]).swap_remove(0))
 }
@@ -44,7 +49,7 @@ async fn bases(call: &Call, shape: BasesShape, data: Data) -> Handled<Object> {
     let bases = compute.calculate(call.caller, move |calculation| {
         Bases::new(calculation, shape, &plain, max_bytes)
     });
-    Ok(Object::Bases(bases.await?))
+    Ok(Object::Bases(bases.await?.into()))
 }
 
 async fn table(call: &Call, shape: TableShape, data: Data) -> Handled<Object> {
@@ -59,4 +64,32 @@ async fn table(call: &Call, shape: TableShape, data: Data) -> Handled<Object> {
     };
     data.receive((records * record_bytes, 1), store).await?;
     Ok(Object::Table(shape, resident))
+}
+
+async fn matrix(call: &Call, shape: MatrixShape, data: Data) -> Handled<Object> {
+    let (compute, MatrixShape { rows, columns, entries, .. }) =
+        (&call.state.compute, shape.clone());
+    let allowance = compute.matrices.clone();
+    let matrix = Arc::new(
+        compute.with_device(move |device| Matrix::allocate(device, &allowance, shape)).await?,
+    );
+    match entries {
+        Entries::Seeded(seed) => {
+            data.receive((0, 1), async |_, _| Ok(())).await?;
+            compute
+                .scheduler
+                .run_in_order(call.caller, matrix.residues.expand(compute.device.info(), seed))
+                .await?;
+        }
+        Entries::Sent(width) => {
+            let store = |first, bytes: Vec<u8>| {
+                let matrix = matrix.clone();
+                compute.run(call.caller, move |device| {
+                    Ok((matrix.residues.decompose(device, first, &bytes, width)?, ()))
+                })
+            };
+            data.receive((rows, columns * width), store).await?;
+        }
+    }
+    Ok(Object::Matrix(matrix))
 }

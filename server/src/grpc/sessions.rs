@@ -7,7 +7,7 @@ use hearth_proto::{
     MAX_MESSAGE_BYTES, MAX_RELEASES, decode_fingerprint, decode_system, required, v1,
 };
 use hearth_schemes::rlwe::{Parameters, Scheme};
-use hearth_schemes::{multiexp, program, retrieval};
+use hearth_schemes::{matvec, multiexp, program, retrieval};
 
 use super::{Call, Handled};
 use crate::session::{Session, Terms};
@@ -20,7 +20,7 @@ static PRESETS: LazyLock<Vec<v1::Parameters>> = LazyLock::new(|| {
     presets.flatten().map(|parameters| (&parameters).into()).collect()
 });
 
-const LIMITS: [(&str, u64); 11] = [
+const LIMITS: [(&str, u64); 13] = [
     ("message_bytes", MAX_MESSAGE_BYTES as u64),
     ("releases", MAX_RELEASES as u64),
     ("program_steps", program::MAX_STEPS as u64),
@@ -30,6 +30,8 @@ const LIMITS: [(&str, u64); 11] = [
     ("multiexp_bases", multiexp::MAX_BASES as u64),
     ("multiexp_modulus_bits", multiexp::MAX_MODULUS_BITS),
     ("multiexp_operand_bits", multiexp::MAX_OPERAND_BITS),
+    ("matrix_side", matvec::MAX_SIDE as u64),
+    ("matvec_vectors", matvec::MAX_VECTORS as u64),
     ("table_bytes", retrieval::MAX_TABLE_BYTES as u64),
     ("answer_bytes", retrieval::MAX_ANSWER_BYTES as u64),
 ];

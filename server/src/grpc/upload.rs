@@ -4,18 +4,19 @@
 use std::sync::Arc;
 
 use hearth_kernels::big::{Moduli, Residues};
+use hearth_kernels::matrix::{LoadedBasis, Rows};
 use hearth_kernels::ring::RingWork;
 use hearth_kernels::{Buffer, Work};
 use hearth_proto::v1::upload_request::Header;
 use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::rlwe::{self, WireFormat};
-use hearth_schemes::{Refusal, paillier};
+use hearth_schemes::{Refusal, lwe, paillier};
 use num_bigint::BigUint;
 use tonic::Streaming;
 
 use super::inflow::Inflow;
 use super::{Call, Handled, objects};
-use crate::session::{Object, PaillierVector, RingVector, Scheme, Tables};
+use crate::session::{LweVector, Object, PaillierVector, RingVector, Scheme, Tables};
 
 type Data = Inflow<v1::UploadRequest>;
 
@@ -36,6 +37,13 @@ pub(super) async fn vector(
             let entry =
                 context.admit(context.decode_ledger(ledger)?, header.encryption().into(), warn)?;
             Object::Ring(ring_vector(&call, context, entry, &header, data).await?)
+        }
+        Scheme::Lwe(context, basis) => {
+            let entry =
+                context.admit(context.decode_ledger(ledger)?, header.encryption().into(), warn)?;
+            let ciphertexts =
+                lwe_rows(&call, (context, basis.clone()), entry.length, &header, data).await?;
+            Object::Lwe(LweVector { entry, ciphertexts })
         }
         Scheme::Paillier(context, moduli) => {
             let entry = context.admit(context.decode_ledger(ledger)?, warn)?;
@@ -85,6 +93,31 @@ async fn paillier_vector(
     data.receive((count, size), store).await?;
     let entered = compute.calculate(call.caller, move |calculation| Ok(calculation.enter(&plain)?));
     Ok(PaillierVector { entry, ciphertexts: entered.await? })
+}
+
+async fn lwe_rows(
+    call: &Call,
+    (context, basis): (&Arc<lwe::Context>, LoadedBasis),
+    length: usize,
+    header: &Header,
+    data: Data,
+) -> Handled<Rows> {
+    let (compute, columns, seeded) = (&call.state.compute, context.columns(), header.seeded);
+    let rows = compute
+        .with_device(move |device| Ok(Rows::allocate(device.arena(), &basis, length, columns)?))
+        .await?;
+    let store = |first, bytes: Vec<u8>| {
+        let (context, rows) = (context.clone(), rows.clone());
+        compute.run(call.caller, move |device| {
+            Ok((context.load(device, &rows, (!seeded).then_some(first), &bytes)?, ()))
+        })
+    };
+    let items = if seeded {
+        (1, context.seeded_bytes(length))
+    } else {
+        (length, context.ciphertext_bytes())
+    };
+    data.receive(items, store).await.map(|()| rows)
 }
 
 pub(super) async fn key(

@@ -9,14 +9,15 @@ use std::sync::Arc;
 
 use hearth_kernels::Buffer;
 use hearth_kernels::big::Moduli;
+use hearth_kernels::matrix::LoadedBasis;
 use hearth_kernels::ring::LoadedRing;
 use hearth_proto::{Fingerprint, Handle, v1};
 use hearth_schemes::rlwe::{self, EvaluationKey};
-use hearth_schemes::{Refusal, Result, System, ensure, paillier, refusal};
+use hearth_schemes::{Refusal, Result, System, ensure, lwe, paillier, refusal};
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::evaluate::Evaluation;
-pub(crate) use self::object::{Object, PaillierVector, RingVector};
+pub(crate) use self::object::{LweVector, Object, PaillierVector, RingVector};
 pub(crate) use self::registry::{SessionId, Sessions};
 
 /// Ring parameters with their tables on the device. A tenant's sessions share them.
@@ -31,6 +32,7 @@ pub(crate) enum Scheme {
     None,
     Ring(Arc<Tables>),
     Paillier(Arc<paillier::Context>, Moduli),
+    Lwe(Arc<lwe::Context>, LoadedBasis),
 }
 
 impl Scheme {
@@ -39,6 +41,7 @@ impl Scheme {
             Self::None => return None,
             Self::Ring(tables) => System::Ring(tables.context.clone()),
             Self::Paillier(context, _) => System::Paillier(context.clone()),
+            Self::Lwe(context, _) => System::Lwe(context.clone()),
         };
         Some((&system).into())
     }

@@ -1,14 +1,18 @@
 //! What a session holds under its handles.
 
+use std::sync::Arc;
+
 use hearth_kernels::Buffer;
 use hearth_kernels::big::{Exponents, Numbers};
+use hearth_kernels::matrix::Rows;
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::multiexp::Bases;
 use hearth_schemes::retrieval::TableShape;
-use hearth_schemes::{Refusal, Result, paillier, refusal, rlwe};
+use hearth_schemes::{Refusal, Result, lwe, paillier, refusal, rlwe};
 
 use super::Scheme;
+use crate::matrices::Matrix;
 
 pub(crate) struct RingVector {
     pub entry: rlwe::Entry,
@@ -20,24 +24,33 @@ pub(crate) struct PaillierVector {
     pub ciphertexts: Numbers,
 }
 
+pub(crate) struct LweVector {
+    pub entry: lwe::Entry,
+    pub ciphertexts: Rows,
+}
+
 /// It never changes. Whoever is using it keeps it alive, released or not.
 pub(crate) enum Object {
     Ring(RingVector),
     Paillier(PaillierVector),
-    Bases(Bases),
+    Lwe(LweVector),
+    Bases(Box<Bases>),
     Table(TableShape, Exponents),
+    Matrix(Arc<Matrix>),
 }
 
 const VECTOR: &str = "an encrypted vector";
 const BASES: &str = "a list of bases";
 const TABLE: &str = "a table";
+const MATRIX: &str = "a matrix";
 
 impl Object {
     fn is_not(&self, wanted: &str) -> Refusal {
         let found = match self {
-            Self::Ring(_) | Self::Paillier(_) => VECTOR,
+            Self::Ring(_) | Self::Paillier(_) | Self::Lwe(_) => VECTOR,
             Self::Bases(_) => BASES,
             Self::Table(..) => TABLE,
+            Self::Matrix(_) => MATRIX,
         };
         refusal!(InvalidInput, "the handle names {found}, where {wanted} is needed")
     }
@@ -48,6 +61,14 @@ impl Object {
 
     pub fn paillier(&self) -> Result<&PaillierVector> {
         if let Self::Paillier(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn lwe(&self) -> Result<&LweVector> {
+        if let Self::Lwe(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn matrix(&self) -> Result<&Matrix> {
+        if let Self::Matrix(matrix) = self { Ok(matrix) } else { Err(self.is_not(MATRIX)) }
     }
 
     pub fn bases(&self) -> Result<&Bases> {
@@ -71,15 +92,22 @@ impl Object {
             (Self::Paillier(vector), Scheme::Paillier(context, _)) => {
                 Some(context.encode_ledger(&vector.entry))
             }
+            (Self::Lwe(vector), Scheme::Lwe(context, _)) => {
+                Some(context.encode_ledger(&vector.entry))
+            }
             _ => None,
         }
     }
 
     pub fn registration(&self) -> Option<v1::Registration> {
         let kind = match self {
-            Self::Ring(_) | Self::Paillier(_) => return None,
+            Self::Ring(_) | Self::Paillier(_) | Self::Lwe(_) => return None,
             Self::Bases(bases) => Kind::from(&bases.shape),
             Self::Table(shape, _) => shape.into(),
+            Self::Matrix(matrix) => Kind::Matrix(v1::Matrix {
+                streamed: matrix.is_streamed(),
+                ..(&matrix.shape).into()
+            }),
         };
         Some(kind.into())
     }

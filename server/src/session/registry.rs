@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use hearth_kernels::Device;
 use hearth_kernels::big::Moduli;
+use hearth_kernels::matrix::LoadedBasis;
 use hearth_schemes::rlwe::{Context, Parameters};
 use hearth_schemes::{Result, System, ensure, refusal};
 use parking_lot::{Mutex, RwLock};
@@ -64,6 +65,10 @@ impl Sessions {
         let scheme = match system {
             None => Scheme::None,
             Some(System::Ring(context)) => Scheme::Ring(self.tables(device, id.0, context)?),
+            Some(System::Lwe(context)) => {
+                let basis = LoadedBasis::new(device, context.basis.clone())?;
+                Scheme::Lwe(context, basis)
+            }
             Some(System::Paillier(context)) => {
                 let moduli =
                     Moduli::new(device, context.level.width, vec![context.level.modulus.clone()])?;

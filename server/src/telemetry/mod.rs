@@ -28,6 +28,7 @@ const COUNTS: [f64; 12] =
 /// Levels that are read when Prometheus asks.
 pub(crate) struct Levels {
     pub memory_used: usize,
+    pub host_memory_used: usize,
     pub sessions: usize,
     pub queued: Duration,
 }
@@ -40,6 +41,7 @@ pub(crate) struct Metrics {
     pub hashed_blocks: Counter,
     pub verified_blocks: Counter,
     pub multi_exps: Counter,
+    pub mat_vecs: Counter,
     pub retrievals: Counter,
     pub offloads: Counter,
     refusals: Vec<Counter>,
@@ -47,8 +49,8 @@ pub(crate) struct Metrics {
     batch_size: Histogram,
     batch_clients: Histogram,
     device_time: Mutex<HashMap<&'static str, Histogram>>,
-    /// Memory in use, sessions and queued work.
-    levels: [Gauge; 3],
+    /// As in [`Levels`].
+    levels: [Gauge; 4],
     pub batches: AtomicU64,
     pub batched_jobs: AtomicU64,
 }
@@ -58,7 +60,7 @@ fn describe() {
     describe_counter!("hearth_requests_total", "Finished calls, by method and status code.");
     describe_counter!(
         "hearth_operations_total",
-        "Finished program steps, hashed and verified blocks, multi-exponentiations and retrievals."
+        "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products and retrievals."
     );
     describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
     describe_counter!("hearth_refusals_total", "Refusals, by reason.");
@@ -79,6 +81,7 @@ fn describe() {
         "hearth_memory_used_bytes",
         "Device memory in objects, keys, tables and scratch."
     );
+    describe_gauge!("hearth_host_memory_used_bytes", "Host memory in streamed matrices.");
     describe_gauge!("hearth_sessions", "Open sessions.");
     describe_gauge!(
         "hearth_queued_work_seconds",
@@ -100,8 +103,8 @@ impl Metrics {
         let operation =
             |name: &'static str| counter!("hearth_operations_total", "operation" => name);
         let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
-        let [hashed_blocks, verified_blocks, multi_exps, retrievals] =
-            ["hash", "verify", "multiexp", "retrieve"].map(operation);
+        let [hashed_blocks, verified_blocks, multi_exps, mat_vecs, retrievals] =
+            ["hash", "verify", "multiexp", "matvec", "retrieve"].map(operation);
         let offloads = counter!("hearth_cpu_offloads_total");
         let refusals = Reason::all()
             .map(|reason| counter!("hearth_refusals_total", "reason" => reason.name()))
@@ -109,8 +112,13 @@ impl Metrics {
         let [queue_wait, batch_size, batch_clients] =
             ["hearth_queue_wait_seconds", "hearth_batch_size", "hearth_batch_clients"]
                 .map(|name| histogram!(name));
-        let levels = ["hearth_memory_used_bytes", "hearth_sessions", "hearth_queued_work_seconds"]
-            .map(|name| gauge!(name));
+        let levels = [
+            "hearth_memory_used_bytes",
+            "hearth_host_memory_used_bytes",
+            "hearth_sessions",
+            "hearth_queued_work_seconds",
+        ]
+        .map(|name| gauge!(name));
         drop(guard);
         let (device_time, batches, batched_jobs) = Default::default();
         Ok(Self {
@@ -120,6 +128,7 @@ impl Metrics {
             hashed_blocks,
             verified_blocks,
             multi_exps,
+            mat_vecs,
             retrievals,
             offloads,
             refusals,
@@ -172,8 +181,12 @@ impl Metrics {
 
     /// The Prometheus text format.
     pub fn render(&self, levels: Levels) -> String {
-        let values =
-            [levels.memory_used as f64, levels.sessions as f64, levels.queued.as_secs_f64()];
+        let values = [
+            levels.memory_used as f64,
+            levels.host_memory_used as f64,
+            levels.sessions as f64,
+            levels.queued.as_secs_f64(),
+        ];
         self.levels.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
         self.recorder.handle().render()
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
 use hearth_kernels::big::{
-    Calculation, Exponents, Layout, Method, Moduli, ProductTree, Residues, Slices, Split, Width,
+    Calculation, Exponents, Layout, Method, Moduli, ProductTree, Residues, Split, Width,
 };
-use hearth_kernels::{Device, Priority, Work};
+use hearth_kernels::{Device, Priority, Slices, Work};
 use num_bigint::BigUint;
 use num_traits::One;
 use proptest::prelude::*;

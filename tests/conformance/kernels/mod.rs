@@ -2,6 +2,7 @@
 
 mod agreement;
 mod big;
+mod matrix;
 pub mod oracle;
 mod ring;
 
@@ -20,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         backend::trials(&[Cpu, Cuda, CudaInteger], ring::CHECKS, Backend::open),
         backend::trials(&[Cuda, CudaInteger], agreement::CHECKS, Backend::open),
         backend::trials(&[Cpu, CpuPortable, Cuda, CudaInteger], big::CHECKS, Backend::open),
+        backend::trials(&[Cpu, CpuPortable, Cuda], matrix::CHECKS, Backend::open),
     ];
     suites.into_iter().flatten().collect()
 }

@@ -1,8 +1,9 @@
 //! Polynomials with big-integer coefficients: the definitions that the primitives must meet.
 
+use chacha20::ChaCha8Rng;
 use num_bigint::{BigInt, BigUint};
 use num_integer::Integer;
-use rand::Rng;
+use rand::{Rng, SeedableRng};
 
 #[derive(Clone, PartialEq)]
 pub struct Poly(pub Vec<BigInt>);
@@ -15,6 +16,24 @@ pub fn random_below(bound: &BigUint, rng: &mut impl Rng) -> BigUint {
     let mut bytes = vec![0; bound.bits() as usize / 8 + 9];
     rng.fill_bytes(&mut bytes);
     BigUint::from_bytes_le(&bytes) % bound
+}
+
+/// One line of a seed's matrix, word by word as `docs/api.md` describes it.
+pub fn seeded_line(
+    seed: [u8; 32],
+    row: usize,
+    index: usize,
+    modulus: u32,
+    columns: usize,
+) -> Vec<u32> {
+    let draw = |column: usize, attempt: u64| {
+        let mut stream = ChaCha8Rng::from_seed(seed);
+        stream.set_stream(row as u64 + ((index as u64) << 32) + (attempt << 40));
+        stream.set_word_pos(column as u128);
+        let product = u64::from(stream.next_u32()) * u64::from(modulus);
+        (product % (1 << 32) >= (1 << 32) % u64::from(modulus)).then_some((product >> 32) as u32)
+    };
+    (0..columns).map(|column| (0..256).find_map(|attempt| draw(column, attempt)).unwrap()).collect()
 }
 
 impl Poly {

@@ -28,6 +28,20 @@ pub fn in_session<T>(session: &Session, message: T) -> Request<T> {
     request
 }
 
+/// Uploads bytes as they are, as a vector of one value.
+pub async fn upload_bytes(
+    rig: &Rig,
+    (key, session): (&SecretKey, &Session),
+    data: Bytes,
+) -> Result<v1::Object, Status> {
+    let ledger = Some(v1::Ledger { length: 1, range: Some(0.0), ..Default::default() });
+    let key_fingerprint = key.fingerprint().to_vec().into();
+    let header = Some(v1::upload_request::Header { key_fingerprint, ledger, ..Default::default() });
+    let request =
+        in_session(session, futures_util::stream::iter([v1::UploadRequest { header, data }]));
+    HearthClient::new(rig.channel().await).upload(request).await.map(tonic::Response::into_inner)
+}
+
 /// A session with one vector, and a bare gRPC client.
 pub struct Bare {
     pub rpc: HearthClient<Channel>,

@@ -5,6 +5,9 @@ mod bases;
 mod cases;
 mod coding;
 mod depth;
+mod linear;
+mod lwe;
+mod matvec;
 mod noise;
 mod numbers;
 mod operations;
@@ -35,6 +38,8 @@ pub fn trials() -> Vec<Trial> {
         cases::CHECKS,
         coding::CHECKS,
         depth::CHECKS,
+        lwe::CHECKS,
+        matvec::CHECKS,
         numbers::CHECKS,
         operations::CHECKS,
         paillier::CHECKS,
@@ -124,6 +129,10 @@ impl Rig {
 /// A number from a file of known answers.
 fn number(value: &serde_json::Value) -> BigUint {
     BigUint::parse_bytes(&value.as_str().unwrap().as_bytes()[2..], 16).unwrap()
+}
+
+fn numbers(list: &serde_json::Value) -> Vec<BigUint> {
+    list.as_array().unwrap().iter().map(number).collect()
 }
 
 fn preset(scheme: Scheme, degree: usize) -> Parameters {

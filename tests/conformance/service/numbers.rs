@@ -10,7 +10,7 @@ use serde_json::Value;
 use shake::Shake256;
 use shake::digest::ExtendableOutput;
 
-use super::{Rig, number};
+use super::{Rig, number, numbers};
 use crate::backend::{Backend, Checks};
 use crate::kernels::oracle::random_below;
 
@@ -21,10 +21,6 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     multiexp_edge_cases,
     multiexp_of_mixed_sizes_in_little_memory,
 ];
-
-fn numbers(list: &Value) -> Vec<BigUint> {
-    list.as_array().unwrap().iter().map(number).collect()
-}
 
 async fn hash_vectors(rig: Rig) {
     let vectors: Value = serde_json::from_str(include_str!("../../vectors/hash.json")).unwrap();

@@ -1,7 +1,7 @@
 //! Paillier and Damgård–Jurik, against known answers and plain arithmetic.
 
 use chacha20::ChaCha8Rng;
-use futures_util::{TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use hearth_client::{
     BigUint, Complex64, Expr, Handle, PaillierParameters, Plaintext, Reason, SecretKey, Session,
 };
@@ -9,10 +9,10 @@ use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
-use tonic::{Code, Status};
+use tonic::Code;
 
-use super::bare::{assert_status, in_session};
-use super::{Rig, assert_close, assert_refused, number, values};
+use super::bare::{assert_status, in_session, upload_bytes};
+use super::{Rig, assert_close, assert_refused, linear, number, values};
 use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
@@ -32,25 +32,6 @@ async fn session(rig: &Rig, parameters: PaillierParameters) -> Session {
 /// Five values to a ciphertext.
 fn small() -> PaillierParameters {
     PaillierParameters::new(600).with_slot_bits(64)
-}
-
-/// Uploads one ciphertext as it is.
-async fn upload(
-    rig: &Rig,
-    (key, session): (&SecretKey, &Session),
-    value: &BigUint,
-    width: usize,
-) -> Result<v1::Object, Status> {
-    let ledger = Some(v1::Ledger { length: 1, range: Some(0.0), ..Default::default() });
-    let header = v1::upload_request::Header {
-        key_fingerprint: key.fingerprint().to_vec().into(),
-        ledger,
-        ..Default::default()
-    };
-    let message =
-        v1::UploadRequest { header: Some(header), data: v1::Integers::encode([value], width).data };
-    let mut rpc = HearthClient::new(rig.channel().await);
-    rpc.upload(in_session(session, stream::iter([message]))).await.map(tonic::Response::into_inner)
 }
 
 async fn known_answers_at_every_level(rig: Rig) {
@@ -73,7 +54,10 @@ async fn known_answers_at_every_level(rig: Rig) {
             rig.client.create_session(&key).await.unwrap(),
             (n.bits() as usize * (s as usize + 1)).div_ceil(8),
         );
-        let handle = upload(&rig, (&key, &session), &ciphertext, width).await.unwrap().handle;
+        let upload = |value| {
+            upload_bytes(&rig, (&key, &session), v1::Integers::encode([&value], width).data)
+        };
+        let handle = upload(ciphertext).await.unwrap().handle;
         let id = hearth_client::HandleId(hearth_proto::decode_handle(&handle).unwrap());
         let result =
             session.evaluate(&session.open::<i64>(id).await.unwrap() * -3 + 7).await.unwrap();
@@ -96,11 +80,7 @@ async fn known_answers_at_every_level(rig: Rig) {
         for (value, phrase) in
             [(BigUint::ZERO, "not a unit"), (&q * 5u8, "not a unit"), (n.pow(s + 1), "not below")]
         {
-            assert_status(
-                upload(&rig, (&key, &session), &value, width).await,
-                Code::InvalidArgument,
-                phrase,
-            );
+            assert_status(upload(value).await, Code::InvalidArgument, phrase);
         }
     }
 }
@@ -130,33 +110,7 @@ async fn every_operation_packed_and_unpacked(rig: Rig) {
     one_slot.slots = 1;
     for parameters in [small(), small().with_level(3).with_slot_bits(128), one_slot] {
         let session = session(&rig, parameters).await;
-        let (a, b): (Vec<i64>, Vec<i64>) = (0..37).map(|i| (i * i - 500, 20 - 3 * i)).unzip();
-        let (x, y) = (session.encrypt(&a).await.unwrap(), session.encrypt(&b).await.unwrap());
-        let each = |f: &dyn Fn(i64, i64) -> i64| {
-            a.iter().zip(&b).map(|(&a, &b)| f(a, b)).collect::<Vec<_>>()
-        };
-        let (total, dot) = (a.iter().sum::<i64>(), each(&|a, b| a * b).iter().sum::<i64>());
-        let cases = [
-            (&x + &y, each(&|a, b| a + b)),
-            (&x + &x, each(&|a, _| 2 * a)),
-            (&x - &x.clone(), vec![0; 37]),
-            (&x * 0, vec![0; 37]),
-            (-&x * -7 - &y, each(&|a, b| 7 * a - b)),
-            (&x - &b + 5, each(&|a, b| a - b + 5)),
-            (&x * &b + &y, each(&|a, b| a * b + b)),
-            ((&x + 5).sum(), vec![total + 5 * 37]),
-            (&x * 37 - x.sum(), each(&|a, _| 37 * a - total)),
-            (x.sum() * &b + &a, each(&|a, b| total * b + a)),
-            (x.dot(&b), vec![dot]),
-            ((&x * &b).dot(2), vec![2 * dot]),
-            (x.matrix_product(&[b.clone(), vec![1; 37], vec![0; 37]]), vec![dot, total, 0]),
-        ];
-        let results = session.evaluate_all(&cases.clone().map(|case| case.0)).await.unwrap();
-        for (result, (_, expected)) in results.iter().zip(cases) {
-            assert_eq!(session.decrypt(result).await.unwrap(), expected);
-        }
-        let again = session.upload(&session.download(&results[6]).await.unwrap()).await.unwrap();
-        assert_eq!(values(&session, again.sum() - y.sum()).await, [dot]);
+        linear::assert_every_operation(&session).await;
     }
     let session = session(&rig, PaillierParameters::new(600)).await;
     let x = session.encrypt(&[0.1, -2.5, 1e6, 0.0, 7.0]).await.unwrap();

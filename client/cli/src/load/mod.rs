@@ -1,6 +1,7 @@
 //! `hearth load`: many clients, each sending its next request as soon as one is answered.
 
 mod lattice;
+mod matvec;
 mod measure;
 mod numbers;
 mod paillier;
@@ -31,6 +32,7 @@ enum Workload {
     Multiexp,
     Paillier,
     Pir,
+    Matvec,
     /// Add, multiply, rotate, hash and multiexp in turn
     Mixed,
 }
@@ -55,7 +57,8 @@ pub struct Options {
     /// Requests that each client keeps open [default: 2 on a GPU, but 1 for pir and on a CPU]
     #[arg(long, value_parser = value_parser!(u32).range(1..=64))]
     in_flight: Option<u32>,
-    /// The modulus size [default: 3072 for hash, 4096 for multiexp, 2048 for paillier and pir]
+    /// The modulus size [default: 3072 for hash, 4096 for multiexp, 2048 for paillier and pir,
+    /// 1024 for matvec]
     #[arg(long, value_parser = value_parser!(u32).range(8..=24_576))]
     bits: Option<u32>,
     /// Bases in each multiexp
@@ -64,7 +67,7 @@ pub struct Options {
     /// Register each client's multiexp bases once, and send only exponents
     #[arg(long)]
     registered: bool,
-    /// Terms in a paillier sum, or records in the pir table [default: suits the device]
+    /// Terms in a paillier sum, records for pir, or rows for matvec [default: suits the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
     size: Option<u32>,
     /// Print the report as JSON
@@ -113,11 +116,13 @@ struct Plan<'a> {
 struct Shared {
     hashing: Option<numbers::Hashing>,
     table: Option<retrieval::Records>,
+    matrix: Option<matvec::Matrix>,
 }
 
 impl Plan<'_> {
     fn has(&self, workload: Workload) -> bool {
-        let is_mixed_in = !matches!(workload, Workload::Paillier | Workload::Pir);
+        let is_mixed_in =
+            !matches!(workload, Workload::Paillier | Workload::Pir | Workload::Matvec);
         self.options.workload == workload
             || (self.options.workload == Workload::Mixed && is_mixed_in)
     }
@@ -139,7 +144,9 @@ impl Plan<'_> {
     async fn share(&self, client: &Client) -> anyhow::Result<Shared> {
         let hashing = self.has(Workload::Hash).then(|| numbers::Hashing::new(self)).transpose()?;
         let table = self.has(Workload::Pir).then(|| retrieval::Records::register(self, client));
-        Ok(Shared { hashing, table: OptionFuture::from(table).await.transpose()? })
+        let matrix = self.has(Workload::Matvec).then(|| matvec::Matrix::register(self, client));
+        let (table, matrix) = (OptionFuture::from(table).await, OptionFuture::from(matrix).await);
+        Ok(Shared { hashing, table: table.transpose()?, matrix: matrix.transpose()? })
     }
 
     /// One client's kinds of request.
@@ -168,6 +175,9 @@ impl Plan<'_> {
         }
         if let Some(table) = &shared.table {
             senders.push(table.sender(self, &client).await?);
+        }
+        if let Some(matrix) = &shared.matrix {
+            senders.push(matrix.sender(self, &client).await?);
         }
         Ok(senders)
     }

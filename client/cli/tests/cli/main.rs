@@ -108,6 +108,28 @@ fn hash_refuses_weak_and_unreadable_input() {
 }
 
 #[test]
+fn matvec_prints_the_known_answer_or_the_cause() {
+    let known = include_str!("../../../../tests/vectors/matvec.json");
+    let expected = serde_json::from_str::<Value>(known).unwrap()["expected"].take();
+    assert_eq!(Value::from_iter(printed("matvec -", known.as_bytes()).lines()), expected);
+    for (moduli, matrix, phrase) in [
+        ("[6,35,9]", "[[1,2]]", "6 and 9 share the factor 3"),
+        ("[4294967296]", "[[1,2]]", "33 bits"),
+        ("[7]", "[[1,2],[3]]", "row 1 has 1 entries"),
+        ("[7]", "[[1,2,3]]", "3 columns"),
+        ("[7]", "[[1,-2]]", "row 0: column 1: "),
+        ("[7]", "[]", "at least one row"),
+    ] {
+        assert_fails(
+            "matvec -",
+            &format!(r#"{{"moduli":{moduli},"matrix":{matrix},"vector":[1,2]}}"#),
+            1,
+            phrase,
+        );
+    }
+}
+
+#[test]
 fn pir_prints_one_line() {
     let (table, weak) =
         ("\u{feff}first\r\n\r\nthird, é\r\n".repeat(7), "--key-bits 512 --allow-insecure");
@@ -137,6 +159,7 @@ fn load_checks_its_results_for_every_workload() {
         "hash --bits 512",
         "multiexp --bits 1000 --bases 3",
         "multiexp --bits 1000 --bases 70 --batch 3 --registered",
+        "matvec --bits 100 --size 37 --batch 2",
         "paillier --bits 512",
         "pir --bits 512 --size 20",
         "mixed --bits 512 --preset yashe-4096",

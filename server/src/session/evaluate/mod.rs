@@ -1,6 +1,7 @@
 //! The one path that every program takes: the ledger, then memory, then the scheduler.
 
 mod linear;
+mod lwe;
 mod paillier;
 mod ring;
 
@@ -36,6 +37,9 @@ impl Evaluation {
                 let ledgers = plan.outputs().map(|entry| tables.context.encode_ledger(entry));
                 Ok((ledgers.collect(), plan.keys().to_vec()))
             }
+            Scheme::Lwe(context, _) => {
+                Ok((linear::ledgers(&**context, &lwe::plan(self, context)?), Vec::new()))
+            }
             Scheme::Paillier(context, _) => {
                 Ok((linear::ledgers(&**context, &paillier::plan(self, context)?), Vec::new()))
             }
@@ -49,6 +53,7 @@ impl Evaluation {
         let outputs = match &self.session.clone().scheme {
             Scheme::None => Err(Scheme::missing()),
             Scheme::Ring(_) => ring::run(self, compute, caller).await,
+            Scheme::Lwe(context, _) => Box::pin(lwe::run(self, context, compute, caller)).await,
             Scheme::Paillier(context, moduli) => {
                 Box::pin(paillier::run(self, paillier::Runner { compute, caller, context, moduli }))
                     .await

@@ -1,0 +1,253 @@
+//! The keys of BGV over LWE.
+//!
+//! The public key is a seed for the matrix A, and b = Aᵀs + t·e. Its encryption is c₁ = −A·r + t·e₁
+//! and c₀ = m + b·r + t·e₀. The matrix is expanded line by line, and never held.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hearth_kernels::Simd;
+use hearth_kernels::matrix::{Kernel, Seed, expand};
+use hearth_kernels::secrecy::declassify;
+use hearth_proto::Ledgered;
+use hearth_schemes::lwe::{Bounds, Context, ERROR_BITS, Entry};
+use hearth_schemes::rlwe::{Bound, Encryption, Number};
+use rayon::prelude::*;
+use zeroize::Zeroizing;
+
+use super::sample::{Sampler, Small, system_seed};
+use super::{Numbers, Refusable};
+use crate::ciphertext::Packed;
+use crate::element::Prepared;
+
+/// Values that share one expansion of the matrix.
+const VALUES_IN_A_PASS: usize = 64;
+
+type Line = Zeroizing<Vec<u32>>;
+
+/// Arithmetic modulo one of the primes.
+struct Prime {
+    index: usize,
+    kernel: Kernel,
+    /// t, reduced.
+    plain_modulus: u32,
+}
+
+impl Prime {
+    fn all(context: &Context) -> Vec<Self> {
+        let prime = |(index, &divisor)| {
+            let kernel = Kernel { divisor, simd: Simd::detect() };
+            let double = |power, _| kernel.divisor.multiply_add(power, 2, 0);
+            Self {
+                index,
+                kernel,
+                plain_modulus: (0..context.parameters.plain_bits).fold(1, double),
+            }
+        };
+        context.basis.divisors().iter().enumerate().map(prime).collect()
+    }
+
+    fn lift(&self, small: &[i64]) -> Line {
+        Line::new(
+            small.iter().map(|&value| self.kernel.divisor.reduce_signed(value.into())).collect(),
+        )
+    }
+
+    fn line(&self, seed: &Seed, row: usize, columns: usize) -> Vec<u32> {
+        let mut line = vec![0; columns];
+        expand(seed, row, (self.index, self.kernel.divisor.value()), &mut line);
+        line
+    }
+
+    /// `residue` + `value` + t·`error`.
+    fn disguise(&self, residue: u32, value: i128, error: i64) -> u32 {
+        let divisor = self.kernel.divisor;
+        let sum = divisor.multiply_add(divisor.reduce_signed(value), 1, residue);
+        divisor.multiply_add(divisor.reduce_signed(error.into()), self.plain_modulus, sum)
+    }
+
+    fn negate(&self, residue: u32) -> u32 {
+        self.kernel.divisor.multiply_add(residue, self.kernel.divisor.value() - 1, 0)
+    }
+
+    /// c₀ + c₁·s, from a ciphertext's line.
+    fn phase(&self, line: &[u32], secret: &[u32]) -> u32 {
+        self.kernel.divisor.multiply_add(self.kernel.dot(line, secret), 1, line[secret.len()])
+    }
+}
+
+fn publish(mut residues: Vec<u32>) -> Bytes {
+    declassify(&mut residues);
+    residues.iter().flat_map(|residue| residue.to_le_bytes()).collect()
+}
+
+/// The values modulo t, and a vector's description with no ciphertexts yet.
+fn begin(
+    context: &Context,
+    prepared: Prepared,
+    encryption: Encryption,
+) -> Refusable<(Zeroizing<Vec<i128>>, Packed)> {
+    let Prepared { numbers, range, .. } = prepared;
+    let entry = Entry {
+        length: numbers.len(),
+        repeated: false,
+        warning: None,
+        bounds: Bounds { noise: Bound::ZERO, range },
+    };
+    let ledger = context.encode_ledger(&context.admit(entry, encryption, false)?);
+    let values = numbers.iter().map(|number| context.centre(number.integer().unwrap_or(0)));
+    let seeded = encryption == Encryption::SecretKey;
+    Ok((
+        Zeroizing::new(values.collect()),
+        Packed { ledger, encryption, seeded, pieces: Vec::new() },
+    ))
+}
+
+pub(super) struct SecretKey {
+    pub context: Arc<Context>,
+    /// The secret, modulo each prime.
+    lines: Vec<(Prime, Line)>,
+}
+
+pub(super) struct PublicKey {
+    context: Arc<Context>,
+    seed: Seed,
+    /// b, modulo each prime.
+    lines: Vec<(Prime, Vec<u32>)>,
+}
+
+impl SecretKey {
+    pub fn generate(context: Context) -> Refusable<Self> {
+        let secret = Sampler::new()?.ternary(context.parameters.dimension);
+        let lines = Prime::all(&context).into_iter().map(|prime| (prime.lift(&secret), prime));
+        Ok(Self {
+            lines: lines.map(|(line, prime)| (prime, line)).collect(),
+            context: context.into(),
+        })
+    }
+
+    pub fn public_key(&self) -> Refusable<PublicKey> {
+        let (seed, n) = (*system_seed()?, self.context.parameters.dimension);
+        let errors = Sampler::new()?.error(n, ERROR_BITS);
+        let line = |(prime, (_, secret)): (Prime, &(Prime, Line))| {
+            let mut line: Vec<_> =
+                errors.iter().map(|&error| prime.disguise(0, 0, error)).collect();
+            prime
+                .kernel
+                .add_rows(&mut line, (0..n).map(|row| (secret[row], prime.line(&seed, row, n))));
+            declassify(&mut line);
+            (prime, line)
+        };
+        let lines = Prime::all(&self.context).into_par_iter().zip(&self.lines).map(line).collect();
+        Ok(PublicKey { context: self.context.clone(), seed, lines })
+    }
+
+    /// A seed's rows stand for the ciphertexts, and only what is added to each one's c₀ is sent.
+    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+        let ((values, packed), seed) =
+            (begin(&self.context, prepared, Encryption::SecretKey)?, *system_seed()?);
+        let errors = Sampler::new()?.error(values.len(), ERROR_BITS);
+        let offsets = (0..values.len()).into_par_iter().flat_map_iter(|row| {
+            let (value, error) = (values[row], errors[row]);
+            self.lines.iter().map(move |(prime, secret)| {
+                let phase = prime.phase(&prime.line(&seed, row, self.context.columns()), secret);
+                prime.disguise(prime.negate(phase), value, error)
+            })
+        });
+        Ok(Packed { pieces: vec![seed.to_vec().into(), publish(offsets.collect())], ..packed })
+    }
+
+    /// Each value's phase, modulo each prime.
+    pub fn phases(&self, packed: &Packed) -> Refusable<Vec<Line>> {
+        let (context, lines) = (&self.context, &self.lines);
+        let seed = packed.pieces.first().and_then(|first| Seed::try_from(&first[..]).ok());
+        if let Some((seed, offsets)) = seed.zip(packed.pieces.get(1)).filter(|_| packed.seeded) {
+            let phases = |(row, offsets): (usize, &[u32])| {
+                let phase = |((prime, secret), &offset): (&(Prime, Line), _)| {
+                    let phase = prime.phase(&prime.line(&seed, row, context.columns()), secret);
+                    prime.kernel.divisor.multiply_add(phase, 1, offset)
+                };
+                Line::new(lines.iter().zip(offsets).map(phase).collect())
+            };
+            return Ok(context
+                .unpack(offsets, 1)?
+                .par_chunks(lines.len())
+                .enumerate()
+                .map(phases)
+                .collect());
+        }
+        let phases = |piece: &Bytes| {
+            let residues = context.unpack(piece, context.columns())?;
+            let pairs = lines.iter().zip(residues.chunks(context.columns()));
+            Ok(Line::new(pairs.map(|((prime, secret), line)| prime.phase(line, secret)).collect()))
+        };
+        packed.pieces.par_iter().map(phases).collect()
+    }
+
+    /// Half of M is added to each phase, so that the number with its residues is not reduced.
+    pub fn decrypt(&self, packed: &Packed) -> Refusable<Numbers> {
+        let (basis, half) =
+            (&self.context.basis, (self.context.basis.product() >> 1u8).to_u32_digits());
+        let low_bits = |words: &[u32]| {
+            words.iter().take(4).rfold(0, |high, &word| high << 32 | i128::from(word))
+        };
+        let value = |mut words: Line| {
+            for (word, divisor) in words.iter_mut().zip(basis.divisors()) {
+                *word = divisor.multiply_add(*word, 1, divisor.value() / 2);
+            }
+            basis.reconstruct(&mut words);
+            Number::Integer(self.context.centre(low_bits(&words).wrapping_sub(low_bits(&half))))
+        };
+        Ok(Numbers::new(self.phases(packed)?.into_iter().map(value).collect()))
+    }
+}
+
+impl PublicKey {
+    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+        let (values, mut packed) = begin(&self.context, prepared, Encryption::PublicKey)?;
+        let (n, mut sampler) = (self.context.parameters.dimension, Sampler::new()?);
+        for values in values.chunks(VALUES_IN_A_PASS) {
+            let draw = |_| [sampler.ternary(n), sampler.error(n + 1, ERROR_BITS)];
+            let drawn: Vec<_> = values.iter().map(draw).collect();
+            let columns: Vec<_> = self
+                .lines
+                .iter()
+                .map(|(prime, b)| self.encrypt_modulo(prime, b, values, &drawn))
+                .collect();
+            let ciphertext = |index| {
+                columns
+                    .iter()
+                    .flat_map(|all| all[index..].iter().step_by(values.len()))
+                    .copied()
+                    .collect()
+            };
+            packed.pieces.extend((0..values.len()).map(ciphertext).map(publish));
+        }
+        Ok(packed)
+    }
+
+    /// Column by column, that entry of every value's ciphertext. Each value has its r and its errors.
+    fn encrypt_modulo(
+        &self,
+        prime: &Prime,
+        b: &[u32],
+        values: &[i128],
+        drawn: &[[Small; 2]],
+    ) -> Vec<u32> {
+        let (n, masks) = (b.len(), drawn.iter().map(|[r, _]| prime.lift(r)).collect::<Vec<_>>());
+        let mut entries = vec![0; (n + 1) * values.len()];
+        entries.par_chunks_mut(values.len()).enumerate().for_each(|(column, entries)| {
+            let row = (column < n).then(|| prime.line(&self.seed, column, n));
+            for (index, entry) in entries.iter_mut().enumerate() {
+                let (mask, error) = (&masks[index], drawn[index][1][column]);
+                *entry = match &row {
+                    Some(row) => {
+                        prime.disguise(prime.negate(prime.kernel.dot(row, mask)), 0, error)
+                    }
+                    None => prime.disguise(prime.kernel.dot(b, mask), values[index], error),
+                };
+            }
+        });
+        entries
+    }
+}
