@@ -13,8 +13,37 @@ use crate::{Arena, Buffer, Error, Result};
 /// Long primitives are cut into work of about this length, so that others never wait longer.
 pub const SLICE: Duration = Duration::from_millis(4);
 
-/// Work that must run in the order given, unless its maker says otherwise.
-pub type Slices = Box<dyn Iterator<Item = Work> + Send>;
+/// Work that must run in the order given, unless its maker says otherwise. Lists join by collecting.
+pub struct Slices {
+    work: Box<dyn Iterator<Item = Work> + Send>,
+    cost: Duration,
+}
+
+impl Slices {
+    pub(crate) fn new(cost: Duration, work: impl Iterator<Item = Work> + Send + 'static) -> Self {
+        Self { work: Box::new(work), cost }
+    }
+
+    /// The expected share of a fully busy device, of all that there was to begin with.
+    pub fn cost(&self) -> Duration {
+        self.cost
+    }
+}
+
+impl Iterator for Slices {
+    type Item = Work;
+
+    fn next(&mut self) -> Option<Work> {
+        self.work.next()
+    }
+}
+
+impl FromIterator<Self> for Slices {
+    fn from_iter<Lists: IntoIterator<Item = Self>>(lists: Lists) -> Self {
+        let lists: Vec<_> = lists.into_iter().collect();
+        Self::new(lists.iter().map(Self::cost).sum(), lists.into_iter().flatten())
+    }
+}
 
 pub(crate) fn chunks(
     range: Range<usize>,

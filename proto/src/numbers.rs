@@ -1,7 +1,7 @@
 //! Big integers, hash parameters, coded blocks and multi-exponentiation cases.
 
 use hearth_schemes::hash::{CodedBlock, GENERATION_BLOCKS, HashParameters, MAX_VERIFIED_BLOCKS};
-use hearth_schemes::multiexp::{self, MAX_CASES, push_fixed};
+use hearth_schemes::multiexp::{self, MAX_CASES, parse_fixed, push_fixed};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use num_bigint::BigUint;
 
@@ -40,7 +40,7 @@ impl v1::Integers {
     /// The numbers.
     pub fn decode(&self) -> Result<Vec<BigUint>> {
         self.check()?;
-        Ok(self.data.chunks(self.width.max(1) as usize).map(BigUint::from_bytes_be).collect())
+        Ok(self.data.chunks(self.width.max(1) as usize).map(parse_fixed).collect())
     }
 }
 

@@ -22,6 +22,9 @@ pub const MAX_TABLE_BYTES: usize = 1 << 30;
 /// The most bytes in an answer.
 pub const MAX_ANSWER_BYTES: usize = 60 << 20;
 
+/// The most bytes in the ciphertexts that one level makes. They pass through host memory.
+const MAX_LEVEL_BYTES: usize = 256 << 20;
+
 /// What is public about a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TableShape {
@@ -102,6 +105,13 @@ pub fn tree(
     let (stripes, mut tiers) = (record_bytes.div_ceil(value_bytes), Vec::new());
     for (s, values) in (1..).zip(widths(records, arity)) {
         let (level, outputs) = (Level::new(n.clone(), s)?, values.div_ceil(arity) * stripes);
+        let bytes = outputs * level.ciphertext_bytes();
+        ensure!(
+            bytes <= MAX_LEVEL_BYTES,
+            LimitExceeded,
+            "one level would make {bytes} bytes of ciphertexts, and the limit is {MAX_LEVEL_BYTES}; \
+             use a higher arity, or fewer and longer records"
+        );
         let value_bytes = std::mem::replace(&mut value_bytes, level.ciphertext_bytes());
         tiers.push(Tier { level, selectors: values.min(arity), value_bytes, outputs });
     }
@@ -140,6 +150,13 @@ impl Tier {
         let selectors = calculation.upload(&moduli, selectors)?;
         Ok(calculation.table(&selectors, 1, layout)?)
     }
+}
+
+#[test]
+fn many_tiny_records_are_refused_before_they_swell() {
+    let (table, n) =
+        (TableShape { records: 1 << 30, record_bytes: 1 }, (BigUint::from(1u8) << 2047) + 9u8);
+    assert!(tree(table, 16, &n, false).is_err_and(|refusal| refusal.message.contains("one level")));
 }
 
 #[test]

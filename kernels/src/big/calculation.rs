@@ -64,8 +64,7 @@ impl<'a> Calculation<'a> {
 
     /// The work.
     pub fn finish(self) -> Slices {
-        let device = self.device.info().clone();
-        Box::new(self.stages.into_iter().flat_map(move |stage| stage.slices(&device)))
+        self.stages.into_iter().map(|stage| stage.slices(self.device.info())).collect()
     }
 
     /// Uploads `values`, which need not be reduced.

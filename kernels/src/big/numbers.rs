@@ -1,14 +1,18 @@
 //! Numbers that are resident on a device.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use num_bigint::BigUint;
 
-use super::Width;
 use super::montgomery::push_record;
 use super::width::{from_digits, unpack};
+use super::{Constant, Width, multiply};
 use crate::error::require;
-use crate::{Buffer, Device, Result};
+use crate::{Buffer, Device, Result, Simd};
+
+/// Short numbers swell as digits, so they are written this much at a time.
+const STAGING_BYTES: usize = 1 << 20;
 
 /// Odd moduli of one width. A list of numbers is divided evenly among them, in order.
 #[derive(Clone)]
@@ -68,6 +72,20 @@ impl Numbers {
         Self { count: count.min(self.count), ..self.clone() }
     }
 
+    /// Some of the values. It converts them on the calling thread, so it needs no device memory.
+    pub fn read(&self, device: &dyn Device, range: Range<usize>) -> Result<Vec<BigUint>> {
+        require(self.moduli.values.len() == 1, "numbers under several moduli")?;
+        let (digits, simd) = (self.moduli.width.digits(), Simd::detect());
+        let record = device.read(&self.moduli.records)?;
+        let mut numbers =
+            device.read_part(&self.buffer, range.start * digits..range.end * digits)?;
+        let plain = |number: &mut [u64]| {
+            multiply(number, Some(Constant::PlainOne.of(&record)), &record, simd);
+            from_digits(number) % &self.moduli.values[0]
+        };
+        Ok(numbers.chunks_exact_mut(digits).map(plain).collect())
+    }
+
     fn modulus_of(&self, index: usize) -> &BigUint {
         &self.moduli.values[index / (self.count / self.moduli.values.len())]
     }
@@ -98,21 +116,27 @@ impl Residues {
     ) -> Result<()> {
         let (Self(numbers), width) = (self, self.0.moduli.width);
         require(first + values.len() <= numbers.count, "more numbers than there is room for")?;
-        let mut digits = vec![0; values.len() * width.digits()];
-        for ((index, bytes), digits) in
-            (first..).zip(values).zip(digits.chunks_exact_mut(width.digits()))
-        {
-            // Entering Montgomery form reduces whatever fits the width.
-            if 8 * bytes.len() as u64 <= width.max_bits() {
-                unpack(bytes.rchunks(8).map(limb), digits);
-            } else {
-                unpack(
-                    (BigUint::from_bytes_be(bytes) % numbers.modulus_of(index)).iter_u64_digits(),
-                    digits,
-                );
+        let (count, run) = (values.len(), STAGING_BYTES / width.bytes());
+        let (mut values, mut digits) = ((first..).zip(values), Vec::new());
+        for start in (0..count).step_by(run) {
+            digits.resize(run.min(count - start) * width.digits(), 0);
+            for (digits, (index, bytes)) in digits.chunks_exact_mut(width.digits()).zip(&mut values)
+            {
+                // Entering Montgomery form reduces whatever fits the width.
+                if 8 * bytes.len() as u64 <= width.max_bits() {
+                    unpack(bytes.rchunks(8).map(limb), digits);
+                } else {
+                    let reduced = BigUint::from_bytes_be(bytes) % numbers.modulus_of(index);
+                    unpack(reduced.iter_u64_digits(), digits);
+                }
             }
+            device.write(
+                &numbers.buffer,
+                (first + start) * width.bytes(),
+                bytemuck::cast_slice(&digits),
+            )?;
         }
-        device.write(&numbers.buffer, first * width.bytes(), bytemuck::cast_slice(&digits))
+        Ok(())
     }
 
     /// The values, once the work that makes them has run.

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::chain::Chain;
 use super::{Index, Sort, Width};
 use crate::device::chunks;
-use crate::{Buffer, DeviceInfo, DeviceKind, SLICE, Work};
+use crate::{Buffer, DeviceInfo, DeviceKind, SLICE, Slices, Work};
 
 /// What a stage does. Mirrored in `cuda/big/slice.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -132,13 +132,15 @@ impl BigWork {
     }
 
     /// Cuts a whole stage into slices that last about [`SLICE`] on a busy device.
-    pub(super) fn slices(self, device: &DeviceInfo) -> impl Iterator<Item = Work> + use<> {
+    pub(super) fn slices(self, device: &DeviceInfo) -> Slices {
         let budget = (SLICE.as_secs_f64() / self.step_seconds(device)) as usize;
         let at_once = self.shape.kind.concurrency(self.shape.width, device);
         let step_count = (budget / at_once).clamp(1, self.steps.len());
         let item_ranges = chunks(self.items.clone(), (budget / step_count).max(at_once));
-        chunks(self.steps.clone(), step_count)
+        let cost = self.cost(device);
+        let work = chunks(self.steps.clone(), step_count)
             .flat_map(move |steps| item_ranges.clone().map(move |items| (items, steps.clone())))
-            .map(move |(items, steps)| Work::Big(Self { items, steps, ..self.clone() }))
+            .map(move |(items, steps)| Work::Big(Self { items, steps, ..self.clone() }));
+        Slices::new(cost, work)
     }
 }

@@ -35,10 +35,13 @@ pub(super) fn run(work: &MatrixWork, simd: Simd) -> Result<()> {
         Task::Decompose { numbers, words: width, first } => {
             let numbers = words(numbers)?;
             write_lines(work, |row, modulus, line| {
-                let numbers = numbers[(row - first) * line.len() * width..].chunks(*width);
-                for (residue, number) in line.iter_mut().zip(numbers) {
-                    *residue = divisors[modulus]
-                        .reduce_words(number.iter().map(|&word| u32::from_be(word)));
+                // Word by word across the line, so that the reductions do not wait for each other.
+                for word in 0..*width {
+                    let words =
+                        numbers[(row - first) * line.len() * width + word..].iter().step_by(*width);
+                    for (residue, &word) in line.iter_mut().zip(words) {
+                        *residue = divisors[modulus].append(*residue, u32::from_be(word));
+                    }
                 }
             })
         }
@@ -93,15 +96,14 @@ fn multiply(
         (Lines::open(&work.subject)?, work.subject.basis.count(), work.jobs());
     let lists =
         pairs.iter().map(|[vectors, _]| Lines::open(vectors)).collect::<Result<Vec<_>>>()?;
-    // By modulus, row and vector: each line of the matrix is read once, and the vectors stay in cache.
+    // By row, modulus and vector, which reads the matrix once and in order.
     let (rows, mut sums) = (&work.rows, vec![0; moduli * work.rows.len() * count]);
     sums.par_chunks_mut(count).enumerate().for_each(|(index, sums)| {
-        let (modulus, row) = (index / rows.len(), rows.start + index % rows.len());
+        let (row, modulus) = (rows.start + index / moduli, index % moduli);
+        let (line, kernel) = (matrix.get(row, modulus), kernel(modulus));
         let vectors =
             lists.iter().flat_map(|list| (0..list.0.count).map(|row| list.get(row, modulus)));
-        sums.iter_mut()
-            .zip(vectors)
-            .for_each(|(sum, vector)| *sum = kernel(modulus).dot(matrix.get(row, modulus), vector));
+        sums.iter_mut().zip(vectors).for_each(|(sum, vector)| *sum = kernel.dot(line, vector));
     });
 
     let mut vector = 0;
@@ -111,9 +113,9 @@ fn multiply(
             .chunks_mut(products.stride())
             .take(products.count * moduli);
         for (index, line) in lines.enumerate() {
-            let found = sums[index % moduli * rows.len() * count + vector + index / moduli..]
+            let found = sums[index % moduli * count + vector + index / moduli..]
                 .iter()
-                .step_by(count);
+                .step_by(moduli * count);
             line[first + rows.start..first + rows.end]
                 .iter_mut()
                 .zip(found)

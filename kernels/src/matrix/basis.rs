@@ -4,6 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 use num_bigint::BigUint;
 use num_traits::ToPrimitive;
+use zeroize::Zeroizing;
 
 use crate::secrecy::{sign_mask, trim};
 
@@ -37,17 +38,19 @@ impl Divisor {
         self.reduce(u64::from(a).wrapping_mul(b.into()).wrapping_add(c.into()))
     }
 
-    /// The residue of a number, given by its 32-bit words from the highest down.
+    /// The residue of `high`·2^32 + `low`.
     #[inline]
-    pub fn reduce_words(self, words: impl IntoIterator<Item = u32>) -> u32 {
-        words.into_iter().fold(0, |high, word| self.reduce(u64::from(high) << 32 | u64::from(word)))
+    pub fn append(self, high: u32, low: u32) -> u32 {
+        self.reduce(u64::from(high) << 32 | u64::from(low))
     }
 
     /// The residue of a signed integer.
     pub fn reduce_signed(self, value: i128) -> u32 {
         let sign = value >> 127;
         let magnitude = (value ^ sign).wrapping_sub(sign);
-        let residue = self.reduce_words([96, 64, 32, 0].map(|shift| (magnitude >> shift) as u32));
+        let residue = [96, 64, 32, 0]
+            .iter()
+            .fold(0, |high, shift| self.append(high, (magnitude >> shift) as u32));
         // The factor is 1 or −1.
         let factor = 1 + (self.value - 2) as u64 * (sign_mask(sign as u64) & 1);
         self.multiply_add(residue, factor as u32, 0)
@@ -58,6 +61,8 @@ impl Divisor {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Basis {
     divisors: Vec<Divisor>,
+    /// For each divisor, the product of those before it, modulo each of those after it.
+    weights: Vec<Vec<u32>>,
     product: BigUint,
 }
 
@@ -67,19 +72,21 @@ impl Basis {
 
     /// There is none unless the moduli are as described, and from 1 to 64 in number.
     pub fn new(moduli: &[u32]) -> Option<Self> {
-        let (mut divisors, mut product) = (Vec::new(), BigUint::from(1u8));
-        for &value in
-            moduli.get(..moduli.len().clamp(1, Self::MAX_MODULI)).filter(|&kept| kept == moduli)?
+        if !(1..=Self::MAX_MODULI).contains(&moduli.len()) || moduli.iter().any(|&value| value < 2)
         {
-            let ratio = (value > 1).then(|| u64::MAX / u64::from(value))?;
-            divisors.push(Divisor {
-                value,
-                inverse: product.modinv(&value.into())?.to_u32()?,
-                ratio,
-            });
+            return None;
+        }
+        let (mut divisors, mut weights, mut product) = (Vec::new(), Vec::new(), BigUint::from(1u8));
+        for (index, &value) in moduli.iter().enumerate() {
+            let (inverse, ratio) =
+                (product.modinv(&value.into())?.to_u32()?, u64::MAX / u64::from(value));
+            divisors.push(Divisor { value, inverse, ratio });
+            weights.push(
+                moduli[index + 1..].iter().flat_map(|&later| (&product % later).to_u32()).collect(),
+            );
             product *= value;
         }
-        Some(Self { divisors, product })
+        Some(Self { divisors, weights, product })
     }
 
     /// The moduli, in order.
@@ -95,14 +102,17 @@ impl Basis {
     /// Replaces residues with the 32-bit words of the number below the product that has them, lowest
     /// first. Garner's mixed-radix digits come in between, so nothing is left to reduce.
     pub fn reconstruct(&self, words: &mut [u32]) {
-        for (index, divisor) in self.divisors.iter().enumerate() {
-            let earlier = words[..index].iter().zip(&self.divisors[..index]);
-            let so_far = earlier
-                .rfold(0, |high, (&digit, radix)| divisor.multiply_add(high, radix.value, digit));
-            let missing = divisor.multiply_add(so_far, divisor.value - 1, words[index]);
+        // The number that the digits so far make, modulo each later divisor.
+        let mut partial = Zeroizing::new([0; Self::MAX_MODULI]);
+        for (index, (divisor, weights)) in self.divisors.iter().zip(&self.weights).enumerate() {
+            let missing = divisor.multiply_add(partial[index], divisor.value - 1, words[index]);
             words[index] = divisor.multiply_add(missing, divisor.inverse, 0);
+            let later = partial.iter_mut().zip(&self.divisors).skip(index + 1).zip(weights);
+            later.for_each(|((sum, divisor), &weight)| {
+                *sum = divisor.multiply_add(words[index], weight, *sum)
+            });
         }
-        // Horner's rule again. The value so far lies above the digit that is taken next.
+        // Horner's rule. The value so far lies above the digit that is taken next.
         for (index, radix) in self.divisors.iter().enumerate().rev() {
             let mut carry = words[index];
             for place in index..words.len() {

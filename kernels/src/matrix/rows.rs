@@ -149,9 +149,11 @@ impl Rows {
         if width == 4 * words {
             device.write(&numbers, 0, bytes)?;
         } else {
-            let padded =
-                bytes.chunks(width).flat_map(|number| [&[0; 3][..4 * words - width], number]);
-            device.write(&numbers, 0, &padded.collect::<Vec<_>>().concat())?;
+            let mut padded = vec![0; bytes.len() / width * 4 * words];
+            for (field, number) in padded.chunks_mut(4 * words).zip(bytes.chunks(width)) {
+                field[4 * words - width..].copy_from_slice(number);
+            }
+            device.write(&numbers, 0, &padded)?;
         }
         Ok(self.work(
             Task::Decompose { numbers, words, first },

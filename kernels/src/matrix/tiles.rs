@@ -84,14 +84,12 @@ impl Matrix {
             parts.push(tile.decompose(device, row, part, width)?);
             (first, bytes) = (first + tile.count - row, rest);
         }
-        Ok(Box::new(parts.into_iter().flatten()))
+        Ok(parts.into_iter().collect())
     }
 
     /// Fills it from a seed.
     pub fn expand(&self, device: &DeviceInfo, seed: Seed) -> Slices {
-        let parts: Vec<_> =
-            self.each_tile().map(|(first, tile)| tile.expand(device, seed, first)).collect();
-        Box::new(parts.into_iter().flatten())
+        self.each_tile().map(|(first, tile)| tile.expand(device, seed, first)).collect()
     }
 
     /// One pass over the matrix. In each pair, every row of the first is a vector, and the same row
@@ -109,6 +107,6 @@ impl Matrix {
         let part = |(first, tile): (usize, &Rows)| {
             tile.work(Task::Multiply { pairs: pairs.clone(), first }, 0..tile.count, device)
         };
-        Ok(Box::new(self.each_tile().map(part).collect::<Vec<_>>().into_iter().flatten()))
+        Ok(self.each_tile().map(part).collect())
     }
 }

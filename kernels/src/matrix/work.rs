@@ -85,6 +85,9 @@ impl MatrixWork {
     pub(super) fn slices(self, device: &DeviceInfo) -> Slices {
         let count = (self.cost(device).div_duration_f64(SLICE) as usize).max(1);
         let ranges = chunks(self.rows.clone(), self.rows.len().div_ceil(count));
-        Box::new(ranges.map(move |rows| Work::Matrix(Self { rows, ..self.clone() })))
+        Slices::new(
+            self.cost(device),
+            ranges.map(move |rows| Work::Matrix(Self { rows, ..self.clone() })),
+        )
     }
 }

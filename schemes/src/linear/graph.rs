@@ -29,6 +29,8 @@ pub struct Plan<Op, Bounds> {
     pub stages: Vec<Stage<Op>>,
     /// The results.
     pub outputs: Vec<(Node, Entry<Bounds>)>,
+    /// The memory of its plaintext operands.
+    pub plain_bytes: usize,
 }
 
 pub(crate) struct Graph<Op> {
@@ -95,6 +97,6 @@ impl<Op: Operation> Graph<Op> {
                 stage.spent.push(node);
             }
         }
-        Plan { stages, outputs }
+        Plan { stages, outputs, plain_bytes: self.plain_bytes }
     }
 }

@@ -90,7 +90,8 @@ impl Lowering<'_> {
     /// The numbers modulo t, and the largest sum of magnitudes in a row of `terms`: as they were
     /// given, and as they are modulo t.
     fn plain(&mut self, numbers: &[Number], terms: usize) -> Result<(Vec<i128>, f64, Bound)> {
-        self.graph.charge(numbers.len() / terms * Rows::row_bytes(&self.context.basis, terms))?;
+        let row_bytes = Rows::row_bytes(&self.context.basis, terms) + terms * size_of::<i128>();
+        self.graph.charge(numbers.len() / terms * row_bytes)?;
         let (mut centred, mut largest) = (Vec::with_capacity(numbers.len()), [0.0; 2]);
         for row in numbers.chunks(terms) {
             let mut sums = [0.0; 2];

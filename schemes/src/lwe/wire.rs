@@ -41,7 +41,7 @@ impl Context {
     ) -> Result<Slices> {
         if let Some(first) = first {
             rows.write(device, first, &self.unpack(bytes, self.columns())?)?;
-            return Ok(Box::new(std::iter::empty()));
+            return Ok(Slices::from_iter([]));
         }
         let (&seed, offsets) = bytes
             .split_first_chunk()
@@ -55,6 +55,6 @@ impl Context {
         let expansion = source.expand(device.info(), seed, 0);
         let combination =
             Combination { source, weights, step: 1, addend: None, offsets: Some(added) };
-        Ok(Box::new(expansion.chain(rows.combine(device.info(), combination)?)))
+        Ok(Slices::from_iter([expansion, rows.combine(device.info(), combination)?]))
     }
 }

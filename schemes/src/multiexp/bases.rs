@@ -79,7 +79,9 @@ impl Bases {
         let (numbers, width) = (calculation.enter(uploaded)?, shape.check()?);
         let (count, bits) = (shape.count, shape.exponent_bits.next_multiple_of(8));
         let layout = Layout::cheapest(width, count, bits, EXPECTED_USES, max_bytes);
-        let kept = (bits > 0).then(|| calculation.table(&numbers, 1, layout)).transpose()?;
+        // A table serves only requests that carry an exponent for every base.
+        let is_usable = bits > 0 && check_total(count, bits / 8).is_ok();
+        let kept = is_usable.then(|| calculation.table(&numbers, 1, layout)).transpose()?;
         Ok(Self { shape, numbers, kept })
     }
 

@@ -100,7 +100,15 @@ pub fn longest_bits(numbers: &[BigUint]) -> u64 {
 pub fn push_fixed(number: &BigUint, width: usize, bytes: &mut Vec<u8>) {
     let start = bytes.len();
     bytes.resize(start + width, 0);
-    for (field, word) in bytes[start..].rchunks_mut(8).zip(number.iter_u64_digits()) {
-        field.copy_from_slice(&word.to_be_bytes()[8 - field.len()..]);
-    }
+    let ((top, whole), mut words) =
+        (bytes[start..].as_rchunks_mut::<8>(), number.iter_u64_digits());
+    whole.iter_mut().rev().zip(&mut words).for_each(|(field, word)| *field = word.to_be_bytes());
+    words.take(1).for_each(|word| top.copy_from_slice(&word.to_be_bytes()[8 - top.len()..]));
+}
+
+/// A big-endian number. Taking it by words is several times faster than `BigUint::from_bytes_be`.
+pub fn parse_fixed(bytes: &[u8]) -> BigUint {
+    let (top, whole) = bytes.as_rchunks::<4>();
+    let top = top.iter().fold(0, |word, &byte| word << 8 | u32::from(byte));
+    BigUint::new(whole.iter().rev().map(|&word| u32::from_be_bytes(word)).chain([top]).collect())
 }

@@ -205,10 +205,18 @@ impl Scheme for Lowering<'_> {
         self.context.check_entry(&Entry { length, repeated: false, warning: None, bounds })?;
         let (slots, count) =
             (self.context.value_slots(&bounds), self.context.ciphertext_count(length, &bounds));
-        self.graph.charge(count * self.context.level.ciphertext_bytes())?;
+        // Embedding takes s products of ciphertexts whose length also grows with s.
+        let (level, bytes) =
+            (self.context.parameters.level as usize, self.context.level.ciphertext_bytes());
+        self.graph.charge(count * bytes * level * level + values.len() * size_of::<BigInt>())?;
 
         let mut plaintexts = Vec::with_capacity(count);
         for first in (0..length).step_by(slots.len()) {
+            let is_repeat = values.len() == 1 && first > 0 && first + slots.len() <= length;
+            if is_repeat {
+                plaintexts.extend_from_within(..1);
+                continue;
+            }
             let mut mantissas = Vec::new();
             for position in first..length.min(first + slots.len()) {
                 let value = Fixed::new(values[position % values.len()], scale_bits)?;

@@ -78,7 +78,7 @@ async fn run_level(
         (&call.state.compute, tier.outputs, tier.level.ciphertext_bytes());
     let layout = tier.layout(compute.table_bytes());
     let at_once = (compute.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
-    let mut bytes = layout.bytes() + at_once * layout.instance_bytes();
+    let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;
     let engine = match &values {
         Values::Records(_) => compute,
         Values::Nodes(nodes, _) => {

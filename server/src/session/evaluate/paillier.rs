@@ -42,8 +42,11 @@ impl Runner<'_> {
             Op::Constant(plaintexts) => {
                 let (context, moduli) = (self.context.clone(), self.moduli.clone());
                 let embedded = compute.calculate(caller, move |calculation| {
-                    let values: Vec<_> =
-                        plaintexts.iter().map(|value| context.level.embed(value)).collect();
+                    let runs = plaintexts.chunk_by(|a, b| a == b);
+                    let values = runs.flat_map(|run| {
+                        std::iter::repeat_n(context.level.embed(&run[0]), run.len())
+                    });
+                    let values: Vec<_> = values.collect();
                     Ok(calculation.upload(&moduli, &values)?)
                 });
                 embedded.await
