@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use hearth_proto::v1::hearth_client::HearthClient;
-use hearth_proto::{FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES, v1};
+use hearth_proto::{FRAME_BYTES, MAX_MESSAGE_BYTES, SESSION_HEADER, WINDOW_BYTES, v1};
 use hearth_schemes::{ensure, refusal};
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
-use crate::error::answer;
-use crate::{Error, Result};
+use crate::retry::call;
+use crate::{Error, Result, SessionId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(30);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// One connection to a server. Clones share it.
@@ -20,6 +21,9 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Client {
     rpc: HearthClient<Channel>,
     authorization: Option<AsciiMetadataValue>,
+    session: Option<AsciiMetadataValue>,
+    timeout: Option<Duration>,
+    pub(crate) retry_for: Duration,
     pub(crate) allow_insecure: bool,
 }
 
@@ -28,6 +32,10 @@ pub struct Client {
 pub struct ClientBuilder {
     url: String,
     token: Option<String>,
+    authority: Option<Certificate>,
+    identity: Option<Identity>,
+    timeout: Option<Duration>,
+    retry_for: Duration,
     allow_insecure: bool,
 }
 
@@ -51,10 +59,36 @@ pub struct ServerInfo {
     pub batched_jobs: u64,
 }
 
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 impl ClientBuilder {
     /// Sends a bearer token with every call.
     pub fn token(self, token: impl Into<String>) -> Self {
         Self { token: Some(token.into()), ..self }
+    }
+
+    /// Trusts only this PEM certificate for an `https` server, in place of the system's.
+    pub fn ca_certificate(self, pem: impl AsRef<[u8]>) -> Self {
+        Self { authority: Some(Certificate::from_pem(pem)), ..self }
+    }
+
+    /// Presents this PEM certificate and key, for mutual TLS.
+    pub fn identity(self, certificate: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
+        Self { identity: Some(Identity::from_pem(certificate, key)), ..self }
+    }
+
+    /// Gives each call a deadline, past which the server drops its work. There is none by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        // The protocol's header holds eight digits.
+        Self { timeout: Some(timeout.min(Duration::from_secs(99_999_999))), ..self }
+    }
+
+    /// How long a call is tried again while the server is overloaded, failing or out of reach: 30
+    /// seconds by default.
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self }
     }
 
     /// Allows YASHE and parameters below 128-bit security. The server must allow them too.
@@ -65,13 +99,29 @@ impl ClientBuilder {
     /// Connects.
     pub async fn connect(self) -> Result<Client> {
         let url = if self.url.contains("://") { self.url } else { format!("http://{}", self.url) };
+        let is_secure = url.starts_with("https://");
         ensure!(
-            url.starts_with("http://"),
+            is_secure || url.starts_with("http://"),
             InvalidInput,
-            "a server's address is written like http://host:50051, not {url:?}"
+            "a server's address is written like https://host:50051, not {url:?}"
         );
-        let endpoint = Endpoint::from_shared(url.clone())
+        ensure!(
+            is_secure || (self.authority.is_none() && self.identity.is_none()),
+            InvalidInput,
+            "certificates were given, so the address must start with https://"
+        );
+        let mut endpoint = Endpoint::from_shared(url.clone())
             .map_err(|_| refusal!(InvalidInput, "{url:?} is not a valid address"))?;
+        if is_secure {
+            let tls = ClientTlsConfig::new();
+            let tls = self
+                .authority
+                .map_or(tls.clone().with_native_roots(), |authority| tls.ca_certificate(authority));
+            let tls = self.identity.into_iter().fold(tls, ClientTlsConfig::identity);
+            endpoint = endpoint.tls_config(tls).map_err(|error| {
+                refusal!(InvalidInput, "the TLS settings are unusable: {}", root_cause(&error))
+            })?;
+        }
         let bearer = self
             .token
             .map(|token| AsciiMetadataValue::try_from(format!("Bearer {token}")))
@@ -88,16 +138,13 @@ impl ClientBuilder {
             .initial_connection_window_size(2 * WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES);
         let channel = endpoint.connect().await.map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-                error.source()
-            });
-            let cause = causes.last().map_or(String::new(), ToString::to_string);
-            Error::Transport(format!("cannot reach a server at {url}: {cause}"))
+            Error::Transport(format!("cannot reach a server at {url}: {}", root_cause(&error)))
         })?;
         let rpc = HearthClient::new(channel)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(Client { rpc, authorization, allow_insecure: self.allow_insecure })
+        let Self { timeout, retry_for, allow_insecure, .. } = self;
+        Ok(Client { rpc, authorization, session: None, timeout, retry_for, allow_insecure })
     }
 }
 
@@ -109,7 +156,16 @@ impl Client {
 
     /// Starts a connection with other settings than the defaults.
     pub fn builder(url: &str) -> ClientBuilder {
-        ClientBuilder { url: url.into(), token: None, allow_insecure: false }
+        let (token, authority, identity, timeout, allow_insecure) = Default::default();
+        ClientBuilder {
+            url: url.into(),
+            token,
+            authority,
+            identity,
+            timeout,
+            retry_for: DEFAULT_RETRY_TIME,
+            allow_insecure,
+        }
     }
 
     /// Asks the server about itself.
@@ -123,7 +179,7 @@ impl Client {
             batches,
             batched_jobs,
             ..
-        } = answer(self.rpc().get_server_info(self.request(v1::GetServerInfoRequest {})).await)?;
+        } = call!(self, get_server_info, v1::GetServerInfoRequest {})?;
         Ok(ServerInfo {
             version,
             device,
@@ -135,15 +191,25 @@ impl Client {
         })
     }
 
+    /// The same connection, with every call naming the session.
+    pub(crate) fn in_session(&self, id: SessionId) -> Self {
+        Self { session: format!("{:032x}", id.0).try_into().ok(), ..self.clone() }
+    }
+
     pub(crate) fn rpc(&self) -> HearthClient<Channel> {
         self.rpc.clone()
     }
 
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
-        if let Some(authorization) = &self.authorization {
-            request.metadata_mut().insert("authorization", authorization.clone());
+        for (name, value) in
+            [("authorization", &self.authorization), (SESSION_HEADER, &self.session)]
+        {
+            if let Some(value) = value {
+                request.metadata_mut().insert(name, value.clone());
+            }
         }
+        self.timeout.into_iter().for_each(|timeout| request.set_timeout(timeout));
         request
     }
 }

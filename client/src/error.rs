@@ -1,5 +1,5 @@
 use hearth_schemes::{Reason, Refusal};
-use tonic::{Code, Status};
+use tonic::{Code, Status, TimeoutExpired};
 
 /// Why a call failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,6 +34,15 @@ impl Error {
             // gRPC itself turns away a message that is too large.
             (None, Code::OutOfRange) => {
                 Refusal::new(Reason::LimitExceeded, status.message()).into()
+            }
+            // Either end's timer may be the first to run out.
+            (None, Code::Cancelled | Code::DeadlineExceeded)
+                if status.message() == TimeoutExpired(()).to_string() =>
+            {
+                Refusal::new(Reason::DeadlineExceeded, "the call's deadline passed").into()
+            }
+            (None, Code::Unimplemented) => {
+                Refusal::new(Reason::Unsupported, "the server does not have this call").into()
             }
             (None, code) => {
                 Self::Transport(format!("the call failed ({code:?}): {}", status.message()))

@@ -10,6 +10,7 @@ use hearth_proto::v1;
 use hearth_schemes::refusal;
 use parking_lot::Mutex;
 
+use crate::lineage::{Lineage, Program};
 use crate::{Element, Error, Expr, Result};
 
 /// An object's name within its session. Any number may be wrapped.
@@ -66,28 +67,32 @@ impl Description {
 pub(crate) type Releases = Arc<Mutex<Vec<Bytes>>>;
 
 pub(crate) struct Remote {
-    pub bytes: Bytes,
-    pub id: HandleId,
+    pub lineage: Arc<Lineage>,
     kept: AtomicBool,
     releases: Releases,
 }
 
 impl Remote {
-    pub fn new(bytes: Bytes, releases: &Releases) -> Result<Arc<Self>> {
-        let id = HandleId(hearth_proto::decode_handle(&bytes).map_err(Error::protocol)?);
-        Ok(Arc::new(Self { bytes, id, kept: false.into(), releases: releases.clone() }))
+    pub fn new(lineage: Arc<Lineage>, releases: &Releases) -> Result<Arc<Self>> {
+        hearth_proto::decode_handle(&lineage.handle()).map_err(Error::protocol)?;
+        Ok(Arc::new(Self { lineage, kept: false.into(), releases: releases.clone() }))
+    }
+
+    pub fn id(&self) -> HandleId {
+        HandleId(hearth_proto::decode_handle(&self.lineage.handle()).unwrap_or_default())
     }
 
     pub fn keep(&self) -> HandleId {
         self.kept.store(true, Relaxed);
-        self.id
+        self.id()
     }
 }
 
 impl Drop for Remote {
     fn drop(&mut self) {
         if !*self.kept.get_mut() {
-            self.releases.lock().push(std::mem::take(&mut self.bytes));
+            self.lineage.is_held.store(false, Relaxed);
+            self.releases.lock().push(self.lineage.handle());
         }
     }
 }
@@ -104,11 +109,15 @@ pub struct Handle<T> {
 }
 
 impl<T: Element> Handle<T> {
-    pub(crate) fn new(object: v1::Object, releases: &Releases) -> Result<Self> {
+    pub(crate) fn new(
+        object: v1::Object,
+        origin: Option<(Arc<Program>, u32)>,
+        releases: &Releases,
+    ) -> Result<Self> {
         let ledger = object
             .ledger
             .ok_or_else(|| refusal!(InvalidInput, "the object is not an encrypted vector"))?;
-        let remote = Remote::new(object.handle, releases)?;
+        let remote = Remote::new(Lineage::new(object.handle, origin), releases)?;
         Ok(Self {
             expr: Expr::input(remote.clone()),
             description: Description::new(ledger),
@@ -116,9 +125,9 @@ impl<T: Element> Handle<T> {
         })
     }
 
-    /// The object's name.
+    /// The object's name. A result's changes if it is lost and made again.
     pub fn id(&self) -> HandleId {
-        self.remote.id
+        self.remote.id()
     }
 
     /// Its length, level, noise, range and error bound.
@@ -126,7 +135,8 @@ impl<T: Element> Handle<T> {
         &self.description
     }
 
-    /// Leaves the object on the server after this handle is gone, for others to open by its id.
+    /// Leaves the object on the server after this handle is gone, for others to open by its id. A
+    /// result is still volatile, unless it is [persisted](crate::Session::persist).
     pub fn keep(&self) -> HandleId {
         self.remote.keep()
     }
@@ -142,6 +152,6 @@ impl<T> Deref for Handle<T> {
 
 impl<T> fmt::Debug for Handle<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Handle({:032x}, {:?})", self.remote.id.0, self.description)
+        write!(formatter, "Handle({:032x}, {:?})", self.remote.id().0, self.description)
     }
 }

@@ -32,8 +32,10 @@ mod element;
 mod error;
 mod expr;
 mod handle;
+mod lineage;
 mod numbers;
 mod registered;
+mod retry;
 mod secret;
 mod session;
 
@@ -53,4 +55,4 @@ pub use num_bigint::BigUint;
 pub use num_complex::Complex64;
 pub use registered::{Bases, Matrix, Registered, Registrable, Table};
 pub use secret::{Answer, PublicKey, Query, SecretKey};
-pub use session::{Forecast, Session, SessionId, SessionOptions};
+pub use session::{Credential, CredentialId, Forecast, Role, Session, SessionId, SessionOptions};

@@ -7,6 +7,7 @@ use hearth_schemes::{ensure, hash, multiexp};
 use num_bigint::BigUint;
 
 use crate::error::answer;
+use crate::retry::call;
 use crate::{Client, CodedBlock, Error, HashParameters, MultiExp, Result};
 
 /// The server hashes each message as one job, and this size fills a GPU's warps.
@@ -46,6 +47,10 @@ impl Client {
         data: impl Into<Bytes>,
     ) -> Result<Vec<BigUint>> {
         let data = data.into();
+        self.retry(|| self.hash_once(parameters, data.clone())).await
+    }
+
+    async fn hash_once(&self, parameters: HashParameters, data: Bytes) -> Result<Vec<BigUint>> {
         let blocks = data.len().div_ceil(parameters.block_bytes());
         let (mut replies, mut hashes) =
             (self.hash_stream(parameters, stream::iter([data])).await?, Vec::new());
@@ -58,7 +63,7 @@ impl Client {
     }
 
     /// The same for data of any size, in constant memory. The hashes arrive in order, several at a
-    /// time. Chunks of 4 MiB or more are fastest.
+    /// time. Chunks of 4 MiB or more are fastest. A stream is not tried again.
     pub async fn hash_stream<Chunks: Stream<Item = Bytes> + Send + 'static>(
         &self,
         parameters: HashParameters,
@@ -112,7 +117,7 @@ impl Client {
                 hashes,
                 &blocks[first..blocks.len().min(first + per_call)],
             );
-            let reply = answer(self.rpc().verify_blocks(self.request(request)).await)?;
+            let reply = call!(self, verify_blocks, request)?;
             polluted.extend(reply.polluted.into_iter().map(|index| first + index as usize));
         }
         Ok(polluted)
@@ -154,11 +159,7 @@ impl Client {
 
     async fn send_cases(&self, cases: Vec<v1::multi_exp_request::Case>) -> Result<Vec<BigUint>> {
         let count = cases.len();
-        let reply = answer(
-            self.rpc()
-                .multi_exp(self.request(v1::MultiExpRequest { cases, registered: None }))
-                .await,
-        )?;
+        let reply = call!(self, multi_exp, v1::MultiExpRequest { cases, registered: None })?;
         expect_count(integers(reply.results)?, count)
     }
 }

@@ -65,7 +65,7 @@ registrable!(Table, "a table");
 impl<T> Registered<T> {
     /// The object's name.
     pub fn id(&self) -> HandleId {
-        self.remote.id
+        self.remote.id()
     }
 
     /// Leaves the object on the server after this handle is gone, for others to open by its id.

@@ -100,7 +100,8 @@ pub trait Stream: Send {
     /// Runs matrix tasks one after another. Returns the device time.
     fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration>;
 
-    /// Runs work of one [`Shape`] to completion, so no buffer is freed under a kernel.
+    /// Runs work of one [`Shape`] to completion, so no buffer is freed under a kernel. After any
+    /// error but a fault, the batch's members may be run again.
     fn run(&mut self, batch: &[&Work]) -> Result<Duration> {
         let shape = batch.first().ok_or(Error::Malformed("an empty batch"))?.shape();
         require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;

@@ -11,13 +11,16 @@ mod program;
 mod registration;
 mod session;
 mod status;
+pub mod stored;
 
 use prost::Message;
 
 pub use ledger::Ledgered;
 pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
 pub use program::{Handle, decode_handle, decode_program};
-pub use session::{Fingerprint, decode_fingerprint, decode_system};
+pub use session::{
+    Fingerprint, decode_fingerprint, decode_system, parse_session_id, session_terms,
+};
 pub use status::{from_status, status_code, to_status};
 
 /// The generated code.

@@ -79,7 +79,7 @@ impl From<&MatrixShape> for v1::Matrix {
             Entries::Seeded(seed) => (0, seed.to_vec().into()),
         };
         let (rows, columns) = (shape.rows as u32, shape.columns as u32);
-        Self { moduli: shape.moduli.clone(), rows, columns, width, seed, streamed: false }
+        Self { moduli: shape.moduli.clone(), rows, columns, width, seed }
     }
 }
 

@@ -3,14 +3,18 @@
 use hearth_schemes::lwe::{self, LweParameters};
 use hearth_schemes::paillier::{self, PaillierParameters};
 use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, Parameters, Scheme};
-use hearth_schemes::{Refusal, Result, System, refusal};
+use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use num_bigint::BigUint;
+use prost::Message;
 
 use crate::required;
 use crate::v1::{self, evaluation_key::Kind};
 
 /// The name of a secret key.
 pub type Fingerprint = [u8; 32];
+
+/// More than any valid parameters take.
+const MAX_TERMS_BYTES: usize = 4096;
 
 const SCHEMES: [(Scheme, v1::Scheme); 4] = [
     (Scheme::Bgv, v1::Scheme::Bgv),
@@ -24,6 +28,25 @@ pub fn decode_fingerprint(bytes: &[u8]) -> Result<Fingerprint> {
     bytes
         .try_into()
         .map_err(|_| refusal!(InvalidInput, "a key fingerprint has 32 bytes, not {}", bytes.len()))
+}
+
+/// Reads exactly 32 hexadecimal digits.
+pub fn parse_session_id(text: &str) -> Option<u128> {
+    let well_formed = text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    u128::from_str_radix(text, 16).ok().filter(|_| well_formed)
+}
+
+/// What a creation fixes, in memory of its own: a decoded field holds on to its whole message.
+pub fn session_terms(request: v1::CreateSessionRequest) -> Result<v1::CreateSessionRequest> {
+    let terms = v1::CreateSessionRequest { lifetime_seconds: 0, ..request };
+    let bytes = terms.encoded_len();
+    ensure!(
+        bytes <= MAX_TERMS_BYTES,
+        LimitExceeded,
+        "the parameters have {bytes} bytes; the limit is {MAX_TERMS_BYTES}"
+    );
+    Message::decode(&terms.encode_to_vec()[..])
+        .map_err(|_| refusal!(Internal, "the parameters cannot be copied"))
 }
 
 /// Checks a session's parameters, under any scheme.

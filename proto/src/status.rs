@@ -1,6 +1,7 @@
 //! Refusals as gRPC statuses.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use hearth_schemes::{Reason, Refusal};
 use tonic::{Code, Status};
@@ -19,9 +20,12 @@ pub fn status_code(reason: Reason) -> Code {
         Insecure | NoiseExhausted | RangeExceeded | MissingKey | WrongKey => {
             Code::FailedPrecondition
         }
-        UnknownSession | UnknownHandle => Code::NotFound,
+        Unauthenticated => Code::Unauthenticated,
+        PermissionDenied => Code::PermissionDenied,
+        DataLoss => Code::DataLoss,
+        UnknownSession | UnknownHandle | ResultLost => Code::NotFound,
         AlreadyExists => Code::AlreadyExists,
-        OutOfCapacity => Code::ResourceExhausted,
+        OutOfCapacity | Overloaded => Code::ResourceExhausted,
         DeadlineExceeded => Code::DeadlineExceeded,
         Unavailable => Code::Unavailable,
         _ => Code::Internal,
@@ -30,7 +34,10 @@ pub fn status_code(reason: Reason) -> Code {
 
 /// A status with the refusal's message, and its reason in an `ErrorInfo`.
 pub fn to_status(refusal: Refusal) -> Status {
-    let details = ErrorDetails::with_error_info(refusal.reason.name(), DOMAIN, HashMap::new());
+    let mut details = ErrorDetails::with_error_info(refusal.reason.name(), DOMAIN, HashMap::new());
+    if refusal.retry_after.is_some() {
+        details.set_retry_info(refusal.retry_after);
+    }
     Status::with_error_details(status_code(refusal.reason), refusal.message, details)
 }
 
@@ -41,20 +48,33 @@ fn reason_named(name: &str) -> Option<Reason> {
 /// The refusal in a status, if it holds one that this version knows.
 pub fn from_status(status: &Status) -> Option<Refusal> {
     let info = status.get_details_error_info().filter(|info| info.domain == DOMAIN)?;
-    Some(Refusal::new(reason_named(&info.reason)?, status.message()))
+    let mut refusal = Refusal::new(reason_named(&info.reason)?, status.message());
+    refusal.retry_after = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    Some(refusal)
 }
 
 impl From<Refusal> for stream::Refusal {
     fn from(refusal: Refusal) -> Self {
         let code = status_code(refusal.reason).into();
-        Self { code, reason: refusal.reason.name().into(), message: refusal.message }
+        let retry_after_ms = refusal.retry_after.map_or(0, |wait| wait.as_millis() as u32);
+        Self {
+            code,
+            retry_after_ms,
+            reason: refusal.reason.name().into(),
+            message: refusal.message,
+        }
     }
 }
 
 impl From<stream::Refusal> for Status {
     fn from(refusal: stream::Refusal) -> Self {
         match reason_named(&refusal.reason) {
-            Some(reason) => to_status(Refusal::new(reason, refusal.message)),
+            Some(reason) => {
+                let mut known = Refusal::new(reason, refusal.message);
+                known.retry_after = (refusal.retry_after_ms > 0)
+                    .then(|| Duration::from_millis(refusal.retry_after_ms.into()));
+                to_status(known)
+            }
             None => Self::new(refusal.code.into(), refusal.message),
         }
     }

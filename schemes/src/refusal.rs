@@ -1,5 +1,7 @@
 //! How Hearth says no.
 
+use std::time::Duration;
+
 /// The kind of a refusal. Its name travels in the gRPC status's `ErrorInfo`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -34,10 +36,20 @@ pub enum Reason {
     Unavailable,
     /// A defect in Hearth.
     Internal,
+    /// The call has no valid token.
+    Unauthenticated,
+    /// The credential does not allow this call.
+    PermissionDenied,
+    /// The server is too busy for now. The same call may be made again.
+    Overloaded,
+    /// A result that was not kept is gone. Its program may be run again.
+    ResultLost,
+    /// What was stored is damaged.
+    DataLoss,
 }
 
 impl Reason {
-    const NAMES: [(Self, &'static str); 15] = [
+    const NAMES: [(Self, &'static str); 20] = [
         (Self::InvalidInput, "INVALID_INPUT"),
         (Self::LimitExceeded, "LIMIT_EXCEEDED"),
         (Self::Insecure, "INSECURE"),
@@ -53,6 +65,11 @@ impl Reason {
         (Self::DeadlineExceeded, "DEADLINE_EXCEEDED"),
         (Self::Unavailable, "UNAVAILABLE"),
         (Self::Internal, "INTERNAL"),
+        (Self::Unauthenticated, "UNAUTHENTICATED"),
+        (Self::PermissionDenied, "PERMISSION_DENIED"),
+        (Self::Overloaded, "OVERLOADED"),
+        (Self::ResultLost, "RESULT_LOST"),
+        (Self::DataLoss, "DATA_LOSS"),
     ];
 
     /// Every reason.
@@ -75,6 +92,11 @@ pub struct Refusal {
     pub reason: Reason,
     /// The details, for people.
     pub message: String,
+    /// How long to wait before trying again, if the server says.
+    pub retry_after: Option<Duration>,
+    /// Within the server: the bytes of device memory that could not be had.
+    #[doc(hidden)]
+    pub shortfall: usize,
 }
 
 /// A value, or the refusal to produce it.
@@ -83,13 +105,18 @@ pub type Result<T> = std::result::Result<T, Refusal>;
 impl Refusal {
     #[doc(hidden)]
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), retry_after: None, shortfall: 0 }
+    }
+
+    #[doc(hidden)]
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
     }
 
     /// Says where in the request the cause lies.
     #[doc(hidden)]
     pub fn at(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.reason, format!("{place}: {}", self.message))
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 }
 
@@ -101,7 +128,8 @@ impl From<hearth_kernels::Error> for Refusal {
             Unavailable(_) | Fault(_) => Reason::Unavailable,
             Compile(_) | Malformed(_) => Reason::Internal,
         };
-        Self::new(reason, error.to_string())
+        let shortfall = if let OutOfMemory { needed, .. } = error { needed } else { 0 };
+        Self { shortfall, ..Self::new(reason, error.to_string()) }
     }
 }
 

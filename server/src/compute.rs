@@ -4,26 +4,26 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use bytesize::ByteSize;
 use hearth_kernels::big::{Layout, Split};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Simd};
 use hearth_schemes::Result;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use crate::config::bytes;
 use crate::engine::Engine;
-use crate::matrices::Allowance;
+use crate::meter::Meter;
 use crate::telemetry::Metrics;
 use crate::{Config, DeviceChoice};
 
 const DEFAULT_CPU_MEMORY: usize = 4 << 30;
 
-/// For streamed matrices. On the CPU streaming gains nothing, so there it has no default.
-const DEFAULT_PINNED_MEMORY: usize = 16 << 30;
+/// On the CPU, moving data to the host gains nothing, so there it has no default.
+const DEFAULT_HOST_MEMORY: usize = 16 << 30;
 
 /// For the jobs that a GPU server gives to its CPU.
-const HOST_MEMORY: usize = 256 << 20;
+const OFFLOAD_MEMORY: usize = 256 << 20;
 
 /// Lowering a program or building tables may take a gigabyte of host memory, so few run at once.
 const PLANNERS: usize = 4;
@@ -33,7 +33,10 @@ pub(crate) struct Compute {
     main: Engine,
     /// Beside a GPU: a core runs a chain of products several times faster than a warp.
     host: Option<Engine>,
-    pub matrices: Allowance,
+    /// The part of the device's memory that matrices may take.
+    pub matrix_memory: Meter,
+    /// For streamed matrices and spilled vectors.
+    pub host_memory: Meter,
     pub metrics: Arc<Metrics>,
     /// Cancelled when the device fails.
     pub fault: CancellationToken,
@@ -44,16 +47,12 @@ pub(crate) struct Compute {
 /// A big-number job that is under way. One that is alone may spend the idle devices on its latency.
 pub(crate) struct Visit<'a>(&'a Compute);
 
-fn bytes(size: Option<ByteSize>) -> Option<usize> {
-    size.map(|size| usize::try_from(size.as_u64()).unwrap_or(usize::MAX))
-}
-
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
-    let (budget, host_budget) = (bytes(config.memory), bytes(config.host_memory));
+    let (budget, host_budget) = (config.memory.map(bytes), config.host_memory.map(bytes));
     if config.device != DeviceChoice::Cpu {
         match CudaDevice::open(&CudaOptions {
             budget,
-            host_budget: host_budget.unwrap_or(DEFAULT_PINNED_MEMORY),
+            host_budget: host_budget.unwrap_or(DEFAULT_HOST_MEMORY),
             cache: config.kernel_cache.clone(),
             integers_only: false,
         }) {
@@ -75,7 +74,7 @@ impl Compute {
         let metrics = Arc::new(Metrics::new(device.info(), device.arena().budget())?);
         let host = (device.info().kind == DeviceKind::Cuda).then(|| {
             Engine::start(
-                Arc::new(CpuDevice::new(HOST_MEMORY, Simd::detect())),
+                Arc::new(CpuDevice::new(OFFLOAD_MEMORY, Simd::detect())),
                 1,
                 &metrics,
                 &fault,
@@ -83,9 +82,10 @@ impl Compute {
         });
         Ok(Self {
             host: host.transpose()?,
-            matrices: Allowance::new(
-                bytes(config.matrix_memory).unwrap_or(device.arena().budget() / 4 * 3),
+            matrix_memory: Meter::new(
+                config.matrix_memory.map_or(device.arena().budget() / 4 * 3, bytes),
             ),
+            host_memory: Meter::new(device.host_arena().budget()),
             main: Engine::start(device, config.streams, &metrics, &fault)?,
             metrics,
             fault,
@@ -100,8 +100,12 @@ impl Compute {
         &self,
         task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.planners.clone().acquire_owned().await;
+        let turn = self.planning_turn().await;
         self.with_device(move |device| task(device).inspect(|_| drop(turn))).await
+    }
+
+    pub async fn planning_turn(&self) -> Option<OwnedSemaphorePermit> {
+        self.planners.clone().acquire_owned().await.ok()
     }
 
     pub fn visit(&self) -> Visit<'_> {

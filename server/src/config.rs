@@ -2,10 +2,19 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
+
+pub(crate) fn bytes(size: ByteSize) -> usize {
+    usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
+}
+
+pub(crate) fn parse_seconds(name: &str, seconds: f64) -> anyhow::Result<Duration> {
+    Duration::try_from_secs_f64(seconds).with_context(|| format!("{name} is not a length of time"))
+}
 
 /// Which device to compute on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -51,12 +60,25 @@ pub struct Config {
     pub device: DeviceChoice,
     pub allow_insecure: bool,
     pub allow_anonymous: bool,
+    pub tokens_file: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub tls_client_ca: Option<PathBuf>,
+    pub store: Option<String>,
     pub memory: Option<ByteSize>,
     pub matrix_memory: Option<ByteSize>,
     pub host_memory: Option<ByteSize>,
+    pub request_memory: ByteSize,
     pub streams: usize,
     pub kernel_cache: Option<PathBuf>,
     pub max_sessions: usize,
+    pub max_session_seconds: u32,
+    pub result_seconds: u32,
+    pub stall_seconds: u32,
+    pub tenant_sessions: usize,
+    pub tenant_bytes: ByteSize,
+    pub tenant_calls: usize,
+    pub tenant_queued_seconds: f64,
     pub grace_period_seconds: u32,
     pub log: String,
 }
@@ -71,12 +93,25 @@ impl Default for Config {
             device: DeviceChoice::Auto,
             allow_insecure: false,
             allow_anonymous: false,
+            tokens_file: None,
+            tls_cert: None,
+            tls_key: None,
+            tls_client_ca: None,
+            store: None,
             memory: None,
             matrix_memory: None,
             host_memory: None,
+            request_memory: ByteSize::gib(8),
             streams: 4,
             kernel_cache: caches.map(|folder| folder.join("hearth")),
             max_sessions: 10_000,
+            max_session_seconds: 30 * 24 * 3600,
+            result_seconds: 3600,
+            stall_seconds: 60,
+            tenant_sessions: 5000,
+            tenant_bytes: ByteSize::gib(256),
+            tenant_calls: 8192,
+            tenant_queued_seconds: 10.0,
             grace_period_seconds: 25,
             log: "info".into(),
         }
@@ -103,9 +138,12 @@ impl Config {
     /// Refuses settings that are unsafe or out of range.
     pub fn check(&self) -> anyhow::Result<()> {
         ensure!(
-            self.listen.ip().is_loopback() || self.allow_anonymous,
-            "{} is reachable from other machines, and there is no authentication; pass \
-             --allow-anonymous to accept that",
+            self.listen.ip().is_loopback()
+                || self.allow_anonymous
+                || self.tokens_file.is_some()
+                || self.tls_client_ca.is_some(),
+            "{} is reachable from other machines, and there is no authentication; set tokens_file \
+             or tls_client_ca, or pass --allow-anonymous to accept that",
             self.listen
         );
         ensure!(
@@ -113,6 +151,17 @@ impl Config {
             "streams is {}; it must be from 1 to 32",
             self.streams
         );
+        ensure!(
+            self.tls_cert.is_some() == self.tls_key.is_some()
+                && (self.tls_cert.is_some() || self.tls_client_ca.is_none()),
+            "TLS needs both tls_cert and tls_key"
+        );
+        let durations = [self.max_session_seconds, self.result_seconds, self.stall_seconds];
+        ensure!(
+            !durations.contains(&0),
+            "max_session_seconds, result_seconds and stall_seconds must be at least 1"
+        );
+        ensure!(self.request_memory >= ByteSize::mib(1), "request_memory must be at least 1 MiB");
         let least = ByteSize::mib(64);
         ensure!(
             self.memory.is_none_or(|memory| memory >= least),

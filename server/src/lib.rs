@@ -1,4 +1,4 @@
-//! The Hearth server. A request goes `grpc` → `session` → `scheduler` → `worker`.
+//! The Hearth server. A request goes `gate` → `grpc` → `session` → `scheduler` → `worker`.
 //!
 //! `hearthd`'s flags and settings are the public interface. This library is internal: it lets the
 //! command line and the tests run the same server in their own process.
@@ -8,16 +8,23 @@
 mod compute;
 mod config;
 mod engine;
+mod gate;
 mod grpc;
 mod hashers;
 mod matrices;
+mod meter;
 mod scheduler;
 mod server;
 mod session;
+mod state;
+mod store;
 mod tasks;
 mod telemetry;
+mod tenants;
+mod upkeep;
 mod worker;
 
 pub use config::{Config, DeviceChoice, MetricsAddress};
 pub use scheduler::policy;
 pub use server::Server;
+pub use tenants::{TenantsFile, new_token};

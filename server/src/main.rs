@@ -1,6 +1,6 @@
 //! `hearthd`, the Hearth server.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,6 +33,9 @@ struct Arguments {
     /// What to compute on [default: auto]
     #[arg(long)]
     device: Option<DeviceChoice>,
+    /// Where to keep sessions: a directory, or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "LOCATION")]
+    store: Option<String>,
     /// Accept YASHE, and parameters below 128-bit security
     #[arg(long)]
     allow_insecure: bool,
@@ -45,6 +48,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a new token, and then its entry for the file of tokens
+    NewToken,
     /// Fill the kernel cache. It needs NVRTC, but no GPU
     CompileKernels {
         /// The GPU generation, such as sm_90
@@ -57,10 +62,15 @@ enum Command {
 }
 
 fn run(arguments: Arguments) -> anyhow::Result<()> {
+    if let Some(Command::NewToken) = arguments.command {
+        let (token, entry) = hearth_server::new_token();
+        return Ok(writeln!(std::io::stdout(), "{token}\n{entry}")?);
+    }
     let mut config = Config::load(arguments.config.as_deref())?;
     config.listen = arguments.listen.unwrap_or(config.listen);
     config.metrics_listen = arguments.metrics_listen.unwrap_or(config.metrics_listen);
     config.device = arguments.device.unwrap_or(config.device);
+    config.store = arguments.store.or(config.store);
     config.allow_insecure |= arguments.allow_insecure;
     config.allow_anonymous |= arguments.allow_anonymous;
 

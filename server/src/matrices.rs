@@ -1,16 +1,17 @@
 //! Registered matrices: where each lives, and the passes that its vectors share.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_kernels::Device;
 use hearth_kernels::matrix::{self, LoadedBasis, Placement, Rows};
-use hearth_kernels::{Device, Error};
 use hearth_schemes::matvec::MatrixShape;
 use hearth_schemes::{Result, refusal};
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
+use crate::meter::{Claim, Meter};
 use crate::scheduler::Caller;
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
@@ -18,31 +19,6 @@ const VECTORS_IN_A_PASS: usize = 64;
 
 /// Slices of a pass that run at once, so that one tile's copy overlaps another's products.
 const STREAMS: usize = 2;
-
-/// The device memory that matrices may still take.
-#[derive(Clone)]
-pub(crate) struct Allowance(Arc<AtomicUsize>);
-
-struct Claim(Allowance, usize);
-
-impl Allowance {
-    pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(bytes.into()))
-    }
-
-    fn claim(&self, bytes: usize) -> Option<Claim> {
-        self.0
-            .fetch_update(SeqCst, SeqCst, |free| free.checked_sub(bytes))
-            .ok()
-            .map(|_| Claim(self.clone(), bytes))
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.0.fetch_add(self.1, SeqCst);
-    }
-}
 
 /// One request's vectors, and the rows for their products.
 struct Waiter {
@@ -53,50 +29,36 @@ struct Waiter {
 pub(crate) struct Matrix {
     pub shape: MatrixShape,
     pub residues: matrix::Matrix,
-    /// Absent if it is streamed.
-    claim: Option<Claim>,
+    pub placement: Placement,
+    _room: Claim,
     waiters: Mutex<Vec<Weak<Waiter>>>,
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Matrix {
-    /// Room for it: on the device if it fits there, and otherwise in host memory.
-    pub fn allocate(
-        device: &dyn Device,
-        allowance: &Allowance,
-        shape: MatrixShape,
-    ) -> Result<Self> {
-        let basis = LoadedBasis::new(device, shape.check()?.into())?;
-        let place = |placement| match matrix::Matrix::allocate(
-            device,
-            &basis,
-            [shape.rows, shape.columns],
-            placement,
-        ) {
-            Err(Error::OutOfMemory { .. }) => Ok(None),
-            outcome => outcome.map(Some),
-        };
-        let mut claim = allowance.claim(shape.bytes());
-        let mut residues = if claim.is_some() { place(Placement::Resident)? } else { None };
-        if residues.is_none() {
-            (claim, residues) = (None, place(Placement::Streamed)?);
-        }
-        let residues = residues.ok_or_else(|| {
-            let (arena, host) = (device.arena(), device.host_arena());
+    /// Room for it: on the device if it is within the first of `budgets`, and otherwise on the host.
+    pub fn allocate(device: &dyn Device, budgets: &[Meter; 2], shape: MatrixShape) -> Result<Self> {
+        let (basis, bytes) = (LoadedBasis::new(device, shape.check()?.into())?, shape.bytes());
+        let mut places = [Placement::Resident, Placement::Streamed].into_iter().zip(budgets);
+        let (placement, _room) = places.find_map(|(placement, budget)| Some((placement, budget.claim(bytes)?))).ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
-                "the matrix takes {} bytes, past the server's quota: {} are free on the device \
+                "the matrix takes {bytes} bytes, past the server's quota: {} are free on the device \
                  (matrix_memory), and {} on the host (host_memory)",
-                shape.bytes(),
-                allowance.0.load(SeqCst).min(arena.budget() - arena.used()),
-                host.budget() - host.used()
+                budgets[0].free(),
+                budgets[1].free()
             )
         })?;
-        Ok(Self { shape, residues, claim, waiters: Mutex::default(), turn: Default::default() })
-    }
-
-    pub fn is_streamed(&self) -> bool {
-        self.claim.is_none()
+        let residues =
+            matrix::Matrix::allocate(device, &basis, [shape.rows, shape.columns], placement)?;
+        Ok(Self {
+            shape,
+            residues,
+            placement,
+            _room,
+            waiters: Mutex::default(),
+            turn: Default::default(),
+        })
     }
 
     /// Multiplies a pair's vectors. Whoever has the turn takes the others that are waiting along. If

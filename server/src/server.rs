@@ -1,6 +1,7 @@
 //! Listening, serving and stopping.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,21 +9,22 @@ use anyhow::Context;
 use hearth_proto::v1::hearth_server::{HearthServer, SERVICE_NAME};
 use hearth_proto::{DESCRIPTORS, FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES};
 use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::Config;
-use crate::compute::Compute;
-use crate::grpc::{Service, State};
-use crate::hashers::Hashers;
-use crate::session::Sessions;
+use crate::gate::{Gate, admission, identity};
+use crate::grpc::Service;
+use crate::state::State;
 use crate::telemetry::{Levels, RequestLayer};
+use crate::{Config, upkeep};
 
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_STREAMS_PER_CONNECTION: u32 = 256;
 
@@ -36,10 +38,29 @@ pub struct Server {
     grace_period: Duration,
     grpc: AbortOnDropHandle<Result<(), tonic::transport::Error>>,
     _metrics: AbortOnDropHandle<()>,
+    _upkeep: AbortOnDropHandle<()>,
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+fn builder(config: &Config) -> anyhow::Result<tonic::transport::Server> {
+    let builder = tonic::transport::Server::builder();
+    let Some((certificate, key)) = config.tls_cert.as_ref().zip(config.tls_key.as_ref()) else {
+        return Ok(builder);
+    };
+    let read = |path: &Path| {
+        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let mut tls =
+        ServerTlsConfig::new().identity(Identity::from_pem(read(certificate)?, read(key)?));
+    if let Some(authority) = &config.tls_client_ca {
+        tls = tls.client_ca_root(Certificate::from_pem(read(authority)?));
+    }
+    builder
+        .tls_config(tls.timeout(HANDSHAKE_TIMEOUT))
+        .context("the TLS files must hold PEM certificates, and the matching key")
 }
 
 impl Server {
@@ -53,22 +74,20 @@ impl Server {
         };
         let address = listener.local_addr()?;
         let metrics_address = metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let state = Arc::new(State {
-            compute: Compute::start(config)?,
-            sessions: Sessions::new(config.max_sessions),
-            hashers: Hashers::new(),
-            allow_insecure: config.allow_insecure,
-        });
+        let state = Arc::new(State::open(config).await?);
 
         let (health, routes) = routes(&state).await?;
         let draining = CancellationToken::new();
-        let grpc = tonic::transport::Server::builder()
+        let grpc = builder(config)?
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(2 * WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
             .layer(RequestLayer(state.compute.metrics.clone()))
+            // Room is counted by tenant, so the caller must be known first.
+            .layer(Gate(state.clone(), identity::check))
+            .layer(Gate(state.clone(), admission::check))
             .add_routes(routes)
             .serve_with_incoming_shutdown(
                 TcpIncoming::from(listener).with_nodelay(Some(true)),
@@ -89,6 +108,7 @@ impl Server {
                 state.clone(),
                 metrics_listener,
             ))),
+            _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep::run(state.clone()))),
             state,
         })
     }
@@ -103,23 +123,30 @@ impl Server {
         self.metrics_address
     }
 
-    /// Serves until `stop` completes, then lets calls finish within the grace period. A device
-    /// fault ends it with an error, so that whoever runs the server restarts it.
+    /// Serves until `stop` completes, then lets calls finish and stores their results, within the
+    /// grace period. A device fault ends it with an error, so that whoever runs the server restarts it.
     pub async fn run_until(mut self, stop: impl Future) -> anyhow::Result<()> {
         let faulted = tokio::select! {
             _ = stop => false,
             () = self.state.compute.fault.cancelled() => true,
             ended = &mut self.grpc => return ended?.context("the listener failed"),
         };
+        let started = Instant::now();
         tracing::info!("stopping");
         for service in ["", SERVICE_NAME] {
             self.health.set_service_status(service, ServingStatus::NotServing).await;
         }
         self.draining.cancel();
         anyhow::ensure!(!faulted, "the device has failed");
-        // A tenth of the period is left for the process to end.
-        if tokio::time::timeout(self.grace_period.mul_f64(0.9), &mut self.grpc).await.is_err() {
-            tracing::warn!("connections were still open at the end of the grace period");
+        // A tenth of the period is left for the process to end, and some for the store if there is one.
+        let after = |share| started + self.grace_period.mul_f64(share);
+        let (drained, persisted) =
+            (after(if self.state.store.is_some() { 0.6 } else { 0.9 }), after(0.9));
+        if timeout_at(drained, &mut self.grpc).await.is_err() {
+            tracing::warn!("connections were still open at the end of their time");
+        }
+        if timeout_at(persisted, upkeep::persist_results(&self.state)).await.is_err() {
+            tracing::warn!("there was no time to store all results");
         }
         Ok(())
     }
@@ -150,18 +177,13 @@ async fn routes(state: &Arc<State>) -> anyhow::Result<(HealthReporter, Routes)> 
 }
 
 async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
-    let metrics = state.compute.metrics.clone();
-    let upkeep = async {
-        loop {
-            tokio::time::sleep(UPKEEP_INTERVAL).await;
-            metrics.run_upkeep();
-        }
-    };
+    let Some(listener) = listener else { return };
     let render = async move || {
         let compute = &state.compute;
         let levels = Levels {
             memory_used: compute.device.arena().used(),
-            host_memory_used: compute.device.host_arena().used(),
+            host_memory_used: compute.host_memory.used(),
+            request_memory_used: state.request_bytes.used(),
             sessions: state.sessions.count(),
             queued: compute.scheduler.queued(),
         };
@@ -170,12 +192,8 @@ async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
             compute.metrics.render(levels),
         )
     };
-    let serve = async {
-        let Some(listener) = listener else { return };
-        let router = axum::Router::new().route("/metrics", axum::routing::get(render));
-        if let Err(error) = axum::serve(listener, router).await {
-            tracing::error!(%error, "the metrics listener failed");
-        }
-    };
-    tokio::join!(upkeep, serve);
+    let router = axum::Router::new().route("/metrics", axum::routing::get(render));
+    if let Err(error) = axum::serve(listener, router).await {
+        tracing::error!(%error, "the metrics listener failed");
+    }
 }

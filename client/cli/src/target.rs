@@ -1,7 +1,11 @@
 //! The server that commands talk to: the one named, or one in this process.
 
+use std::path::PathBuf;
+
 use hearth_client::{Client, ClientBuilder, KeyParameters, SecretKey};
 use hearth_server::{Config, MetricsAddress, Server};
+
+use crate::input::read;
 
 #[derive(clap::Args)]
 #[group(id = "target")]
@@ -12,6 +16,15 @@ pub struct Options {
     /// A bearer token to send with every call
     #[arg(long, global = true, env = "HEARTH_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// A PEM certificate to trust for an https server, in place of the system's
+    #[arg(long, global = true, env = "HEARTH_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// A PEM certificate to present, for mutual TLS
+    #[arg(long, global = true, env = "HEARTH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's PEM key
+    #[arg(long, global = true, env = "HEARTH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// Allow YASHE, and hashes and keys under 2048 bits
     #[arg(long, global = true)]
     allow_insecure: bool,
@@ -25,7 +38,7 @@ pub struct Target {
 
 impl Target {
     pub async fn open(options: Options) -> anyhow::Result<Self> {
-        let Options { server, token, allow_insecure } = options;
+        let Options { server, token, ca_cert, tls_cert, tls_key, allow_insecure } = options;
         let (url, own_server) = match server.filter(|url| !url.is_empty()) {
             Some(url) => (url, None),
             None => {
@@ -34,15 +47,25 @@ impl Target {
                     listen,
                     metrics_listen,
                     allow_insecure,
+                    tokens_file: None,
+                    tls_cert: None,
+                    tls_key: None,
+                    tls_client_ca: None,
                     ..Config::load(None)?
                 })
                 .await?;
                 (server.address().to_string(), Some(server))
             }
         };
-        let builder = token
+        let mut builder = token
             .into_iter()
             .fold(Client::builder(&url).allow_insecure(allow_insecure), ClientBuilder::token);
+        if let Some(path) = ca_cert.filter(|_| own_server.is_none()) {
+            builder = builder.ca_certificate(read(&path).await?);
+        }
+        if let Some((certificate, key)) = tls_cert.zip(tls_key).filter(|_| own_server.is_none()) {
+            builder = builder.identity(read(&certificate).await?, read(&key).await?);
+        }
         Ok(Self { builder, allow_insecure, _own_server: own_server })
     }
 

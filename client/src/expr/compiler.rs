@@ -10,20 +10,21 @@ use hearth_schemes::{Refusal, Result, ensure, refusal};
 
 use super::{Expr, Node, Side};
 use crate::Element;
+use crate::lineage::Program;
 
 /// Numbers steps so that each comes after its operands.
 #[derive(Default)]
 pub(crate) struct Compiler {
-    steps: Vec<v1::Step>,
+    program: Program,
     numbers: HashMap<*const Node, u32>,
 }
 
 impl Compiler {
-    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<v1::EvaluateRequest> {
+    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<Arc<Program>> {
         let mut compiler = Self::default();
-        let outputs =
+        compiler.program.outputs =
             outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
-        Ok(v1::EvaluateRequest { steps: compiler.steps, outputs, release: Vec::new() })
+        Ok(compiler.program.into())
     }
 
     fn output<T: Element>(&mut self, output: &Expr<T>) -> Result<u32> {
@@ -40,7 +41,7 @@ impl Compiler {
         let mut path = vec![root];
         while let Some(&node) = path.last() {
             ensure!(
-                self.steps.len() + path.len() <= MAX_STEPS,
+                self.program.steps.len() + path.len() <= MAX_STEPS,
                 LimitExceeded,
                 "the program has more than {MAX_STEPS} steps"
             );
@@ -59,17 +60,17 @@ impl Compiler {
                     .sides
                     .each_ref()
                     .map(|side| side.as_ref().map(|side| self.operand(side)).transpose());
-                self.numbers.insert(Arc::as_ptr(node), self.steps.len() as u32);
-                self.steps.push((node.finish)([left?, right?]).into());
+                self.numbers.insert(Arc::as_ptr(node), self.program.steps.len() as u32);
+                self.program.steps.push((node.finish)([left?, right?]).into());
             }
             path.pop();
         }
         Ok(self.numbers[&Arc::as_ptr(root)])
     }
 
-    fn operand(&self, side: &Side) -> Result<v1::Operand> {
+    fn operand(&mut self, side: &Side) -> Result<v1::Operand> {
         let kind = match side {
-            Side::Input(remote) => Kind::Handle(remote.bytes.clone()),
+            Side::Input(remote) => Kind::Handle(self.program.read(&remote.lineage)),
             Side::Step(node) => Kind::Step(self.numbers[&Arc::as_ptr(node)]),
             Side::Constant(kind) => Kind::clone(kind),
             Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),

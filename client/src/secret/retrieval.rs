@@ -89,7 +89,7 @@ impl SecretKey {
                 data: list.concat().into(),
             });
         }
-        let (handle, modulus) = (table.remote.bytes.clone(), primes.n.to_bytes_be().into());
+        let (handle, modulus) = (table.remote.lineage.handle(), primes.n.to_bytes_be().into());
         let request = v1::RetrieveRequest { handle, modulus, arity: arity as u32, selectors };
         Ok(Query { request, fingerprint: self.fingerprint, tiers: tiers.into() })
     }

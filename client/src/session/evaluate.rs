@@ -1,5 +1,7 @@
 //! Running programs.
 
+use std::sync::Arc;
+
 use futures_util::{Stream, StreamExt};
 use hearth_proto::v1;
 use hearth_proto::v1::evaluate_stream_response::Outcome;
@@ -11,6 +13,8 @@ use tokio::sync::mpsc;
 use super::Session;
 use crate::error::answer;
 use crate::expr::Compiler;
+use crate::lineage::Program;
+use crate::retry::call;
 use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, Result};
 
 /// More keys than this take gigabytes, so they are made only on request.
@@ -36,24 +40,27 @@ impl Session {
     /// Runs several computations as one program: what they share is computed once, and their
     /// independent steps are batched.
     pub async fn evaluate_all<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Vec<Handle<T>>> {
-        let objects = match self.send(Compiler::compile(exprs)?).await {
+        let program = Compiler::compile(exprs)?;
+        let attempt = || self.replaying(|| program.lineages(), || self.send(&program));
+        let objects = match attempt().await {
             Err(error) if error.reason() == Some(Reason::MissingKey) && self.0.key.is_some() => {
                 let keys = self.check(exprs).await?.keys;
                 if keys.len() > MAX_AUTOMATIC_KEYS {
                     return Err(error);
                 }
                 self.upload_keys(&keys).await?;
-                self.send(Compiler::compile(exprs)?).await
+                attempt().await
             }
             outcome => outcome,
         };
-        self.handles(objects?, exprs.len())
+        self.handles(objects?, &program)
     }
 
     /// Runs only the ledger.
     pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Forecast> {
-        let request = self.request(Compiler::compile(exprs)?);
-        let reply = answer(self.0.client.rpc().check(request).await)?;
+        let program = Compiler::compile(exprs)?;
+        let attempt = || async { call!(self.0.client, check, program.request()) };
+        let reply = self.replaying(|| program.lineages(), attempt).await?;
         let keys = reply
             .keys
             .into_iter()
@@ -64,7 +71,7 @@ impl Session {
     }
 
     /// Pipelines programs over one stream, and yields each one's results or refusal in order. Their
-    /// evaluation keys must have been uploaded.
+    /// evaluation keys must have been uploaded, and nothing is tried again.
     pub async fn evaluate_stream<
         T: Element,
         Programs: Stream<Item = Vec<Expr<T>>> + Send + 'static,
@@ -75,21 +82,22 @@ impl Session {
         // A program that does not compile is sent empty, to keep its place, and answered from here.
         let ((sent, mut compiled), sender) = (mpsc::unbounded_channel(), self.clone());
         let requests = programs.map(move |exprs| {
-            let request = Compiler::compile(&exprs);
+            let program = Compiler::compile(&exprs);
+            let request = program.as_ref().map(|program| program.request()).unwrap_or_default();
             // Holding the program keeps its inputs from being released until it has been answered.
-            let _ = sent.send(request.as_ref().map(|_| exprs).map_err(Clone::clone));
-            v1::EvaluateRequest { release: sender.take_releases(), ..request.unwrap_or_default() }
+            let _ = sent.send(program.map(|program| (program, exprs)));
+            v1::EvaluateRequest { release: sender.take_releases(), ..request }
         });
         let (replies, session) = (
-            answer(self.0.client.rpc().evaluate_stream(self.request(requests)).await)?,
+            answer(self.0.client.rpc().evaluate_stream(self.0.client.request(requests)).await)?,
             self.clone(),
         );
         Ok(replies.map(move |reply| {
             let outcome = reply.map_err(Error::from_status)?.outcome;
-            let exprs =
+            let (program, _exprs) =
                 compiled.try_recv().map_err(|_| Error::protocol("an answer to no program"))??;
             match outcome.ok_or_else(|| Error::protocol("no outcome"))? {
-                Outcome::Result(result) => session.handles(result.outputs, exprs.len()),
+                Outcome::Result(result) => session.handles(result.outputs, &program),
                 Outcome::Refusal(refusal) => Err(Error::from_status(refusal.into())),
             }
         }))
@@ -98,38 +106,54 @@ impl Session {
     fn handles<T: Element>(
         &self,
         objects: Vec<v1::Object>,
-        count: usize,
+        program: &Arc<Program>,
     ) -> Result<Vec<Handle<T>>> {
+        let count = program.outputs.len();
         if objects.len() != count {
             return Err(Error::protocol(format!("{} results in place of {count}", objects.len())));
         }
-        objects.into_iter().map(|object| self.handle(object)).collect()
+        let handle =
+            |(object, &step)| Handle::new(object, Some((program.clone(), step)), &self.0.releases);
+        objects.into_iter().zip(&program.outputs).map(handle).collect()
+    }
+
+    /// Releases that may not have arrived go with a later call.
+    async fn send(&self, program: &Program) -> Result<Vec<v1::Object>> {
+        let release = self.take_releases();
+        let attempt = || {
+            self.send_once(v1::EvaluateRequest { release: release.clone(), ..program.request() })
+        };
+        self.0
+            .client
+            .retry(attempt)
+            .await
+            .inspect_err(|_| self.0.releases.lock().extend(release.iter().cloned()))
     }
 
     /// A lone step goes by its own RPC where there is one, so that the server's metrics name it.
-    async fn send(&self, mut request: v1::EvaluateRequest) -> Result<Vec<v1::Object>> {
-        let (mut rpc, release) = (self.0.client.rpc(), self.take_releases());
+    async fn send_once(&self, request: v1::EvaluateRequest) -> Result<Vec<v1::Object>> {
+        let (client, mut rpc) = (&self.0.client, self.0.client.rpc());
         let binary = |Binary { left, right }, release| {
-            self.request(v1::BinaryRequest { left, right, release })
+            client.request(v1::BinaryRequest { left, right, release })
         };
         let is_lone = request.steps.len() == 1 && request.outputs.len() == 1;
-        let object =
-            match request.steps.first().filter(|_| is_lone).and_then(|step| step.operation.clone())
-            {
-                Some(Operation::Add(sides)) => rpc.add(binary(sides, release)).await,
-                Some(Operation::Subtract(sides)) => rpc.subtract(binary(sides, release)).await,
-                Some(Operation::Multiply(sides)) => rpc.multiply(binary(sides, release)).await,
-                Some(Operation::Rotate(rotation)) => {
-                    rpc.rotate(self.request(rotate_request(rotation, false, release))).await
-                }
-                Some(Operation::RotateRows(rotation)) => {
-                    rpc.rotate(self.request(rotate_request(rotation, true, release))).await
-                }
-                _ => {
-                    request.release = release;
-                    return Ok(answer(rpc.evaluate(self.request(request)).await)?.outputs);
-                }
-            };
+        let object = match request
+            .steps
+            .first()
+            .filter(|_| is_lone)
+            .and_then(|step| step.operation.clone())
+        {
+            Some(Operation::Add(sides)) => rpc.add(binary(sides, request.release)).await,
+            Some(Operation::Subtract(sides)) => rpc.subtract(binary(sides, request.release)).await,
+            Some(Operation::Multiply(sides)) => rpc.multiply(binary(sides, request.release)).await,
+            Some(Operation::Rotate(rotation)) => {
+                rpc.rotate(client.request(rotate_request(rotation, false, request.release))).await
+            }
+            Some(Operation::RotateRows(rotation)) => {
+                rpc.rotate(client.request(rotate_request(rotation, true, request.release))).await
+            }
+            _ => return Ok(answer(rpc.evaluate(client.request(request)).await)?.outputs),
+        };
         Ok(vec![answer(object)?])
     }
 }

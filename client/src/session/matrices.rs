@@ -7,8 +7,8 @@ use hearth_schemes::matvec::{Entries, MAX_VECTORS, MatrixShape};
 use num_bigint::BigUint;
 
 use super::Session;
-use crate::error::answer;
 use crate::numbers::{MAX_REPLY_INTEGERS, NUMBERS_BYTES, expect_count, integers, width};
+use crate::retry::call;
 use crate::{Matrix, Registered, Result};
 
 fn check_lengths(lists: &[impl AsRef<[BigUint]>], name: &str, columns: usize) -> Result<()> {
@@ -79,11 +79,9 @@ impl Session {
             (NUMBERS_BYTES / bytes).min(MAX_REPLY_INTEGERS / shape.rows).clamp(1, MAX_VECTORS),
         ) {
             let numbers = Some(v1::Integers::encode(vectors.iter().flat_map(AsRef::as_ref), 0));
-            let request = self.request(v1::MatVecRequest {
-                handle: matrix.remote.bytes.clone(),
-                vectors: numbers,
-            });
-            let entries = integers(answer(self.0.client.rpc().mat_vec(request).await)?.products)?;
+            let request =
+                v1::MatVecRequest { handle: matrix.remote.lineage.handle(), vectors: numbers };
+            let entries = integers(call!(self.0.client, mat_vec, request)?.products)?;
             let mut entries = expect_count(entries, vectors.len() * shape.rows)?.into_iter();
             products.extend(vectors.iter().map(|_| entries.by_ref().take(shape.rows).collect()));
         }

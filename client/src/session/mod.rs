@@ -1,27 +1,27 @@
 //! A session: one key's evaluation keys and encrypted vectors on the server.
 
+mod credentials;
 mod evaluate;
 mod matrices;
 mod registered;
+mod replay;
 mod transfer;
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use hearth_proto::{
-    Fingerprint, MAX_RELEASES, SESSION_HEADER, decode_fingerprint, decode_system, v1,
-};
-use hearth_schemes::{Refusal, System, refusal};
-use tonic::Request;
-use tonic::metadata::AsciiMetadataValue;
+use hearth_proto::{Fingerprint, MAX_RELEASES, decode_fingerprint, decode_system, v1};
+use hearth_schemes::{Reason, Refusal, System, refusal};
 
+pub use self::credentials::{Credential, CredentialId, Role};
 pub use self::evaluate::Forecast;
 use crate::element::check_type;
-use crate::error::answer;
 use crate::handle::Releases;
+use crate::retry::call;
 use crate::{Client, Element, Error, Handle, HandleId, KeyParameters, Result, SecretKey};
 
-/// A session's random name. Whoever knows it can use the session.
+/// A session's random name, within its tenant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionId(pub u128);
 
@@ -29,37 +29,36 @@ pub struct SessionId(pub u128);
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
     warn: bool,
+    lifetime: Duration,
 }
 
 impl SessionOptions {
     /// Runs programs that might decrypt wrongly, and puts a warning in their results' descriptions.
     pub fn warn_instead_of_refusing(self, warn: bool) -> Self {
-        Self { warn }
+        Self { warn, ..self }
+    }
+
+    /// How long the session lives unless it is [renewed](Session::renew): a day by default.
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime, ..self }
     }
 }
 
-/// A session on the server. Clones share it. It stays open until [`Session::close`].
+/// A session on the server. Clones share it. It stays open until [`Session::close`], or until it expires.
 #[derive(Clone)]
 pub struct Session(Arc<Shared>);
 
 struct Shared {
     client: Client,
     id: SessionId,
-    header: AsciiMetadataValue,
     system: Option<System>,
     fingerprint: Fingerprint,
     key: Option<SecretKey>,
     releases: Releases,
     /// Held while keys are made, so that concurrent programs make each only once.
     making_keys: tokio::sync::Mutex<()>,
-}
-
-impl SessionId {
-    fn header(self) -> Result<AsciiMetadataValue> {
-        format!("{:032x}", self.0)
-            .try_into()
-            .map_err(|_| refusal!(Internal, "a bad session header").into())
-    }
+    /// Held while lost results are made again, so that each is made only once.
+    replaying: tokio::sync::Mutex<()>,
 }
 
 impl Client {
@@ -79,25 +78,25 @@ impl Client {
             parameters: Some((&system).into()),
             key_fingerprint: fingerprint.to_vec().into(),
             warn_instead_of_refusing: options.warn,
+            lifetime_seconds: options.lifetime.as_secs_f64().ceil() as u64,
         };
         let id = SessionId(rand::random());
-        Session::new(self, id, Some(system), fingerprint, Some(key.clone()))?.create(request).await
+        Session::new(self, id, Some(system), fingerprint, Some(key.clone())).create(request).await
     }
 
     /// Opens a new session that has no key, and holds only [registered](crate::Registered) objects.
     pub async fn create_keyless_session(&self) -> Result<Session> {
-        let session =
-            Session::new(self, SessionId(rand::random()), None, Default::default(), None)?;
+        let session = Session::new(self, SessionId(rand::random()), None, Default::default(), None);
         session.create(v1::CreateSessionRequest::default()).await
     }
 
     /// Uses a session that exists. Without its secret key it can upload and evaluate, but cannot
     /// decrypt or make evaluation keys.
     pub async fn join_session(&self, id: SessionId, key: Option<&SecretKey>) -> Result<Session> {
-        let mut request = self.request(v1::DescribeSessionRequest {});
-        request.metadata_mut().insert(SESSION_HEADER, id.header()?);
-        let session = answer(self.rpc().describe_session(request).await)?;
-        let fingerprint = decode_fingerprint(&session.key_fingerprint).map_err(Error::protocol)?;
+        let session = call!(self.in_session(id), describe_session, v1::DescribeSessionRequest {})?;
+        let fingerprint =
+            session.parameters.is_some().then(|| decode_fingerprint(&session.key_fingerprint));
+        let fingerprint = fingerprint.transpose().map_err(Error::protocol)?.unwrap_or_default();
         let system = match key {
             Some(key) if key.fingerprint() == fingerprint => Some(key.system()),
             Some(_) => return Err(refusal!(WrongKey, "the session belongs to another key").into()),
@@ -106,7 +105,7 @@ impl Client {
                 .map(|given| decode_system(given, self.allow_insecure))
                 .transpose()?,
         };
-        Session::new(self, id, system, fingerprint, key.cloned())
+        Ok(Session::new(self, id, system, fingerprint, key.cloned()))
     }
 }
 
@@ -117,23 +116,24 @@ impl Session {
         system: Option<System>,
         fingerprint: Fingerprint,
         key: Option<SecretKey>,
-    ) -> Result<Self> {
-        let (client, header, (releases, making_keys)) =
-            (client.clone(), id.header()?, Default::default());
-        Ok(Self(Arc::new(Shared {
+    ) -> Self {
+        let (client, (releases, making_keys, replaying)) =
+            (client.in_session(id), Default::default());
+        Self(Arc::new(Shared {
             client,
             id,
-            header,
             system,
             fingerprint,
             key,
             releases,
             making_keys,
-        })))
+            replaying,
+        }))
     }
 
     async fn create(self, request: v1::CreateSessionRequest) -> Result<Self> {
-        answer(self.0.client.rpc().create_session(self.request(request)).await).map(|_| self)
+        call!(self.0.client, create_session, request)?;
+        Ok(self)
     }
 
     /// The name that others join it by.
@@ -153,8 +153,7 @@ impl Session {
     }
 
     async fn describe(&self, id: HandleId) -> Result<v1::Object> {
-        let request = self.request(v1::DescribeRequest { handle: id.to_bytes() });
-        answer(self.0.client.rpc().describe(request).await)
+        call!(self.0.client, describe, v1::DescribeRequest { handle: id.to_bytes() })
     }
 
     /// Frees these objects now, along with those of any handles that have been dropped.
@@ -165,26 +164,41 @@ impl Session {
             if handles.is_empty() {
                 return Ok(());
             }
-            answer(
-                self.0.client.rpc().release(self.request(v1::ReleaseRequest { handles })).await,
-            )?;
+            call!(self.0.client, release, v1::ReleaseRequest { handles })?;
         }
+    }
+
+    /// Lets the session live for `lifetime` from now, and says when it will end.
+    pub async fn renew(&self, lifetime: Duration) -> Result<SystemTime> {
+        let lifetime_seconds = lifetime.as_secs_f64().ceil() as u64;
+        let session =
+            call!(self.0.client, renew_session, v1::RenewSessionRequest { lifetime_seconds })?;
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_secs(session.expires_at))
+            .ok_or_else(|| Error::protocol("an absurd expiry"))
+    }
+
+    /// Makes a result last until it is released, as uploads do, and [keeps](Handle::keep) it. A server
+    /// with a store has stored it by the time that this returns.
+    pub async fn persist<T: Element>(&self, handle: &Handle<T>) -> Result<HandleId> {
+        let lineage = &handle.remote.lineage;
+        let attempt = || async {
+            call!(self.0.client, persist, v1::PersistRequest { handle: lineage.handle() })
+        };
+        self.replaying(|| vec![lineage.clone()], attempt).await.map(|_| handle.keep())
     }
 
     /// Frees the session with all of its keys and objects.
     pub async fn close(self) -> Result<()> {
-        answer(self.0.client.rpc().close_session(self.request(v1::CloseSessionRequest {})).await)
-            .map(drop)
-    }
-
-    fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = self.0.client.request(message);
-        request.metadata_mut().insert(SESSION_HEADER, self.0.header.clone());
-        request
+        match call!(self.0.client, close_session, v1::CloseSessionRequest {}) {
+            // An earlier try may have closed it.
+            Err(error) if error.reason() == Some(Reason::UnknownSession) => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     fn handle<T: Element>(&self, object: v1::Object) -> Result<Handle<T>> {
-        Handle::new(object, &self.0.releases)
+        Handle::new(object, None, &self.0.releases)
     }
 
     fn take_releases(&self) -> Vec<Bytes> {

@@ -14,7 +14,9 @@ use super::Session;
 use super::transfer::messages;
 use crate::error::answer;
 use crate::handle::Remote;
+use crate::lineage::Lineage;
 use crate::numbers::{NUMBERS_BYTES, expect_count, integers, width};
+use crate::retry::{call, idempotency_key};
 use crate::secret::{LENGTH_BYTES, push_record};
 use crate::{Answer, Bases, HandleId, Query, Registered, Registrable, Result, Table};
 
@@ -63,14 +65,13 @@ impl Session {
                 let range = first..(first + part).min(*count);
                 let used = lists.iter().flat_map(|list| &list.as_ref()[range.clone()]);
                 let registered = Some(v1::multi_exp_request::Registered {
-                    handle: bases.remote.bytes.clone(),
+                    handle: bases.remote.lineage.handle(),
                     exponents: Some(v1::Integers::encode(used, 0)),
                     first_base: first as u32,
                     base_count: range.len() as u32,
                 });
-                let request = self.request(v1::MultiExpRequest { cases: Vec::new(), registered });
-                let products =
-                    integers(answer(self.0.client.rpc().multi_exp(request).await)?.results)?;
+                let request = v1::MultiExpRequest { cases: Vec::new(), registered };
+                let products = integers(call!(self.0.client, multi_exp, request)?.results)?;
                 for (result, product) in
                     results.iter_mut().zip(expect_count(products, lists.len())?)
                 {
@@ -106,8 +107,7 @@ impl Session {
     /// Has the server answer a [query](crate::SecretKey::query). It cannot tell which record that is
     /// for.
     pub async fn retrieve(&self, query: &Query) -> Result<Answer> {
-        let reply =
-            answer(self.0.client.rpc().retrieve(self.request(query.request.clone())).await)?;
+        let reply = call!(self.0.client, retrieve, query.request.clone())?;
         query.answered(reply.ciphertexts.unwrap_or_default())
     }
 
@@ -120,9 +120,24 @@ impl Session {
     pub(super) async fn register<T: Registrable>(
         &self,
         kind: Kind,
-        data: impl Iterator<Item = Bytes> + Send,
+        data: impl Iterator<Item = Bytes> + Clone + Send + Sync,
     ) -> Result<Registered<T>> {
         self.release(&[]).await?;
+        let first = v1::RegisterRequest {
+            header: Some(kind.into()),
+            data: Bytes::new(),
+            idempotency_key: idempotency_key(),
+        };
+        self.registered(
+            self.0.client.retry(|| self.register_once(first.clone(), data.clone())).await?,
+        )
+    }
+
+    async fn register_once(
+        &self,
+        first: v1::RegisterRequest,
+        data: impl Iterator<Item = Bytes> + Send,
+    ) -> Result<v1::Object> {
         let ((sender, mut receiver), mut rpc) = (mpsc::channel(2), self.0.client.rpc());
         let feed = async move {
             for bytes in data {
@@ -134,11 +149,12 @@ impl Session {
             drop(sender);
             std::future::pending().await
         };
-        let header = v1::RegisterRequest { header: Some(kind.into()), data: Bytes::new() };
+
         let data = stream::poll_fn(move |context| receiver.poll_recv(context));
-        let messages = messages(header, data, |data| v1::RegisterRequest { header: None, data });
+        let messages =
+            messages(first, data, |data| v1::RegisterRequest { data, ..Default::default() });
         tokio::select! {
-            reply = rpc.register(self.request(messages)) => self.registered(answer(reply)?),
+            reply = rpc.register(self.0.client.request(messages)) => answer(reply),
             never = feed => never,
         }
     }
@@ -146,6 +162,9 @@ impl Session {
     fn registered<T: Registrable>(&self, object: v1::Object) -> Result<Registered<T>> {
         let kind = object.registration.and_then(|found| T::from_message(found.kind?));
         let kind = kind.ok_or_else(|| refusal!(InvalidInput, "the object is not {}", T::NAME))?;
-        Ok(Registered { remote: Remote::new(object.handle, &self.0.releases)?, kind })
+        Ok(Registered {
+            remote: Remote::new(Lineage::new(object.handle, None), &self.0.releases)?,
+            kind,
+        })
     }
 }

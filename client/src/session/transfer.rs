@@ -10,6 +10,7 @@ use super::Session;
 use crate::ciphertext::Packed;
 use crate::element::check_type;
 use crate::error::{answer, blocking};
+use crate::retry::{call, idempotency_key};
 use crate::{Ciphertext, Element, Error, EvaluationKey, Handle, Plaintext, Result};
 
 /// The header, then the data in chunks.
@@ -69,13 +70,17 @@ impl Session {
             ledger: Some(ledger.clone()),
             encryption: v1::Encryption::from(*encryption).into(),
             seeded: *seeded,
+            idempotency_key: idempotency_key(),
         };
-        let header = v1::UploadRequest { header: Some(header), data: Bytes::new() };
-        let messages = messages(header, stream::iter(pieces.clone()), |data| v1::UploadRequest {
-            header: None,
-            data,
-        });
-        self.handle(answer(self.0.client.rpc().upload(self.request(messages)).await)?)
+        let attempt = || {
+            let first = v1::UploadRequest { header: Some(header.clone()), data: Bytes::new() };
+            let messages = messages(first, stream::iter(pieces.clone()), |data| {
+                v1::UploadRequest { header: None, data }
+            });
+            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+            async move { answer(rpc.upload(request).await) }
+        };
+        self.handle(self.0.client.retry(attempt).await?)
     }
 
     /// Downloads a ciphertext as it is, so that it can be uploaded again and computed on.
@@ -84,8 +89,19 @@ impl Session {
     }
 
     async fn fetch<T: Element>(&self, handle: &Handle<T>, shrink: bool) -> Result<Ciphertext<T>> {
-        let request =
-            self.request(v1::DownloadRequest { handle: handle.remote.bytes.clone(), shrink });
+        let attempt = || self.0.client.retry(|| self.fetch_once(handle, shrink));
+        self.replaying(|| vec![handle.remote.lineage.clone()], attempt).await
+    }
+
+    async fn fetch_once<T: Element>(
+        &self,
+        handle: &Handle<T>,
+        shrink: bool,
+    ) -> Result<Ciphertext<T>> {
+        let request = self
+            .0
+            .client
+            .request(v1::DownloadRequest { handle: handle.remote.lineage.handle(), shrink });
         let mut replies = answer(self.0.client.rpc().download(request).await)?;
         let first = replies.message().await.map_err(Error::from_status)?.unwrap_or_default();
         let ledger = first.ledger.ok_or_else(|| Error::protocol("no ledger"))?;
@@ -120,28 +136,30 @@ impl Session {
     pub async fn upload_keys(&self, keys: &[EvaluationKey]) -> Result<()> {
         let secret = self.secret_key()?.ring()?.clone();
         let _turn = self.0.making_keys.lock().await;
-        let present = answer(
-            self.0.client.rpc().describe_session(self.request(v1::DescribeSessionRequest {})).await,
-        )?
-        .keys;
+        let present = call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys;
         for &key in keys.iter().filter(|&&key| !present.contains(&key.into())) {
-            let (maker, (digits, seeded)) = (secret.clone(), secret.key_layout(key)?);
-            let header = v1::upload_key_request::Header {
-                key_fingerprint: self.0.fingerprint.to_vec().into(),
-                key: Some(key.into()),
-                seeded,
+            let (digits, seeded) = secret.key_layout(key)?;
+            let attempt = || {
+                let (maker, key_fingerprint) = (secret.clone(), self.0.fingerprint.to_vec().into());
+                let header = Some(v1::upload_key_request::Header {
+                    key_fingerprint,
+                    key: Some(key.into()),
+                    seeded,
+                });
+                // Digits are made as they are sent. If one fails, the server refuses the short upload.
+                let digit = move |index| {
+                    let maker = maker.clone();
+                    blocking(move || Ok(maker.key_digit(key, index)?))
+                };
+                let data =
+                    stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default);
+                let first = v1::UploadKeyRequest { header, data: Bytes::new() };
+                let messages =
+                    messages(first, data, |data| v1::UploadKeyRequest { header: None, data });
+                let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+                async move { answer(rpc.upload_key(request).await) }
             };
-            // Digits are made as they are sent. If one fails, the server refuses the short upload.
-            let digit = move |index| {
-                let maker = maker.clone();
-                blocking(move || Ok(maker.key_digit(key, index)?))
-            };
-            let data =
-                stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default);
-            let header = v1::UploadKeyRequest { header: Some(header), data: Bytes::new() };
-            let messages =
-                messages(header, data, |data| v1::UploadKeyRequest { header: None, data });
-            match answer(self.0.client.rpc().upload_key(self.request(messages)).await) {
+            match self.0.client.retry(attempt).await {
                 Err(error) if error.reason() != Some(Reason::AlreadyExists) => return Err(error),
                 _ => {}
             }

@@ -109,6 +109,10 @@ impl Stream for CpuStream {
 
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {
         let start = Instant::now();
+        // A slice must not run twice, so none starts unless all can.
+        let mut buffers =
+            batch.iter().flat_map(|work| [&work.moduli, &work.table, &work.input, &work.output]);
+        buffers.try_for_each(|buffer| buffer.host().map(drop))?;
         batch.par_iter().try_for_each(|work| big::run(work, self.simd))?;
         Ok(start.elapsed())
     }

@@ -113,6 +113,11 @@ impl Rows {
         self.count
     }
 
+    /// Their memory.
+    pub fn bytes(&self) -> usize {
+        self.buffer.bytes()
+    }
+
     /// Their moduli.
     pub fn basis(&self) -> &LoadedBasis {
         &self.basis

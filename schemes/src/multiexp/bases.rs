@@ -35,6 +35,20 @@ impl BasesShape {
         Ok(width)
     }
 
+    /// The table of at most `max_bytes` to keep. One serves only requests that can carry an exponent
+    /// for every base.
+    fn kept_layout(&self, max_bytes: usize) -> Result<Option<Layout>> {
+        let (width, bits) = (self.check()?, self.exponent_bits.next_multiple_of(8));
+        let is_usable = bits > 0 && check_total(self.count, bits / 8).is_ok();
+        Ok(is_usable.then(|| Layout::cheapest(width, self.count, bits, EXPECTED_USES, max_bytes)))
+    }
+
+    /// The memory that they take, with a table of at most `max_bytes`.
+    pub fn bytes(&self, max_bytes: usize) -> Result<usize> {
+        Ok(self.count * self.check()?.bytes()
+            + self.kept_layout(max_bytes)?.map_or(0, |layout| layout.bytes()))
+    }
+
     /// The number of cases in `count` exponents of `width` bytes, for the bases in `range`.
     pub fn check_use(&self, range: &Range<usize>, count: usize, width: usize) -> Result<usize> {
         ensure!(
@@ -76,12 +90,8 @@ impl Bases {
         uploaded: &Residues,
         max_bytes: usize,
     ) -> Result<Self> {
-        let (numbers, width) = (calculation.enter(uploaded)?, shape.check()?);
-        let (count, bits) = (shape.count, shape.exponent_bits.next_multiple_of(8));
-        let layout = Layout::cheapest(width, count, bits, EXPECTED_USES, max_bytes);
-        // A table serves only requests that carry an exponent for every base.
-        let is_usable = bits > 0 && check_total(count, bits / 8).is_ok();
-        let kept = is_usable.then(|| calculation.table(&numbers, 1, layout)).transpose()?;
+        let (numbers, layout) = (calculation.enter(uploaded)?, shape.kept_layout(max_bytes)?);
+        let kept = layout.map(|layout| calculation.table(&numbers, 1, layout)).transpose()?;
         Ok(Self { shape, numbers, kept })
     }
 

@@ -4,19 +4,23 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hearth_proto::SESSION_HEADER;
+use bytes::Bytes;
+use hearth_proto::{SESSION_HEADER, parse_session_id};
 use hearth_schemes::{Result, refusal};
 use tonic::Request;
 
-use super::State;
+use crate::gate::admission::{Admission, Receipt};
+use crate::gate::identity::Identity;
 use crate::scheduler::Caller;
-use crate::scheduler::policy::Tenant;
-use crate::session::{Session, SessionId};
+use crate::session::{Object, Session};
+use crate::state::State;
 
 #[derive(Clone)]
 pub(super) struct Call {
     pub state: Arc<State>,
     pub caller: Caller,
+    pub identity: Identity,
+    pub admission: Arc<Admission>,
     session: Option<u128>,
 }
 
@@ -36,40 +40,61 @@ fn parse_timeout(text: &str) -> Option<Duration> {
     unit.checked_mul(digits.parse().ok()?)
 }
 
-fn parse_session(text: &str) -> Option<u128> {
-    let well_formed = text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
-    u128::from_str_radix(text, 16).ok().filter(|_| well_formed)
+/// Data that gives its memory's receipt back when the last of it is dropped.
+struct Charged {
+    data: Bytes,
+    _receipt: Option<Receipt>,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
 }
 
 impl Call {
-    pub fn new<T>(state: Arc<State>, request: &Request<T>) -> Self {
+    pub fn new<T>(state: Arc<State>, request: &Request<T>) -> Result<Self> {
+        let passed = request
+            .extensions()
+            .get::<Identity>()
+            .cloned()
+            .zip(request.extensions().get().cloned());
+        let (identity, admission) =
+            passed.ok_or_else(|| refusal!(Internal, "the call passed no gate"))?;
         let header = |name| request.metadata().get(name)?.to_str().ok();
-        let session = header(SESSION_HEADER).and_then(parse_session);
+        let session = header(SESSION_HEADER).and_then(parse_session_id);
         let deadline = header("grpc-timeout")
             .and_then(parse_timeout)
             .and_then(|timeout| Instant::now().checked_add(timeout));
         let mut client = DefaultHasher::new();
         session.ok_or_else(|| request.remote_addr()).hash(&mut client);
-        // Without authentication, every caller is the same tenant.
-        Self {
-            state,
-            caller: Caller { tenant: Tenant::default(), client: client.finish(), deadline },
-            session,
-        }
+        let caller = Caller { tenant: identity.account.tenant, client: client.finish(), deadline };
+        Ok(Self { state, caller, identity, admission, session })
     }
 
-    pub fn session_id(&self) -> Result<SessionId> {
-        let missing = || {
+    pub fn session_id(&self) -> Result<u128> {
+        self.session.ok_or_else(|| {
             refusal!(
                 InvalidInput,
                 "the {SESSION_HEADER} header must hold the session's id, as 32 hexadecimal digits"
             )
-        };
-        Ok(SessionId(self.caller.tenant, self.session.ok_or_else(missing)?))
+        })
     }
 
-    pub fn session(&self) -> Result<Arc<Session>> {
-        self.state.sessions.get(self.session_id()?)
+    pub async fn session(&self) -> Result<Arc<Session>> {
+        let session = self.state.session(&self.identity.account, self.session_id()?).await?;
+        self.identity.confirm(&self.state, &session).await.map(|()| session)
+    }
+
+    /// The object that a request's bytes name, on the device for as long as it is held.
+    pub async fn pin(&self, handle: &[u8]) -> Result<Arc<Object>> {
+        let session = self.session().await?;
+        session.find(handle).await?.1.pin(&self.state, &session, self.caller).await
+    }
+
+    /// The data of the message that has just come from a stream.
+    pub fn charged(&self, data: Bytes) -> Bytes {
+        Bytes::from_owner(Charged { data, _receipt: self.admission.take_receipt() })
     }
 }
 

@@ -10,7 +10,7 @@ use hearth_schemes::hash::{self, HashParameters, Hasher, WORD_BYTES};
 use num_bigint::BigUint;
 use tonic::Streaming;
 
-use super::{Call, Failure, Handled};
+use super::{Call, broken};
 use crate::tasks::spawned;
 
 /// A stream is hashed in segments of at most this many bytes and blocks.
@@ -54,29 +54,30 @@ pub(super) async fn hasher(
     parameters: Option<v1::HashParameters>,
 ) -> Result<(HashParameters, Arc<Hasher>)> {
     let parameters = parameters.unwrap_or_default().try_into()?;
-    hash::check(&parameters, call.state.allow_insecure)?;
+    hash::check(&parameters, call.state.config.allow_insecure)?;
     Ok((parameters, call.state.hashers.get(&call.state.compute, call.caller, parameters).await?))
 }
 
 pub(super) async fn hash(
     call: Call,
     mut messages: Streaming<v1::HashRequest>,
-) -> Handled<impl Stream<Item = Handled<v1::HashResponse>>> {
-    let first = messages.message().await?.unwrap_or_default();
-    let (parameters, hasher) = hasher(&call, first.parameters).await?;
+) -> Result<impl Stream<Item = Result<v1::HashResponse>>> {
+    let first = messages.message().await.map_err(broken)?.unwrap_or_default();
+    let (data, given) = (call.charged(first.data), first.parameters);
+    let (parameters, hasher) = call.state.with_room(|| hasher(&call, given.clone())).await?;
 
     let block_bytes = parameters.block_bytes();
     let fitting = call.state.compute.workspace_bytes() / IN_FLIGHT / hasher.bytes_per_block();
     let segment_bytes =
         block_bytes * (SEGMENT_BYTES / block_bytes).min(SEGMENT_BLOCKS).min(fitting).max(1);
     let mut segmenter = Segmenter { block_bytes, segment_bytes, partial: Vec::new() };
-    let rest = messages.map_ok(|message| Some(message.data)).map_err(Failure::from);
-    let data = stream::iter([Ok(Some(first.data))]).chain(rest).chain(stream::iter([Ok(None)]));
+    let payer = call.clone();
+    let rest = messages.map_ok(move |message| Some(payer.charged(message.data))).map_err(broken);
+    let data = stream::iter([Ok(Some(data))]).chain(rest).chain(stream::iter([Ok(None)]));
     let segments =
         data.map_ok(move |data| stream::iter(segmenter.feed(data)).map(Ok)).try_flatten();
     let running = segments.map_ok(move |blocks| {
-        let hashes = spawned(hash_segment(call.clone(), hasher.clone(), parameters, blocks));
-        async { Ok(hashes.await?) }
+        spawned(hash_segment(call.clone(), hasher.clone(), parameters, blocks))
     });
     Ok(running.try_buffered(IN_FLIGHT))
 }
@@ -87,7 +88,10 @@ async fn hash_segment(
     parameters: HashParameters,
     blocks: Bytes,
 ) -> Result<v1::HashResponse> {
-    let hashes = hash_blocks(&call, hasher, blocks, WORD_BYTES).await?;
+    let hashes = call
+        .state
+        .with_room(|| hash_blocks(&call, hasher.clone(), blocks.clone(), WORD_BYTES))
+        .await?;
     call.state.compute.metrics.hashed_blocks.increment(hashes.len() as u64);
     Ok(v1::HashResponse {
         hashes: Some(v1::Integers::encode(&hashes, parameters.bits as usize / 8)),

@@ -2,11 +2,12 @@
 
 use hearth_kernels::matrix::Rows;
 use hearth_proto::v1;
+use hearth_schemes::Result;
 
-use super::{Call, Handled};
+use super::Call;
 
-pub(super) async fn mat_vec(call: Call, request: v1::MatVecRequest) -> Handled<v1::MatVecResponse> {
-    let (compute, object) = (&call.state.compute, call.session()?.find(&request.handle)?);
+pub(super) async fn mat_vec(call: Call, request: v1::MatVecRequest) -> Result<v1::MatVecResponse> {
+    let (compute, object) = (&call.state.compute, call.pin(&request.handle).await?);
     let (matrix, numbers) = (object.matrix()?, request.vectors.unwrap_or_default());
     numbers.check()?;
     let (shape, basis, width) =

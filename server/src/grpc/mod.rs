@@ -4,11 +4,9 @@ mod call;
 mod download;
 mod evaluate;
 mod hash;
-mod inflow;
 mod matvec;
 mod multiexp;
 mod objects;
-mod register;
 mod retrieve;
 mod sessions;
 mod upload;
@@ -21,84 +19,58 @@ use futures_util::{Stream, StreamExt};
 use hearth_proto::v1::hearth_server::Hearth;
 use hearth_proto::v1::step::Operation;
 use hearth_proto::v1::*;
-use hearth_schemes::Refusal;
-use tonic::{Request, Response, Status, Streaming};
+use hearth_schemes::{Reason, Refusal, Result, refusal};
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use self::call::Call;
-use crate::compute::Compute;
-use crate::hashers::Hashers;
-use crate::session::Sessions;
+use crate::state::State;
 
-/// Everything that handlers share.
-pub(crate) struct State {
-    pub compute: Compute,
-    pub sessions: Sessions,
-    pub hashers: Hashers,
-    pub allow_insecure: bool,
+type Reply<T> = std::result::Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, std::result::Result<T, Status>>;
+
+/// Why the client's own stream failed.
+fn broken(status: Status) -> Refusal {
+    hearth_proto::from_status(&status).unwrap_or_else(|| match status.code() {
+        Code::OutOfRange => Refusal::new(Reason::LimitExceeded, status.message()),
+        _ => refusal!(Unavailable, "the request's stream broke off: {}", status.message()),
+    })
 }
-
-/// Why a handler stopped: it refused, or the client's own stream failed.
-enum Failure {
-    Refused(Refusal),
-    Stream(Status),
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Self::Stream(status)
-    }
-}
-
-type Handled<T> = Result<T, Failure>;
-type Reply<T> = Result<Response<T>, Status>;
-type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 #[derive(Clone)]
 pub(crate) struct Service(pub Arc<State>);
 
-impl State {
-    fn note(&self, refusal: &Refusal) {
-        self.compute.metrics.record_refusal(refusal.reason);
-        tracing::debug!(reason = refusal.reason.name(), "refused");
-    }
-}
-
 impl Service {
-    fn status(&self, failure: Failure) -> Status {
-        match failure {
-            Failure::Stream(status) => status,
-            Failure::Refused(refusal) => {
-                self.0.note(&refusal);
-                hearth_proto::to_status(refusal)
-            }
-        }
-    }
-
-    async fn serve<In, Out, Handling: Future<Output = Handled<Out>>>(
+    async fn serve<In, Out, Handling: Future<Output = Result<Out>>>(
         &self,
         request: Request<In>,
         handler: impl FnOnce(Call, In) -> Handling,
     ) -> Reply<Out> {
-        let call = Call::new(self.0.clone(), &request);
+        let call = Call::new(self.0.clone(), &request).map_err(|refusal| self.0.status(refusal))?;
         handler(call, request.into_inner())
             .await
             .map(Response::new)
-            .map_err(|failure| self.status(failure))
+            .map_err(|refusal| self.0.status(refusal))
+    }
+
+    /// The same for a call that changes nothing, and so can start over once there is device memory.
+    async fn serve_with_room<In: Clone + Sync, Out, Handling: Future<Output = Result<Out>>>(
+        &self,
+        request: Request<In>,
+        handler: fn(Call, In) -> Handling,
+    ) -> Reply<Out> {
+        self.serve(request, |call, message| async move {
+            self.0.with_room(|| handler(call.clone(), message.clone())).await
+        })
+        .await
     }
 
     fn stream<T>(
         &self,
-        response: Response<impl Stream<Item = Handled<T>> + Send + 'static>,
+        response: Response<impl Stream<Item = Result<T>> + Send + 'static>,
     ) -> Reply<Replies<T>> {
-        let service = self.clone();
+        let state = self.0.clone();
         Ok(response.map(|items| {
-            items.map(move |item| item.map_err(|failure| service.status(failure))).boxed()
+            items.map(move |item| item.map_err(|refusal| state.status(refusal))).boxed()
         }))
     }
 }
@@ -121,6 +93,24 @@ impl Hearth for Service {
         self.serve(request, |call, _| sessions::describe(call)).await
     }
 
+    async fn renew_session(&self, request: Request<RenewSessionRequest>) -> Reply<Session> {
+        self.serve(request, sessions::renew).await
+    }
+
+    async fn create_credential(
+        &self,
+        request: Request<CreateCredentialRequest>,
+    ) -> Reply<Credential> {
+        self.serve(request, sessions::create_credential).await
+    }
+
+    async fn revoke_credential(
+        &self,
+        request: Request<RevokeCredentialRequest>,
+    ) -> Reply<RevokeCredentialResponse> {
+        self.serve(request, sessions::revoke_credential).await
+    }
+
     async fn close_session(
         &self,
         request: Request<CloseSessionRequest>,
@@ -140,7 +130,7 @@ impl Hearth for Service {
     }
 
     async fn register(&self, request: Request<Streaming<RegisterRequest>>) -> Reply<Object> {
-        self.serve(request, register::register).await
+        self.serve(request, upload::registered).await
     }
 
     async fn download(&self, request: Request<DownloadRequest>) -> Reply<Self::DownloadStream> {
@@ -153,6 +143,10 @@ impl Hearth for Service {
 
     async fn list(&self, request: Request<ListRequest>) -> Reply<ListResponse> {
         self.serve(request, objects::list).await
+    }
+
+    async fn persist(&self, request: Request<PersistRequest>) -> Reply<Object> {
+        self.serve(request, objects::persist).await
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<ReleaseResponse> {
@@ -200,18 +194,18 @@ impl Hearth for Service {
         &self,
         request: Request<VerifyBlocksRequest>,
     ) -> Reply<VerifyBlocksResponse> {
-        self.serve(request, verify::verify_blocks).await
+        self.serve_with_room(request, verify::verify_blocks).await
     }
 
     async fn multi_exp(&self, request: Request<MultiExpRequest>) -> Reply<MultiExpResponse> {
-        self.serve(request, multiexp::multi_exp).await
+        self.serve_with_room(request, multiexp::multi_exp).await
     }
 
     async fn mat_vec(&self, request: Request<MatVecRequest>) -> Reply<MatVecResponse> {
-        self.serve(request, matvec::mat_vec).await
+        self.serve_with_room(request, matvec::mat_vec).await
     }
 
     async fn retrieve(&self, request: Request<RetrieveRequest>) -> Reply<RetrieveResponse> {
-        self.serve(request, retrieve::retrieve).await
+        self.serve_with_room(request, retrieve::retrieve).await
     }
 }

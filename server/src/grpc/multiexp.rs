@@ -8,7 +8,7 @@ use hearth_schemes::multiexp::{self, Piece};
 use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 
-use super::{Call, Handled};
+use super::Call;
 use crate::tasks::blocking;
 
 /// Pieces of one request that run at once.
@@ -17,7 +17,7 @@ const IN_FLIGHT: usize = 16;
 pub(super) async fn multi_exp(
     call: Call,
     request: v1::MultiExpRequest,
-) -> Handled<v1::MultiExpResponse> {
+) -> Result<v1::MultiExpResponse> {
     let results = match request.registered {
         None => run_cases(&call, request.cases).await?,
         Some(registered) => {
@@ -54,8 +54,7 @@ async fn run_piece(call: &Call, mut piece: Piece) -> Result<Vec<(usize, BigUint)
 }
 
 async fn run_registered(call: &Call, request: Registered) -> Result<Vec<BigUint>> {
-    let (compute, bases) =
-        (&call.state.compute, call.session()?.find(&request.handle)?.bases()?.clone());
+    let (compute, bases) = (&call.state.compute, call.pin(&request.handle).await?.bases()?.clone());
     let (exponents, first) = (request.exponents.unwrap_or_default(), request.first_base as usize);
     let end = if request.base_count == 0 {
         bases.shape.count

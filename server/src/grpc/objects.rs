@@ -1,36 +1,40 @@
-//! Describing, listing and releasing objects.
+//! Describing, listing, persisting and releasing objects.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use hearth_proto::stored::Form;
 use hearth_proto::{Handle, MAX_RELEASES, decode_handle, v1};
 use hearth_schemes::{Result, ensure};
 
-use super::{Call, Handled};
-use crate::session::{Object, Session};
+use super::Call;
+use crate::session::{Name, Slot};
 
 const PAGE_LENGTH: usize = 1000;
 
-fn to_message(session: &Session, (handle, object): (Handle, Arc<Object>)) -> v1::Object {
+pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
+    let (ledger, registration) = match &slot.record.form {
+        Some(Form::Vector(header)) => (header.ledger.clone(), None),
+        Some(Form::Registration(registration)) => (None, Some(registration.clone())),
+        _ => (None, None),
+    };
+    let handle = Bytes::copy_from_slice(&handle.to_be_bytes());
     v1::Object {
-        handle: Bytes::copy_from_slice(&handle.to_be_bytes()),
-        ledger: object.ledger(&session.scheme),
+        handle,
+        ledger,
         key_fingerprint: Bytes::new(),
-        registration: object.registration(),
+        registration,
+        durable: slot.is_durable(),
     }
 }
 
-/// Gives new objects their handles.
-pub(super) fn store(session: &Session, objects: Vec<Object>) -> Vec<v1::Object> {
-    session.insert(objects).into_iter().map(|named| to_message(session, named)).collect()
-}
-
 pub(super) fn decode_releases(handles: &[Bytes]) -> Result<Vec<Handle>> {
+    let count = handles.len();
     ensure!(
-        handles.len() <= MAX_RELEASES,
+        count <= MAX_RELEASES,
         LimitExceeded,
-        "{} handles are to be released; the limit is {MAX_RELEASES}",
-        handles.len()
+        "{count} handles are to be released; the limit is {MAX_RELEASES}"
     );
     handles.iter().map(|handle| decode_handle(handle)).collect()
 }
@@ -38,20 +42,35 @@ pub(super) fn decode_releases(handles: &[Bytes]) -> Result<Vec<Handle>> {
 pub(super) async fn release(
     call: Call,
     request: v1::ReleaseRequest,
-) -> Handled<v1::ReleaseResponse> {
-    call.session()?.release(&decode_releases(&request.handles)?);
+) -> Result<v1::ReleaseResponse> {
+    call.session()
+        .await?
+        .release(&call.identity.maker(), &decode_releases(&request.handles)?)
+        .await?;
     Ok(v1::ReleaseResponse {})
 }
 
-pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Handled<v1::Object> {
-    let (session, handle) = (call.session()?, decode_handle(&request.handle)?);
-    let message = to_message(&session, (handle, session.resolve(&[handle])?.swap_remove(0)));
-    Ok(v1::Object { key_fingerprint: session.terms.fingerprint.to_vec().into(), ..message })
+pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Result<v1::Object> {
+    let session = call.session().await?;
+    let key_fingerprint = session.terms.key_fingerprint.clone();
+    Ok(v1::Object { key_fingerprint, ..to_message(session.find(&request.handle).await?) })
 }
 
-pub(super) async fn list(call: Call, request: v1::ListRequest) -> Handled<v1::ListResponse> {
-    let session = call.session()?;
+pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v1::Object> {
+    let session = call.session().await?;
+    let (handle, slot) = session.find(&request.handle).await?;
+    slot.persist(&call.state, &session, Name::Object(handle)).await?;
+    Ok(to_message((handle, slot)))
+}
+
+pub(super) async fn list(call: Call, request: v1::ListRequest) -> Result<v1::ListResponse> {
+    let session = call.session().await?;
     let after = (!request.after.is_empty()).then(|| decode_handle(&request.after)).transpose()?;
-    let page = session.list(after, PAGE_LENGTH).into_iter();
-    Ok(v1::ListResponse { objects: page.map(|named| to_message(&session, named)).collect() })
+    // A listing must show whatever was acknowledged before it began, on any replica.
+    if after.is_none() {
+        session.read_store(Duration::ZERO).await?;
+    }
+    Ok(v1::ListResponse {
+        objects: session.list(after, PAGE_LENGTH).into_iter().map(to_message).collect(),
+    })
 }

@@ -7,7 +7,7 @@ use hearth_schemes::retrieval::{self, TableShape, Tier};
 use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 
-use super::{Call, Handled};
+use super::Call;
 use crate::compute::Visit;
 use crate::tasks::blocking;
 
@@ -43,9 +43,9 @@ fn decode(
 pub(super) async fn retrieve(
     call: Call,
     request: v1::RetrieveRequest,
-) -> Handled<v1::RetrieveResponse> {
+) -> Result<v1::RetrieveResponse> {
     let (object, allow_insecure) =
-        (call.session()?.find(&request.handle)?, call.state.allow_insecure);
+        (call.pin(&request.handle).await?, call.state.config.allow_insecure);
     let (shape, records) = object.table()?;
     let levels = blocking(move || decode(request, shape, allow_insecure)).await?;
 

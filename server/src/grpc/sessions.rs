@@ -3,14 +3,14 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hearth_proto::{
-    MAX_MESSAGE_BYTES, MAX_RELEASES, decode_fingerprint, decode_system, required, v1,
-};
+use hearth_proto::stored::{Form, Record};
+use hearth_proto::{MAX_MESSAGE_BYTES, MAX_RELEASES, decode_handle, v1};
 use hearth_schemes::rlwe::{Parameters, Scheme};
-use hearth_schemes::{matvec, multiexp, program, retrieval};
+use hearth_schemes::{Result, ensure, matvec, multiexp, program, retrieval};
 
-use super::{Call, Handled};
-use crate::session::{Session, Terms};
+use super::Call;
+use crate::gate::identity::{credential_id, new_credential};
+use crate::session::{Name, Session};
 
 static PRESETS: LazyLock<Vec<v1::Parameters>> = LazyLock::new(|| {
     let degrees = hearth_kernels::ring::LOG_DEGREES.map(|log| 1 << log);
@@ -36,7 +36,7 @@ const LIMITS: [(&str, u64); 13] = [
     ("answer_bytes", retrieval::MAX_ANSWER_BYTES as u64),
 ];
 
-pub(super) async fn server_info(call: Call) -> Handled<v1::ServerInfo> {
+pub(super) async fn server_info(call: Call) -> Result<v1::ServerInfo> {
     let (device, metrics) = (&call.state.compute.device, &call.state.compute.metrics);
     Ok(v1::ServerInfo {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -46,51 +46,66 @@ pub(super) async fn server_info(call: Call) -> Handled<v1::ServerInfo> {
         memory_used_bytes: device.arena().used() as u64,
         batches: metrics.batches.load(Relaxed),
         batched_jobs: metrics.batched_jobs.load(Relaxed),
-        allows_insecure: call.state.allow_insecure,
+        allows_insecure: call.state.config.allow_insecure,
         presets: PRESETS.clone(),
         limits: LIMITS.into_iter().map(|(name, limit)| (name.into(), limit)).collect(),
     })
 }
 
 fn to_message(session: &Session) -> v1::Session {
-    let mut keys: Vec<_> = session.keys().keys().copied().collect();
-    keys.sort_unstable();
+    let v1::CreateSessionRequest { parameters, key_fingerprint, warn_instead_of_refusing, .. } =
+        session.terms.clone();
     v1::Session {
-        parameters: session.scheme.parameters(),
-        key_fingerprint: session.terms.fingerprint.to_vec().into(),
-        warn_instead_of_refusing: session.terms.warn,
-        keys: keys.into_iter().map(Into::into).collect(),
-        depth: session.tables().map_or(0, |tables| tables.context.depth()),
+        parameters,
+        key_fingerprint,
+        warn_instead_of_refusing,
+        keys: session.keys().into_iter().map(Into::into).collect(),
+        depth: session.scheme.tables().map_or(0, |tables| tables.context.depth()),
+        expires_at: session.expires_at(),
     }
 }
 
-pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Handled<v1::Session> {
-    let (id, state) = (call.session_id()?, call.state.clone());
-    let is_keyless = request.parameters.is_none() && request.key_fingerprint.is_empty();
-    let terms = Terms {
-        fingerprint: if is_keyless {
-            Default::default()
-        } else {
-            decode_fingerprint(&request.key_fingerprint)?
-        },
-        warn: request.warn_instead_of_refusing,
+pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Result<v1::Session> {
+    Ok(to_message(
+        &*call.state.create_session(&call.identity.account, call.session_id()?, request).await?,
+    ))
+}
+
+pub(super) async fn describe(call: Call) -> Result<v1::Session> {
+    Ok(to_message(&*call.session().await?))
+}
+
+pub(super) async fn renew(call: Call, request: v1::RenewSessionRequest) -> Result<v1::Session> {
+    let session = call.session().await?;
+    session.renew(&call.state.config, request.lifetime_seconds).await.map(|()| to_message(&session))
+}
+
+pub(super) async fn close(call: Call) -> Result<v1::CloseSessionResponse> {
+    call.state.close_session(call.session().await?).await.map(|()| v1::CloseSessionResponse {})
+}
+
+pub(super) async fn create_credential(
+    call: Call,
+    request: v1::CreateCredentialRequest,
+) -> Result<v1::Credential> {
+    let session = call.session().await?;
+    ensure!(request.role() != v1::Role::Unspecified, InvalidInput, "a credential needs a role");
+    let (token, digest) = new_credential(&session);
+    let record = Record {
+        form: Some(Form::Credential(request.role)),
+        origin: digest.to_vec().into(),
+        ..Record::default()
     };
-    let created = call.state.compute.plan(move |device| {
-        let system =
-            || decode_system(required(request.parameters, "parameters")?, state.allow_insecure);
-        state
-            .sessions
-            .create(device, id, (!is_keyless).then(system).transpose()?, terms)
-            .map(|session| to_message(&session))
-    });
-    Ok(created.await?)
+    let (id, quota) = (credential_id(&digest), session.claim(&record)?);
+    session.publish(Name::Credential(id), record, None, quota).await?;
+    Ok(v1::Credential { id: id.to_be_bytes().to_vec().into(), token })
 }
 
-pub(super) async fn describe(call: Call) -> Handled<v1::Session> {
-    Ok(to_message(&*call.session()?))
-}
-
-pub(super) async fn close(call: Call) -> Handled<v1::CloseSessionResponse> {
-    call.state.sessions.close(call.session_id()?)?;
-    Ok(v1::CloseSessionResponse {})
+pub(super) async fn revoke_credential(
+    call: Call,
+    request: v1::RevokeCredentialRequest,
+) -> Result<v1::RevokeCredentialResponse> {
+    let session = call.session().await?;
+    session.remove(&[], Name::Credential(decode_handle(&request.id)?)).await?;
+    Ok(v1::RevokeCredentialResponse {})
 }

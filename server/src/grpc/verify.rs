@@ -7,7 +7,7 @@ use hearth_schemes::Result;
 use hearth_schemes::hash::{Bisection, CodedBlock, Group, Hasher, SCALAR_BYTES};
 use num_bigint::BigUint;
 
-use super::{Call, Handled, hash, multiexp};
+use super::{Call, hash, multiexp};
 use crate::tasks::blocking;
 
 /// Probes that are checked at once. Each has its own copy of the hashes.
@@ -16,7 +16,7 @@ const PROBES_AT_ONCE: usize = 128;
 pub(super) async fn verify_blocks(
     call: Call,
     mut request: v1::VerifyBlocksRequest,
-) -> Handled<v1::VerifyBlocksResponse> {
+) -> Result<v1::VerifyBlocksResponse> {
     let (parameters, hasher) = hash::hasher(&call, request.parameters.take()).await?;
     let order = hasher.group().q.clone();
     let started = blocking(move || {

@@ -1,15 +1,17 @@
 //! The meeting point of requests, which submit work and wait, and workers, which take batches.
 
+mod backlog;
 pub mod policy;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hearth_kernels::{DeviceInfo, SLICE, Shape, Work};
+use hearth_kernels::{DeviceInfo, SLICE, Shape, Slices, Work};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
+use self::backlog::Backlogs;
 use self::policy::{Lane, Policy, Tenant, Ticket, Turn};
 
 /// Ring work up to this cost may use the express stream. Big-number slices never do: they can be
@@ -53,6 +55,7 @@ pub(crate) struct Scheduler {
     state: Mutex<State>,
     /// Idle workers, by [`Lane`].
     idle: [Condvar; 2],
+    backlogs: Backlogs,
     device: DeviceInfo,
 }
 
@@ -63,27 +66,49 @@ fn stopped() -> Refusal {
 impl Scheduler {
     pub fn new(device: DeviceInfo) -> Arc<Self> {
         let state = Mutex::new(State { policy: Policy::new(SLICE), stopped: false });
-        Arc::new(Self { state, idle: Default::default(), device })
+        Arc::new(Self { state, idle: Default::default(), backlogs: Backlogs::default(), device })
     }
 
     /// Runs independent work. Dropping the future abandons whatever has not started.
     pub async fn run(&self, caller: Caller, work: Vec<Work>) -> Result<()> {
-        for done in self.submit(caller, work)? {
-            done.await.map_err(|_| stopped())??;
+        self.run_stages(caller, vec![work]).await
+    }
+
+    /// Runs sets of independent work, one after another.
+    pub async fn run_stages(&self, caller: Caller, stages: Vec<Vec<Work>>) -> Result<()> {
+        let cost = stages.iter().flatten().map(|work| work.cost(&self.device)).sum();
+        self.run_all(caller, cost, stages.into_iter()).await
+    }
+
+    /// Runs slices one after another, each taking its turn in the queue.
+    pub async fn run_in_order(&self, caller: Caller, slices: Slices) -> Result<()> {
+        self.run_all(caller, slices.cost(), slices.map(|slice| vec![slice])).await
+    }
+
+    async fn run_all(
+        &self,
+        caller: Caller,
+        cost: Duration,
+        stages: impl Iterator<Item = Vec<Work>>,
+    ) -> Result<()> {
+        let mut debt = self.backlogs.incur(caller.tenant, cost);
+        for stage in stages {
+            let cost = stage.iter().map(|work| work.cost(&self.device)).sum();
+            for done in self.submit(caller, stage)? {
+                done.await.map_err(|_| stopped())??;
+            }
+            debt.pay(cost);
         }
         Ok(())
     }
 
-    /// Runs slices one after another, each taking its turn in the queue.
-    pub async fn run_in_order(
-        &self,
-        caller: Caller,
-        slices: impl Iterator<Item = Work>,
-    ) -> Result<()> {
-        for slice in slices {
-            self.run(caller, vec![slice]).await?;
-        }
-        Ok(())
+    /// The expected device time of all that a tenant has begun, queued yet or not.
+    pub fn backlog(&self, tenant: Tenant) -> Duration {
+        self.backlogs.of(tenant)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.backlogs.any()
     }
 
     fn submit(

@@ -1,153 +1,82 @@
-//! Sessions: one key's parameters, evaluation keys and objects.
+//! Sessions: one key's parameters, evaluation keys, objects and credentials.
 
+mod contents;
 mod evaluate;
+mod lifetime;
+mod name;
 mod object;
+mod pressure;
 mod registry;
+mod scheme;
+mod slot;
+mod transfer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use hearth_kernels::Buffer;
-use hearth_kernels::big::Moduli;
-use hearth_kernels::matrix::LoadedBasis;
-use hearth_kernels::ring::LoadedRing;
-use hearth_proto::{Fingerprint, Handle, v1};
-use hearth_schemes::rlwe::{self, EvaluationKey};
-use hearth_schemes::{Refusal, Result, System, ensure, lwe, paillier, refusal};
-use parking_lot::{Mutex, RwLock};
+use hearth_proto::v1;
+use hearth_schemes::{Refusal, Result, ensure, refusal};
+use parking_lot::Mutex;
 
 pub(crate) use self::evaluate::Evaluation;
+use self::lifetime::Lifetime;
+pub(crate) use self::lifetime::now;
+pub(crate) use self::name::Name;
 pub(crate) use self::object::{LweVector, Object, PaillierVector, RingVector};
-pub(crate) use self::registry::{SessionId, Sessions};
+pub(crate) use self::pressure::Pressure;
+pub(crate) use self::registry::Sessions;
+pub(crate) use self::scheme::{Scheme, Tables};
+pub(crate) use self::slot::Slot;
+pub(crate) use self::transfer::{Inflow, export};
+use crate::meter::Claim;
+use crate::store::Shelf;
+use crate::tenants::Account;
 
-/// Ring parameters with their tables on the device. A tenant's sessions share them.
-pub(crate) struct Tables {
-    pub context: Arc<rlwe::Context>,
-    pub ring: Arc<LoadedRing>,
-}
+type Slots = Mutex<HashMap<Name, Arc<Slot>>>;
 
-/// A session's parameters, with their part on the device.
-pub(crate) enum Scheme {
-    /// The session holds only registered objects.
-    None,
-    Ring(Arc<Tables>),
-    Paillier(Arc<paillier::Context>, Moduli),
-    Lwe(Arc<lwe::Context>, LoadedBasis),
-}
-
-impl Scheme {
-    pub fn parameters(&self) -> Option<v1::Parameters> {
-        let system = match self {
-            Self::None => return None,
-            Self::Ring(tables) => System::Ring(tables.context.clone()),
-            Self::Paillier(context, _) => System::Paillier(context.clone()),
-            Self::Lwe(context, _) => System::Lwe(context.clone()),
-        };
-        Some((&system).into())
-    }
-
-    pub fn missing() -> Refusal {
-        refusal!(
-            Unsupported,
-            "this session has no key; create one with parameters to hold ciphertexts"
-        )
-    }
-}
-
-/// What creation fixes, beside the parameters.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Terms {
-    pub fingerprint: Fingerprint,
-    pub warn: bool,
-}
-
+/// With a store, this is one replica's cache of the session, and its volatile results.
 pub(crate) struct Session {
+    /// A client's choice, which means nothing to other tenants.
+    pub id: u128,
+    pub account: Arc<Account>,
+    /// What creation fixed.
+    pub terms: v1::CreateSessionRequest,
     pub scheme: Scheme,
-    pub terms: Terms,
-    /// Replaced whole when a key is added, so that readers hold no lock.
-    keys: RwLock<Arc<HashMap<EvaluationKey, Buffer>>>,
-    objects: Mutex<HashMap<Handle, Arc<Object>>>,
+    shelf: Option<Shelf>,
+    lifetime: Lifetime,
+    /// Is in the handle of every result that is made here.
+    epoch: u32,
+    /// Whether any result has outlived its time.
+    has_lost_results: AtomicBool,
+    /// Objects, and then all else.
+    slots: [Slots; 2],
+    _quotas: [Claim; 2],
 }
 
 impl Session {
-    /// Only ring schemes have evaluation keys.
-    pub fn tables(&self) -> Result<&Tables> {
-        let Scheme::Ring(tables) = &self.scheme else {
-            return Err(refusal!(Unsupported, "this session's scheme has no evaluation keys"));
-        };
-        Ok(tables)
+    pub fn unknown(id: u128) -> Refusal {
+        refusal!(
+            UnknownSession,
+            "there is no session {id:032x}; it was closed, has expired, or was never created"
+        )
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.shelf.is_some()
+    }
+
+    pub fn warns(&self) -> bool {
+        self.terms.warn_instead_of_refusing
     }
 
     pub fn check_fingerprint(&self, bytes: &[u8]) -> Result<()> {
-        let matches = hearth_proto::decode_fingerprint(bytes)? == self.terms.fingerprint;
+        let matches = hearth_proto::decode_fingerprint(bytes)? == self.terms.key_fingerprint[..];
         ensure!(
-            matches,
+            matches || matches!(self.scheme, Scheme::None),
             WrongKey,
             "this was made with another key than the session's; upload it to that key's session"
         );
         Ok(())
-    }
-
-    pub fn keys(&self) -> Arc<HashMap<EvaluationKey, Buffer>> {
-        self.keys.read().clone()
-    }
-
-    pub fn check_key_is_new(&self, key: EvaluationKey) -> Result<()> {
-        Self::check_absent(&self.keys(), key)
-    }
-
-    fn check_absent(keys: &HashMap<EvaluationKey, Buffer>, key: EvaluationKey) -> Result<()> {
-        ensure!(!keys.contains_key(&key), AlreadyExists, "the session already has a {key} key");
-        Ok(())
-    }
-
-    pub fn add_key(&self, key: EvaluationKey, buffer: Buffer) -> Result<()> {
-        let mut keys = self.keys.write();
-        Self::check_absent(&keys, key)?;
-        Arc::make_mut(&mut keys).insert(key, buffer);
-        Ok(())
-    }
-
-    pub fn resolve(&self, handles: &[Handle]) -> Result<Vec<Arc<Object>>> {
-        let objects = self.objects.lock();
-        let unknown = |handle| {
-            refusal!(
-                UnknownHandle,
-                "this session has no object {handle:032x}; it was released, or belongs to another session"
-            )
-        };
-        handles
-            .iter()
-            .map(|handle| objects.get(handle).cloned().ok_or_else(|| unknown(handle)))
-            .collect()
-    }
-
-    /// The object that a request's bytes name.
-    pub fn find(&self, handle: &[u8]) -> Result<Arc<Object>> {
-        Ok(self.resolve(&[hearth_proto::decode_handle(handle)?])?.swap_remove(0))
-    }
-
-    /// Stores the objects under random handles.
-    pub fn insert(&self, objects: Vec<Object>) -> Vec<(Handle, Arc<Object>)> {
-        let named: Vec<_> =
-            objects.into_iter().map(|object| (rand::random(), Arc::new(object))).collect();
-        self.objects.lock().extend(named.iter().cloned());
-        named
-    }
-
-    pub fn release(&self, handles: &[Handle]) {
-        let mut objects = self.objects.lock();
-        let released: Vec<_> = handles.iter().filter_map(|handle| objects.remove(handle)).collect();
-        drop(objects);
-        drop(released);
-    }
-
-    /// The first `count` objects whose handles come after `after`.
-    pub fn list(&self, after: Option<Handle>, count: usize) -> Vec<(Handle, Arc<Object>)> {
-        let objects = self.objects.lock();
-        let mut handles: Vec<_> =
-            objects.keys().copied().filter(|&handle| Some(handle) > after).collect();
-        handles.sort_unstable();
-        handles.into_iter().take(count).map(|handle| (handle, objects[&handle].clone())).collect()
     }
 }

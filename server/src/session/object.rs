@@ -1,11 +1,12 @@
-//! What a session holds under its handles.
+//! What a session holds, as it is on the device.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hearth_kernels::Buffer;
 use hearth_kernels::big::{Exponents, Numbers};
-use hearth_kernels::matrix::Rows;
-use hearth_proto::v1::registration::Kind;
+use hearth_kernels::matrix::{Placement, Rows};
+use hearth_proto::stored::{Form, Record};
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::multiexp::Bases;
 use hearth_schemes::retrieval::TableShape;
@@ -37,6 +38,7 @@ pub(crate) enum Object {
     Bases(Box<Bases>),
     Table(TableShape, Exponents),
     Matrix(Arc<Matrix>),
+    Key(Buffer),
 }
 
 const VECTOR: &str = "an encrypted vector";
@@ -51,6 +53,7 @@ impl Object {
             Self::Bases(_) => BASES,
             Self::Table(..) => TABLE,
             Self::Matrix(_) => MATRIX,
+            Self::Key(_) => "a key",
         };
         refusal!(InvalidInput, "the handle names {found}, where {wanted} is needed")
     }
@@ -99,16 +102,36 @@ impl Object {
         }
     }
 
-    pub fn registration(&self) -> Option<v1::Registration> {
-        let kind = match self {
-            Self::Ring(_) | Self::Paillier(_) | Self::Lwe(_) => return None,
-            Self::Bases(bases) => Kind::from(&bases.shape),
-            Self::Table(shape, _) => shape.into(),
-            Self::Matrix(matrix) => Kind::Matrix(v1::Matrix {
-                streamed: matrix.is_streamed(),
-                ..(&matrix.shape).into()
-            }),
-        };
-        Some(kind.into())
+    pub fn key(&self) -> Option<&Buffer> {
+        if let Self::Key(key) = self { Some(key) } else { None }
+    }
+
+    /// Whether spilling it would free device memory.
+    pub fn is_on_device(&self) -> bool {
+        !matches!(self, Self::Matrix(matrix) if matrix.placement == Placement::Streamed)
+    }
+
+    /// The device memory of an encrypted vector.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Ring(vector) => vector.ciphertexts.iter().map(Buffer::bytes).sum(),
+            Self::Paillier(vector) => {
+                vector.ciphertexts.count() * vector.ciphertexts.moduli().width().bytes()
+            }
+            Self::Lwe(vector) => vector.ciphertexts.bytes(),
+            _ => 0,
+        }
+    }
+
+    /// The record of an encrypted vector that was computed here.
+    pub fn record(&self, scheme: &Scheme, maker: Bytes) -> Record {
+        let header =
+            v1::upload_request::Header { ledger: self.ledger(scheme), ..Default::default() };
+        Record {
+            form: Some(Form::Vector(header)),
+            maker,
+            bytes: self.bytes() as u64,
+            ..Record::default()
+        }
     }
 }

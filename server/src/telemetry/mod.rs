@@ -25,10 +25,18 @@ const SECONDS: [f64; 18] = [
 const COUNTS: [f64; 12] =
     [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 1024.0, 4096.0, 16_384.0];
 
+/// Where an object is when it is not on the device.
+#[derive(Clone, Copy)]
+pub(crate) enum Tier {
+    Host,
+    Store,
+}
+
 /// Levels that are read when Prometheus asks.
 pub(crate) struct Levels {
     pub memory_used: usize,
     pub host_memory_used: usize,
+    pub request_memory_used: usize,
     pub sessions: usize,
     pub queued: Duration,
 }
@@ -44,13 +52,16 @@ pub(crate) struct Metrics {
     pub mat_vecs: Counter,
     pub retrievals: Counter,
     pub offloads: Counter,
+    /// By [`Tier`].
+    pub spills: [Counter; 2],
+    pub reloads: [Counter; 2],
     refusals: Vec<Counter>,
     queue_wait: Histogram,
     batch_size: Histogram,
     batch_clients: Histogram,
     device_time: Mutex<HashMap<&'static str, Histogram>>,
     /// As in [`Levels`].
-    levels: [Gauge; 4],
+    levels: [Gauge; 5],
     pub batches: AtomicU64,
     pub batched_jobs: AtomicU64,
 }
@@ -63,6 +74,11 @@ fn describe() {
         "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products and retrievals."
     );
     describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
+    describe_counter!("hearth_spills_total", "Objects that left the device, by where they remain.");
+    describe_counter!(
+        "hearth_reloads_total",
+        "Objects that came back to the device, by where from."
+    );
     describe_counter!("hearth_refusals_total", "Refusals, by reason.");
     describe_histogram!("hearth_request_duration_seconds", "From a call's start to its last byte.");
     describe_histogram!(
@@ -81,7 +97,14 @@ fn describe() {
         "hearth_memory_used_bytes",
         "Device memory in objects, keys, tables and scratch."
     );
-    describe_gauge!("hearth_host_memory_used_bytes", "Host memory in streamed matrices.");
+    describe_gauge!(
+        "hearth_host_memory_used_bytes",
+        "Host memory in streamed matrices and spilled vectors."
+    );
+    describe_gauge!(
+        "hearth_request_memory_used_bytes",
+        "Host memory claimed by requests under way."
+    );
     describe_gauge!("hearth_sessions", "Open sessions.");
     describe_gauge!(
         "hearth_queued_work_seconds",
@@ -105,6 +128,8 @@ impl Metrics {
         let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
         let [hashed_blocks, verified_blocks, multi_exps, mat_vecs, retrievals] =
             ["hash", "verify", "multiexp", "matvec", "retrieve"].map(operation);
+        let [spills, reloads] = ["hearth_spills_total", "hearth_reloads_total"]
+            .map(|name| ["host", "store"].map(|tier| counter!(name, "tier" => tier)));
         let offloads = counter!("hearth_cpu_offloads_total");
         let refusals = Reason::all()
             .map(|reason| counter!("hearth_refusals_total", "reason" => reason.name()))
@@ -115,6 +140,7 @@ impl Metrics {
         let levels = [
             "hearth_memory_used_bytes",
             "hearth_host_memory_used_bytes",
+            "hearth_request_memory_used_bytes",
             "hearth_sessions",
             "hearth_queued_work_seconds",
         ]
@@ -131,6 +157,8 @@ impl Metrics {
             mat_vecs,
             retrievals,
             offloads,
+            spills,
+            reloads,
             refusals,
             queue_wait,
             batch_size,
@@ -184,6 +212,7 @@ impl Metrics {
         let values = [
             levels.memory_used as f64,
             levels.host_memory_used as f64,
+            levels.request_memory_used as f64,
             levels.sessions as f64,
             levels.queued.as_secs_f64(),
         ];

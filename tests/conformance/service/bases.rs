@@ -150,7 +150,11 @@ async fn bad_registrations_and_uses_are_refused(rig: Rig) {
         (table(0, 1), Code::InvalidArgument, "at least one record"),
         (table(u64::MAX, 2), Code::OutOfRange, "limit"),
     ] {
-        let message = v1::RegisterRequest { header: Some(kind.into()), data: vec![5, 7].into() };
+        let message = v1::RegisterRequest {
+            header: Some(kind.into()),
+            data: vec![5, 7].into(),
+            ..Default::default()
+        };
         let request = bare.request(futures_util::stream::iter([message]));
         assert_status(bare.rpc.clone().register(request).await, code, phrase);
     }

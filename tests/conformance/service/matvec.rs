@@ -146,6 +146,7 @@ async fn bad_matrices_and_vectors_are_refused(rig: Rig) {
         let message = v1::RegisterRequest {
             header: Some(Kind::Matrix(header).into()),
             data: vec![1; 3].into(),
+            ..Default::default()
         };
         assert_status(
             bare.rpc.clone().register(bare.request(futures_util::stream::iter([message]))).await,

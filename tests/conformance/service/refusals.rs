@@ -59,7 +59,7 @@ async fn sessions(rig: Rig) {
     let valid = v1::CreateSessionRequest {
         parameters: Some((&preset(Scheme::Bgv, 4096)).into()),
         key_fingerprint: bare.key.fingerprint().to_vec().into(),
-        warn_instead_of_refusing: false,
+        ..Default::default()
     };
     assert_eq!(
         bare.rpc.create_session(bare.request(valid.clone())).await.unwrap().into_inner().depth,
@@ -159,7 +159,7 @@ async fn programs(rig: Rig) {
     let program = |steps: Vec<Operation>, outputs| v1::EvaluateRequest {
         steps: steps.into_iter().map(Into::into).collect(),
         outputs,
-        release: Vec::new(),
+        ..Default::default()
     };
     let programs = steps
         .into_iter()

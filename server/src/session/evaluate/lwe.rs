@@ -6,25 +6,27 @@ use hearth_schemes::Result;
 use hearth_schemes::linear::Plan;
 use hearth_schemes::lwe::{Bounds, Context, Op, lower};
 
-use super::{Evaluation, linear};
-use crate::compute::Compute;
+use super::{Pinned, linear};
 use crate::scheduler::Caller;
 use crate::session::{LweVector, Object};
+use crate::state::State;
 
-pub(super) fn plan(evaluation: &Evaluation, context: &Context) -> Result<Plan<Op, Bounds>> {
-    let entries = evaluation.inputs(|object| Ok(&object.lwe()?.entry))?;
-    lower(context, &evaluation.program, &entries, evaluation.session.terms.warn)
+pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
+    let entries = pinned.inputs(|object| Ok(&object.lwe()?.entry))?;
+    lower(context, &pinned.program, &entries, pinned.session.warns())
 }
 
 pub(super) async fn run(
-    evaluation: Evaluation,
+    pinned: Pinned,
     context: &Arc<Context>,
-    compute: &Compute,
+    state: &State,
     caller: Caller,
 ) -> Result<Vec<Object>> {
+    let (compute, account) = (&state.compute, pinned.session.account.clone());
     let (inputs, planned) =
-        (evaluation.inputs(|object| Ok(object.lwe()?.ciphertexts.clone()))?, context.clone());
-    let plan = compute.plan(move |_| plan(&evaluation, &planned)).await?;
+        (pinned.inputs(|object| Ok(object.lwe()?.ciphertexts.clone()))?, context.clone());
+    let plan = compute.plan(move |_| plan(&pinned, &planned)).await?;
+    let _room = state.claim_request_bytes(&account, plan.plain_bytes)?;
     let outputs = linear::run(plan, inputs, |operation, sources| {
         let context = context.clone();
         compute.run(caller, move |device| operation.start(device, &context, sources))

@@ -12,28 +12,102 @@ use hearth_schemes::Result;
 use hearth_schemes::program::{Program, Step};
 use hearth_schemes::rlwe::EvaluationKey;
 
-use super::{Object, Scheme, Session};
-use crate::compute::Compute;
+use super::{Object, Scheme, Session, Slot};
 use crate::scheduler::Caller;
+use crate::state::State;
 
-/// A program with its inputs in hand.
+/// A program with its inputs in hand. They stay alive, released or not, but may be spilled.
 pub(crate) struct Evaluation {
     session: Arc<Session>,
-    program: Program,
+    program: Arc<Program>,
+    inputs: Vec<Arc<Slot>>,
+}
+
+/// The same with its inputs on the device.
+struct Pinned {
+    session: Arc<Session>,
+    program: Arc<Program>,
     inputs: Vec<Arc<Object>>,
 }
 
 impl Evaluation {
-    pub fn new(session: Arc<Session>, program: Program, handles: &[Handle]) -> Result<Self> {
-        Ok(Self { inputs: session.resolve(handles)?, session, program })
+    pub async fn new(session: Arc<Session>, program: Program, handles: &[Handle]) -> Result<Self> {
+        Ok(Self { inputs: session.resolve(handles).await?, session, program: program.into() })
+    }
+
+    async fn pin(&self, state: &State, caller: Caller) -> Result<Pinned> {
+        let mut inputs = Vec::with_capacity(self.inputs.len());
+        for (index, slot) in self.inputs.iter().enumerate() {
+            let pinned = slot.pin(state, &self.session, caller).await;
+            inputs.push(pinned.map_err(|refusal| refusal.at(format_args!("input {index}")))?);
+        }
+        Ok(Pinned { session: self.session.clone(), program: self.program.clone(), inputs })
+    }
+
+    /// Pins the inputs for each attempt of `task`. Room is made for them too, since they are let go
+    /// in between.
+    async fn attempt<T, Task: Future<Output = Result<T>>>(
+        &self,
+        state: &State,
+        caller: Caller,
+        task: impl Fn(Pinned) -> Task,
+    ) -> Result<T> {
+        let attempt = || async {
+            let outcome = async { task(self.pin(state, caller).await?).await }.await;
+            outcome.map_err(|mut refusal| {
+                let inputs = self.inputs.iter().map(|slot| slot.record.bytes as usize);
+                refusal.shortfall += if refusal.shortfall > 0 { inputs.sum() } else { 0 };
+                refusal
+            })
+        };
+        state.with_room(attempt).await
     }
 
     /// Runs only the ledger: what the outputs would be, and the keys that they need.
-    pub fn forecast(&self) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
+    pub async fn forecast(
+        &self,
+        state: &State,
+        caller: Caller,
+    ) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
+        self.attempt(state, caller, |pinned| state.compute.plan(move |_| pinned.forecast())).await
+    }
+
+    /// The outputs, which nobody else can see yet.
+    pub async fn run(&self, state: &State, caller: Caller) -> Result<Vec<Object>> {
+        let outputs = match &self.session.scheme {
+            Scheme::None => Err(Scheme::missing()),
+            Scheme::Ring(_) => {
+                let schedule = self
+                    .attempt(state, caller, |pinned| ring::schedule(pinned, state, caller))
+                    .await?;
+                ring::run(schedule, state, caller).await
+            }
+            Scheme::Lwe(context, _) => {
+                Box::pin(
+                    self.attempt(state, caller, |pinned| lwe::run(pinned, context, state, caller)),
+                )
+                .await
+            }
+            Scheme::Paillier(context, moduli) => {
+                let runner = paillier::Runner { compute: &state.compute, caller, context, moduli };
+                Box::pin(self.attempt(state, caller, |pinned| paillier::run(pinned, state, runner)))
+                    .await
+            }
+        }?;
+        let mut steps = [0; Step::NAMES.len()];
+        self.program.steps.iter().for_each(|step| steps[step.kind()] += 1);
+        let counts = state.compute.metrics.steps.iter().zip(steps).filter(|&(_, count)| count > 0);
+        counts.for_each(|(counter, count)| counter.increment(count));
+        Ok(outputs)
+    }
+}
+
+impl Pinned {
+    fn forecast(&self) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
         match &self.session.scheme {
             Scheme::None => Err(Scheme::missing()),
             Scheme::Ring(tables) => {
-                let plan = ring::plan(self, tables)?;
+                let plan = ring::plan(self)?;
                 let ledgers = plan.outputs().map(|entry| tables.context.encode_ledger(entry));
                 Ok((ledgers.collect(), plan.keys().to_vec()))
             }
@@ -44,24 +118,6 @@ impl Evaluation {
                 Ok((linear::ledgers(&**context, &paillier::plan(self, context)?), Vec::new()))
             }
         }
-    }
-
-    /// The outputs, which nobody else can see yet.
-    pub async fn run(self, compute: &Compute, caller: Caller) -> Result<Vec<Object>> {
-        let mut steps = [0; Step::NAMES.len()];
-        self.program.steps.iter().for_each(|step| steps[step.kind()] += 1);
-        let outputs = match &self.session.clone().scheme {
-            Scheme::None => Err(Scheme::missing()),
-            Scheme::Ring(_) => ring::run(self, compute, caller).await,
-            Scheme::Lwe(context, _) => Box::pin(lwe::run(self, context, compute, caller)).await,
-            Scheme::Paillier(context, moduli) => {
-                Box::pin(paillier::run(self, paillier::Runner { compute, caller, context, moduli }))
-                    .await
-            }
-        }?;
-        let counts = compute.metrics.steps.iter().zip(steps).filter(|&(_, count)| count > 0);
-        counts.for_each(|(counter, count)| counter.increment(count));
-        Ok(outputs)
     }
 
     /// One part of every input, which must all be of one kind.

@@ -7,10 +7,11 @@ use hearth_schemes::linear::Plan;
 use hearth_schemes::paillier::{Bounds, Context, Op, Powers, lower};
 use hearth_schemes::{Result, refusal};
 
-use super::{Evaluation, linear};
+use super::{Pinned, linear};
 use crate::compute::Compute;
 use crate::scheduler::Caller;
 use crate::session::{Object, PaillierVector};
+use crate::state::State;
 
 #[derive(Clone, Copy)]
 pub(super) struct Runner<'a> {
@@ -20,15 +21,16 @@ pub(super) struct Runner<'a> {
     pub moduli: &'a Moduli,
 }
 
-pub(super) fn plan(evaluation: &Evaluation, context: &Context) -> Result<Plan<Op, Bounds>> {
-    let entries = evaluation.inputs(|object| Ok(&object.paillier()?.entry))?;
-    lower(context, &evaluation.program, &entries, evaluation.session.terms.warn)
+pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
+    let entries = pinned.inputs(|object| Ok(&object.paillier()?.entry))?;
+    lower(context, &pinned.program, &entries, pinned.session.warns())
 }
 
-pub(super) async fn run(evaluation: Evaluation, runner: Runner<'_>) -> Result<Vec<Object>> {
-    let inputs = evaluation.inputs(|object| Ok(object.paillier()?.ciphertexts.clone()))?;
-    let context = runner.context.clone();
-    let plan = runner.compute.plan(move |_| plan(&evaluation, &context)).await?;
+pub(super) async fn run(pinned: Pinned, state: &State, runner: Runner<'_>) -> Result<Vec<Object>> {
+    let inputs = pinned.inputs(|object| Ok(object.paillier()?.ciphertexts.clone()))?;
+    let (context, account) = (runner.context.clone(), pinned.session.account.clone());
+    let plan = runner.compute.plan(move |_| plan(&pinned, &context)).await?;
+    let _room = state.claim_request_bytes(&account, plan.plain_bytes)?;
     let outputs =
         linear::run(plan, inputs, |operation, sources| runner.operate(operation, sources));
     let object = |(entry, ciphertexts)| Object::Paillier(PaillierVector { entry, ciphertexts });

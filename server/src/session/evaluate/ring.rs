@@ -1,32 +1,56 @@
 //! Programs under BGV, BFV, CKKS and YASHE. All of their memory is reserved before they start.
 
-use hearth_kernels::Device;
+use std::collections::HashMap;
+
+use hearth_kernels::{Buffer, Device};
 use hearth_schemes::Result;
 use hearth_schemes::program::{Plan, Resources, Schedule, Step, lower};
-use hearth_schemes::rlwe::Fill;
+use hearth_schemes::rlwe::{EvaluationKey, Fill};
 
-use super::Evaluation;
-use crate::compute::Compute;
+use super::Pinned;
 use crate::scheduler::Caller;
-use crate::session::{Object, RingVector, Tables};
+use crate::session::slot::clock;
+use crate::session::{Name, Object, RingVector, Session, Tables};
+use crate::state::State;
 
 /// A program that lowers to about this many operations takes well under a millisecond to plan.
 const INLINE_OPERATIONS: usize = 512;
 
-pub(super) fn plan(evaluation: &Evaluation, tables: &Tables) -> Result<Plan> {
-    let entries = evaluation.inputs(|object| Ok(&object.ring()?.entry))?;
-    lower(&tables.context, &evaluation.program, &entries, evaluation.session.terms.warn)
+type Keys = HashMap<EvaluationKey, Buffer>;
+
+pub(super) fn plan(pinned: &Pinned) -> Result<Plan> {
+    let (entries, session) = (pinned.inputs(|object| Ok(&object.ring()?.entry))?, &pinned.session);
+    lower(&session.scheme.tables()?.context, &pinned.program, &entries, session.warns())
 }
 
-fn schedule(evaluation: Evaluation, device: &dyn Device) -> Result<Schedule> {
-    let inputs = &evaluation.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
-    let (tables, keys) = (evaluation.session.tables()?, &evaluation.session.keys());
-    let Tables { context, ring } = tables;
-    plan(&evaluation, tables)?.bind(&Resources { context, device, ring, inputs, keys })
+/// Those of the keys that the session has.
+async fn pin_keys(
+    session: &Session,
+    wanted: &[EvaluationKey],
+    state: &State,
+    caller: Caller,
+) -> Result<Keys> {
+    let mut keys = Keys::new();
+    for &key in wanted {
+        let Some(slot) = session.lookup(Name::Key(key)).await? else { continue };
+        slot.touch(clock());
+        let object = slot
+            .pin(state, session, caller)
+            .await
+            .map_err(|refusal| refusal.at(format_args!("the {key} key")))?;
+        keys.extend(object.key().map(|buffer| (key, buffer.clone())));
+    }
+    Ok(keys)
+}
+
+fn bind(pinned: &Pinned, plan: Plan, keys: &Keys, device: &dyn Device) -> Result<Schedule> {
+    let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
+    let Tables { context, ring } = &**pinned.session.scheme.tables()?;
+    plan.bind(&Resources { context, device, ring, inputs, keys })
 }
 
 /// Small programs are planned where they arrive, since a change of thread costs more.
-fn is_quick_to_plan(Evaluation { program, inputs, .. }: &Evaluation) -> bool {
+fn is_quick_to_plan(Pinned { program, inputs, .. }: &Pinned) -> bool {
     let mut vectors = inputs.iter().flat_map(|object| object.ring());
     let widest = vectors.clone().map(|vector| vector.ciphertexts.len()).max().unwrap_or(1);
     program.steps.len() * widest <= INLINE_OPERATIONS
@@ -34,18 +58,29 @@ fn is_quick_to_plan(Evaluation { program, inputs, .. }: &Evaluation) -> bool {
         && program.steps.iter().all(Step::is_simple)
 }
 
+pub(super) async fn schedule(pinned: Pinned, state: &State, caller: Caller) -> Result<Schedule> {
+    if is_quick_to_plan(&pinned) {
+        let plan = plan(&pinned)?;
+        let keys = pin_keys(&pinned.session, plan.keys(), state, caller).await?;
+        return bind(&pinned, plan, &keys, &*state.compute.device);
+    }
+    // The plan holds its plaintexts on the host, so it keeps its turn until it is bound.
+    let (turn, session) = (state.compute.planning_turn().await, pinned.session.clone());
+    let planned = state.compute.with_device(move |_| Ok((plan(&pinned)?, pinned, turn)));
+    let (plan, pinned, turn) = planned.await?;
+    let keys = pin_keys(&session, plan.keys(), state, caller).await?;
+    state
+        .compute
+        .with_device(move |device| bind(&pinned, plan, &keys, device).inspect(|_| drop(turn)))
+        .await
+}
+
 pub(super) async fn run(
-    evaluation: Evaluation,
-    compute: &Compute,
+    Schedule { stages, outputs }: Schedule,
+    state: &State,
     caller: Caller,
 ) -> Result<Vec<Object>> {
-    let Schedule { stages, outputs } = match is_quick_to_plan(&evaluation) {
-        true => schedule(evaluation, &*compute.device)?,
-        false => compute.plan(|device| schedule(evaluation, device)).await?,
-    };
-    for stage in stages {
-        compute.scheduler.run(caller, stage).await?;
-    }
+    state.compute.scheduler.run_stages(caller, stages).await?;
     let object = |(entry, ciphertexts)| Object::Ring(RingVector { entry, ciphertexts });
     Ok(outputs.into_iter().map(object).collect())
 }

@@ -1,48 +1,10 @@
 //! `hearthd` as an operator runs it: settings, start-up errors and signals.
 
-#![allow(clippy::unwrap_used)]
-
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-const LOOPBACK: [&str; 4] = ["--listen", "127.0.0.1:0", "--metrics-listen", "off"];
-
-/// Without the caller's own settings, and with no GPU in sight.
-fn hearthd() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hearthd"));
-    command.env_clear().env("CUDA_VISIBLE_DEVICES", "").stderr(Stdio::piped());
-    command
-}
-
-/// A server that has logged that it is listening. It is killed when dropped.
-struct Running {
-    child: Child,
-    announcement: String,
-}
-
-impl Running {
-    fn start(command: &mut Command) -> Self {
-        let mut running = Self { child: command.spawn().unwrap(), announcement: String::new() };
-        let mut lines =
-            BufReader::new(running.child.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
-        running.announcement = lines.find(|line| line.contains("listening")).unwrap();
-        running
-    }
-
-    fn field(&self, name: &str) -> &str {
-        self.announcement
-            .split(' ')
-            .find_map(|field| field.strip_prefix(name)?.strip_prefix('='))
-            .unwrap()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
+use crate::{LOOPBACK, Running, hearthd};
 
 #[track_caller]
 fn assert_fails(command: &mut Command, status: i32, phrase: &str) {
@@ -91,6 +53,9 @@ fn a_bad_setting_is_named() {
         ("streams = 'many'", "streams"),
         ("streams = 0", "from 1 to 32"),
         ("listen =", "line 1"),
+        ("tls_key = 'k'", "both tls_cert and tls_key"),
+        ("tokens_file = 'absent'", "cannot read absent"),
+        ("store = 'ftp://x'", "a directory, or s3://"),
     ] {
         assert_fails(
             hearthd().args(LOOPBACK).arg("--config").arg(config_file(text).path()),
@@ -120,13 +85,9 @@ fn listening_beyond_loopback_needs_a_flag() {
     config.check().unwrap();
 }
 
-#[test]
-fn sigterm_ends_it_cleanly_despite_a_silent_connection() {
-    let mut server =
-        Running::start(hearthd().args(LOOPBACK).env("HEARTHD_GRACE_PERIOD_SECONDS", "1"));
+#[tokio::test]
+async fn sigterm_ends_it_cleanly_despite_a_silent_connection() {
+    let server = Running::with(&[("GRACE_PERIOD_SECONDS", "1")]);
     let _silent = TcpStream::connect(server.field("address")).unwrap();
-    let kill =
-        Command::new("sh").args(["-c", &format!("kill -TERM {}", server.child.id())]).status();
-    assert!(kill.unwrap().success());
-    assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    assert_eq!(server.terminate().await, Some(0));
 }

@@ -1,0 +1,58 @@
+//! Tokens that let others do part of a session's work.
+
+use std::fmt;
+
+use hearth_proto::v1;
+
+use super::Session;
+use crate::retry::call;
+use crate::{Error, Result};
+
+/// What a credential allows. Neither can download, make keys, or release what others made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// Uploading ciphertexts.
+    Upload,
+    /// Running programs, and using registered objects.
+    Compute,
+}
+
+/// A credential's name, which is no secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CredentialId(pub u128);
+
+/// A token for one session.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Credential {
+    /// What it is revoked by.
+    pub id: CredentialId,
+    /// What its holder gives to [`ClientBuilder::token`](crate::ClientBuilder::token).
+    pub token: String,
+}
+
+impl Session {
+    /// Issues a credential. The server keeps only its digest.
+    pub async fn create_credential(&self, role: Role) -> Result<Credential> {
+        let role = if role == Role::Upload { v1::Role::Upload } else { v1::Role::Compute }.into();
+        let v1::Credential { id, token } =
+            call!(self.0.client, create_credential, v1::CreateCredentialRequest { role })?;
+        Ok(Credential {
+            id: CredentialId(hearth_proto::decode_handle(&id).map_err(Error::protocol)?),
+            token,
+        })
+    }
+
+    /// Revokes a credential. Other replicas follow within five seconds.
+    pub async fn revoke_credential(&self, id: CredentialId) -> Result<()> {
+        let id = id.0.to_be_bytes().to_vec().into();
+        call!(self.0.client, revoke_credential, v1::RevokeCredentialRequest { id }).map(drop)
+    }
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Credential({:032x})", self.id.0)
+    }
+}

@@ -1,0 +1,117 @@
+//! What the server keeps in its store.
+//!
+//! Every file is a magic number, a big-endian format version, a body, and the SHA-256 of all that.
+//! Later versions keep this frame, so that a version is never mistaken for damage.
+
+use bytes::Bytes;
+use hearth_schemes::{Result, ensure, refusal};
+use prost::{Message, Oneof};
+use sha2::{Digest, Sha256};
+
+use crate::v1;
+
+/// What every file of this version starts with.
+pub const FILE_HEADER: &[u8; 12] = b"HEARTHST\0\0\0\x01";
+
+/// The bytes of the checksum that ends a file.
+pub const CHECKSUM_BYTES: usize = 32;
+
+/// A small file that holds one message.
+pub fn seal(message: &impl Message) -> Bytes {
+    let mut bytes = [&FILE_HEADER[..], &message.encode_to_vec()].concat();
+    bytes.extend(Sha256::digest(&bytes));
+    bytes.into()
+}
+
+/// The message in a small file.
+pub fn unseal<T: Message + Default>(file: &[u8]) -> Result<T> {
+    let damaged = || refusal!(DataLoss, "its stored copy is damaged");
+    let (checked, checksum) = file.split_last_chunk::<CHECKSUM_BYTES>().ok_or_else(damaged)?;
+    let is_whole = Sha256::digest(checked)[..] == *checksum;
+    let rest = checked.strip_prefix(&FILE_HEADER[..8]).filter(|_| is_whole);
+    let (&version, body) = rest.and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+    ensure!(
+        version == FILE_HEADER[8..],
+        Unsupported,
+        "it was stored in format version {}, which this server does not know; use a later one",
+        u32::from_be_bytes(version)
+    );
+    T::decode(body).map_err(|_| damaged())
+}
+
+/// When a session ends.
+#[derive(Clone, Message)]
+pub struct Expiry {
+    /// Seconds since 1970.
+    #[prost(uint64, tag = "1")]
+    pub at: u64,
+}
+
+/// How a thing is rebuilt from its data, which is in the form that it is uploaded in.
+#[derive(Clone, PartialEq, Oneof)]
+#[allow(missing_docs)]
+pub enum Form {
+    /// Its ledger has been admitted already.
+    #[prost(message, tag = "1")]
+    Vector(v1::upload_request::Header),
+    #[prost(message, tag = "2")]
+    Key(v1::upload_key_request::Header),
+    #[prost(message, tag = "3")]
+    Registration(v1::Registration),
+    /// It has no data, and its origin is the digest of its secret.
+    #[prost(enumeration = "v1::Role", tag = "4")]
+    Credential(i32),
+}
+
+/// A file of data.
+#[derive(Clone, PartialEq, Message)]
+pub struct Blob {
+    /// Random.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub name: Bytes,
+    /// Of the body.
+    #[prost(uint64, tag = "2")]
+    pub length: u64,
+    /// The SHA-256 of the whole file.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub digest: Bytes,
+}
+
+/// An object, key or credential. It exists once this is stored.
+#[derive(Clone, PartialEq, Message)]
+pub struct Record {
+    /// What it is.
+    #[prost(oneof = "Form", tags = "1, 2, 3, 4")]
+    pub form: Option<Form>,
+    /// The id of the credential that made it. Empty for the session's owner.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub maker: Bytes,
+    /// A digest of the request that made it, which a retry must match.
+    #[prost(bytes = "bytes", tag = "6")]
+    pub origin: Bytes,
+    /// The length of that request's data.
+    #[prost(uint64, tag = "7")]
+    pub origin_bytes: u64,
+    /// The device memory that it takes.
+    #[prost(uint64, tag = "8")]
+    pub bytes: u64,
+    /// Where its data is.
+    #[prost(message, optional, tag = "9")]
+    pub data: Option<Blob>,
+}
+
+#[test]
+fn damage_and_later_versions_are_told_apart() {
+    use hearth_schemes::Reason;
+    let (file, reason) = (seal(&Expiry { at: 7 }), |file: &[u8]| {
+        unseal::<Expiry>(file).err().map(|refusal| refusal.reason)
+    });
+    assert_eq!(unseal::<Expiry>(&file).unwrap().at, 7);
+    for bit in 0..8 * file.len() {
+        let mut flipped = file.to_vec();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!([reason(&flipped), reason(&file[..bit / 8])], [Some(Reason::DataLoss); 2]);
+    }
+    let later = b"HEARTHST\0\0\0\x02anything";
+    assert_eq!(reason(&[&later[..], &Sha256::digest(later)].concat()), Some(Reason::Unsupported));
+}

@@ -1,0 +1,112 @@
+//! Whether there is room for a call. What has been admitted is finished; the rest is shed at once.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use hearth_schemes::{Refusal, Result, refusal};
+use parking_lot::Mutex;
+use tonic::body::Body;
+use tonic::codegen::http::Request;
+
+use super::identity::Identity;
+use super::{metering, method};
+use crate::meter::Claim;
+use crate::state::State;
+use crate::tenants::Account;
+
+/// The shortest and longest waits that are suggested.
+const HINTS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(5)];
+
+/// They free things or only read, so they are served however much work is queued.
+const HOUSEKEEPING: &[&str] = &[
+    "GetServerInfo",
+    "DescribeSession",
+    "RenewSession",
+    "CloseSession",
+    "RevokeCredential",
+    "Describe",
+    "Release",
+];
+
+/// Host memory, claimed from the server and from one tenant.
+pub(crate) struct Receipt {
+    _claims: [Claim; 2],
+}
+
+/// A call's standing. The call counts for as long as a clone of this lives.
+pub(crate) struct Admission {
+    _call: Claim,
+    /// One for each message that has begun to arrive, oldest first.
+    pub(super) receipts: Mutex<VecDeque<Receipt>>,
+}
+
+impl Admission {
+    /// A handler of streams takes each message's receipt, and drops it with the message.
+    pub fn take_receipt(&self) -> Option<Receipt> {
+        self.receipts.lock().pop_front()
+    }
+}
+
+pub(crate) fn overloaded(cause: impl std::fmt::Display, wait: Duration) -> Refusal {
+    refusal!(Overloaded, "{cause}; try again shortly")
+        .with_retry_after(wait.clamp(HINTS[0], HINTS[1]))
+}
+
+impl State {
+    /// A request that is too large for the tenant's share takes all of that.
+    pub fn claim_request_bytes(&self, account: &Account, bytes: usize) -> Result<Receipt> {
+        let bytes = bytes.min(account.request_bytes.limit());
+        let claims = account
+            .request_bytes
+            .claim(bytes)
+            .and_then(|own| Some([own, self.request_bytes.claim(bytes)?]));
+        let refusal =
+            || overloaded("the requests under way take all of the memory for them", Duration::ZERO);
+        claims.map(|_claims| Receipt { _claims }).ok_or_else(refusal)
+    }
+
+    pub fn check_backlog(&self, account: &Account) -> Result<()> {
+        let (backlog, most) =
+            (self.compute.scheduler.backlog(account.tenant), *account.max_queued.lock());
+        if backlog <= most {
+            return Ok(());
+        }
+        Err(overloaded(
+            format_args!("this tenant has {backlog:.1?} of work queued, and its quota is {most:?}"),
+            backlog - most,
+        ))
+    }
+}
+
+fn admit(state: Arc<State>, mut request: Request<Body>) -> Result<Request<Body>> {
+    let identity = request.extensions().get::<Identity>();
+    let account =
+        identity.ok_or_else(|| refusal!(Internal, "the caller is unknown"))?.account.clone();
+    let method = method(&request).unwrap_or_default();
+    if !HOUSEKEEPING.contains(&method) {
+        state.check_backlog(&account)?;
+    }
+    let full = || {
+        overloaded(
+            format_args!("this tenant has its quota of {} calls open", account.calls.limit()),
+            Duration::ZERO,
+        )
+    };
+    let admission = Arc::new(Admission {
+        _call: account.calls.claim(1).ok_or_else(full)?,
+        receipts: Mutex::default(),
+    });
+    let terms = metering::Terms::of(method);
+    request.extensions_mut().insert(admission.clone());
+    Ok(request.map(|body| metering::metered(body, terms, state, account, admission)))
+}
+
+/// Attaches the call's [`Admission`], and meters its messages as they arrive.
+pub(crate) fn check(
+    state: Arc<State>,
+    request: Request<Body>,
+) -> BoxFuture<'static, Result<Request<Body>>> {
+    Box::pin(std::future::ready(admit(state, request)))
+}

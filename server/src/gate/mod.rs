@@ -1,0 +1,72 @@
+//! The layers that a call passes before its handler: first who it is, then whether there is room.
+
+pub(crate) mod admission;
+pub(crate) mod identity;
+mod metering;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use hearth_schemes::Result;
+use tonic::body::Body;
+use tonic::codegen::http::{Request, Response};
+use tower::{Layer, Service};
+
+use crate::state::State;
+
+/// Lets a call through, perhaps changed, or refuses it.
+type Check = fn(Arc<State>, Request<Body>) -> BoxFuture<'static, Result<Request<Body>>>;
+
+/// Hearth's own method. Health and reflection are open to all.
+fn method<T>(request: &Request<T>) -> Option<&str> {
+    request.uri().path().strip_prefix("/hearth.v1.Hearth/")
+}
+
+#[derive(Clone)]
+pub(crate) struct Gate(pub Arc<State>, pub Check);
+
+impl<S> Layer<S> for Gate {
+    type Service = Gated<S>;
+
+    fn layer(&self, inner: S) -> Gated<S> {
+        Gated { gate: self.clone(), inner }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Gated<S> {
+    gate: Gate,
+    inner: S,
+}
+
+impl<S> Service<Request<Body>> for Gated<S>
+where
+    S: Service<Request<Body>, Response = Response<Body>, Future: Send + 'static>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, std::result::Result<Response<Body>, S::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<std::result::Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        if method(&request).is_none() {
+            return Box::pin(self.inner.call(request));
+        }
+        // The service that was polled is the one that is ready.
+        let (Gate(state, check), spare) = (self.gate.clone(), self.inner.clone());
+        let mut inner = std::mem::replace(&mut self.inner, spare);
+        Box::pin(async move {
+            match check(state.clone(), request).await {
+                Ok(request) => inner.call(request).await,
+                Err(refusal) => Ok(state.status(refusal).into_http()),
+            }
+        })
+    }
+}

@@ -1,0 +1,256 @@
+//! Finding, adding and removing what a session holds.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_proto::Handle;
+use hearth_proto::stored::Record;
+use hearth_schemes::rlwe::EvaluationKey;
+use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
+
+use super::name::{derived_handle, epoch_of, result_handle};
+use super::slot::clock;
+use super::{Name, Object, Session, Slot, Slots};
+use crate::meter::Claim;
+
+/// What a record itself counts for in a tenant's bytes.
+const RECORD_BYTES: usize = 1 << 10;
+
+const REMOVALS_AT_ONCE: usize = 16;
+
+impl Session {
+    fn table(&self, name: Name) -> &Slots {
+        &self.slots[usize::from(!matches!(name, Name::Object(_)))]
+    }
+
+    pub(super) fn cached(&self, name: Name) -> Option<Arc<Slot>> {
+        self.table(name).lock().get(&name).cloned()
+    }
+
+    /// Everything in memory, with its name.
+    pub fn entries(&self) -> Vec<(Name, Arc<Slot>)> {
+        let entries = |slots: &Slots| {
+            slots.lock().iter().map(|(&name, slot)| (name, slot.clone())).collect::<Vec<_>>()
+        };
+        self.slots.iter().flat_map(entries).collect()
+    }
+
+    pub fn keys(&self) -> Vec<EvaluationKey> {
+        let mut keys: Vec<_> = self.slots[1]
+            .lock()
+            .keys()
+            .filter_map(|name| if let Name::Key(key) = name { Some(*key) } else { None })
+            .collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// A result that was made here is in the store only if it is also in memory.
+    fn is_own_result(&self, name: Name) -> bool {
+        matches!(name, Name::Object(handle) if epoch_of(handle) == Some(self.epoch))
+    }
+
+    /// From memory, or else from the store, where another replica may have put it.
+    pub async fn lookup(&self, name: Name) -> Result<Option<Arc<Slot>>> {
+        let (None, Some(shelf)) = (self.cached(name), &self.shelf) else {
+            return Ok(self.cached(name));
+        };
+        let record =
+            Box::pin(shelf.record(&name.to_string())).await.map_err(|refusal| refusal.at(name))?;
+        Ok(record.map(|record| self.adopt(name, record)))
+    }
+
+    fn adopt(&self, name: Name, record: Record) -> Arc<Slot> {
+        let quota = self.account.bytes.insist(RECORD_BYTES + record.bytes.min(1 << 48) as usize);
+        self.insert(name, Slot::kept(record, None, quota, true))
+    }
+
+    /// Another call may have got there first.
+    fn insert(&self, name: Name, slot: Slot) -> Arc<Slot> {
+        self.table(name).lock().entry(name).or_insert_with(|| slot.into()).clone()
+    }
+
+    fn missing(&self, handle: Handle) -> Refusal {
+        let was_elsewhere = |epoch| self.is_durable() && epoch != self.epoch;
+        match epoch_of(handle) {
+            Some(epoch) if was_elsewhere(epoch) || self.has_lost_results.load(Relaxed) => refusal!(
+                ResultLost,
+                "the result {handle:032x} is gone: it was not kept, and has expired or was on another replica; compute it again"
+            ),
+            _ => refusal!(
+                UnknownHandle,
+                "this session has no object {handle:032x}; it was released, or belongs to another session"
+            ),
+        }
+    }
+
+    pub async fn resolve(&self, handles: &[Handle]) -> Result<Vec<Arc<Slot>>> {
+        let (now, mut slots) = (clock(), Vec::with_capacity(handles.len()));
+        for &handle in handles {
+            let slot =
+                self.lookup(Name::Object(handle)).await?.ok_or_else(|| self.missing(handle))?;
+            slot.touch(now);
+            slots.push(slot);
+        }
+        Ok(slots)
+    }
+
+    /// The slot that a request's bytes name.
+    pub async fn find(&self, handle: &[u8]) -> Result<(Handle, Arc<Slot>)> {
+        let handle = hearth_proto::decode_handle(handle)?;
+        Ok((handle, self.resolve(&[handle]).await?.swap_remove(0)))
+    }
+
+    /// The handle of a request's output, which a retry of it will have too.
+    pub fn handle_for(
+        &self,
+        maker: &[u8],
+        idempotency_key: &[u8],
+        output: usize,
+    ) -> Result<Handle> {
+        derived_handle(self.id, maker, idempotency_key, output)
+    }
+
+    pub fn claim(&self, record: &Record) -> Result<Claim> {
+        let (meter, bytes) =
+            (&self.account.bytes, RECORD_BYTES.saturating_add(record.bytes as usize));
+        meter.claim(bytes).ok_or_else(|| {
+            refusal!(
+                OutOfCapacity,
+                "this takes {bytes} bytes, and the tenant has {} left of its quota of {}; release something",
+                meter.free(),
+                meter.limit()
+            )
+        })
+    }
+
+    /// Gives results their random handles. It adds all of them, or none.
+    pub fn add_results(
+        &self,
+        maker: &Bytes,
+        objects: Vec<Object>,
+    ) -> Result<Vec<(Handle, Arc<Slot>)>> {
+        let now = clock();
+        let slot = |object: Object| {
+            let record = object.record(&self.scheme, maker.clone());
+            let quota = self.claim(&record)?;
+            Ok((result_handle(self.epoch), Arc::new(Slot::volatile(record, object, quota, now))))
+        };
+        let named = objects.into_iter().map(slot).collect::<Result<Vec<_>>>()?;
+        self.slots[0]
+            .lock()
+            .extend(named.iter().map(|(handle, slot)| (Name::Object(*handle), slot.clone())));
+        Ok(named)
+    }
+
+    /// Makes something exist under a name, durably if there is a store. If the name is taken by the
+    /// outcome of an equal request, that is returned instead.
+    pub async fn publish(
+        &self,
+        name: Name,
+        record: Record,
+        object: Option<Object>,
+        quota: Claim,
+    ) -> Result<Arc<Slot>> {
+        let origin = record.origin.clone();
+        let slot = match &self.shelf {
+            None => self.insert(name, Slot::kept(record, object, quota, false)),
+            Some(shelf) => match shelf.create_record(&name.to_string(), record.clone()).await? {
+                winner if winner == record => {
+                    self.insert(name, Slot::kept(record, object, quota, true))
+                }
+                winner => self.adopt(name, winner),
+            },
+        };
+        Self::check_origin(name, &slot, &origin).map(|()| slot)
+    }
+
+    pub fn check_origin(name: Name, slot: &Slot, origin: &[u8]) -> Result<()> {
+        if let Name::Key(key) = name {
+            ensure!(
+                slot.record.origin == origin,
+                AlreadyExists,
+                "the session already has a {key} key"
+            );
+        }
+        ensure!(
+            slot.record.origin == origin,
+            AlreadyExists,
+            "this idempotency key was used for another request"
+        );
+        Ok(())
+    }
+
+    /// Frees objects. Those that are unknown, or that a credential did not make itself, are ignored.
+    pub async fn release(&self, maker: &[u8], handles: &[Handle]) -> Result<()> {
+        let (mut freed, mut stored) = (Vec::new(), Vec::new());
+        {
+            let mut objects = self.slots[0].lock();
+            for name in handles.iter().map(|&handle| Name::Object(handle)) {
+                match objects.get(&name) {
+                    Some(slot) if !maker.is_empty() && slot.record.maker != maker => {}
+                    Some(slot)
+                        if !self.is_durable() || (!slot.is_durable() && slot.blob().is_none()) =>
+                    {
+                        freed.extend(objects.remove(&name))
+                    }
+                    None if !self.is_durable() || self.is_own_result(name) => {}
+                    _ => stored.push(name),
+                }
+            }
+        }
+        drop(freed);
+        let removals: Vec<_> = stored.into_iter().map(|name| self.remove(maker, name)).collect();
+        stream::iter(removals).buffer_unordered(REMOVALS_AT_ONCE).try_collect().await
+    }
+
+    pub async fn remove(&self, maker: &[u8], name: Name) -> Result<()> {
+        let slot = match self.lookup(name).await {
+            Ok(Some(slot)) if maker.is_empty() || slot.record.maker == maker => Some(slot),
+            // The owner may get rid of what is damaged.
+            Err(refusal) if refusal.reason == Reason::DataLoss && maker.is_empty() => None,
+            outcome => return outcome.map(drop),
+        };
+        if let Some(shelf) =
+            self.shelf.as_ref().filter(|_| slot.as_ref().is_none_or(|slot| slot.is_durable()))
+        {
+            shelf.remove_record(&name.to_string()).await?;
+        }
+        self.table(name).lock().remove(&name);
+        if let Some((shelf, blob)) = self.shelf.as_ref().zip(slot.and_then(|slot| slot.blob())) {
+            shelf.discard(&blob).await;
+        }
+        Ok(())
+    }
+
+    /// Frees the results that have not been used for `lifetime`.
+    pub async fn expire_results(&self, lifetime: Duration) -> Result<()> {
+        let now = clock();
+        let old = self.entries().into_iter().filter(|(_, slot)| slot.has_outlived(lifetime, now));
+        let handles: Vec<_> = old
+            .filter_map(
+                |(name, _)| if let Name::Object(handle) = name { Some(handle) } else { None },
+            )
+            .collect();
+        self.has_lost_results.fetch_or(!handles.is_empty(), Relaxed);
+        self.release(&[], &handles).await
+    }
+
+    /// The first `count` objects whose handles come after `after`.
+    pub fn list(&self, after: Option<Handle>, count: usize) -> Vec<(Handle, Arc<Slot>)> {
+        let later = |(name, slot)| {
+            if let Name::Object(handle) = name {
+                (Some(handle) > after).then_some((handle, slot))
+            } else {
+                None
+            }
+        };
+        let mut objects: Vec<_> = self.entries().into_iter().filter_map(later).collect();
+        objects.sort_unstable_by_key(|&(handle, _)| handle);
+        objects.truncate(count);
+        objects
+    }
+}

@@ -1,0 +1,112 @@
+//! Making room on the device.
+//!
+//! Nobody waits for memory while holding any. An attempt that runs short lets go of all that it has
+//! pinned, and queues to try again; so there is no deadlock, and the oldest waiter goes first.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use hearth_schemes::{Refusal, Result};
+use tokio::sync::Mutex;
+
+use crate::gate::admission::overloaded;
+use crate::state::State;
+
+/// A call is shed once it has tried for this long.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// If nothing has run and no memory has moved for this long, waiting will not help.
+const STANDSTILL: Duration = Duration::from_millis(200);
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(2);
+
+const SPILLS_AT_ONCE: usize = 8;
+
+/// Each round frees this fraction of the budget beyond what is needed, so that rounds are few.
+const SPARE: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Pressure {
+    waiting: Mutex<()>,
+    spilling: Mutex<()>,
+}
+
+/// One call's search for room.
+pub(crate) struct Search {
+    started: Instant,
+    /// The memory in use, and since when.
+    unchanged: (usize, Instant),
+}
+
+impl Search {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), unchanged: (0, Instant::now()) }
+    }
+}
+
+impl State {
+    /// Repeats `attempt` while it fails for lack of device memory that can be freed.
+    pub async fn with_room<T, Attempt: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn() -> Attempt,
+    ) -> Result<T> {
+        let mut shortage = match attempt().await {
+            Err(refusal) if refusal.shortfall > 0 => refusal,
+            outcome => return outcome,
+        };
+        let (_turn, mut search) = (self.pressure.waiting.lock().await, Search::new());
+        loop {
+            Box::pin(self.relieve(shortage, &mut search)).await?;
+            shortage = match attempt().await {
+                Err(refusal) if refusal.shortfall > 0 => refusal,
+                outcome => return outcome,
+            };
+        }
+    }
+
+    /// Succeeds if another attempt is worth making.
+    pub async fn relieve(&self, mut shortage: Refusal, search: &mut Search) -> Result<()> {
+        let (arena, needed) =
+            (self.compute.device.arena(), std::mem::take(&mut shortage.shortfall));
+        if needed > arena.budget() {
+            return Err(shortage);
+        }
+        if search.started.elapsed() > PATIENCE {
+            return Err(overloaded("the device's memory is all in use", Duration::from_secs(1)));
+        }
+        if self.make_room(needed).await {
+            return Ok(());
+        }
+        if search.unchanged.0 != arena.used() || self.compute.scheduler.is_busy() {
+            search.unchanged = (arena.used(), Instant::now());
+        }
+        tokio::time::sleep(RETRY_INTERVAL).await;
+        if search.unchanged.1.elapsed() > STANDSTILL { Err(shortage) } else { Ok(()) }
+    }
+
+    /// Spills what has been idle longest, and says whether `needed` bytes are free.
+    async fn make_room(&self, needed: usize) -> bool {
+        let (arena, _turn) = (self.compute.device.arena(), self.pressure.spilling.lock().await);
+        let is_free = |bytes: usize| arena.budget() - arena.used() >= bytes;
+        let has_other_places = self.store.is_some() || self.compute.host_memory.limit() > 0;
+        if is_free(needed) || !has_other_places {
+            return is_free(needed);
+        }
+        let mut idle = Vec::new();
+        for session in self.sessions.all() {
+            let slots = session.entries().into_iter().filter(|(_, slot)| slot.is_idle());
+            idle.extend(slots.map(|(_, slot)| (slot.used_at(), slot, session.clone())));
+        }
+        idle.sort_unstable_by_key(|&(used_at, ..)| used_at);
+        for some in idle.chunks(SPILLS_AT_ONCE) {
+            if is_free(needed + arena.budget() / SPARE) {
+                break;
+            }
+            // One that cannot be spilled stays where it is.
+            let spills: Vec<_> =
+                some.iter().map(|(_, slot, session)| slot.spill(self, session)).collect();
+            join_all(spills).await;
+        }
+        is_free(needed)
+    }
+}

@@ -1,0 +1,178 @@
+//! Taking in what is to be kept: it is checked, charged, stored, and only then named.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hearth_kernels::matrix::Rows;
+use hearth_proto::stored::{Form, Record};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::matvec::MatrixShape;
+use hearth_schemes::multiexp::BasesShape;
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::{Reason, Result};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::{Inflow, export, import};
+use crate::gate::admission::overloaded;
+use crate::scheduler::Caller;
+use crate::session::pressure::Search;
+use crate::session::{Name, Object, Scheme, Session, Slot};
+use crate::state::State;
+use crate::store::Fingerprinter;
+
+impl Session {
+    /// Runs the ledger on an upload's claims. Returns what it admits, and the memory that will take.
+    fn admit_vector(&self, header: &v1::upload_request::Header) -> Result<(v1::Ledger, usize)> {
+        let (claimed, encryption) =
+            (required(header.ledger.as_ref(), "the ledger")?, header.encryption().into());
+        Ok(match &self.scheme {
+            Scheme::None => return Err(Scheme::missing()),
+            Scheme::Ring(tables) => {
+                let context = &tables.context;
+                let entry =
+                    context.admit(context.decode_ledger(claimed)?, encryption, self.warns())?;
+                let words = context.ciphertext_format(entry.limbs, header.seeded)?.words();
+                (context.encode_ledger(&entry), 8 * words * context.ciphertext_count(&entry))
+            }
+            Scheme::Paillier(context, _) => {
+                let entry = context.admit(context.decode_ledger(claimed)?, self.warns())?;
+                let count = context.ciphertext_count(entry.length, &entry.bounds);
+                (context.encode_ledger(&entry), count * context.level.width.bytes())
+            }
+            Scheme::Lwe(context, _) => {
+                let entry =
+                    context.admit(context.decode_ledger(claimed)?, encryption, self.warns())?;
+                (
+                    context.encode_ledger(&entry),
+                    entry.length * Rows::row_bytes(&context.basis, context.columns()),
+                )
+            }
+        })
+    }
+
+    /// Checks a form, and leaves it as it will be kept. Returns the memory that it will take.
+    fn admit(&self, state: &State, form: &mut Form) -> Result<usize> {
+        Ok(match form {
+            Form::Vector(header) => {
+                self.check_fingerprint(&header.key_fingerprint)?;
+                let (ledger, bytes) = self.admit_vector(header)?;
+                *header = v1::upload_request::Header {
+                    ledger: Some(ledger),
+                    seeded: header.seeded,
+                    ..Default::default()
+                };
+                bytes
+            }
+            Form::Key(header) => {
+                let context = &self.scheme.tables()?.context;
+                self.check_fingerprint(&std::mem::take(&mut header.key_fingerprint))?;
+                context.galois_element(required(header.key, "the key's name")?.try_into()?)?;
+                context
+                    .key_format(header.seeded)
+                    .map(|(format, digits)| 8 * format.words() * digits)?
+            }
+            Form::Registration(registration) => {
+                let (kind, bytes) =
+                    match required(registration.kind.take(), "the first message's header")? {
+                        Kind::Bases(shape) => {
+                            let shape = BasesShape::from(shape);
+                            ((&shape).into(), shape.bytes(state.compute.table_bytes())?)
+                        }
+                        Kind::Table(shape) => {
+                            let shape = TableShape::from(shape);
+                            shape
+                                .check()
+                                .map(|()| ((&shape).into(), shape.records * shape.record_bytes))?
+                        }
+                        Kind::Matrix(shape) => {
+                            let shape = MatrixShape::try_from(shape)?;
+                            shape.check().map(|_| (Kind::Matrix((&shape).into()), shape.bytes()))?
+                        }
+                    };
+                registration.kind = Some(kind);
+                bytes
+            }
+            Form::Credential(_) => 0,
+        })
+    }
+}
+
+/// What tells one upload from another under the same name.
+fn origin(form: &Form, data: &Fingerprinter) -> Bytes {
+    let described = Record { form: Some(form.clone()), ..Record::default() }.encode_to_vec();
+    Bytes::copy_from_slice(
+        &Sha256::new_with_prefix(described).chain_update(data.checksum()).finalize(),
+    )
+}
+
+impl State {
+    /// Takes an upload. One that repeats an earlier one is only compared with it.
+    pub async fn accept(
+        &self,
+        session: &Session,
+        caller: Caller,
+        (name, maker): (Name, Bytes),
+        mut form: Form,
+        mut data: Inflow,
+    ) -> Result<Arc<Slot>> {
+        let bytes = session.admit(self, &mut form)? as u64;
+        data.fingerprinter = Some(Fingerprinter::default());
+        if let Some(known) = session.lookup(name).await? {
+            // Keys are random, so a second one is never the same, and is not worth reading.
+            let length =
+                if matches!(name, Name::Key(_)) { 0 } else { known.record.origin_bytes as usize };
+            let origin = match data.receive((length, 1), |_, _| std::future::ready(Ok(()))).await {
+                Err(refusal) if refusal.reason == Reason::InvalidInput => Bytes::new(),
+                outcome => {
+                    outcome.map(|()| origin(&form, &data.fingerprinter.unwrap_or_default()))?
+                }
+            };
+            return Session::check_origin(name, &known, &origin).map(|()| known);
+        }
+
+        let mut record = Record { maker, bytes, ..Record::default() };
+        let (quota, mut search) = (session.claim(&record)?, Search::new());
+        data.writer = session.shelf.as_ref().map(|shelf| shelf.writer());
+        let object = loop {
+            match import(self, session, caller, &form, &mut data).await {
+                Err(shortage) if shortage.shortfall > 0 => {
+                    self.relieve(shortage, &mut search).await?
+                }
+                outcome => break outcome?,
+            }
+            if data.received > 0 {
+                return Err(overloaded(
+                    "the device ran short of memory during the upload",
+                    Duration::ZERO,
+                ));
+            }
+        };
+        let seen = data.fingerprinter.unwrap_or_default();
+        if let Some(writer) = data.writer {
+            record.data = Some(writer.finish(&seen).await?);
+        }
+        (record.origin, record.origin_bytes, record.form) =
+            (origin(&form, &seen), seen.length, Some(form));
+        session.publish(name, record, Some(object), quota).await
+    }
+
+    /// Keeps a program's result under `name`. `origin` tells that program from others.
+    pub async fn keep(
+        &self,
+        session: &Session,
+        (name, maker): (Name, Bytes),
+        origin: Bytes,
+        object: Object,
+    ) -> Result<Arc<Slot>> {
+        let mut record = Record { origin, ..object.record(&session.scheme, maker) };
+        let (quota, object) = (session.claim(&record)?, Arc::new(object));
+        if let Some(shelf) = &session.shelf {
+            record.data =
+                Some(shelf.write(export(&self.compute, &session.scheme, object.clone())?).await?);
+        }
+        session.publish(name, record, Arc::into_inner(object), quota).await
+    }
+}

@@ -1,0 +1,124 @@
+//! Files of data, written and read as streams.
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_proto::stored::{Blob, CHECKSUM_BYTES, FILE_HEADER};
+use hearth_schemes::{Refusal, Result, refusal};
+use object_store::ObjectStoreExt;
+use object_store::buffered::BufWriter;
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
+
+use super::shelf::found;
+use super::{Shelf, failed};
+
+/// S3 takes parts of 5 MiB or more.
+const PART_BYTES: usize = 8 << 20;
+
+/// The checksum that a file with this data would have, and the data's length.
+#[derive(Clone)]
+pub(crate) struct Fingerprinter {
+    hasher: Sha256,
+    pub length: u64,
+}
+
+impl Default for Fingerprinter {
+    fn default() -> Self {
+        Self { hasher: Sha256::new_with_prefix(FILE_HEADER), length: 0 }
+    }
+}
+
+impl Fingerprinter {
+    pub fn update(&mut self, data: &[u8]) {
+        self.hasher.update(data);
+        self.length += data.len() as u64;
+    }
+
+    pub fn checksum(&self) -> [u8; CHECKSUM_BYTES] {
+        self.hasher.clone().finalize().into()
+    }
+}
+
+/// A file that appears only when it is finished.
+pub(crate) struct DataWriter {
+    name: Bytes,
+    file: BufWriter,
+    has_header: bool,
+}
+
+impl DataWriter {
+    pub async fn write(&mut self, data: Bytes) -> Result<()> {
+        if !std::mem::replace(&mut self.has_header, true) {
+            self.file.put(Bytes::from_static(FILE_HEADER)).await.map_err(failed)?;
+        }
+        self.file.put(data).await.map_err(failed)
+    }
+
+    /// `written` must have seen all of the data.
+    pub async fn finish(mut self, written: &Fingerprinter) -> Result<Blob> {
+        let checksum = written.checksum();
+        self.write(Bytes::copy_from_slice(&checksum)).await?;
+        self.file.shutdown().await.map_err(failed)?;
+        let digest = written.hasher.clone().chain_update(checksum).finalize();
+        Ok(Blob {
+            name: self.name,
+            length: written.length,
+            digest: Bytes::copy_from_slice(&digest),
+        })
+    }
+}
+
+fn damaged() -> Refusal {
+    refusal!(DataLoss, "its stored copy is missing or damaged")
+}
+
+impl Shelf {
+    pub fn writer(&self) -> DataWriter {
+        let name = Bytes::copy_from_slice(&rand::random::<[u8; 16]>());
+        let file =
+            BufWriter::with_capacity(self.store.files.clone(), self.data_path(&name), PART_BYTES);
+        DataWriter { name, file: file.with_max_concurrency(2), has_header: false }
+    }
+
+    pub async fn write(&self, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<Blob> {
+        let (mut writer, mut written) = (self.writer(), Fingerprinter::default());
+        while let Some(piece) = pieces.try_next().await? {
+            written.update(&piece);
+            writer.write(piece).await?;
+        }
+        writer.finish(&written).await
+    }
+
+    /// The data. If the file is damaged, the stream ends in an error before its last piece.
+    pub async fn read_data(&self, blob: &Blob) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let (files, path, digest) =
+            (self.store.files.clone(), self.data_path(&blob.name), blob.digest.clone());
+        let body = FILE_HEADER.len() as u64..blob.length.saturating_add(FILE_HEADER.len() as u64);
+        let size = found(files.head(&path).await)?.map(|file| file.size);
+        let size = size
+            .filter(|size| size.checked_sub(CHECKSUM_BYTES as u64) == Some(body.end))
+            .ok_or_else(damaged)?;
+
+        let parts = stream::iter((0..size).step_by(PART_BYTES)).map(move |start| {
+            let (files, path, range) =
+                (files.clone(), path.clone(), start..size.min(start + PART_BYTES as u64));
+            async move {
+                found(files.get_range(&path, range.clone()).await)?
+                    .map(|part| (range, part))
+                    .ok_or_else(damaged)
+            }
+        });
+        let mut hasher = Sha256::new();
+        let checked = parts.buffered(2).map(move |part| {
+            let (range, part) = part?;
+            hasher.update(&part);
+            let is_whole = part.len() as u64 == range.end - range.start
+                && (range.end < size || hasher.clone().finalize()[..] == digest);
+            let [start, end] = [body.start, body.end]
+                .map(|edge| (edge.clamp(range.start, range.end) - range.start) as usize);
+            is_whole.then(|| part.slice(start..end)).ok_or_else(damaged)
+        });
+        Ok(checked.boxed())
+    }
+}

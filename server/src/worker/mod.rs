@@ -1,0 +1,83 @@
+//! One thread for each stream. It takes a batch, runs it to completion, and answers its jobs.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use hearth_kernels::{Device, Error, Priority, Stream};
+use hearth_schemes::refusal;
+use tokio_util::sync::CancellationToken;
+
+use crate::scheduler::policy::Lane;
+use crate::scheduler::{Batch, Scheduler};
+use crate::telemetry::Metrics;
+
+struct Worker {
+    stream: Box<dyn Stream>,
+    lane: Lane,
+    scheduler: Arc<Scheduler>,
+    metrics: Arc<Metrics>,
+    fault: CancellationToken,
+}
+
+/// Starts `streams` general workers and an express one. They end when the scheduler stops, and
+/// cancel `fault` if the device fails.
+pub(crate) fn spawn(
+    device: &dyn Device,
+    streams: usize,
+    scheduler: &Arc<Scheduler>,
+    metrics: &Arc<Metrics>,
+    fault: &CancellationToken,
+) -> anyhow::Result<()> {
+    let general = std::iter::repeat_n((Lane::General, Priority::Normal), streams);
+    for (number, (lane, priority)) in general.chain([(Lane::Express, Priority::High)]).enumerate() {
+        let (scheduler, metrics, fault) = (scheduler.clone(), metrics.clone(), fault.clone());
+        let worker = Worker { stream: device.stream(priority)?, lane, scheduler, metrics, fault };
+        std::thread::Builder::new().name(format!("stream-{number}")).spawn(|| worker.run())?;
+    }
+    Ok(())
+}
+
+impl Worker {
+    fn run(mut self) {
+        while let Some(batch) = self.scheduler.next_batch(self.lane) {
+            self.serve(batch);
+        }
+    }
+
+    fn serve(&mut self, batch: Batch) {
+        let (started, primitive) = (Instant::now(), batch[0].shape.label());
+        let work: Vec<_> = batch.iter().map(|ticket| &ticket.item.work).collect();
+        let span = tracing::debug_span!("batch", primitive, tickets = batch.len());
+        let outcome =
+            match span.in_scope(|| catch_unwind(AssertUnwindSafe(|| self.stream.run(&work)))) {
+                Ok(Ok(measured)) => {
+                    self.metrics.record_batch(
+                        primitive,
+                        batch.iter().map(|ticket| &ticket.item),
+                        started,
+                        measured,
+                    );
+                    let charges: Vec<_> =
+                        batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect();
+                    self.scheduler.settle(&charges, measured);
+                    Ok(())
+                }
+                Ok(Err(error @ Error::Fault(_))) => {
+                    tracing::error!(%error, "the device has failed");
+                    self.fault.cancel();
+                    Err(error.into())
+                }
+                // Alone, only the job that is at fault fails.
+                Ok(Err(_)) if batch.len() > 1 => {
+                    return batch.into_iter().for_each(|ticket| self.serve(vec![ticket]));
+                }
+                Ok(Err(error)) => Err(error.into()),
+                Err(_) => Err(refusal!(Internal, "a batch failed unexpectedly")),
+            };
+        batch.into_iter().for_each(|ticket| ticket.item.finish(outcome.clone()));
+    }
+}
+
+#[cfg(test)]
+mod tests;

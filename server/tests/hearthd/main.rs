@@ -1,0 +1,183 @@
+//! The real `hearthd` process on loopback, as operators and tenants meet it.
+
+#![allow(clippy::panic, clippy::unwrap_used)]
+
+mod access;
+mod capacity;
+mod durability;
+mod settings;
+
+use std::fmt::Debug;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use hearth_client::{
+    Client, ClientBuilder, Error, Parameters, Reason, Scheme, SecretKey, SessionId,
+};
+use hearth_proto::v1;
+use hearth_proto::v1::hearth_client::HearthClient;
+use parking_lot::Mutex;
+use tonic::transport::Channel;
+
+const LOOPBACK: [&str; 4] = ["--listen", "127.0.0.1:0", "--metrics-listen", "off"];
+
+/// Without the caller's own settings, and with no GPU in sight.
+fn hearthd() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hearthd"));
+    command.env_clear().env("CUDA_VISIBLE_DEVICES", "").stderr(Stdio::piped());
+    command
+}
+
+/// A server that has logged that it is listening. It is killed when dropped.
+struct Running {
+    child: Child,
+    announcement: String,
+    log: Arc<Mutex<String>>,
+}
+
+impl Running {
+    fn start(command: &mut Command) -> Self {
+        let mut running = Self {
+            child: command.spawn().unwrap(),
+            announcement: String::new(),
+            log: Arc::default(),
+        };
+        let mut lines =
+            BufReader::new(running.child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        running.announcement = lines.find(|line| line.contains("listening")).unwrap();
+        let log = running.log.clone();
+        std::thread::spawn(move || lines.for_each(|line| log.lock().push_str(&line)));
+        running
+    }
+
+    /// Each setting is named as its variable is, less the prefix.
+    fn with(settings: &[(&str, &str)]) -> Self {
+        let defaults = [
+            ("LISTEN", "127.0.0.1:0"),
+            ("METRICS_LISTEN", "127.0.0.1:0"),
+            ("ALLOW_INSECURE", "true"),
+        ];
+        Self::start(hearthd().envs(
+            defaults.iter().chain(settings).map(|(name, value)| (format!("HEARTHD_{name}"), value)),
+        ))
+    }
+
+    fn field(&self, name: &str) -> &str {
+        self.announcement
+            .split(' ')
+            .find_map(|field| field.strip_prefix(name)?.strip_prefix('='))
+            .unwrap()
+    }
+
+    /// Its clients do not retry, unless they are told to.
+    fn builder(&self) -> ClientBuilder {
+        Client::builder(self.field("address")).allow_insecure(true).retry_for(Duration::ZERO)
+    }
+
+    async fn client(&self) -> Client {
+        self.builder().connect().await.unwrap()
+    }
+
+    async fn patient_client(&self) -> Client {
+        self.builder().retry_for(Duration::from_secs(120)).connect().await.unwrap()
+    }
+
+    async fn channel(&self) -> Channel {
+        Channel::from_shared(format!("http://{}", self.field("address")))
+            .unwrap()
+            .connect()
+            .await
+            .unwrap()
+    }
+
+    async fn rpc(&self) -> HearthClient<Channel> {
+        HearthClient::new(self.channel().await)
+    }
+
+    fn metric(&self, series: &str) -> f64 {
+        let (mut socket, mut page) =
+            (TcpStream::connect(self.field("metrics")).unwrap(), String::new());
+        socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        socket.read_to_string(&mut page).unwrap();
+        page.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '))
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
+    /// The most memory that the process has had resident, in MiB.
+    fn peak_mib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status
+            .split_whitespace()
+            .skip_while(|&word| word != "VmHWM:")
+            .nth(1)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+            >> 10
+    }
+
+    /// Sends SIGTERM, and returns the exit status.
+    async fn terminate(mut self) -> Option<i32> {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -TERM {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        eventually(async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// Waits for a condition. The limit only keeps a failure from hanging.
+async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !condition().await {
+        assert!(started.elapsed() < Duration::from_secs(60), "it never came true");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+fn bgv_key() -> SecretKey {
+    SecretKey::generate(Parameters::preset(Scheme::Bgv, 4096).unwrap()).unwrap()
+}
+
+fn in_session<T>(id: SessionId, message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    request.metadata_mut().insert("hearth-session", format!("{:032x}", id.0).parse().unwrap());
+    request
+}
+
+/// The first message of a table of one record.
+fn table(
+    bytes: usize,
+    data: impl Into<Bytes>,
+    idempotency_key: &'static str,
+) -> v1::RegisterRequest {
+    let kind = v1::registration::Kind::Table(v1::Table { records: 1, record_bytes: bytes as u64 });
+    v1::RegisterRequest {
+        header: Some(kind.into()),
+        data: data.into(),
+        idempotency_key: idempotency_key.into(),
+    }
+}
+
+#[track_caller]
+fn assert_refused<T: Debug>(outcome: Result<T, Error>, reason: Reason, phrase: &str) {
+    let error = outcome.unwrap_err();
+    assert!(error.reason() == Some(reason) && error.to_string().contains(phrase), "{error:?}");
+}
