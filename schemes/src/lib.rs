@@ -8,6 +8,7 @@
 mod bfv;
 mod bgv;
 pub mod ckks;
+pub mod formula;
 pub mod hash;
 pub mod linear;
 pub mod lwe;

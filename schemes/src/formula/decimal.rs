@@ -1,0 +1,91 @@
+//! Exact numbers from and to decimal text.
+
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_traits::{Signed, Zero};
+
+use super::Rational;
+
+/// Of a fraction whose decimals never end.
+const SIGNIFICANT_DIGITS: i64 = 20;
+
+/// `units` times ten to the power of `-places`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Decimal {
+    /// The digits, without the point.
+    pub units: i128,
+    /// Digits after the point. The last of them is not zero.
+    pub places: u32,
+}
+
+impl Decimal {
+    /// The most places. Ten to this power fits `units`.
+    pub const MAX_PLACES: u32 = 38;
+
+    /// Reads text like `-12.50`, `.5` or `1.2e-3`. `None` also if it has over 38 digits or places.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        if whole.is_empty() && fraction.is_empty() {
+            return None;
+        }
+        let fraction = fraction.trim_end_matches('0');
+        let mut units = whole.chars().chain(fraction.chars()).try_fold(0i128, |units, digit| {
+            units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())
+        })?;
+        let mut places = fraction.len() as i64 - i64::from(exponent.parse::<i16>().ok()?);
+        while places < 0 {
+            (units, places) = (units.checked_mul(10)?, places + 1);
+        }
+        while places > 0 && units % 10 == 0 {
+            (units, places) = (units / 10, places - 1);
+        }
+        let units = if mantissa.starts_with('-') { -units } else { units };
+        (places <= Self::MAX_PLACES.into()).then_some(Self { units, places: places as u32 })
+    }
+
+    /// Its digits when it is written with `places` decimals, if that loses nothing.
+    pub fn units_at(self, places: u32) -> Option<i128> {
+        self.units.checked_mul(10i128.checked_pow(places.checked_sub(self.places)?)?)
+    }
+}
+
+impl From<Decimal> for Rational {
+    fn from(decimal: Decimal) -> Self {
+        Self::new(decimal.units.into(), power_of_ten(decimal.places.into()))
+    }
+}
+
+fn power_of_ten(exponent: i64) -> BigInt {
+    BigInt::from(10).pow(exponent.max(0) as u32)
+}
+
+/// The places after which its decimals end, if they do.
+fn terminating_places(value: &Rational) -> Option<i64> {
+    let twos = value.denom().trailing_zeros().unwrap_or(0);
+    let (mut rest, mut fives) = (value.denom() >> twos, 0);
+    while (&rest % 5u8).is_zero() {
+        (rest, fives) = (rest / 5, fives + 1);
+    }
+    (rest == 1.into()).then_some(twos.max(fives) as i64)
+}
+
+/// Decimal text with no exponent: exact if it can be, and otherwise to 20 significant digits.
+pub fn to_text(value: &Rational) -> String {
+    let (numerator, denominator) = (value.numer().abs(), value.denom());
+    let places = terminating_places(value).unwrap_or_else(|| {
+        let digits = |number: &BigInt| number.to_string().len() as i64;
+        let gap = digits(&numerator) - digits(denominator);
+        let leads = &numerator * power_of_ten(-gap) >= denominator * power_of_ten(gap);
+        SIGNIFICANT_DIGITS - gap - i64::from(leads)
+    });
+    let divisor = denominator * power_of_ten(-places);
+    let rounded = (numerator * power_of_ten(places) * 2u8 + &divisor).div_floor(&(divisor * 2u8));
+    let (digits, places) = ((rounded * power_of_ten(-places)).to_string(), places.max(0) as usize);
+    let digits = "0".repeat((places + 1).saturating_sub(digits.len())) + &digits;
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    let (sign, fraction) =
+        (if value.is_negative() { "-" } else { "" }, fraction.trim_end_matches('0'));
+    format!("{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." })
+}
