@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod codec;
+pub mod files;
 mod ledger;
 mod numbers;
 mod program;
@@ -40,6 +41,12 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// The most handles that one request may release.
 pub const MAX_RELEASES: usize = 8192;
+
+/// The most objects in a bundle.
+pub const MAX_BUNDLED: usize = 1024;
+
+/// The longest note on a bundle. A page of a listing then fits a message.
+pub const MAX_NOTE_BYTES: usize = 32 << 10;
 
 /// The size of the messages that long data is cut into.
 pub const CHUNK_BYTES: usize = 1 << 20;

@@ -1,4 +1,4 @@
-//! What the server keeps in its store.
+//! What the server keeps in its store, and the frame that key files share with that.
 //!
 //! Every file is a magic number, a big-endian format version, a body, and the SHA-256 of all that.
 //! Later versions keep this frame, so that a version is never mistaken for damage.
@@ -16,24 +16,36 @@ pub const FILE_HEADER: &[u8; 12] = b"HEARTHST\0\0\0\x01";
 /// The bytes of the checksum that ends a file.
 pub const CHECKSUM_BYTES: usize = 32;
 
-/// A small file that holds one message.
+/// A small file of the store that holds one message.
 pub fn seal(message: &impl Message) -> Bytes {
-    let mut bytes = [&FILE_HEADER[..], &message.encode_to_vec()].concat();
-    bytes.extend(Sha256::digest(&bytes));
-    bytes.into()
+    seal_as(FILE_HEADER, message).into()
 }
 
-/// The message in a small file.
+/// The message in a small file of the store.
 pub fn unseal<T: Message + Default>(file: &[u8]) -> Result<T> {
+    unseal_as(FILE_HEADER, file)
+}
+
+/// A file with any magic number and version. It is written in place, so a secret leaves no copy.
+pub fn seal_as(header: &[u8; 12], message: &impl Message) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(header.len() + message.encoded_len() + CHECKSUM_BYTES);
+    bytes.extend(header);
+    message.encode_raw(&mut bytes);
+    bytes.extend(Sha256::digest(&bytes));
+    bytes
+}
+
+/// The message in such a file.
+pub fn unseal_as<T: Message + Default>(header: &[u8; 12], file: &[u8]) -> Result<T> {
     let damaged = || refusal!(DataLoss, "its stored copy is damaged");
     let (checked, checksum) = file.split_last_chunk::<CHECKSUM_BYTES>().ok_or_else(damaged)?;
     let is_whole = Sha256::digest(checked)[..] == *checksum;
-    let rest = checked.strip_prefix(&FILE_HEADER[..8]).filter(|_| is_whole);
+    let rest = checked.strip_prefix(&header[..8]).filter(|_| is_whole);
     let (&version, body) = rest.and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
     ensure!(
-        version == FILE_HEADER[8..],
+        version == header[8..],
         Unsupported,
-        "it was stored in format version {}, which this server does not know; use a later one",
+        "it was stored in format version {}, which this release does not know; use a later one",
         u32::from_be_bytes(version)
     );
     T::decode(body).map_err(|_| damaged())
@@ -61,6 +73,9 @@ pub enum Form {
     /// It has no data, and its origin is the digest of its secret.
     #[prost(enumeration = "v1::Role", tag = "4")]
     Credential(i32),
+    /// It has no data.
+    #[prost(message, tag = "10")]
+    Bundle(v1::Bundle),
 }
 
 /// A file of data.
@@ -81,7 +96,7 @@ pub struct Blob {
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
     /// What it is.
-    #[prost(oneof = "Form", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Form", tags = "1, 2, 3, 4, 10")]
     pub form: Option<Form>,
     /// The id of the credential that made it. Empty for the session's owner.
     #[prost(bytes = "bytes", tag = "5")]

@@ -20,6 +20,9 @@ use crate::scheduler::policy::Tenant;
 /// Everybody's tenant on a server that has no tokens.
 const ANONYMOUS: &str = "anonymous";
 
+/// Host memory for the records of a tenant's objects: about three quarters of a million.
+const RECORD_MEMORY: usize = 1 << 30;
+
 /// The SHA-256 of a token. Tokens are random, so it needs no salt or stretching.
 pub(crate) type TokenDigest = [u8; 32];
 
@@ -41,6 +44,7 @@ pub(crate) struct Account {
     pub name: String,
     pub sessions: Meter,
     pub bytes: Meter,
+    pub records: Meter,
     pub calls: Meter,
     pub request_bytes: Meter,
     pub max_queued: Mutex<Duration>,
@@ -163,6 +167,7 @@ impl Tenants {
             let account = accounts.entry(name.clone()).or_insert_with(new).clone();
             account.sessions.set_limit(entry.sessions.unwrap_or(config.tenant_sessions));
             account.bytes.set_limit(bytes(entry.bytes.unwrap_or(config.tenant_bytes)));
+            account.records.set_limit(RECORD_MEMORY);
             account.calls.set_limit(entry.calls.unwrap_or(config.tenant_calls));
             account.request_bytes.set_limit(bytes(config.request_memory) / 2);
             let seconds = entry.queued_seconds.unwrap_or(config.tenant_queued_seconds);

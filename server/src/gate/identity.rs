@@ -20,7 +20,7 @@ use crate::tenants::{Account, TokenDigest, token_digest};
 /// A credential's token is this, its tenant, its session and its secret, joined by dots.
 const CREDENTIAL_PREFIX: &str = "hearth-session";
 
-const ANY_CREDENTIAL: &[&str] = &["GetServerInfo", "DescribeSession", "Release"];
+const ANY_CREDENTIAL: &[&str] = &["GetServerInfo", "DescribeSession", "Commit", "Release"];
 const UPLOADING: &[&str] = &["Upload"];
 const COMPUTING: &[&str] = &[
     "Describe",

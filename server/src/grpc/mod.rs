@@ -149,6 +149,10 @@ impl Hearth for Service {
         self.serve(request, objects::persist).await
     }
 
+    async fn commit(&self, request: Request<Bundle>) -> Reply<Object> {
+        self.serve(request, objects::commit).await
+    }
+
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<ReleaseResponse> {
         self.serve(request, objects::release).await
     }

@@ -1,4 +1,4 @@
-//! Describing, listing, persisting and releasing objects.
+//! Describing, listing, persisting, bundling and releasing objects.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,19 +14,15 @@ use crate::session::{Name, Slot};
 const PAGE_LENGTH: usize = 1000;
 
 pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
-    let (ledger, registration) = match &slot.record.form {
-        Some(Form::Vector(header)) => (header.ledger.clone(), None),
-        Some(Form::Registration(registration)) => (None, Some(registration.clone())),
-        _ => (None, None),
-    };
-    let handle = Bytes::copy_from_slice(&handle.to_be_bytes());
-    v1::Object {
-        handle,
-        ledger,
-        key_fingerprint: Bytes::new(),
-        registration,
-        durable: slot.is_durable(),
+    let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), slot.is_durable());
+    let mut object = v1::Object { handle, durable, ..Default::default() };
+    match slot.record.form.clone() {
+        Some(Form::Vector(header)) => object.ledger = header.ledger,
+        Some(Form::Registration(registration)) => object.registration = Some(registration),
+        Some(Form::Bundle(bundle)) => object.bundle = Some(bundle),
+        _ => {}
     }
+    object
 }
 
 pub(super) fn decode_releases(handles: &[Bytes]) -> Result<Vec<Handle>> {
@@ -61,6 +57,10 @@ pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v
     let (handle, slot) = session.find(&request.handle).await?;
     slot.persist(&call.state, &session, Name::Object(handle)).await?;
     Ok(to_message((handle, slot)))
+}
+
+pub(super) async fn commit(call: Call, bundle: v1::Bundle) -> Result<v1::Object> {
+    call.session().await?.commit(&call.state, call.identity.maker(), bundle).await.map(to_message)
 }
 
 pub(super) async fn list(call: Call, request: v1::ListRequest) -> Result<v1::ListResponse> {

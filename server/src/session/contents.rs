@@ -12,14 +12,15 @@ use hearth_schemes::rlwe::EvaluationKey;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
-use super::slot::clock;
+use super::slot::{Quota, clock};
 use super::{Name, Object, Session, Slot, Slots};
-use crate::meter::Claim;
-
-/// What a record itself counts for in a tenant's bytes.
-const RECORD_BYTES: usize = 1 << 10;
 
 const REMOVALS_AT_ONCE: usize = 16;
+
+/// About the host memory that its slot takes.
+fn footprint(record: &Record) -> usize {
+    (1 << 10) + 4 * prost::Message::encoded_len(record)
+}
 
 impl Session {
     fn table(&self, name: Name) -> &Slots {
@@ -64,7 +65,10 @@ impl Session {
     }
 
     fn adopt(&self, name: Name, record: Record) -> Arc<Slot> {
-        let quota = self.account.bytes.insist(RECORD_BYTES + record.bytes.min(1 << 48) as usize);
+        let quota = [
+            self.account.bytes.insist(record.bytes.min(1 << 48) as usize),
+            self.account.records.insist(footprint(&record)),
+        ];
         self.insert(name, Slot::kept(record, None, quota, true))
     }
 
@@ -114,17 +118,23 @@ impl Session {
         derived_handle(self.id, maker, idempotency_key, output)
     }
 
-    pub fn claim(&self, record: &Record) -> Result<Claim> {
-        let (meter, bytes) =
-            (&self.account.bytes, RECORD_BYTES.saturating_add(record.bytes as usize));
-        meter.claim(bytes).ok_or_else(|| {
+    pub fn claim(&self, record: &Record) -> Result<Quota> {
+        let (meter, bytes) = (&self.account.bytes, record.bytes as usize);
+        let data = meter.claim(bytes).ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
                 "this takes {bytes} bytes, and the tenant has {} left of its quota of {}; release something",
                 meter.free(),
                 meter.limit()
             )
-        })
+        })?;
+        let slot = self.account.records.claim(footprint(record));
+        Ok([
+            data,
+            slot.ok_or_else(|| {
+                refusal!(OutOfCapacity, "this tenant has too many objects; release some")
+            })?,
+        ])
     }
 
     /// Gives results their random handles. It adds all of them, or none.
@@ -153,7 +163,7 @@ impl Session {
         name: Name,
         record: Record,
         object: Option<Object>,
-        quota: Claim,
+        quota: Quota,
     ) -> Result<Arc<Slot>> {
         let origin = record.origin.clone();
         let slot = match &self.shelf {

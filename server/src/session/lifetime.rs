@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::{StreamExt, stream};
-use hearth_schemes::{Reason, Result, ensure};
+use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
-use super::{Name, Session};
+use super::{Name, Session, Slot};
 use crate::Config;
 
 const DEFAULT_SECONDS: u64 = 24 * 3600;
@@ -95,6 +95,19 @@ impl Session {
         Ok(())
     }
 
+    /// Data that cannot be read is damaged, unless another replica has only just deleted it.
+    pub(super) async fn explain_loss(&self, slot: &Slot, refusal: Refusal) -> Refusal {
+        if refusal.reason != Reason::DataLoss || self.read_store(Duration::ZERO).await.is_err() {
+            refusal
+        } else if self.has_ended() {
+            Self::unknown(self.id)
+        } else if self.entries().iter().any(|(_, held)| std::ptr::eq(&**held, slot)) {
+            refusal
+        } else {
+            refusal!(UnknownHandle, "the object has been released")
+        }
+    }
+
     /// Brings the cache in line with the store, unless that was done within `tolerance`.
     pub async fn read_store(&self, tolerance: Duration) -> Result<()> {
         let Some(shelf) = &self.shelf else { return Ok(()) };
@@ -103,13 +116,18 @@ impl Session {
             return Ok(());
         }
         let started = Instant::now();
+        // What is stored while the listing is on its way may be missing from it.
+        let stored: Vec<_> = (self.entries().into_iter())
+            .filter_map(|(name, slot)| slot.is_durable().then_some(name))
+            .collect();
         let (expiry, is_closed, files) =
             tokio::try_join!(shelf.expiry(), shelf.is_closed(), shelf.names())?;
         self.lifetime.expires_at.store(expiry.filter(|_| !is_closed).unwrap_or(0), Relaxed);
 
         let listed: HashSet<_> = files.iter().filter_map(|file| Name::parse(file)).collect();
-        for slots in &self.slots {
-            slots.lock().retain(|name, slot| !slot.is_durable() || listed.contains(name));
+        let removed: HashSet<_> = stored.iter().filter(|name| !listed.contains(name)).collect();
+        for slots in self.slots.iter().filter(|_| !removed.is_empty()) {
+            slots.lock().retain(|name, _| !removed.contains(name));
         }
         let new: Vec<_> = listed
             .into_iter()

@@ -1,5 +1,6 @@
 //! Sessions: one key's parameters, evaluation keys, objects and credentials.
 
+mod bundle;
 mod contents;
 mod evaluate;
 mod lifetime;

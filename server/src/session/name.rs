@@ -10,7 +10,7 @@ use hearth_schemes::rlwe::EvaluationKey;
 use hearth_schemes::{Result, ensure};
 use sha2::{Digest, Sha256};
 
-const MAX_IDEMPOTENCY_KEY_BYTES: usize = 128;
+pub(super) const MAX_IDEMPOTENCY_KEY_BYTES: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Name {

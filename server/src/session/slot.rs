@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use hearth_proto::stored::{Blob, Form, Record};
-use hearth_schemes::{Reason, Result, refusal};
+use hearth_schemes::{Reason, Result, ensure, refusal};
 use parking_lot::Mutex;
 
 use super::transfer::{Inflow, export, import};
@@ -22,6 +22,9 @@ pub(super) fn clock() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_micros() as u64
 }
+
+/// A slot's part of its tenant's bytes, and of the host memory for its tenant's records.
+pub(super) type Quota = [Claim; 2];
 
 /// A vector's data as it is downloaded.
 struct HostCopy {
@@ -49,12 +52,12 @@ pub(crate) struct Slot {
     is_kept: AtomicBool,
     /// Whether its record is in the store.
     is_durable: AtomicBool,
-    _quota: Claim,
+    _quota: Quota,
 }
 
 impl Slot {
     /// A result that is only on the device.
-    pub(super) fn volatile(record: Record, object: Object, quota: Claim, now: u64) -> Self {
+    pub(super) fn volatile(record: Record, object: Object, quota: Quota, now: u64) -> Self {
         let places = Places { device: Some(object.into()), ..Places::default() }.into();
         let (moving, is_kept, is_durable) = Default::default();
         Self { record, places, moving, used_at: now.into(), is_kept, is_durable, _quota: quota }
@@ -64,7 +67,7 @@ impl Slot {
     pub(super) fn kept(
         mut record: Record,
         object: Option<Object>,
-        quota: Claim,
+        quota: Quota,
         is_durable: bool,
     ) -> Self {
         let places =
@@ -124,7 +127,10 @@ impl Slot {
     ) -> Result<Arc<Object>> {
         match self.resident() {
             Some(object) => Ok(object),
-            None => Box::pin(self.reload(state, session, caller)).await,
+            None => {
+                let explain = |refusal| session.explain_loss(self, refusal).map(Err);
+                Box::pin(self.reload(state, session, caller).or_else(explain)).await
+            }
         }
     }
 
@@ -139,6 +145,11 @@ impl Slot {
             return Ok(object);
         }
         let (host, mut form) = (self.places.lock().host.clone(), self.record.form.clone());
+        ensure!(
+            !matches!(form, Some(Form::Bundle(_))),
+            InvalidInput,
+            "the handle names a bundle, where one of its objects is needed"
+        );
         let (tier, data) = match (host, self.blob().zip(session.shelf.as_ref())) {
             (Some(copy), _) => {
                 if let Some(Form::Vector(header)) = &mut form {

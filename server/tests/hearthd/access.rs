@@ -100,7 +100,7 @@ async fn every_rpc_with_every_kind_of_caller() {
         session.create_credential(Role::Compute).await.unwrap(),
     );
 
-    let shared = "GetServerInfo DescribeSession Release";
+    let shared = "GetServerInfo DescribeSession Commit Release";
     let computing = "Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
     // Creation goes last, since it gives the rival a session of its own under that id.
     let mut methods = hearth_proto::method_names();

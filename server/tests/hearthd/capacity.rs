@@ -38,6 +38,7 @@ async fn a_working_set_ten_times_the_budget() {
         ("STORE", store.path().to_str().unwrap()),
         ("MEMORY", "64 MiB"),
         ("HOST_MEMORY", "64 MiB"),
+        ("REQUEST_MEMORY", "128 MiB"),
     ]);
     // Sixteen clients hold 20 vectors of 2 MiB each, and two more use the other schemes.
     let mut kinds = vec![(bgv_key().parameters(), [10, 16 * 4096]); 16];
@@ -63,7 +64,8 @@ async fn a_working_set_ten_times_the_budget() {
     }) {
         assert!(server.metric(&series) > 0.0, "{series}");
     }
-    assert!(server.peak_mib() < 400, "{} MiB", server.peak_mib());
+    // The three budgets, and 128 MiB for the program and its allocator.
+    assert!(server.peak_mib() < 2 * 64 + 128 + 128, "{} MiB", server.peak_mib());
 }
 
 #[tokio::test]

@@ -126,6 +126,19 @@ async fn a_failing_store_refuses_the_write_and_recovers() {
 }
 
 #[tokio::test]
+async fn a_full_store_refuses_what_does_not_fit() {
+    let store = tempfile::tempdir().unwrap();
+    let server = Running::limited(
+        "trap '' XFSZ; ulimit -f 500",
+        &[("STORE", store.path().to_str().unwrap())],
+    );
+    let session = server.client().await.create_keyless_session().await.unwrap();
+    assert_refused(session.register_table(&[vec![0; 1 << 20]]).await, Reason::Unavailable, "full");
+    assert!(files(&folder(&store, &session).join("records")).is_empty());
+    session.register_table(&["small"]).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_retried_request_is_counted_once_on_any_replica() {
     let store = tempfile::tempdir().unwrap();
     let replicas = [(); 2].map(|()| serving(&store, &[("TENANT_BYTES", "1500 kB")]));

@@ -5,6 +5,8 @@
 mod access;
 mod capacity;
 mod durability;
+mod fixture;
+mod limits;
 mod settings;
 
 use std::fmt::Debug;
@@ -56,14 +58,22 @@ impl Running {
 
     /// Each setting is named as its variable is, less the prefix.
     fn with(settings: &[(&str, &str)]) -> Self {
+        Self::limited("", settings)
+    }
+
+    /// The same after a shell has run `limits`.
+    fn limited(limits: &str, settings: &[(&str, &str)]) -> Self {
         let defaults = [
             ("LISTEN", "127.0.0.1:0"),
             ("METRICS_LISTEN", "127.0.0.1:0"),
             ("ALLOW_INSECURE", "true"),
+            ("DEVICE", "cpu"),
         ];
-        Self::start(hearthd().envs(
-            defaults.iter().chain(settings).map(|(name, value)| (format!("HEARTHD_{name}"), value)),
-        ))
+        let variables = defaults.iter().chain(settings);
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("{limits}\nexec \"$0\""), env!("CARGO_BIN_EXE_hearthd")]);
+        shell.env_clear().envs(variables.map(|(name, value)| (format!("HEARTHD_{name}"), value)));
+        Self::start(shell.stderr(Stdio::piped()))
     }
 
     fn field(&self, name: &str) -> &str {

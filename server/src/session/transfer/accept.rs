@@ -95,7 +95,7 @@ impl Session {
                 registration.kind = Some(kind);
                 bytes
             }
-            Form::Credential(_) => 0,
+            Form::Credential(_) | Form::Bundle(_) => 0,
         })
     }
 }

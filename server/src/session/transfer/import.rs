@@ -61,7 +61,7 @@ pub(in crate::session) async fn import(
                 Kind::Matrix(shape) => import.matrix(shape.try_into()?).await,
             }
         }
-        Form::Credential(_) => Err(refusal!(Internal, "a credential has no data")),
+        Form::Credential(_) | Form::Bundle(_) => Err(refusal!(DataLoss, "its record is not an object's")),
     }
 }
 

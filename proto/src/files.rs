@@ -1,0 +1,111 @@
+//! What clients keep: key files, a collection's terms, and the notes on its bundles.
+//!
+//! Files have the frame of [`crate::stored`].
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::v1;
+
+/// What a secret key's file starts with.
+pub const SECRET_KEY_HEADER: &[u8; 12] = b"HEARTHSK\0\0\0\x01";
+
+/// What a public key's file starts with.
+pub const PUBLIC_KEY_HEADER: &[u8; 12] = b"HEARTHPK\0\0\0\x01";
+
+/// What a collection's file starts with.
+pub const COLLECTION_HEADER: &[u8; 12] = b"HEARTHCO\0\0\0\x01";
+
+/// A secret or a public key.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct Key {
+    /// Paillier's include its modulus.
+    #[prost(message, optional, tag = "1")]
+    pub parameters: Option<v1::Parameters>,
+    /// The name that servers know it by.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub fingerprint: Bytes,
+    /// A lattice secret has one signed byte for each coefficient, and its public key is packed as a
+    /// digit of an evaluation key is, unseeded. A Paillier secret is two big-endian primes in fields
+    /// of equal length, and its public key needs nothing here.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub material: Bytes,
+}
+
+/// A column of fixed-point numbers.
+#[derive(Clone, Message)]
+pub struct Column {
+    /// As the header row has it.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// Digits after the point.
+    #[prost(uint32, tag = "2")]
+    pub decimals: u32,
+    /// The largest magnitude in units of the last decimal, written in decimal.
+    #[prost(string, tag = "3")]
+    pub largest: String,
+}
+
+/// What a key's owner and its contributors agree on.
+#[derive(Clone, Message)]
+pub struct Collection {
+    /// The session's 16 bytes.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub session: Bytes,
+    /// A public key's whole file.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub key: Bytes,
+    /// At most 64.
+    #[prost(message, repeated, tag = "3")]
+    pub columns: Vec<Column>,
+    /// Those that the key was chosen for.
+    #[prost(string, repeated, tag = "4")]
+    pub expressions: Vec<String>,
+    /// The most rows in the table that the contributions make.
+    #[prost(uint64, tag = "5")]
+    pub rows: u64,
+    /// 0 if they are stacked, 1 if they are summed, and 2 if they are averaged.
+    #[prost(uint32, tag = "6")]
+    pub combine: u32,
+}
+
+/// The rows of a table that have no empty cell in some columns. Sets of columns are bit masks.
+#[derive(Clone, PartialEq, Message)]
+pub struct Block {
+    /// It has one vector for each of these, unless it has no rows.
+    #[prost(uint64, tag = "1")]
+    pub columns: u64,
+    /// Smaller sets that are complete in just the same rows.
+    #[prost(uint64, repeated, tag = "2")]
+    pub serves: Vec<u64>,
+    /// The length of each vector.
+    #[prost(uint32, tag = "3")]
+    pub rows: u32,
+}
+
+/// How a table was split into vectors. It is the note on a contribution's bundle, whose handles are
+/// in the order of the blocks and then of the columns.
+#[derive(Clone, PartialEq, Message)]
+pub struct Layout {
+    /// All of the table's.
+    #[prost(uint32, tag = "1")]
+    pub rows: u32,
+    /// Its blocks.
+    #[prost(message, repeated, tag = "2")]
+    pub blocks: Vec<Block>,
+}
+
+/// The note on the bundle of a run's results.
+#[derive(Clone, Message)]
+pub struct Run {
+    /// As they were typed.
+    #[prost(string, repeated, tag = "1")]
+    pub expressions: Vec<String>,
+    /// The names of those that were used.
+    #[prost(string, repeated, tag = "2")]
+    pub contributions: Vec<String>,
+    /// One for each contribution.
+    #[prost(message, repeated, tag = "3")]
+    pub layouts: Vec<Layout>,
+}
