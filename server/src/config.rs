@@ -29,6 +29,16 @@ pub enum DeviceChoice {
     Cuda,
 }
 
+/// How the log's lines are written.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    /// For people.
+    Text,
+    /// One object to a line.
+    Json,
+}
+
 /// An address for the metrics, or `off`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
@@ -81,6 +91,8 @@ pub struct Config {
     pub tenant_queued_seconds: f64,
     pub grace_period_seconds: u32,
     pub log: String,
+    pub log_format: LogFormat,
+    pub otlp_endpoint: Option<String>,
 }
 
 impl Default for Config {
@@ -114,6 +126,8 @@ impl Default for Config {
             tenant_queued_seconds: 10.0,
             grace_period_seconds: 25,
             log: "info".into(),
+            log_format: LogFormat::Text,
+            otlp_endpoint: None,
         }
     }
 }

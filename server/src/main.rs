@@ -1,6 +1,6 @@
 //! `hearthd`, the Hearth server.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +10,6 @@ use clap::{Parser, Subcommand};
 use hearth_kernels::cuda::{Architecture, Compiler};
 use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -27,7 +26,7 @@ struct Arguments {
     /// Where to serve gRPC [default: 127.0.0.1:50051]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// Where to serve /metrics, or "off" [default: 127.0.0.1:9464]
+    /// Where to serve /metrics and /health, or "off" [default: 127.0.0.1:9464]
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<MetricsAddress>,
     /// What to compute on [default: auto]
@@ -50,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Print a new token, and then its entry for the file of tokens
     NewToken,
+    /// Exit with status 0 if the server with these settings, on this machine, is serving
+    Health,
     /// Fill the kernel cache. It needs NVRTC, but no GPU
     CompileKernels {
         /// The GPU generation, such as sm_90
@@ -74,14 +75,12 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     config.allow_insecure |= arguments.allow_insecure;
     config.allow_anonymous |= arguments.allow_anonymous;
 
-    let filter = EnvFilter::try_new(&config.log).context("bad setting for log")?;
-    let colour = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_ansi(colour)
-        .with_writer(std::io::stderr)
-        .init();
+    if let Some(Command::Health) = arguments.command {
+        return config.check_health();
+    }
 
+    let runtime = tokio::runtime::Runtime::new()?;
+    let diagnostics = runtime.block_on(async { config.install_diagnostics() })?;
     if let Some(Command::CompileKernels { arch, cache }) = arguments.command {
         let cache =
             cache.or(config.kernel_cache).context("there is no cache folder; pass --cache")?;
@@ -89,8 +88,8 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         println!("{count} kernel modules are in {}", cache.display());
         return Ok(());
     }
-    let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(&config));
+    drop(diagnostics);
     // Work for calls that outlived the grace period is not waited for.
     runtime.shutdown_background();
     outcome

@@ -21,7 +21,7 @@ use tonic_health::server::HealthReporter;
 use crate::gate::{Gate, admission, identity};
 use crate::grpc::Service;
 use crate::state::State;
-use crate::telemetry::{Levels, RequestLayer};
+use crate::telemetry::{Levels, RequestLayer, health_route};
 use crate::{Config, upkeep};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -101,12 +101,13 @@ impl Server {
             address,
             metrics_address,
             health,
-            draining,
+            draining: draining.clone(),
             grace_period: Duration::from_secs(config.grace_period_seconds.into()),
             grpc: AbortOnDropHandle::new(tokio::spawn(grpc)),
             _metrics: AbortOnDropHandle::new(tokio::spawn(serve_metrics(
                 state.clone(),
                 metrics_listener,
+                draining,
             ))),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep::run(state.clone()))),
             state,
@@ -176,7 +177,11 @@ async fn routes(state: &Arc<State>) -> anyhow::Result<(HealthReporter, Routes)> 
     ))
 }
 
-async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
+async fn serve_metrics(
+    state: Arc<State>,
+    listener: Option<TcpListener>,
+    draining: CancellationToken,
+) {
     let Some(listener) = listener else { return };
     let render = async move || {
         let compute = &state.compute;
@@ -185,14 +190,14 @@ async fn serve_metrics(state: Arc<State>, listener: Option<TcpListener>) {
             host_memory_used: compute.host_memory.used(),
             request_memory_used: state.request_bytes.used(),
             sessions: state.sessions.count(),
-            queued: compute.scheduler.queued(),
+            queued: compute.scheduler.total_backlog(),
         };
         (
             [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
             compute.metrics.render(levels),
         )
     };
-    let router = axum::Router::new().route("/metrics", axum::routing::get(render));
+    let router = health_route(draining).route("/metrics", axum::routing::get(render));
     if let Err(error) = axum::serve(listener, router).await {
         tracing::error!(%error, "the metrics listener failed");
     }

@@ -2,6 +2,7 @@
 
 use hearth_schemes::{Result, refusal};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 /// Runs a task that may take more than some microseconds off the async threads.
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -14,7 +15,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
 pub(crate) fn spawned<T: Send + 'static>(
     task: impl Future<Output = Result<T>> + Send + 'static,
 ) -> impl Future<Output = Result<T>> {
-    joined(tokio::spawn(task))
+    joined(tokio::spawn(task.in_current_span()))
 }
 
 fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> impl Future<Output = Result<T>> {

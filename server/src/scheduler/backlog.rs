@@ -28,6 +28,10 @@ impl Backlogs {
         self.0.lock().get(&tenant).copied().unwrap_or_default()
     }
 
+    pub fn total(&self) -> Duration {
+        self.0.lock().values().sum()
+    }
+
     pub fn any(&self) -> bool {
         self.0.lock().values().any(|backlog| !backlog.is_zero())
     }

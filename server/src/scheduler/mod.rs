@@ -10,6 +10,7 @@ use hearth_kernels::{DeviceInfo, SLICE, Shape, Slices, Work};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
+use tracing::{Span, debug_span};
 
 use self::backlog::Backlogs;
 use self::policy::{Lane, Policy, Tenant, Ticket, Turn};
@@ -32,13 +33,15 @@ pub(crate) struct Job {
     pub work: Work,
     pub client: u64,
     pub submitted: Instant,
+    /// Lasts from the queue to the answer.
+    pub span: Span,
     done: oneshot::Sender<Result<()>>,
 }
 
 impl Job {
     /// Lets go of the buffers first, so that the request sees its memory returned.
     pub fn finish(self, outcome: Result<()>) {
-        drop(self.work);
+        drop((self.work, self.span));
         // The request may have gone away.
         let _ = self.done.send(outcome);
     }
@@ -107,6 +110,11 @@ impl Scheduler {
         self.backlogs.of(tenant)
     }
 
+    /// The same for all tenants.
+    pub fn total_backlog(&self) -> Duration {
+        self.backlogs.total()
+    }
+
     pub fn is_busy(&self) -> bool {
         self.backlogs.any()
     }
@@ -121,6 +129,7 @@ impl Scheduler {
             let ((done, receiver), shape, cost) =
                 (oneshot::channel(), work.shape(), work.cost(&self.device));
             let short = matches!(work, Work::Ring(_)) && cost <= SHORT;
+            let span = debug_span!("job", primitive = shape.label(), size = work.jobs() as i64);
             (
                 Ticket {
                     tenant,
@@ -128,7 +137,7 @@ impl Scheduler {
                     cost,
                     short,
                     deadline,
-                    item: Job { work, client, submitted, done },
+                    item: Job { work, client, submitted, span, done },
                 },
                 receiver,
             )

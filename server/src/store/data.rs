@@ -9,6 +9,7 @@ use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
 
 use super::shelf::found;
 use super::{Shelf, failed};
@@ -43,30 +44,45 @@ impl Fingerprinter {
 /// A file that appears only when it is finished.
 pub(crate) struct DataWriter {
     name: Bytes,
-    file: BufWriter,
+    /// `None` once it is being finished.
+    file: Option<BufWriter>,
     has_header: bool,
 }
 
 impl DataWriter {
     pub async fn write(&mut self, data: Bytes) -> Result<()> {
+        let file = self.file.as_mut().ok_or_else(finished)?;
         if !std::mem::replace(&mut self.has_header, true) {
-            self.file.put(Bytes::from_static(FILE_HEADER)).await.map_err(failed)?;
+            file.put(Bytes::from_static(FILE_HEADER)).await.map_err(failed)?;
         }
-        self.file.put(data).await.map_err(failed)
+        file.put(data).await.map_err(failed)
     }
 
     /// `written` must have seen all of the data.
     pub async fn finish(mut self, written: &Fingerprinter) -> Result<Blob> {
         let checksum = written.checksum();
         self.write(Bytes::copy_from_slice(&checksum)).await?;
-        self.file.shutdown().await.map_err(failed)?;
+        self.file.take().ok_or_else(finished)?.shutdown().await.map_err(failed)?;
         let digest = written.hasher.clone().chain_update(checksum).finalize();
         Ok(Blob {
-            name: self.name,
+            name: self.name.clone(),
             length: written.length,
             digest: Bytes::copy_from_slice(&digest),
         })
     }
+}
+
+/// S3 would keep the parts of an abandoned upload, unlisted and outside every quota.
+impl Drop for DataWriter {
+    fn drop(&mut self) {
+        if let Some((mut file, runtime)) = self.file.take().zip(Handle::try_current().ok()) {
+            runtime.spawn(async move { file.abort().await.map_err(failed) });
+        }
+    }
+}
+
+fn finished() -> Refusal {
+    refusal!(Internal, "a finished file was written to")
 }
 
 fn damaged() -> Refusal {
@@ -78,7 +94,7 @@ impl Shelf {
         let name = Bytes::copy_from_slice(&rand::random::<[u8; 16]>());
         let file =
             BufWriter::with_capacity(self.store.files.clone(), self.data_path(&name), PART_BYTES);
-        DataWriter { name, file: file.with_max_concurrency(2), has_header: false }
+        DataWriter { name, file: Some(file.with_max_concurrency(2)), has_header: false }
     }
 
     pub async fn write(&self, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<Blob> {

@@ -1,29 +1,20 @@
 //! Durable state, in a local directory or an S3 bucket. Replicas may share it.
 //!
-//! ```text
-//! TENANT/SESSION/terms           what creation fixed
-//!               /expiry          the only file that is ever replaced
-//!               /closed          the session's tombstone
-//!               /records/NAME    an object, a key or a credential
-//!               /gone/NAME       its tombstone
-//!               /data/RANDOM     its data, which is written before its record
-//! ```
+//! `docs/server.md` has the layout. Data is written before the record that names it.
 
+mod bucket;
 mod data;
 mod shelf;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use hearth_proto::parse_session_id;
 use hearth_schemes::{Refusal, Result, refusal};
-use object_store::aws::AmazonS3Builder;
+use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, RetryConfig};
 
 pub(crate) use self::data::{DataWriter, Fingerprinter};
 pub(crate) use self::shelf::Shelf;
@@ -41,24 +32,12 @@ fn failed(cause: impl std::fmt::Display) -> Refusal {
     refusal!(Unavailable, "the server's store is full or failing; its log has the cause")
 }
 
-fn bucket(location: &str) -> anyhow::Result<Arc<dyn ObjectStore>> {
-    let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
-    // Clients retry too, and should hear of a failure while they are still waiting.
-    let retry = RetryConfig {
-        max_retries: 3,
-        retry_timeout: Duration::from_secs(15),
-        ..RetryConfig::default()
-    };
-    let bucket = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).build()?;
-    Ok(Arc::new(PrefixStore::new(bucket, Path::parse(prefix)?)))
-}
-
 impl Store {
     /// `location` is a directory, or `s3://BUCKET/PREFIX`.
     pub async fn open(location: &str) -> anyhow::Result<Self> {
         let opened = async {
             let store = match location.split_once("://") {
-                Some(("s3", rest)) => Self { files: bucket(rest)?, folder: None },
+                Some(("s3", rest)) => Self { files: bucket::open(rest).await?, folder: None },
                 Some(_) => anyhow::bail!("a store is a directory, or s3://BUCKET/PREFIX"),
                 None => {
                     std::fs::create_dir_all(location)?;

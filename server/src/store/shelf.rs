@@ -53,6 +53,10 @@ impl Shelf {
         self.store.files.put(path, seal(message).into()).await.map(drop).map_err(failed)
     }
 
+    async fn delete(&self, path: &Path) -> Result<()> {
+        found(self.store.files.delete(path).await).map(drop)
+    }
+
     /// Writes the file unless it exists, and returns whichever is there.
     async fn create<T: Message + Default>(&self, path: &Path, message: T) -> Result<T> {
         for _ in 0..CREATE_ATTEMPTS {
@@ -130,7 +134,7 @@ impl Shelf {
     /// Deletes all that is left of a session that has expired.
     pub async fn purge(&self) -> Result<()> {
         self.clear(&["expiry"]).await?;
-        found(self.store.files.delete(&self.path(["expiry"])).await)?;
+        self.delete(&self.path(["expiry"])).await?;
         // A directory also has folders, and the partial files of a server that was killed.
         if let Some(root) = &self.store.folder {
             let _ = tokio::fs::remove_dir_all(root.join(self.folder.as_ref())).await;
@@ -151,17 +155,25 @@ impl Shelf {
     pub async fn record(&self, name: &str) -> Result<Option<Record>> {
         let paths = [self.path(["gone", name]), self.path(["records", name])];
         let (is_gone, record) = tokio::join!(self.exists(&paths[0]), self.read(&paths[1]));
-        if is_gone? { Ok(None) } else { record }
+        if !is_gone? {
+            return record;
+        }
+        // A removal was cut short. Replicas that have the record in memory keep it while it is listed.
+        if !matches!(record, Ok(None)) {
+            self.delete(&paths[1]).await?;
+        }
+        Ok(None)
     }
 
     /// Returns whichever record has that name afterwards. The loser's data is deleted.
     pub async fn create_record(&self, name: &str, record: Record) -> Result<Record> {
-        let (own, is_gone) = (record.data.clone(), self.exists(&self.path(["gone", name])).await?);
-        let winner = if is_gone {
-            None
-        } else {
-            Some(self.create(&self.path(["records", name]), record).await?)
-        };
+        let (own, path) = (record.data.clone(), self.path(["records", name]));
+        let mut winner = Some(self.create(&path, record).await?);
+        // Looking first would miss a removal between the look and the write.
+        if self.exists(&self.path(["gone", name])).await? {
+            self.delete(&path).await?;
+            winner = None;
+        }
         if let Some(own) =
             own.filter(|own| winner.as_ref().and_then(|winner| winner.data.as_ref()) != Some(own))
         {
@@ -175,12 +187,12 @@ impl Shelf {
     /// The tombstone comes first, so that no retry can bring the record back.
     pub async fn remove_record(&self, name: &str) -> Result<()> {
         self.replace(&self.path(["gone", name]), &()).await?;
-        found(self.store.files.delete(&self.path(["records", name])).await).map(drop)
+        self.delete(&self.path(["records", name])).await
     }
 
     /// Data that cannot be deleted now goes with its session.
     pub async fn discard(&self, blob: &Blob) {
-        let _ = found(self.store.files.delete(&self.data_path(&blob.name)).await);
+        let _ = self.delete(&self.data_path(&blob.name)).await;
     }
 
     pub async fn check_open(&self) -> Result<()> {

@@ -1,7 +1,10 @@
 //! Prometheus metrics. Every series is registered once, so recording costs no look-up by name and
-//! no label comes from a user.
+//! no label comes from a user. The log, traces and health have a module each.
 
+mod health;
+mod logs;
 mod requests;
+mod traces;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,7 +17,9 @@ use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 use parking_lot::Mutex;
 
+pub(crate) use self::health::health_route;
 pub(crate) use self::requests::RequestLayer;
+pub(crate) use self::traces::BatchSpans;
 use crate::scheduler::Job;
 
 const SECONDS: [f64; 18] = [
@@ -92,6 +97,7 @@ fn describe() {
         "A batch's time on its stream, by primitive."
     );
     describe_gauge!("hearth_info", "Always 1; the labels name the device and the version.");
+    describe_gauge!("hearth_start_time_seconds", "When the server started, since 1970.");
     describe_gauge!("hearth_memory_budget_bytes", "Device memory that the server may use.");
     describe_gauge!(
         "hearth_memory_used_bytes",
@@ -108,7 +114,7 @@ fn describe() {
     describe_gauge!("hearth_sessions", "Open sessions.");
     describe_gauge!(
         "hearth_queued_work_seconds",
-        "Expected device time of the work that is waiting."
+        "Expected device time of the work that has been begun and not finished."
     );
 }
 
@@ -122,6 +128,7 @@ impl Metrics {
         let guard = metrics::set_default_local_recorder(&recorder);
         describe();
         gauge!("hearth_info", "device" => device.kind.label(), "version" => env!("CARGO_PKG_VERSION")).set(1);
+        gauge!("hearth_start_time_seconds").set(crate::session::now() as f64);
         gauge!("hearth_memory_budget_bytes").set(memory_budget as f64);
         let operation =
             |name: &'static str| counter!("hearth_operations_total", "operation" => name);

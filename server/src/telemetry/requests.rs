@@ -1,20 +1,23 @@
 //! Counts and times every call, including those that fail before they reach a handler.
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http_body_util::BodyExt;
+use http_body::Frame;
 use metrics::{Counter, Histogram, counter, histogram};
-use tonic::Code;
 use tonic::body::Body;
 use tonic::codegen::http::{HeaderMap, Request, Response};
+use tonic::{Code, Status};
 use tower::{Layer, Service};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::Metrics;
+use super::traces::call_span;
 
 /// By number.
 const CODES: [&str; 17] = [
@@ -64,6 +67,7 @@ struct Call {
     method: Arc<Method>,
     started: Instant,
     code: Code,
+    span: Span,
 }
 
 impl Call {
@@ -79,7 +83,35 @@ impl Drop for Call {
         let (elapsed, code) = (self.started.elapsed(), self.code as usize);
         self.method.finished[code].increment(1);
         self.method.duration.record(elapsed);
+        self.span.record("code", CODES[code]);
         tracing::debug!(method = self.method.name, code = CODES[code], ?elapsed, "finished");
+    }
+}
+
+/// A call lasts until its response has been sent, and a stream does its work while that is polled.
+struct Reply {
+    body: Body,
+    call: Call,
+}
+
+impl http_body::Body for Reply {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let Self { body, call } = &mut *self;
+        let polled = call.span.in_scope(|| Pin::new(body).poll_frame(context));
+        if let Poll::Ready(Some(Ok(frame))) = &polled {
+            call.read_status(frame.trailers_ref());
+        }
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
     }
 }
 
@@ -116,18 +148,14 @@ where
         let Some(method) = self.metrics.requests.0.get(request.uri().path()).cloned() else {
             return Box::pin(self.inner.call(request));
         };
-        let span = tracing::debug_span!("call", method = method.name);
-        let mut call = Call { method, started: Instant::now(), code: Code::Cancelled };
+        let span = call_span(&method.name, request.headers());
+        let mut call =
+            Call { method, started: Instant::now(), code: Code::Cancelled, span: span.clone() };
         let response = self.inner.call(request).instrument(span);
         Box::pin(async move {
             let response = response.await?;
             call.read_status(Some(response.headers()));
-            Ok(response.map(|body| {
-                Body::new(body.map_frame(move |frame| {
-                    call.read_status(frame.trailers_ref());
-                    frame
-                }))
-            }))
+            Ok(response.map(|body| Body::new(Reply { body, call })))
         })
     }
 }

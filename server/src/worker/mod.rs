@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::scheduler::policy::Lane;
 use crate::scheduler::{Batch, Scheduler};
-use crate::telemetry::Metrics;
+use crate::telemetry::{BatchSpans, Metrics};
 
 struct Worker {
     stream: Box<dyn Stream>,
@@ -48,33 +48,33 @@ impl Worker {
     fn serve(&mut self, batch: Batch) {
         let (started, primitive) = (Instant::now(), batch[0].shape.label());
         let work: Vec<_> = batch.iter().map(|ticket| &ticket.item.work).collect();
-        let span = tracing::debug_span!("batch", primitive, tickets = batch.len());
-        let outcome =
-            match span.in_scope(|| catch_unwind(AssertUnwindSafe(|| self.stream.run(&work)))) {
-                Ok(Ok(measured)) => {
-                    self.metrics.record_batch(
-                        primitive,
-                        batch.iter().map(|ticket| &ticket.item),
-                        started,
-                        measured,
-                    );
-                    let charges: Vec<_> =
-                        batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect();
-                    self.scheduler.settle(&charges, measured);
-                    Ok(())
-                }
-                Ok(Err(error @ Error::Fault(_))) => {
-                    tracing::error!(%error, "the device has failed");
-                    self.fault.cancel();
-                    Err(error.into())
-                }
-                // Alone, only the job that is at fault fails.
-                Ok(Err(_)) if batch.len() > 1 => {
-                    return batch.into_iter().for_each(|ticket| self.serve(vec![ticket]));
-                }
-                Ok(Err(error)) => Err(error.into()),
-                Err(_) => Err(refusal!(Internal, "a batch failed unexpectedly")),
-            };
+        let spans = BatchSpans::open(&batch);
+        let outcome = match catch_unwind(AssertUnwindSafe(|| self.stream.run(&work))) {
+            Ok(Ok(measured)) => {
+                spans.close(measured);
+                self.metrics.record_batch(
+                    primitive,
+                    batch.iter().map(|ticket| &ticket.item),
+                    started,
+                    measured,
+                );
+                let charges: Vec<_> =
+                    batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect();
+                self.scheduler.settle(&charges, measured);
+                Ok(())
+            }
+            Ok(Err(error @ Error::Fault(_))) => {
+                tracing::error!(%error, "the device has failed");
+                self.fault.cancel();
+                Err(error.into())
+            }
+            // Alone, only the job that is at fault fails.
+            Ok(Err(_)) if batch.len() > 1 => {
+                return batch.into_iter().for_each(|ticket| self.serve(vec![ticket]));
+            }
+            Ok(Err(error)) => Err(error.into()),
+            Err(_) => Err(refusal!(Internal, "a batch failed unexpectedly")),
+        };
         batch.into_iter().for_each(|ticket| ticket.item.finish(outcome.clone()));
     }
 }

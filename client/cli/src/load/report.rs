@@ -1,15 +1,20 @@
 //! What a load test prints.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::Workload;
 
+/// One run's figures.
 #[derive(Serialize)]
 pub(super) struct Report {
     pub workload: Workload,
     pub device: String,
     pub device_name: String,
     pub clients: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_ops_per_second: Option<f64>,
     pub ops_per_second: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<f64>,
@@ -17,20 +22,32 @@ pub(super) struct Report {
     pub p99_ms: f64,
     pub mean_batch_size: f64,
     pub errors: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsent: Option<u64>,
     pub checked: usize,
     pub wrong: usize,
 }
 
-impl std::fmt::Display for Report {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+/// Such as "1 client" or "8 clients".
+pub(super) fn clients(count: usize) -> String {
+    format!("{count} client{}", if count == 1 { "" } else { "s" })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self
             .bytes_per_second
             .map_or(String::new(), |rate| format!(" ({:.1} MB/s)", rate / 1e6));
-        writeln!(formatter, "device      {} ({})", self.device, self.device_name)?;
+        let (device, name) = (self.device.escape_debug(), self.device_name.escape_debug());
+        writeln!(formatter, "device      {device} ({name})")?;
+        if let Some((rate, unsent)) = self.target_ops_per_second.zip(self.unsent) {
+            writeln!(formatter, "target      {rate} operations/s, {unsent} requests never sent")?;
+        }
         writeln!(
             formatter,
-            "throughput  {:.0} operations/s{bytes} from {} clients",
-            self.ops_per_second, self.clients
+            "throughput  {:.0} operations/s{bytes} from {}",
+            self.ops_per_second,
+            clients(self.clients)
         )?;
         writeln!(
             formatter,

@@ -61,7 +61,9 @@ pub(in crate::session) async fn import(
                 Kind::Matrix(shape) => import.matrix(shape.try_into()?).await,
             }
         }
-        Form::Credential(_) | Form::Bundle(_) => Err(refusal!(DataLoss, "its record is not an object's")),
+        Form::Credential(_) | Form::Bundle(_) => {
+            Err(refusal!(DataLoss, "its record is not an object's"))
+        }
     }
 }
 

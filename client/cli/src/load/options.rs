@@ -1,0 +1,113 @@
+//! The flags of `hearth load`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::{Args, ValueEnum, value_parser};
+use hearth_client::{Parameters, Scheme};
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Workload {
+    Add,
+    Multiply,
+    Rotate,
+    Hash,
+    Multiexp,
+    Paillier,
+    Pir,
+    Matvec,
+    /// Add, multiply, rotate, hash and multiexp in turn
+    Mixed,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// What each client asks for
+    #[arg(long)]
+    pub(super) workload: Workload,
+    /// SCHEME-N for SEAL's default primes, or hearth-SCHEME-N for Hearth's own preset
+    #[arg(long, default_value = "bgv-8192", value_parser = parse_preset)]
+    pub(super) preset: Parameters,
+    /// Clients, each with its own connection, session and keys. A list, such as 1,2,4,8, is a sweep
+    /// with one run for each [default: 32 on a GPU, else 4]
+    #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=4096))]
+    pub(super) clients: Vec<u32>,
+    /// Send this many operations a second in all, and count latency from when each request was
+    /// due. A list is a sweep [default: each client sends when it is answered]
+    #[arg(long, value_delimiter = ',', value_parser = parse_rate)]
+    pub(super) rate: Vec<f64>,
+    /// How long each run sends requests for
+    #[arg(long, default_value = "5", value_parser = parse_seconds)]
+    pub(super) seconds: Duration,
+    /// Operations in each request [default: suits the workload and the device]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=4096))]
+    pub(super) batch: Option<u32>,
+    /// Requests that each client may have open [default: 16 with --rate; otherwise 2 on a GPU, but
+    /// 1 for pir and on a CPU]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=64))]
+    pub(super) in_flight: Option<u32>,
+    /// The modulus size [default: 3072 for hash, 4096 for multiexp, 2048 for paillier and pir,
+    /// 1024 for matvec]
+    #[arg(long, value_parser = value_parser!(u32).range(8..=24_576))]
+    pub(super) bits: Option<u32>,
+    /// Bases in each multiexp
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    pub(super) bases: u32,
+    /// Register each client's multiexp bases once, and send only exponents
+    #[arg(long)]
+    pub(super) registered: bool,
+    /// Terms in a paillier sum, records for pir, or rows for matvec [default: suits the device]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    pub(super) size: Option<u32>,
+    /// Print each run's figures as a line of JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Also write an HTML page, with a chart of latency against throughput
+    #[arg(long, value_name = "FILE.html")]
+    pub(super) report: Option<PathBuf>,
+}
+
+/// The command as it was given, less the flags that name a server, a secret or a file.
+pub(super) fn command_line() -> String {
+    let load = Options::augment_args(clap::Command::new("load"));
+    let (mut line, mut is_shown) = (String::from("hearth load"), false);
+    for word in std::env::args_os().skip(1) {
+        let word = word.to_string_lossy();
+        if let Some(flag) = word.strip_prefix("--").and_then(|flag| flag.split('=').next()) {
+            is_shown =
+                flag != "report" && load.get_arguments().any(|own| own.get_long() == Some(flag));
+        }
+        if is_shown {
+            line = line + " " + &word;
+        }
+    }
+    line
+}
+
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|rate| (0.001..=1e9).contains(rate))
+        .ok_or("it must be from 0.001 to 1000000000")
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("it must be from 0.001 to 1000000")
+}
+
+fn parse_preset(text: &str) -> anyhow::Result<Parameters> {
+    let (name, is_own) = text.strip_prefix("hearth-").map_or((text, false), |name| (name, true));
+    let parts = name.split_once('-').and_then(|(name, degree)| {
+        let mut schemes = [Scheme::Bgv, Scheme::Bfv, Scheme::Ckks, Scheme::Yashe].into_iter();
+        schemes.find(|scheme| scheme.to_string() == name).zip(degree.parse().ok())
+    });
+    let Some((scheme, degree)) = parts else {
+        bail!("a preset is bgv, bfv, ckks or yashe, then a degree, like bgv-8192")
+    };
+    let seal = Parameters::seal_default(scheme, degree).ok().filter(|_| !is_own);
+    Ok(seal.map_or_else(|| Parameters::preset(scheme, degree), Ok)?)
+}
