@@ -1,5 +1,7 @@
 //! Moving ciphertexts and keys.
 
+mod foreign;
+
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hearth_proto::{CHUNK_BYTES, Ledgered, v1};
@@ -57,8 +59,16 @@ impl Session {
 
     /// Downloads at the lowest safe level, and decrypts. The server learns nothing of the outcome.
     pub async fn decrypt<T: Element>(&self, handle: &Handle<T>) -> Result<Vec<T>> {
+        Ok(self.decrypt_described(handle).await?.0)
+    }
+
+    /// The description is of what was downloaded, which has more noise than the handle's.
+    pub(crate) async fn decrypt_described<T: Element>(
+        &self,
+        handle: &Handle<T>,
+    ) -> Result<(Vec<T>, crate::Description)> {
         let (key, ciphertext) = (self.secret_key()?, self.fetch(handle, true).await?);
-        blocking(move || key.decrypt(&ciphertext)).await
+        blocking(move || Ok((key.decrypt(&ciphertext)?, ciphertext.description()))).await
     }
 
     /// Uploads a ciphertext of the session's key.
@@ -136,34 +146,49 @@ impl Session {
     pub async fn upload_keys(&self, keys: &[EvaluationKey]) -> Result<()> {
         let secret = self.secret_key()?.ring()?.clone();
         let _turn = self.0.making_keys.lock().await;
-        let present = call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys;
+        let present = self.present_keys().await?;
         for &key in keys.iter().filter(|&&key| !present.contains(&key.into())) {
             let (digits, seeded) = secret.key_layout(key)?;
-            let attempt = || {
-                let (maker, key_fingerprint) = (secret.clone(), self.0.fingerprint.to_vec().into());
-                let header = Some(v1::upload_key_request::Header {
-                    key_fingerprint,
-                    key: Some(key.into()),
-                    seeded,
-                });
-                // Digits are made as they are sent. If one fails, the server refuses the short upload.
+            // Digits are made as they are sent. If one fails, the server refuses the short upload.
+            let data = || {
+                let maker = secret.clone();
                 let digit = move |index| {
                     let maker = maker.clone();
                     blocking(move || Ok(maker.key_digit(key, index)?))
                 };
-                let data =
-                    stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default);
-                let first = v1::UploadKeyRequest { header, data: Bytes::new() };
-                let messages =
-                    messages(first, data, |data| v1::UploadKeyRequest { header: None, data });
-                let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
-                async move { answer(rpc.upload_key(request).await) }
+                stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default)
             };
-            match self.0.client.retry(attempt).await {
-                Err(error) if error.reason() != Some(Reason::AlreadyExists) => return Err(error),
-                _ => {}
-            }
+            self.send_key(key, seeded, data).await?;
         }
         Ok(())
+    }
+
+    async fn present_keys(&self) -> Result<Vec<v1::EvaluationKey>> {
+        Ok(call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys)
+    }
+
+    /// Succeeds also if the session has the key already.
+    async fn send_key<Digits: Stream<Item = Bytes> + Send + 'static>(
+        &self,
+        key: EvaluationKey,
+        seeded: bool,
+        digits: impl Fn() -> Digits,
+    ) -> Result<()> {
+        let attempt = || {
+            let header = Some(v1::upload_key_request::Header {
+                key_fingerprint: self.0.fingerprint.to_vec().into(),
+                key: Some(key.into()),
+                seeded,
+            });
+            let first = v1::UploadKeyRequest { header, data: Bytes::new() };
+            let messages =
+                messages(first, digits(), |data| v1::UploadKeyRequest { header: None, data });
+            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+            async move { answer(rpc.upload_key(request).await) }
+        };
+        match self.0.client.retry(attempt).await {
+            Err(error) if error.reason() != Some(Reason::AlreadyExists) => Err(error),
+            _ => Ok(()),
+        }
     }
 }

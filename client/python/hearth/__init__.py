@@ -1,0 +1,61 @@
+"""Encrypt NumPy arrays locally, and compute on them on a Hearth server.
+
+import hearth
+
+with hearth.connect("http://127.0.0.1:50051").session(hearth.SecretKey()) as session:
+    prices = session.encrypt([1.25, 7.5, 30])
+    print((prices @ [2, 10, 1]).decrypt())
+"""
+
+from pkgutil import extend_path
+
+from . import phe, seal
+from ._array import EncryptedArray
+from ._client import Client, connect
+from ._keys import PublicKey, SecretKey
+from ._session import Session, Table
+from .errors import (
+    AccessError,
+    DeadlineError,
+    HearthError,
+    InsecureError,
+    InvalidInputError,
+    LimitError,
+    MissingKeyError,
+    NoiseError,
+    NotFoundError,
+    RangeError,
+    UnavailableError,
+    UncheckedWarning,
+    UnsupportedError,
+    WrongKeyError,
+)
+
+# Code generated from the .proto files is `hearth.v1`, which this package would otherwise hide.
+__path__ = extend_path(__path__, __name__)
+
+__all__ = [
+    "AccessError",
+    "Client",
+    "DeadlineError",
+    "EncryptedArray",
+    "HearthError",
+    "InsecureError",
+    "InvalidInputError",
+    "LimitError",
+    "MissingKeyError",
+    "NoiseError",
+    "NotFoundError",
+    "PublicKey",
+    "RangeError",
+    "SecretKey",
+    "Session",
+    "Table",
+    "UnavailableError",
+    "UncheckedWarning",
+    "UnsupportedError",
+    "WrongKeyError",
+    "connect",
+    "phe",
+    "seal",
+]

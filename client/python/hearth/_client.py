@@ -1,0 +1,95 @@
+"""The connection, and the calls that need no session."""
+
+import os
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+from . import _native
+from ._arguments import File, big_endian, contents, count, identifier
+from ._keys import PublicKey, SecretKey
+from ._session import Session
+from .errors import InvalidInputError
+
+Integers = Iterable[SupportsIndex]
+
+
+class Client:
+    """One connection, from `connect`. Threads may share it."""
+
+    def __init__(self, native: _native.Client) -> None:
+        self._native = native
+
+    def device(self) -> str:
+        """What the server computes on: "cpu" or "cuda"."""
+        return self._native.device()
+
+    def session(self, key: SecretKey | None = None, *, lifetime: float = 86_400) -> Session:
+        """Opens a session for `lifetime` seconds. Without a key it holds only tables."""
+        if key is None:
+            return Session(self._native.create_keyless_session(lifetime), None, owns=True)
+        return Session(self._native.create_session(key._native, lifetime), None, owns=True)
+
+    def join(self, session_id: str, key: SecretKey | PublicKey | None = None) -> Session:
+        """Uses a session that exists. Encrypting needs a key, and decrypting the secret one."""
+        secret = key._native if isinstance(key, SecretKey) else None
+        native = self._native.join_session(identifier("a session's id", session_id), secret)
+        return Session(native, key if isinstance(key, PublicKey) else None, owns=False)
+
+    def hash(
+        self,
+        data: bytes | bytearray | memoryview,
+        *,
+        bits: int = 3072,
+        words: int = 512,
+        seed: bytes = bytes(32),
+    ) -> list[int]:
+        """The homomorphic hash of each block of 32 * `words` bytes. The server sees the data."""
+        if len(seed) != 32:
+            raise InvalidInputError(f"the seed has 32 bytes, not {len(seed)}")
+        whole = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        hashes = self._native.hash(whole, seed, count("bits", bits), count("words", words))
+        return [int.from_bytes(value, "big") for value in hashes]
+
+    def multi_exp(self, modulus: SupportsIndex, bases: Integers, exponents: Integers) -> int:
+        """The product of each base to the power of its exponent, modulo an odd number."""
+        return self.multi_exp_batch([(modulus, bases, exponents)])[0]
+
+    def multi_exp_batch(
+        self, cases: Iterable[tuple[SupportsIndex, Integers, Integers]]
+    ) -> list[int]:
+        """`multi_exp` for each (modulus, bases, exponents), which is far faster on a GPU."""
+        encoded = [
+            (
+                big_endian("the modulus", modulus),
+                [big_endian("a base", base) for base in bases],
+                [big_endian("an exponent", exponent) for exponent in exponents],
+            )
+            for modulus, bases, exponents in cases
+        ]
+        return [int.from_bytes(value, "big") for value in self._native.multi_exp(encoded)]
+
+
+def connect(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    ca_cert: File | None = None,
+    identity: tuple[File, File] | None = None,
+    timeout: float | None = None,
+    retry_for: float = 30,
+    allow_insecure: bool = False,
+) -> Client:
+    """Connects to a server.
+
+    `url` and `token` default to HEARTH_SERVER and HEARTH_TOKEN, and then to this machine's port
+    50051. `ca_cert` is a PEM certificate to trust, and `identity` a PEM certificate and its key for
+    mutual TLS. Each call may take `timeout` seconds, and is tried again for `retry_for` seconds
+    while the server is overloaded or out of reach.
+    """
+    tls = (
+        None if ca_cert is None else contents(ca_cert),
+        None if identity is None else [contents(file) for file in identity],
+    )
+    url = url or os.environ.get("HEARTH_SERVER") or "http://127.0.0.1:50051"
+    token = (os.environ.get("HEARTH_TOKEN") if token is None else token) or None
+    return Client(_native.Client.connect(url, token, tls, (timeout, retry_for), allow_insecure))

@@ -1,0 +1,72 @@
+"""Keys, and their files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from . import _native
+from ._arguments import File, FilePath, contents, optional_count
+
+
+class SecretKey:
+    """The key that decrypts. It never leaves this process, except by `save`."""
+
+    def __init__(
+        self,
+        scheme: Literal["bfv", "bgv", "ckks", "paillier"] = "bfv",
+        *,
+        size: int | None = None,
+        plain_bits: int | None = None,
+    ) -> None:
+        """Makes a new key.
+
+        `size` is the ring's degree, 8192 by default, or Paillier's modulus bits, 3072 by default.
+        A larger degree allows more products in a row. `plain_bits` is the room for each exact
+        value, with its sign and decimals: 96 by default, or 32 for BGV.
+        """
+        self._native = _native.SecretKey.generate(
+            scheme, optional_count("size", size), optional_count("plain_bits", plain_bits)
+        )
+
+    @staticmethod
+    def load(file: File) -> SecretKey:
+        """Reads what `save` wrote, from a path or from bytes."""
+        key = SecretKey.__new__(SecretKey)
+        key._native = _native.SecretKey.from_bytes(contents(file))
+        return key
+
+    def save(self, path: FilePath) -> None:
+        """Writes a new file that only its owner can read. It never replaces another."""
+        data = self._native.to_bytes()
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+
+    def public_key(self) -> PublicKey:
+        """Makes a key that others encrypt with."""
+        return PublicKey(self._native.public_key())
+
+    def __repr__(self) -> str:
+        return repr(self._native)
+
+
+class PublicKey:
+    """A key that encrypts, and is safe to share. `bytes(key)` is its saved form."""
+
+    def __init__(self, native: _native.PublicKey) -> None:
+        self._native = native
+
+    @staticmethod
+    def load(file: File) -> PublicKey:
+        """Reads the saved form, from a path or from bytes."""
+        return PublicKey(_native.PublicKey.from_bytes(contents(file)))
+
+    def save(self, path: FilePath) -> None:
+        Path(path).write_bytes(bytes(self))
+
+    def __bytes__(self) -> bytes:
+        return self._native.to_bytes()
+
+    def __repr__(self) -> str:
+        return repr(self._native)

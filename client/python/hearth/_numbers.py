@@ -1,0 +1,168 @@
+"""Between users' numbers and the 16-byte elements that the native half takes.
+
+The exact schemes hold integers. A fraction is its numerator there, and the denominator stays here.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Integral, Rational
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import InvalidInputError, RangeError
+
+Array = NDArray[Any]
+Values = ArrayLike | Decimal | Fraction | list[Any]
+
+# A float64 tells apart all decimals of this many digits, and all integers up to this size.
+_FLOAT_DIGITS = 15
+_FLOAT_INTEGERS = 2**53
+
+_MAX_DECIMALS = 38
+
+
+@dataclass(frozen=True)
+class Plain:
+    """`units / denominator`. `kind` is what the values were: int, float or complex."""
+
+    units: Array
+    denominator: int
+    kind: type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.units.shape
+
+    def __neg__(self) -> "Plain":
+        return replace(self, units=np.asarray(-self.units, self.units.dtype))
+
+    def over(self, denominator: int) -> "Plain":
+        """The same values, over a multiple of their denominator."""
+        if denominator == self.denominator:
+            return self
+        return Plain(_times(self.units, denominator // self.denominator), denominator, self.kind)
+
+
+def wider(*kinds: type) -> type:
+    return max(kinds, key=[int, float, complex].index)
+
+
+def as_array(values: Values) -> Array:
+    if np.ma.is_masked(values):
+        raise InvalidInputError("the array has masked values; fill them in or leave them out")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InvalidInputError(f"the values do not make an array: {error}") from None
+    if array.dtype.kind not in "biufcO":
+        raise InvalidInputError(f"the values must be numbers, not {array.dtype}")
+    if array.size == 0:
+        raise InvalidInputError("an array needs at least one value")
+    if array.dtype.kind in "fc" and not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+        raise InvalidInputError(f"the value at {place} is not finite")
+    # NumPy rounds a list's large integers when it has to make floats of them.
+    if array.dtype.kind == "f" and isinstance(values, list | tuple) and _is_large(array):
+        return np.array(values, dtype=object)
+    return array
+
+
+def _is_large(array: Array) -> bool:
+    return float(np.abs(array).max()) >= _FLOAT_INTEGERS
+
+
+def fraction(value: object) -> Fraction:
+    """A float stands for the decimal that it prints as."""
+    if isinstance(value, Rational):
+        return Fraction(int(value.numerator), int(value.denominator))
+    if isinstance(value, float | np.floating | Decimal) and Decimal(str(value)).is_finite():
+        if abs(Decimal(str(value)).adjusted()) > 400:
+            raise RangeError(f"{value} is too large or too small")
+        return Fraction(str(value))
+    raise InvalidInputError(f"{value!r} is not a finite real number")
+
+
+def approximate(values: Values) -> Plain:
+    array = as_array(values)
+    kind: type = complex if array.dtype.kind == "c" else float
+    if array.dtype.kind == "O":
+        if any(isinstance(value, complex) for value in array.flat):
+            kind = complex
+        try:
+            items = [v if isinstance(v, complex) else float(fraction(v)) for v in array.flat]
+        except OverflowError:
+            raise RangeError("a value is too large for a float") from None
+        array = np.array(items).reshape(array.shape)
+    return Plain(array.astype(np.complex128), 1, kind)
+
+
+def exact(values: Values, decimals: int | None = None) -> Plain:
+    """Rounds only if `decimals` is given."""
+    array = as_array(values)
+    if decimals is not None and not 0 <= decimals <= _MAX_DECIMALS:
+        raise InvalidInputError(f"decimals must be from 0 to {_MAX_DECIMALS}, not {decimals}")
+    if array.dtype.kind == "c":
+        raise InvalidInputError("only ckks holds complex numbers")
+    if array.dtype.kind in "biu":
+        denominator = 10 ** int(decimals or 0)
+        return Plain(_times(array, denominator), denominator, float if decimals else int)
+    if array.dtype.kind == "f" and not _is_large(array):
+        return _from_floats(array, decimals)
+    return _from_objects(array, decimals)
+
+
+def _from_floats(array: Array, decimals: int | None) -> Plain:
+    for places in range(_FLOAT_DIGITS + 1) if decimals is None else [int(decimals)]:
+        units = np.rint(array.astype(np.float64) * 10.0**places)
+        if _is_large(units):
+            break
+        if decimals is not None or ((units / 10.0**places).astype(array.dtype) == array).all():
+            return Plain(np.asarray(units).astype(np.int64), 10**places, float)
+    if decimals is not None:
+        return _from_objects(array, decimals)
+    raise InvalidInputError(
+        f"exact arithmetic needs values of at most {_FLOAT_DIGITS} decimal digits; encrypt with "
+        "decimals=N, round plain operands with numpy.round, or use a ckks key"
+    )
+
+
+def _from_objects(array: Array, decimals: int | None) -> Plain:
+    fractions = [fraction(value) for value in array.flat]
+    if decimals is None:
+        denominator = math.lcm(*{value.denominator for value in fractions})
+    else:
+        denominator = 10 ** int(decimals)
+    units = np.array([round(value * denominator) for value in fractions], dtype=object)
+    is_whole = denominator == 1 and all(isinstance(value, Integral) for value in array.flat)
+    return Plain(units.reshape(array.shape), denominator, int if is_whole else float)
+
+
+def _times(units: Array, factor: int) -> Array:
+    """The product, in Python's integers where int64 would wrap around."""
+    largest = max(int(units.max()), -int(units.min()), 1)
+    dtype = np.int64 if largest * factor < 1 << 63 else object
+    return np.asarray(units.astype(dtype) * factor, dtype)
+
+
+def pack(units: Array) -> bytes:
+    flat = units.reshape(-1)
+    if flat.dtype.kind == "c":
+        return flat.astype("<c16").tobytes()
+    if flat.dtype.kind == "i":
+        return np.stack([flat, flat >> 63], axis=1).astype("<i8").tobytes()
+    try:
+        return b"".join(int(unit).to_bytes(16, "little", signed=True) for unit in flat)
+    except OverflowError:
+        raise RangeError("a value, with its decimals, does not fit 128 bits") from None
+
+
+def unpack_integers(data: bytes) -> Array:
+    """As int64 if all fit, and otherwise as Python's integers."""
+    low, high = np.frombuffer(data, "<i8").reshape(-1, 2).T
+    if (high == low >> 63).all():
+        return np.array(low)
+    return np.asarray((high.astype(object) << 64) + low.astype(np.uint64).astype(object))

@@ -1,0 +1,120 @@
+"""Sessions, and the tables that can be read privately."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from . import _native, _numbers
+from ._arguments import identifier
+from ._array import EncryptedArray
+from ._keys import PublicKey, SecretKey
+from ._numbers import Plain, Values
+from .errors import InvalidInputError
+
+_KINDS = {kind.__name__: kind for kind in (int, float, complex)}
+_REFERENCE = re.compile(r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,200}):((?:\d{1,12}x?)*)")
+
+
+class Session:
+    """One key's arrays on the server. `with` closes a session that it created, not a joined one."""
+
+    def __init__(self, native: _native.Session, public: PublicKey | None, *, owns: bool) -> None:
+        self._native, self._public, self._owns = native, public, owns
+        self._is_exact = native.is_exact()
+
+    @property
+    def id(self) -> str:
+        """The name that others join it by."""
+        return f"{self._native.id():032x}"
+
+    def encrypt(
+        self, values: Values, *, decimals: int | None = None, bound: float | None = None
+    ) -> EncryptedArray:
+        """Encrypts an array or a scalar, and uploads it.
+
+        The exact schemes round to `decimals` places if that is given, and otherwise never. The
+        server learns `bound`, which no magnitude may exceed; by default, the largest magnitude
+        rounded up to a power of two.
+        """
+        if decimals is not None and not self._is_exact:
+            raise InvalidInputError("ckks is approximate, so it takes no decimals")
+        plain = self._plain(values, decimals)
+        limit = None if bound is None else _scaled_bound(bound, plain, self._is_exact)
+        public = self._public._native if self._public else None
+        vector = self._native.encrypt(_numbers.pack(plain.units), limit, public)
+        return EncryptedArray(self, vector, plain.shape, plain.denominator, plain.kind)
+
+    def open(self, reference: str) -> EncryptedArray:
+        """The array that `EncryptedArray.keep` gave this reference to."""
+        match = _REFERENCE.fullmatch(reference.strip())
+        if not match:
+            raise InvalidInputError(f"{reference[:80]!r} is not a reference from keep()")
+        shape = tuple(map(int, re.findall(r"\d+", match[4])))
+        kind, denominator = _KINDS[match[2]], int(match[3])
+        vector, length = self._native.open(int(match[1], 16))
+        if length != math.prod(shape) or (denominator > 1 and (kind is int or not self._is_exact)):
+            raise InvalidInputError("the reference does not describe the array that it names")
+        return EncryptedArray(self, vector, shape, denominator, kind)
+
+    def create_token(self, role: Literal["upload", "compute"]) -> str:
+        """A token for `connect` that allows only this work, and only in this session."""
+        if role not in ("upload", "compute"):
+            raise InvalidInputError(f'the roles are "upload" and "compute", not {role!r}')
+        return self._native.create_token(role == "upload")
+
+    def register_table(self, records: Iterable[bytes]) -> Table:
+        """Uploads records in the clear, so that they can be fetched without revealing which."""
+        return Table(self, self._native.register_table(list(records)))
+
+    def open_table(self, reference: str) -> Table:
+        """The table that `Table.keep` gave this reference to."""
+        return Table(self, self._native.open_table(identifier("a table's reference", reference)))
+
+    def close(self) -> None:
+        """Frees the session and all that it holds, for everyone."""
+        self._native.close()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._owns:
+            self.close()
+
+    def _plain(self, values: Values, decimals: int | None = None) -> Plain:
+        return _numbers.exact(values, decimals) if self._is_exact else _numbers.approximate(values)
+
+
+def _scaled_bound(bound: float, plain: Plain, is_exact: bool) -> float:
+    """The bound on the numerators, never rounded down."""
+    scaled = _numbers.fraction(bound) * plain.denominator
+    if not 0 <= scaled < 1 << 1000:
+        raise InvalidInputError(f"the bound cannot be {bound}")
+    if not is_exact:
+        return float(bound)
+    whole = math.ceil(scaled)
+    return float(whole) if float(whole) >= whole else math.nextafter(whole, math.inf)
+
+
+class Table:
+    """Records that the server holds."""
+
+    def __init__(self, session: Session, native: _native.Table) -> None:
+        self._session, self._native = session, native
+
+    def __len__(self) -> int:
+        return self._native.records()
+
+    def keep(self) -> str:
+        """Leaves the table on the server, and returns a reference for `Session.open_table`."""
+        return f"{self._native.keep():032x}"
+
+    def lookup(self, index: int, key: SecretKey) -> bytes:
+        """The record at `index`, which the server does not learn. Any Paillier key will do."""
+        if not 0 <= operator.index(index) < len(self):
+            raise InvalidInputError(f"the table has {len(self)} records, counted from 0")
+        return self._session._native.retrieve(self._native, index, key._native)

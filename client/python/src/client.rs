@@ -1,0 +1,108 @@
+//! The connection, and the calls that need no session. Big integers cross as big-endian bytes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use hearth_client::{BigUint, HashParameters, MultiExp, SessionId, SessionOptions};
+use hearth_schemes::refusal;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::keys::SecretKey;
+use crate::runtime::{raise, wait};
+use crate::session::Session;
+
+type Integers = Vec<PyBackedBytes>;
+
+fn integers(list: &Integers) -> Vec<BigUint> {
+    list.iter().map(|bytes| BigUint::from_bytes_be(bytes)).collect()
+}
+
+fn to_bytes(numbers: Vec<BigUint>) -> Vec<Vec<u8>> {
+    numbers.iter().map(BigUint::to_bytes_be).collect()
+}
+
+fn duration(seconds: f64) -> PyResult<Duration> {
+    Duration::try_from_secs_f64(seconds)
+        .map_err(|_| raise(refusal!(InvalidInput, "{seconds} is not a number of seconds")))
+}
+
+#[pyclass(frozen)]
+pub struct Client(pub hearth_client::Client);
+
+#[pymethods]
+impl Client {
+    #[staticmethod]
+    fn connect(
+        py: Python,
+        url: &str,
+        token: Option<String>,
+        tls: (Option<PyBackedBytes>, Option<[PyBackedBytes; 2]>),
+        seconds: (Option<f64>, f64),
+        allow_insecure: bool,
+    ) -> PyResult<Self> {
+        let ((authority, identity), (timeout, retry_for)) = (tls, seconds);
+        let builder = hearth_client::Client::builder(url);
+        let mut builder = builder.allow_insecure(allow_insecure).retry_for(duration(retry_for)?);
+        if let Some(token) = token {
+            builder = builder.token(token);
+        }
+        if let Some(authority) = authority {
+            builder = builder.ca_certificate(authority);
+        }
+        if let Some([certificate, key]) = identity {
+            builder = builder.identity(certificate, key);
+        }
+        if let Some(seconds) = timeout {
+            builder = builder.timeout(duration(seconds)?);
+        }
+        wait(py, builder.connect()).map(Self)
+    }
+
+    fn device(&self, py: Python) -> PyResult<String> {
+        wait(py, self.0.server_info()).map(|info| info.device)
+    }
+
+    fn create_session(&self, py: Python, key: &SecretKey, lifetime: f64) -> PyResult<Session> {
+        let options = SessionOptions::default().lifetime(duration(lifetime)?);
+        wait(py, self.0.create_session_with(&key.0, options)).map(Session)
+    }
+
+    fn create_keyless_session(&self, py: Python, lifetime: f64) -> PyResult<Session> {
+        let lifetime = duration(lifetime)?;
+        wait(py, async {
+            let session = self.0.create_keyless_session().await?;
+            session.renew(lifetime).await.map(|_| Session(session))
+        })
+    }
+
+    fn join_session(&self, py: Python, id: u128, key: Option<&SecretKey>) -> PyResult<Session> {
+        wait(py, self.0.join_session(SessionId(id), key.map(|key| &key.0))).map(Session)
+    }
+
+    fn hash(
+        &self,
+        py: Python,
+        data: PyBackedBytes,
+        seed: [u8; 32],
+        bits: u32,
+        words: u32,
+    ) -> PyResult<Vec<Vec<u8>>> {
+        wait(py, self.0.hash(HashParameters { seed, bits, words }, Bytes::from_owner(data)))
+            .map(to_bytes)
+    }
+
+    fn multi_exp(
+        &self,
+        py: Python,
+        cases: Vec<(PyBackedBytes, Integers, Integers)>,
+    ) -> PyResult<Vec<Vec<u8>>> {
+        let case = |(modulus, bases, exponents): &(PyBackedBytes, _, _)| MultiExp {
+            modulus: BigUint::from_bytes_be(modulus),
+            bases: integers(bases),
+            exponents: integers(exponents),
+        };
+        wait(py, async { self.0.multi_exp(&cases.iter().map(case).collect::<Vec<_>>()).await })
+            .map(to_bytes)
+    }
+}

@@ -1,0 +1,147 @@
+//! SEAL's files and python-paillier's numbers.
+
+use hearth_client::{BigUint, Complex64, Error, Result, SessionOptions, phe, seal};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::client::Client;
+use crate::runtime::{compute, wait};
+use crate::vector::{Packed, unpack};
+
+/// Says which argument a refusal is about.
+fn named<T>(name: &str, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| match error {
+        Error::Refused(refusal) => refusal.at(format_args!("cannot use {name}")).into(),
+        other => other,
+    })
+}
+
+#[pyclass(frozen)]
+pub struct SealSession {
+    context: seal::Context,
+    session: seal::Session,
+}
+
+#[pymethods]
+impl SealSession {
+    #[staticmethod]
+    fn create(
+        py: Python,
+        client: &Client,
+        parameters: &[u8],
+        relin_keys: Option<&[u8]>,
+        galois_keys: Option<&[u8]>,
+        warn_only: bool,
+    ) -> PyResult<Self> {
+        wait(py, async {
+            let mut context = named("parameters", seal::Context::read(parameters))?;
+            named("relin_keys", relin_keys.map_or(Ok(()), |file| context.add_relin_keys(file)))?;
+            named("galois_keys", galois_keys.map_or(Ok(()), |file| context.add_galois_keys(file)))?;
+            let options = SessionOptions::default().warn_instead_of_refusing(warn_only);
+            let session = seal::Session::create(&client.0, context.clone(), options).await?;
+            Ok(Self { context, session })
+        })
+    }
+
+    fn evaluate(
+        &self,
+        py: Python,
+        expression: &str,
+        files: Vec<(String, PyBackedBytes)>,
+        range: Option<f64>,
+        noise_budget: Option<u32>,
+    ) -> PyResult<(Vec<u8>, Option<String>)> {
+        let read = |(name, file): &(String, PyBackedBytes)| {
+            let mut input = named(name, self.context.read_ciphertext(file))?;
+            if let Some(range) = range {
+                input = input.with_range(range)?;
+            }
+            if let Some(bits) = noise_budget {
+                input = input.with_noise_budget(bits)?;
+            }
+            Ok(input)
+        };
+        wait(py, async {
+            let inputs = files.iter().map(read).collect::<Result<Vec<_>>>()?;
+            let inputs: Vec<_> = files.iter().map(|file| &file.0[..]).zip(&inputs).collect();
+            let result = self.session.evaluate(expression, &inputs).await?;
+            Ok((result.to_bytes()?, result.warning().map(Into::into)))
+        })
+    }
+
+    fn close(&self, py: Python) -> PyResult<()> {
+        wait(py, self.session.clone().close())
+    }
+}
+
+/// A ciphertext and its exponent.
+type PheNumber = (Vec<u8>, i32);
+
+fn to_pair(number: phe::EncryptedNumber) -> PheNumber {
+    (number.ciphertext.to_bytes_be(), number.exponent)
+}
+
+#[pyfunction]
+pub fn read_phe_number(py: Python, file: &[u8]) -> PyResult<PheNumber> {
+    compute(py, || phe::EncryptedNumber::from_json(file)).map(to_pair)
+}
+
+#[pyclass(frozen)]
+pub struct PheKey(phe::PublicKey);
+
+/// The places of some numbers, and their packed weights.
+type Terms = (Vec<usize>, PyBackedBytes);
+
+impl PheKey {
+    async fn sums<T: Packed>(
+        &self,
+        client: &Client,
+        numbers: Vec<PheNumber>,
+        lists: Vec<Terms>,
+        range: f64,
+    ) -> Result<Vec<PheNumber>> {
+        let numbers: Vec<_> = (numbers.into_iter())
+            .map(|(bytes, exponent)| phe::EncryptedNumber {
+                ciphertext: BigUint::from_bytes_be(&bytes),
+                exponent,
+            })
+            .collect();
+        let terms = |(places, weights): &Terms| {
+            places
+                .iter()
+                .filter_map(|&place| numbers.get(place))
+                .zip(unpack::<T>(weights))
+                .collect()
+        };
+        let lists: Vec<_> = lists.iter().map(terms).collect();
+        Ok(self.0.weighted_sums(&client.0, &lists, range).await?.into_iter().map(to_pair).collect())
+    }
+}
+
+#[pymethods]
+impl PheKey {
+    #[staticmethod]
+    fn from_modulus(py: Python, n: &[u8]) -> PyResult<Self> {
+        compute(py, || phe::PublicKey::new(BigUint::from_bytes_be(n))).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_json(py: Python, file: &[u8]) -> PyResult<Self> {
+        compute(py, || phe::PublicKey::from_json(file)).map(Self)
+    }
+
+    fn weighted_sums(
+        &self,
+        py: Python,
+        client: &Client,
+        numbers: Vec<PheNumber>,
+        lists: Vec<Terms>,
+        are_integers: bool,
+        range: f64,
+    ) -> PyResult<Vec<PheNumber>> {
+        match are_integers {
+            true => wait(py, self.sums::<i128>(client, numbers, lists, range)),
+            false => wait(py, self.sums::<Complex64>(client, numbers, lists, range)),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The native half of the Python package. `hearth/_native.pyi` lists what it exports, and the
+//! Python half turns arrays and integers into the bytes that cross here.
+
+mod client;
+mod interop;
+mod keys;
+mod runtime;
+mod session;
+mod vector;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::client::Client;
+    #[pymodule_export]
+    use crate::interop::{PheKey, SealSession, read_phe_number};
+    #[pymodule_export]
+    use crate::keys::{PublicKey, SecretKey};
+    #[pymodule_export]
+    use crate::session::{Session, Table};
+    #[pymodule_export]
+    use crate::vector::Vector;
+}

@@ -1,0 +1,44 @@
+import re
+import socket
+import subprocess
+import time
+
+import pytest
+from support import ENVIRONMENT, PROGRAMS
+
+import hearth
+
+
+@pytest.fixture(scope="session")
+def url(tmp_path_factory):
+    """A server of the tests' own, on a loopback port."""
+    log = tmp_path_factory.mktemp("server") / "log"
+    command = [PROGRAMS / "hearthd", "--listen", "127.0.0.1:0", "--metrics-listen", "off"]
+    with log.open("w") as file, subprocess.Popen(command, env=ENVIRONMENT, stderr=file) as server:
+        try:
+            deadline = time.monotonic() + 60
+            while not (address := re.search(r"(127\.0\.0\.1:\d+)\D", log.read_text())):
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.02)
+            yield f"http://{address[1]}"
+        finally:
+            server.kill()
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_server(monkeypatch):
+    monkeypatch.delenv("HEARTH_SERVER", raising=False)
+    monkeypatch.delenv("HEARTH_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def client(url):
+    return hearth.connect(url, token="")
+
+
+@pytest.fixture
+def silent_server():
+    """A loopback socket that lets connections in, and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        yield listener, f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -1,0 +1,21 @@
+import pytest
+from support import EXAMPLES, ROOT, peer, python
+
+# Runs a script as if Hearth's package were not installed.
+WITHOUT_PACKAGE = """
+import runpy, sys, types
+sys.modules["hearth"] = types.ModuleType("hearth")
+sys.modules["hearth"].__path__ = ["hearth"]
+runpy.run_path(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("prefix", [["-c", WITHOUT_PACKAGE], []], ids=["alone", "beside the wheel"])
+def test_a_client_generated_from_the_proto_files(url, tmp_path, prefix):
+    peer("grpc_tools")
+    files = (ROOT / "proto/hearth/v1").glob("*.proto")
+    outputs = ["--python_out=.", "--grpc_python_out=."]
+    python("-m", "grpc_tools.protoc", "-I", ROOT / "proto", *outputs, *files, cwd=tmp_path)
+    script = EXAMPLES / "plain_grpc.py"
+    printed = python(*prefix, script, cwd=tmp_path, HEARTH_SERVER=url, PYTHONPATH=str(tmp_path))
+    assert printed == "total: -16\n"
