@@ -1,0 +1,101 @@
+//! An input is a byte that picks a parser, and then a file.
+
+use hearth_client::planner::{Choice, Collection, Column, Plan, Size};
+use hearth_client::{PublicKey, SecretKey};
+use hearth_server::TenantsFile;
+use tempfile::NamedTempFile;
+
+use crate::manifest::Manifest;
+use crate::sheet::Sheet;
+use crate::world::RUNTIME;
+use crate::{block_file, in_project, with_checksum, without_checksum};
+
+type Parser = fn(&[u8]) -> Option<()>;
+type Seeds = fn() -> Vec<Vec<u8>>;
+
+const PARSERS: &[(Parser, Seeds)] = &[
+    (expression, || {
+        texts(&["var(x) + mean(\"y\" * 1.5) / 3", "-x^2 - rotate(y, -1)", "dot(x, y - sum(x))"])
+    }),
+    (sheet, || {
+        texts(&["Title\n\nx;y\r\n\"1.234,5\";-2e3\n;7\n", "\u{feff}sep=,\ny,X\n1 000,\"0.5\"\n"])
+    }),
+    (tenants, || {
+        texts(&[&format!(
+            "[tenants.a]\ntokens = [\"sha256:{}\"]\nbytes = \"1GiB\"\nqueued_seconds = 0.5\n",
+            "ab".repeat(32)
+        )])
+    }),
+    (manifest, || {
+        vec![std::fs::read(in_project("client/cli/tests/stored/manifest.json")).unwrap()]
+    }),
+    (block, || vec![[&b"HEARTHCB\0\0\0\x01"[..], &[0; 8 + 66]].concat()]),
+    (secret_key, || stored(&["bgv.key", "paillier.key"])),
+    (public_key, || stored(&["bfv.pub"])),
+    (collection, || stored(&["survey.pub"])),
+];
+
+fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
+    texts.iter().map(|&text| text.into()).collect()
+}
+
+fn stored(names: &[&str]) -> Vec<Vec<u8>> {
+    names.iter().map(|name| without_checksum(&in_project("tests/stored").join(name))).collect()
+}
+
+fn on_disk(bytes: &[u8]) -> NamedTempFile {
+    NamedTempFile::new().inspect(|file| std::fs::write(file, bytes).unwrap()).unwrap()
+}
+
+fn expression(text: &[u8]) -> Option<()> {
+    let columns = [Column::new("x", 2, 1000), Column::new("y", 0, 10)];
+    let cells = [vec![Some(-5), Some(7)], vec![Some(1), Some(0)]];
+    let choice = [Choice::Exact, Choice::Ckks][text.len() % 2];
+    Plan::new(&[str::from_utf8(text).ok()?], &columns, Size::Table(&cells), choice).ok().map(drop)
+}
+
+fn sheet(bytes: &[u8]) -> Option<()> {
+    let sheet = Sheet::open(bytes, &["x", "y"]).ok()?;
+    sheet.numbers(&Vec::from_iter(0..sheet.names.len()), None).ok().map(drop)
+}
+
+fn tenants(text: &[u8]) -> Option<()> {
+    TenantsFile::parse(str::from_utf8(text).ok()?).ok().map(drop)
+}
+
+fn manifest(bytes: &[u8]) -> Option<()> {
+    RUNTIME.block_on(Manifest::read(on_disk(bytes).path(), true)).ok().map(drop)
+}
+
+fn block(content: &[u8]) -> Option<()> {
+    let file = on_disk(&with_checksum(content));
+    block_file::read_generation(file.path())
+        .and_then(|_| block_file::read(file.path(), 1, 1))
+        .ok()
+        .map(drop)
+}
+
+fn secret_key(content: &[u8]) -> Option<()> {
+    let key = SecretKey::from_bytes(&with_checksum(content)).ok()?;
+    key.decrypt(&key.encrypt(&[1i64]).ok()?).ok().map(drop)
+}
+
+fn public_key(content: &[u8]) -> Option<()> {
+    PublicKey::from_bytes(&with_checksum(content)).ok()?.encrypt(&[1i64]).ok().map(drop)
+}
+
+fn collection(content: &[u8]) -> Option<()> {
+    Collection::from_bytes(&with_checksum(content)).ok().map(drop)
+}
+
+pub fn run(input: &[u8]) -> bool {
+    let parse = |(&index, file)| PARSERS[usize::from(index) % PARSERS.len()].0(file);
+    input.split_first().and_then(parse).is_some()
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let of_parser = |(index, (_, seeds)): (u8, &(Parser, Seeds))| {
+        seeds().into_iter().map(move |seed| [vec![index], seed].concat())
+    };
+    (0..).zip(PARSERS).flat_map(of_parser).collect()
+}

@@ -1,0 +1,112 @@
+//! A server on loopback, over a copy of the stored fixture.
+
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
+
+use bytes::Bytes;
+use hearth_schemes::Reason;
+use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
+use http_body_util::{BodyExt, Full};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tonic::body::Body;
+use tonic::codegen::http;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+use tower::ServiceExt;
+
+/// Inputs release objects and close sessions, so the world starts afresh after this many.
+const LIFETIME: usize = 100;
+
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub struct World {
+    channel: Channel,
+    _server: Server,
+    store: TempDir,
+    uses: usize,
+}
+
+pub fn fixture() -> PathBuf {
+    crate::in_project("tests/stored/store")
+}
+
+/// The paths of all files below `folder`, from there and in order.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in folder.read_dir().unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        match entry.path().is_dir() {
+            true => found.extend(files(&entry.path()).iter().map(|file| name.join(file))),
+            false => found.push(name),
+        }
+    }
+    found.sort();
+    found
+}
+
+pub fn copy(from: &Path, to: &Path) {
+    for file in files(from) {
+        std::fs::create_dir_all(to.join(&file).parent().unwrap()).unwrap();
+        std::fs::copy(from.join(&file), to.join(file)).unwrap();
+    }
+}
+
+pub fn session_folder(store: &Path, session: u128) -> PathBuf {
+    store.join(format!("anonymous/{session:032x}"))
+}
+
+impl World {
+    pub async fn start() -> Self {
+        let store = tempfile::tempdir().unwrap();
+        copy(&fixture(), store.path());
+        let config = Config {
+            listen: ([127, 0, 0, 1], 0).into(),
+            metrics_listen: MetricsAddress(None),
+            device: DeviceChoice::Cpu,
+            allow_insecure: true,
+            store: store.path().to_str().map(Into::into),
+            memory: "128MiB".parse().ok(),
+            tenant_bytes: "128MiB".parse().unwrap(),
+            ..Config::default()
+        };
+        let server = Server::start(&config).await.unwrap();
+        let endpoint = Channel::from_shared(format!("http://{}", server.address())).unwrap();
+        Self { channel: endpoint.connect().await.unwrap(), _server: server, store, uses: 0 }
+    }
+
+    /// `input` is accepted or not by a world that earlier inputs may have changed.
+    pub fn visit(slot: &Mutex<Option<Self>>, input: impl AsyncFnOnce(&Self) -> bool) -> bool {
+        let mut slot = slot.lock().unwrap();
+        RUNTIME.block_on(async {
+            let mut world = match slot.take().filter(|world| world.uses < LIFETIME) {
+                Some(world) => world,
+                None => Self::start().await,
+            };
+            world.uses += 1;
+            input(slot.insert(world)).await
+        })
+    }
+
+    pub fn store(&self) -> &Path {
+        self.store.path()
+    }
+
+    /// The messages of the reply, if the call succeeds.
+    pub async fn call(&self, method: &str, session: u128, messages: &[Vec<u8>]) -> Option<Bytes> {
+        let frame =
+            |message: &Vec<u8>| [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat();
+        let body = Full::new(Bytes::from_iter(messages.iter().flat_map(frame)));
+        let request = http::Request::post(format!("/hearth.v1.Hearth/{method}"))
+            .header("content-type", "application/grpc")
+            .header("grpc-timeout", "20S")
+            .header(hearth_proto::SESSION_HEADER, format!("{session:032x}"));
+        let response = self.channel.clone().oneshot(request.body(Body::new(body)).unwrap()).await;
+        let (head, body) = response.ok()?.into_parts();
+        let body = body.collect().await.ok()?;
+        let status = Status::from_header_map(body.trailers().unwrap_or(&head.headers)).unwrap();
+        let reason = hearth_proto::from_status(&status).map(|refusal| refusal.reason);
+        assert_ne!(reason, Some(Reason::Internal), "{method}: {status:?}");
+        (status.code() == Code::Ok).then(|| body.to_bytes())
+    }
+}

@@ -1,0 +1,7 @@
+//! The `rpc` target.
+
+#![no_main]
+
+use hearth_fuzz::RPC;
+
+libfuzzer_sys::fuzz_target!(init: RPC.write_corpus(), |input: &[u8]| _ = (RPC.run)(input));

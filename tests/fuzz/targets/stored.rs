@@ -1,0 +1,7 @@
+//! The `stored` target.
+
+#![no_main]
+
+use hearth_fuzz::STORED;
+
+libfuzzer_sys::fuzz_target!(init: STORED.write_corpus(), |input: &[u8]| _ = (STORED.run)(input));
