@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
 
-use crate::input::{open, unreadable};
+use crate::input::{open, parse_seed, unreadable};
 use crate::target::Target;
 
 const READ_BYTES: usize = 4 << 20;
@@ -36,11 +36,6 @@ pub struct Options {
     /// Verify all of the server's hashes here, with one random combination
     #[arg(long)]
     check: bool,
-}
-
-pub fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
-    hex::FromHex::from_hex(text.strip_prefix("0x").unwrap_or(text))
-        .map_err(|_| "a seed is 64 hexadecimal digits")
 }
 
 /// Sends the input in chunks of `size`, and returns its length.

@@ -69,3 +69,8 @@ pub fn parse_numbers(name: &str, list: &[Box<RawValue>]) -> anyhow::Result<Vec<B
         .map(|index| parse_number(&list[index]).with_context(|| format!("{name} {index}")))
         .collect()
 }
+
+pub fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
+    hex::FromHex::from_hex(text.strip_prefix("0x").unwrap_or(text))
+        .map_err(|_| "a seed is 64 hexadecimal digits")
+}

@@ -11,6 +11,9 @@ mod matvec;
 mod multiexp;
 mod pir;
 mod plain;
+mod seal;
+mod sheet;
+mod table;
 mod target;
 
 use std::io::{BufWriter, ErrorKind, Write};
@@ -35,6 +38,18 @@ struct Arguments {
 enum Command {
     /// Add, multiply, hash and multi-exponentiate, and check each against plain arithmetic
     Demo,
+    /// Encrypt a CSV file's columns, evaluate expressions on the server, and decrypt
+    Eval(table::eval::Options),
+    /// Make a key that many contributors can upload under
+    Keygen(table::keygen::Options),
+    /// Contribute a CSV file under such a key
+    Put(table::contributions::Put),
+    /// Evaluate expressions over the contributions, without seeing the results
+    Run(table::contributions::Run),
+    /// Decrypt a run's results
+    Get(table::contributions::Get),
+    /// Issue and revoke tokens for such a key, and renew or delete its data
+    Manage(table::manage::Options),
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
     /// Encode, recode, verify or decode a file's blocks under its manifest
@@ -46,6 +61,8 @@ enum Command {
     Matvec(matvec::Options),
     /// Print one line of a file that the server holds, without revealing which
     Pir(pir::Options),
+    /// Evaluate an expression over files that Microsoft SEAL saved
+    Seal(seal::Options),
     /// Measure throughput and latency under many clients
     Load(load::Options),
 }
@@ -55,18 +72,37 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let target = target::Target::open(arguments.target).await?;
     match arguments.command {
         Command::Demo => demo::run(&target, &mut output).await?,
+        Command::Eval(options) => table::eval::run(&target, options, &mut output).await?,
+        Command::Keygen(options) => table::keygen::run(&target, options, &mut output).await?,
+        Command::Put(options) => table::contributions::put(&target, options, &mut output).await?,
+        Command::Run(options) => table::contributions::run(&target, options, &mut output).await?,
+        Command::Get(options) => table::contributions::get(&target, options, &mut output).await?,
+        Command::Manage(options) => table::manage::run(&target, options, &mut output).await?,
         Command::Hash(options) => hash::run(&target, options, &mut output).await?,
         Command::Code(command) => code::run(&target, command, &mut output).await?,
         Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
         Command::Matvec(options) => matvec::run(&target, options, &mut output).await?,
         Command::Pir(options) => pir::run(&target, options, &mut output).await?,
+        Command::Seal(options) => seal::run(&target, options).await?,
         Command::Load(options) => load::run(&target, options, &mut output).await?,
     }
     Ok(output.flush()?)
 }
 
+/// What looks like unknown flags may be an expression that starts with a minus.
+fn parse_arguments() -> Arguments {
+    Arguments::try_parse().unwrap_or_else(|error| {
+        let retried = Arguments::try_parse_from(std::env::args_os().map(table::shield)).ok();
+        let takes_expressions = |Arguments { command, .. }: &Arguments| {
+            error.kind() == clap::error::ErrorKind::UnknownArgument
+                && matches!(command, Command::Eval(_) | Command::Keygen(_) | Command::Run(_))
+        };
+        retried.filter(takes_expressions).unwrap_or_else(|| error.exit())
+    })
+}
+
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = parse_arguments();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
         // A read of standard input may still be blocked.

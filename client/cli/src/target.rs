@@ -33,17 +33,20 @@ pub struct Options {
 pub struct Target {
     builder: ClientBuilder,
     pub allow_insecure: bool,
+    /// Whether what is uploaded outlives this process.
+    lasts: bool,
     _own_server: Option<Server>,
 }
 
 impl Target {
     pub async fn open(options: Options) -> anyhow::Result<Self> {
         let Options { server, token, ca_cert, tls_cert, tls_key, allow_insecure } = options;
+        let mut lasts = true;
         let (url, own_server) = match server.filter(|url| !url.is_empty()) {
             Some(url) => (url, None),
             None => {
                 let (listen, metrics_listen) = (([127, 0, 0, 1], 0).into(), MetricsAddress(None));
-                let server = Server::start(&Config {
+                let config = Config {
                     listen,
                     metrics_listen,
                     allow_insecure,
@@ -52,8 +55,9 @@ impl Target {
                     tls_key: None,
                     tls_client_ca: None,
                     ..Config::load(None)?
-                })
-                .await?;
+                };
+                lasts = config.store.is_some();
+                let server = Server::start(&config).await?;
                 (server.address().to_string(), Some(server))
             }
         };
@@ -66,7 +70,16 @@ impl Target {
         if let Some((certificate, key)) = tls_cert.zip(tls_key).filter(|_| own_server.is_none()) {
             builder = builder.identity(read(&certificate).await?, read(&key).await?);
         }
-        Ok(Self { builder, allow_insecure, _own_server: own_server })
+        Ok(Self { builder, allow_insecure, lasts, _own_server: own_server })
+    }
+
+    pub fn check_lasts(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.lasts,
+            "this command needs a server that outlives it; name one with --server, or set \
+             HEARTHD_STORE to a folder"
+        );
+        Ok(())
     }
 
     /// Makes a key off the async threads. It may be weak only with the opt-in.

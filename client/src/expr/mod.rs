@@ -14,7 +14,8 @@ use hearth_schemes::{Refusal, Result, refusal};
 pub(crate) use self::compiler::Compiler;
 use crate::element::to_message;
 use crate::handle::Remote;
-use crate::{Element, Handle};
+use crate::lineage::Lineage;
+use crate::{Element, Handle, HandleId};
 
 /// A computation on encrypted vectors of `T`, built with `+`, `-`, `*` and the methods here.
 /// Nothing runs until a session evaluates it. A clone is the same value, and is computed once.
@@ -61,6 +62,16 @@ impl Drop for Node {
 impl<T: Element> Expr<T> {
     pub(crate) fn input(remote: Arc<Remote>) -> Self {
         Self(Side::Input(remote), PhantomData)
+    }
+
+    /// A vector that is on no server, for programs that are only checked.
+    pub(crate) fn imagined(handle: usize) -> Self {
+        let lineage = Lineage::new(HandleId(handle as u128).to_bytes(), None);
+        Self::input(Remote::unchecked(lineage, &Default::default()))
+    }
+
+    pub(crate) fn is_input(&self) -> bool {
+        matches!(self.0, Side::Input(_))
     }
 
     fn side(&self) -> Side {

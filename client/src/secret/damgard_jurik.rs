@@ -60,6 +60,28 @@ impl Primes {
         Ok(Self::new([p?, q?]))
     }
 
+    /// Big-endian, in two fields that each hold half of the modulus's bits.
+    pub fn save(&self) -> Zeroizing<Vec<u8>> {
+        let field = self.n.bits().div_ceil(16) as usize;
+        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * field));
+        for factor in &self.factors {
+            let padded = Zeroizing::new(factor.to_be_bytes());
+            bytes.extend(std::iter::repeat_n(0, field.saturating_sub(padded.len())));
+            bytes.extend(&padded[padded.len().saturating_sub(field)..]);
+        }
+        bytes
+    }
+
+    pub fn load(bytes: &[u8], n: &BigUint) -> Refusable<Self> {
+        let (bits, field) = (n.bits().div_ceil(2) as u32, n.bits().div_ceil(16) as usize);
+        let (p, q) =
+            bytes.split_at_checked(field).filter(|(_, q)| q.len() == field).ok_or_else(unsound)?;
+        let factor = |bytes| BoxedUint::from_be_slice(bytes, bits).map_err(|_| unsound());
+        Some(Self::new([factor(p)?, factor(q)?]))
+            .filter(|primes| primes.n == *n)
+            .ok_or_else(unsound)
+    }
+
     pub fn new(mut factors: [BoxedUint; 2]) -> Self {
         let n = BigUint::from_bytes_be(&factors[0].concatenating_mul(&factors[1]).to_be_bytes());
         factors.iter_mut().for_each(|factor| classify(factor.as_mut_words()));

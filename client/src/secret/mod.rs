@@ -4,6 +4,7 @@
 //! buffers that are sized once, and no type prints them.
 
 mod damgard_jurik;
+mod file;
 #[cfg(feature = "test-hooks")]
 mod hooks;
 mod lwe;
@@ -187,7 +188,10 @@ impl PublicKey {
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Ciphertext<T>> {
         check_type::<T>(&self.system)?;
-        let prepared = values.into().prepare()?;
+        Ok(self.encrypt_prepared(values.into().prepare()?)?)
+    }
+
+    pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
         let packed = match &*self.public {
             Public::Ring(key) => key.encrypt(prepared),
             Public::Lwe(key) => key.encrypt(prepared),

@@ -1,5 +1,6 @@
 //! A session: one key's evaluation keys and encrypted vectors on the server.
 
+mod bundles;
 mod credentials;
 mod evaluate;
 mod matrices;
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use hearth_proto::{Fingerprint, MAX_RELEASES, decode_fingerprint, decode_system, v1};
 use hearth_schemes::{Reason, Refusal, System, refusal};
 
+pub(crate) use self::bundles::Inventory;
 pub use self::credentials::{Credential, CredentialId, Role};
 pub use self::evaluate::Forecast;
 use crate::element::check_type;
@@ -195,6 +197,10 @@ impl Session {
             Err(error) if error.reason() == Some(Reason::UnknownSession) => Ok(()),
             outcome => outcome.map(drop),
         }
+    }
+
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        self.0.fingerprint
     }
 
     fn handle<T: Element>(&self, object: v1::Object) -> Result<Handle<T>> {

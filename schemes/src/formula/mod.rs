@@ -1,11 +1,13 @@
 //! Expressions over named columns, as people type them.
 
 mod decimal;
+mod names;
 mod parser;
 
 use num_bigint::BigInt;
 
 pub use self::decimal::{Decimal, to_text};
+pub use self::names::find_name;
 use crate::{Reason, Refusal, Result};
 
 /// The most characters in an expression.

@@ -8,8 +8,7 @@ use hearth_schemes::hash::{self, GENERATION_BLOCKS, Group};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::hash::parse_seed;
-use crate::input::{parse_numbers, read_json};
+use crate::input::{parse_numbers, parse_seed, read_json};
 
 const SHAPE: &str = "the manifest that `hearth hash` prints";
 

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod coding;
+mod contributions;
+mod eval;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -10,7 +10,9 @@ use bytes::Bytes;
 use hearth_proto::Ledgered;
 use hearth_schemes::rlwe::{Context, Encryption, Entry, EvaluationKey, Number, Scheme};
 use rayon::prelude::*;
+use zeroize::Zeroizing;
 
+use super::file::unsaved;
 use super::sample::Sampler;
 use super::{Numbers, Refusable, Words};
 use crate::ciphertext::Packed;
@@ -64,6 +66,18 @@ impl SecretKey {
             _ => Secret::Rlwe(rlwe::SecretKey::generate(&context, &mut sampler)?),
         };
         Ok(Self { context: context.into(), secret })
+    }
+
+    pub(super) fn save(&self) -> Refusable<Zeroizing<Vec<u8>>> {
+        let Secret::Rlwe(key) = &self.secret else { return Err(unsaved()) };
+        Ok(key.save(self.context.ring()?))
+    }
+
+    pub(super) fn load(context: Arc<Context>, bytes: &[u8]) -> Refusable<Self> {
+        if context.scheme() == Scheme::Yashe {
+            return Err(unsaved());
+        }
+        Ok(Self { secret: Secret::Rlwe(rlwe::SecretKey::load(context.ring()?, bytes)?), context })
     }
 
     pub(super) fn public_key(&self) -> Refusable<PublicKey> {
@@ -125,6 +139,17 @@ impl SecretKey {
 }
 
 impl PublicKey {
+    pub fn save(&self) -> Refusable<Vec<u8>> {
+        let Public::Rlwe(key) = &self.public else { return Err(unsaved()) };
+        Ok(key.pack(&self.context.key_format(false)?.0))
+    }
+
+    /// The context is a secure one, and so is not YASHE's.
+    pub fn load(context: Arc<Context>, bytes: &[u8]) -> Refusable<Self> {
+        let key = rlwe::PublicKey::unpack(&context.key_format(false)?.0, bytes)?;
+        Ok(Self { context, public: Public::Rlwe(key) })
+    }
+
     pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
         let context = &self.context;
         encrypt(context, prepared, Encryption::PublicKey, |values, entry, modulus| {

@@ -2,8 +2,8 @@
 
 use hearth_kernels::ring::{Conversion, Form, Modulus, Ntt, Ring};
 use hearth_kernels::secrecy::declassify;
-use hearth_schemes::Result;
 use hearth_schemes::rlwe::{Context, EvaluationKey, WireFormat};
+use hearth_schemes::{Result, ensure};
 use zeroize::Zeroizing;
 
 use super::Words;
@@ -68,6 +68,29 @@ impl SecretKey {
         Ok(Self(ternary(context.ring()?, sampler)))
     }
 
+    /// One signed byte for each coefficient.
+    pub fn save(&self, ring: &Ring) -> Zeroizing<Vec<u8>> {
+        let mut limb = Zeroizing::new(self.0[..ring.degree()].to_vec());
+        inverse(ring, &mut limb);
+        let prime = ring.moduli(0..1)[0];
+        Zeroizing::new(limb.iter().map(|&residue| prime.centre(residue) as u8).collect())
+    }
+
+    pub fn load(ring: &Ring, bytes: &[u8]) -> Result<Self> {
+        let mut is_ternary =
+            [bytes.iter().fold(true, |all, byte| all & (byte.wrapping_add(1) < 3))];
+        declassify(&mut is_ternary);
+        ensure!(
+            is_ternary[0] && bytes.len() == ring.degree(),
+            InvalidInput,
+            "the key is malformed"
+        );
+        let small = Zeroizing::new(Vec::from_iter(bytes.iter().map(|&byte| i64::from(byte as i8))));
+        let mut poly = residues(ring, &small, 1, ring.special().end);
+        forward(ring, &mut poly);
+        Ok(Self(poly))
+    }
+
     /// poly·s, for a polynomial in `form`.
     fn times(&self, ring: &Ring, poly: &[u64], form: Form) -> Words {
         let mut product = Zeroizing::new(poly.to_vec());
@@ -126,10 +149,7 @@ impl SecretKey {
     }
 
     pub fn public_key(&self, context: &Context) -> Result<PublicKey> {
-        let mut first =
-            context.key_format(true)?.0.unpack(&self.key_part(context, |_, _, _| {})?)?;
-        let second = first.split_off(first.len() / 2);
-        Ok(PublicKey([first, second]))
+        PublicKey::unpack(&context.key_format(true)?.0, &self.key_part(context, |_, _, _| {})?)
     }
 
     /// Hides P·s², or P·s(X^g), at the primes of one digit.
@@ -170,6 +190,18 @@ impl SecretKey {
 }
 
 impl PublicKey {
+    pub fn unpack(format: &WireFormat, bytes: &[u8]) -> Result<Self> {
+        let mut first = format.unpack(bytes)?;
+        let second = first.split_off(first.len() / 2);
+        Ok(Self([first, second]))
+    }
+
+    pub fn pack(&self, format: &WireFormat) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        format.pack(&self.0.concat(), &mut bytes);
+        bytes
+    }
+
     /// Encrypts zero at all primes, divides the noise away with the special ones, and adds the
     /// encoded message.
     pub fn encrypt(&self, context: &Context, message: &[u64]) -> Result<Vec<u8>> {

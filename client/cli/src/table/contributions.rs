@@ -1,0 +1,97 @@
+//! `hearth put`, `run` and `get`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use hearth_client::SecretKey;
+use hearth_schemes::formula::find_name;
+use zeroize::Zeroizing;
+
+use super::{Reading, open_collection, print, to_cells, unshield};
+use crate::input::{read, unreadable};
+use crate::sheet::Sheet;
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Put {
+    /// The NAME.pub that keygen wrote
+    public: PathBuf,
+    /// A CSV file with the key's columns, or - for standard input
+    file: PathBuf,
+    /// Who contributes. Each name is accepted once
+    #[arg(long)]
+    name: String,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// The NAME.pub that keygen wrote
+    public: PathBuf,
+    /// [default: those given to keygen]
+    #[arg(value_name = "EXPR", value_parser = unshield)]
+    expressions: Vec<String>,
+    /// A contribution to leave out
+    #[arg(long, value_name = "NAME")]
+    without: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Get {
+    /// The NAME.pub that keygen wrote
+    public: PathBuf,
+    /// The secret key [default: NAME.key beside it]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// The name that run printed [default: the latest]
+    #[arg(long, value_name = "NAME")]
+    run: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyhow::Result<()> {
+    let Put { public, file, name, reading } = options;
+    let (collection, bytes) = (open_collection(target, &public).await?, read(&file).await?);
+    let wanted: Vec<_> = collection.columns().iter().map(|column| &column.name[..]).collect();
+    let read_cells = || {
+        let sheet = Sheet::open(&bytes, &wanted)?;
+        let indices = wanted
+            .iter()
+            .map(|name| find_name(&sheet.names, name))
+            .collect::<Result<Vec<_>, _>>()?;
+        to_cells(&sheet, &indices, &sheet.numbers(&indices, reading.decimal)?, collection.columns())
+    };
+    let cells = read_cells().with_context(|| file.display().to_string())?;
+    collection.put(&target.connect().await?, &name, &cells).await?;
+    let (rows, empty) = (
+        cells.first().map_or(0, Vec::len),
+        cells.iter().flatten().filter(|cell| cell.is_none()).count(),
+    );
+    Ok(writeln!(output, "{name} has contributed. Rows: {rows}. Empty cells: {empty}.")?)
+}
+
+pub async fn run(target: &Target, options: Run, output: &mut impl Write) -> anyhow::Result<()> {
+    let Run { public, expressions, without, json } = options;
+    let collection = open_collection(target, &public).await?;
+    let expressions = if expressions.is_empty() { collection.expressions() } else { expressions };
+    let report = collection.run(&target.connect().await?, &expressions, &without).await?;
+    print::report(&report, json, output)
+}
+
+pub async fn get(target: &Target, options: Get, output: &mut impl Write) -> anyhow::Result<()> {
+    let Get { public, key, run, json } = options;
+    let (collection, path) =
+        (open_collection(target, &public).await?, key.unwrap_or(public.with_extension("key")));
+    // This read sizes its buffer once, so that no copy is left behind.
+    let bytes = Zeroizing::new(std::fs::read(&path).with_context(|| unreadable(&path))?);
+    let key = SecretKey::from_bytes(&bytes).with_context(|| path.display().to_string())?;
+    let (report, outcomes) = collection.get(&target.connect().await?, &key, run.as_deref()).await?;
+    print::outcomes(&outcomes, Some(&report), json, output)
+}

@@ -1,0 +1,101 @@
+//! Plans, runs and answers, as text or as JSON.
+
+use std::io::Write;
+
+use hearth_client::planner::{Outcome, Plan, Report, Value};
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    expression: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<&'a [Option<String>]>,
+    rows_left_out: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_bound: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Answers<'a> {
+    results: Vec<Answer<'a>>,
+    #[serde(flatten)]
+    run: Option<serde_json::Value>,
+}
+
+impl<'a> From<&'a Outcome> for Answer<'a> {
+    fn from(outcome: &'a Outcome) -> Self {
+        let (value, values) = match &outcome.value {
+            Value::Single(value) => (Some(&value[..]), None),
+            Value::Rows(values) => (None, Some(&values[..])),
+        };
+        let (expression, error_bound) = (&outcome.expression, outcome.error_bound.as_deref());
+        Self { expression, value, values, rows_left_out: outcome.rows_left_out, error_bound }
+    }
+}
+
+fn run_json(report: &Report) -> serde_json::Value {
+    let contributions =
+        report.contributions.iter().map(|(name, rows)| json!({ "name": name, "rows": rows }));
+    json!({ "run": report.run, "contributions": contributions.collect::<Vec<_>>() })
+}
+
+fn write_json(value: &impl Serialize, output: &mut impl Write) -> anyhow::Result<()> {
+    serde_json::to_writer(&mut *output, value).map_err(std::io::Error::from)?;
+    Ok(writeln!(output)?)
+}
+
+pub fn plan(plan: &Plan, json: bool, output: &mut impl Write) -> anyhow::Result<()> {
+    match json {
+        true => {
+            write_json(&json!({ "plan": plan.to_string(), "key_bytes": plan.key_bytes() }), output)
+        }
+        false => Ok(writeln!(output, "{plan}")?),
+    }
+}
+
+pub fn report(report: &Report, json: bool, output: &mut impl Write) -> anyhow::Result<()> {
+    if json {
+        return write_json(&run_json(report), output);
+    }
+    writeln!(output, "run {} used:", report.run)?;
+    for (name, rows) in &report.contributions {
+        writeln!(output, "  {name}: {rows} {}", if *rows == 1 { "row" } else { "rows" })?;
+    }
+    Ok(())
+}
+
+pub fn outcomes(
+    outcomes: &[Outcome],
+    run: Option<&Report>,
+    json: bool,
+    output: &mut impl Write,
+) -> anyhow::Result<()> {
+    for Outcome { expression, rows_left_out, .. } in
+        outcomes.iter().filter(|outcome| outcome.rows_left_out > 0)
+    {
+        let rows = if *rows_left_out == 1 { "row" } else { "rows" };
+        eprintln!("hearth: {expression:?} leaves out {rows_left_out} {rows} with an empty cell");
+    }
+    if json {
+        let results = outcomes.iter().map(Answer::from).collect();
+        return write_json(&Answers { results, run: run.map(run_json) }, output);
+    }
+    run.map(|run| report(run, false, &mut std::io::stderr())).transpose()?;
+    for Outcome { expression, value, error_bound, .. } in outcomes {
+        let error = error_bound.as_ref().map_or(String::new(), |bound| format!(" ± {bound}"));
+        let expression = expression.replace(char::is_control, " ");
+        match value {
+            Value::Single(value) => writeln!(output, "{expression} = {value}{error}")?,
+            Value::Rows(values) => {
+                writeln!(output, "{expression}{error} =")?;
+                values.iter().try_for_each(|value| {
+                    writeln!(output, "{}", value.as_deref().unwrap_or_default())
+                })?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,360 @@
+//! Many contributors under one key.
+
+use std::time::{Duration, SystemTime};
+
+use hearth_proto::files::{self, COLLECTION_HEADER, Layout, SECRET_KEY_HEADER};
+use hearth_proto::stored::{seal_as, unseal_as};
+use hearth_proto::{decode_handle, v1};
+use hearth_schemes::{Refusal, ensure, refusal};
+use prost::Message;
+
+use super::circuit::Circuit;
+use super::column::Unit;
+use super::finish::finish;
+use super::layout::{Part, check_layout, check_rows, count_rows, lay_out, places, whole_layout};
+use super::plan::{is_approximate, run, upload};
+use super::{Cells, Column, Combine, Outcome, Plan, Refusable};
+use crate::session::Inventory;
+use crate::{
+    Client, Error, Handle, PublicKey, Reason, Result, SecretKey, Session, SessionId, SessionOptions,
+};
+
+/// What the names of bundles start with.
+const CONTRIBUTION: &str = "contribution/";
+const RUN: &str = "run/";
+
+const MAX_NAME_BYTES: usize = 64;
+
+/// A session that collects tables under one public key. It holds no secret, so its bytes can go to
+/// every contributor.
+pub struct Collection {
+    session: SessionId,
+    key: PublicKey,
+    circuit: Circuit,
+    rows: usize,
+}
+
+/// What a run was computed from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The name that its results are fetched by.
+    pub run: String,
+    /// The name and the rows of each contribution, in the order of row-wise results.
+    pub contributions: Vec<(String, usize)>,
+}
+
+fn check_name(name: &str) -> Refusable<()> {
+    ensure!(
+        (1..=MAX_NAME_BYTES).contains(&name.len())
+            && name.trim() == name
+            && !name.contains(char::is_control),
+        InvalidInput,
+        "a name has from 1 to {MAX_NAME_BYTES} bytes, no control characters and no spaces at its ends"
+    );
+    Ok(())
+}
+
+fn decode_note<T: Message + Default>(bundle: &v1::Bundle) -> Refusable<T> {
+    T::decode(bundle.note.clone()).map_err(|_| refusal!(InvalidInput, "its record is malformed"))
+}
+
+fn report(run: &str, note: &files::Run) -> Report {
+    let rows = note.layouts.iter().map(|layout| layout.rows as usize);
+    Report {
+        run: run.into(),
+        contributions: note.contributions.iter().cloned().zip(rows).collect(),
+    }
+}
+
+impl Collection {
+    /// Makes the plan's key, opens a session that lasts for `lifetime`, and uploads its evaluation
+    /// keys. The plan must be for contributions.
+    pub async fn create(
+        client: &Client,
+        plan: Plan,
+        lifetime: Duration,
+    ) -> Result<(Self, SecretKey)> {
+        ensure!(plan.is_shared, InvalidInput, "the plan is for one table, not for contributions");
+        let secret = plan.generate_key().await?;
+        let (key, options) = (secret.public_key()?, SessionOptions::default().lifetime(lifetime));
+        let session = client.create_session_with(&secret, options).await?;
+        if let Err(error) = plan.upload_keys(&session).await {
+            let _ = session.close().await;
+            return Err(error);
+        }
+        Ok((Self { session: session.id(), key, circuit: plan.circuit, rows: plan.rows }, secret))
+    }
+
+    /// A versioned and checksummed file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let column = |Column { name, decimals, largest }: &Column| files::Column {
+            name: name.clone(),
+            decimals: *decimals,
+            largest: largest.to_string(),
+        };
+        let message = files::Collection {
+            session: self.session.0.to_be_bytes().to_vec().into(),
+            key: self.key.to_bytes()?.into(),
+            columns: self.columns().iter().map(column).collect(),
+            expressions: self.expressions(),
+            rows: self.rows as u64,
+            combine: self.circuit.combine as u32,
+        };
+        Ok(seal_as(COLLECTION_HEADER, &message))
+    }
+
+    /// Reads what [`Self::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        ensure!(
+            !bytes.starts_with(&SECRET_KEY_HEADER[..8]),
+            InvalidInput,
+            "it is the secret key, and the public file is needed"
+        );
+        ensure!(
+            bytes.starts_with(&COLLECTION_HEADER[..8]),
+            InvalidInput,
+            "it is not a Hearth collection's public file"
+        );
+        let files::Collection { session, key, columns, expressions, rows, combine } =
+            unseal_as(COLLECTION_HEADER, bytes)?;
+        let column = |files::Column { name, decimals, largest }| {
+            let largest =
+                largest.parse().map_err(|_| refusal!(InvalidInput, "a range is malformed"))?;
+            Ok(Column { name, decimals, largest })
+        };
+        let columns = columns.into_iter().map(column).collect::<Refusable<Vec<_>>>()?;
+        let combine = Combine::ALL.get(combine as usize).ok_or_else(|| {
+            refusal!(
+                Unsupported,
+                "it combines contributions in a way that this release does not know"
+            )
+        })?;
+        Ok(Self {
+            session: SessionId(decode_handle(&session)?),
+            key: PublicKey::from_bytes(&key)?,
+            circuit: Circuit::new(&expressions, &columns, *combine)?,
+            rows: check_rows(rows as usize)? as usize,
+        })
+    }
+
+    /// Its session, where credentials are issued and its life is renewed or ended.
+    pub fn session_id(&self) -> SessionId {
+        self.session
+    }
+
+    /// The columns that every contribution has.
+    pub fn columns(&self) -> &[Column] {
+        &self.circuit.columns
+    }
+
+    /// Those that it was planned for.
+    pub fn expressions(&self) -> Vec<String> {
+        self.circuit.formulas.iter().map(|formula| formula.text().into()).collect()
+    }
+
+    /// Encrypts and contributes a table: all of it, or nothing. A name is accepted once.
+    pub async fn put(&self, client: &Client, name: &str, cells: &Cells) -> Result<()> {
+        check_name(name)?;
+        let singles = (0..self.columns().len()).map(|column| 1 << column);
+        let layout = lay_out(&self.circuit, cells, self.circuit.row_sets().chain(singles))?;
+        self.check_layout(&layout)?;
+        let session = self.join(client, None).await?;
+        let outcome = match self.is_approximate() {
+            true => self.put_in::<f64>(&session, name, &layout, cells).await,
+            false => self.put_in::<i128>(&session, name, &layout, cells).await,
+        };
+        // Uploads that were not committed only take up room.
+        let _ = session.release(&[]).await;
+        outcome.map_err(|error| match error.reason() {
+            Some(Reason::AlreadyExists) => refusal!(
+                AlreadyExists,
+                "{name:?} has contributed already, and that contribution stands"
+            )
+            .into(),
+            _ => error,
+        })
+    }
+
+    /// Evaluates over all contributions but those named in `without`, and leaves the encrypted
+    /// results on the server. Other expressions than the planned ones run if the ledger admits them.
+    pub async fn run(
+        &self,
+        client: &Client,
+        expressions: &[impl AsRef<str>],
+        without: &[String],
+    ) -> Result<Report> {
+        let circuit = Circuit::new(expressions, self.columns(), self.circuit.combine)?;
+        let session = self.join(client, None).await?;
+        match self.is_approximate() {
+            true => self.run_in::<f64>(&session, &circuit, without).await,
+            false => self.run_in::<i128>(&session, &circuit, without).await,
+        }
+    }
+
+    /// Decrypts the results of the run with this name, or else of the latest.
+    pub async fn get(
+        &self,
+        client: &Client,
+        key: &SecretKey,
+        run: Option<&str>,
+    ) -> Result<(Report, Vec<Outcome>)> {
+        let session = self.join(client, Some(key)).await?;
+        let inventory = session.inventory().await?;
+        let found = inventory
+            .bundles(RUN)
+            .into_iter()
+            .rfind(|&(name, _)| run.is_none_or(|run| run == name));
+        let (name, bundle) = found.ok_or_else(|| match run {
+            Some(run) => refusal!(UnknownHandle, "there is no run named {run:?}"),
+            None => refusal!(UnknownHandle, "nothing has been run yet"),
+        })?;
+        let note: files::Run = decode_note(bundle)?;
+        check_name(name)?;
+        note.contributions.iter().try_for_each(|name| check_name(name))?;
+        self.check_layouts(&note.layouts)?;
+        let shape = (
+            &Circuit::new(&note.expressions, self.columns(), self.circuit.combine)?,
+            &note.layouts[..],
+        );
+        let outcomes = match self.is_approximate() {
+            true => finish::<f64>(&session, shape, &inventory.members(bundle).await?, None).await,
+            false => finish::<i128>(&session, shape, &inventory.members(bundle).await?, None).await,
+        };
+        Ok((report(name, &note), outcomes?))
+    }
+
+    fn is_approximate(&self) -> bool {
+        is_approximate(&self.key.identity().0.parameters())
+    }
+
+    async fn join(&self, client: &Client, key: Option<&SecretKey>) -> Result<Session> {
+        let session = client.join_session(self.session, key).await?;
+        ensure!(
+            session.fingerprint() == self.key.identity().1,
+            WrongKey,
+            "the session belongs to another key"
+        );
+        Ok(session)
+    }
+
+    fn check_layout(&self, layout: &Layout) -> Refusable<()> {
+        check_layout(layout, self.columns().len())?;
+        let (rows, most) = (layout.rows as usize, self.rows);
+        ensure!(
+            (1..=most).contains(&rows),
+            LimitExceeded,
+            "the table has {rows} rows, and the key allows from 1 to {most}"
+        );
+        ensure!(
+            self.circuit.combine == Combine::Stack
+                || *layout == whole_layout(&self.circuit, most as u32),
+            InvalidInput,
+            "contributions are added cell by cell, so each needs {most} rows and no empty cell"
+        );
+        Ok(())
+    }
+
+    fn check_layouts(&self, layouts: &[Layout]) -> Refusable<()> {
+        layouts.iter().try_for_each(|layout| self.check_layout(layout))?;
+        let rows = count_rows(&self.circuit, layouts, 0)? as usize;
+        ensure!(
+            rows <= self.rows,
+            LimitExceeded,
+            "the contributions have {rows} rows, and the key was made for {}; leave some out",
+            self.rows
+        );
+        Ok(())
+    }
+
+    async fn put_in<T: Unit>(
+        &self,
+        session: &Session,
+        name: &str,
+        layout: &Layout,
+        cells: &Cells,
+    ) -> Result<()> {
+        let key = self.key.clone();
+        let encrypt = move |prepared| key.encrypt_prepared(prepared);
+        let vectors = upload::<T>(session, (&self.circuit, layout), cells, encrypt).await?;
+        session.commit(&format!("{CONTRIBUTION}{name}"), &vectors, layout.encode_to_vec()).await
+    }
+
+    /// Checks what a contributor's own client has checked, since it may not have been ours.
+    async fn part<T: Unit>(
+        &self,
+        inventory: &Inventory,
+        name: &str,
+        bundle: &v1::Bundle,
+    ) -> Result<Part<Handle<T>>> {
+        check_name(name)?;
+        let (layout, vectors) = (decode_note(bundle)?, inventory.members::<T>(bundle).await?);
+        self.check_layout(&layout)?;
+        let matches = |((block, column), vector): ((usize, usize), &Handle<T>)| {
+            let (found, range) = (vector.description(), self.columns()[column].range::<T>());
+            found.length == layout.blocks[block].rows as usize
+                && found.range.is_some_and(|found| found <= range)
+        };
+        ensure!(
+            places(&layout).count() == vectors.len() && places(&layout).zip(&vectors).all(matches),
+            InvalidInput,
+            "its vectors do not match the key's columns"
+        );
+        Ok(Part { layout, vectors })
+    }
+
+    async fn run_in<T: Unit>(
+        &self,
+        session: &Session,
+        circuit: &Circuit,
+        without: &[String],
+    ) -> Result<Report> {
+        let inventory = session.inventory().await?;
+        let mut bundles = inventory.bundles(CONTRIBUTION);
+        for unwanted in without {
+            ensure!(
+                bundles.iter().any(|(name, _)| name == unwanted),
+                InvalidInput,
+                "there is no contribution named {unwanted:?}"
+            );
+        }
+        bundles.retain(|(name, _)| !without.iter().any(|unwanted| unwanted == name));
+        ensure!(!bundles.is_empty(), InvalidInput, "there are no contributions to run on");
+
+        let expressions = circuit.formulas.iter().map(|formula| formula.text().into()).collect();
+        let (mut note, mut parts) = (files::Run { expressions, ..Default::default() }, Vec::new());
+        for (name, bundle) in bundles {
+            let part =
+                self.part::<T>(&inventory, name, bundle).await.map_err(|error| match error {
+                    Error::Refused(refusal) => {
+                        Refusal::at(refusal, format_args!("contribution {name:?}")).into()
+                    }
+                    other => other,
+                })?;
+            note.contributions.push(name.into());
+            note.layouts.push(part.layout.clone());
+            parts.push(part);
+        }
+        self.check_layouts(&note.layouts)?;
+        let results = run(session, circuit, parts).await.map_err(unplanned)?;
+        // Names sort by time.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let name = format!("{now:013}-{:04x}", rand::random::<u16>());
+        session.commit(&format!("{RUN}{name}"), &results, note.encode_to_vec()).await?;
+        Ok(report(&name, &note))
+    }
+}
+
+fn unplanned(error: Error) -> Error {
+    use Reason::{MissingKey, NoiseExhausted, RangeExceeded};
+    match error {
+        Error::Refused(refusal)
+            if matches!(refusal.reason, MissingKey | NoiseExhausted | RangeExceeded) =>
+        {
+            refusal
+                .at("the key was not made for these expressions or this many contributors")
+                .into()
+        }
+        other => other,
+    }
+}

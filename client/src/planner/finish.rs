@@ -1,0 +1,205 @@
+//! From decrypted outputs to answers.
+
+use std::collections::HashMap;
+
+use hearth_proto::files::Layout;
+use hearth_schemes::formula::{Rational, to_text};
+use hearth_schemes::{ensure, refusal};
+use num_bigint::BigInt;
+use num_traits::{Signed, Zero};
+use rayon::prelude::*;
+
+use super::affine::check_size;
+use super::circuit::{Circuit, Gate, Wire};
+use super::column::Unit;
+use super::layout::{complete_rows, count_rows};
+use super::program::{Output, Program, imagine, locate, share};
+use super::{Cells, Refusable};
+use crate::{Handle, Result, Session};
+
+/// Numbers are decimal text with no exponent. They are exact, except that a fraction whose decimals
+/// never end has 20 significant digits, and that CKKS comes with an error bound.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// Of an expression whose columns are all inside aggregates.
+    Single(String),
+    /// One for each row, with none where a cell was empty. Contributions leave such rows out.
+    Rows(Vec<Option<String>>),
+}
+
+/// The answer to one expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// As it was typed.
+    pub expression: String,
+    /// The answer.
+    pub value: Value,
+    /// The most rows that any part of it left out for having an empty cell.
+    pub rows_left_out: u64,
+    /// Under CKKS, how far the answer can be from the true one.
+    pub error_bound: Option<String>,
+}
+
+/// The true value is within `error` of `value`.
+#[derive(Clone, Default)]
+struct Estimate {
+    value: Rational,
+    error: Rational,
+}
+
+impl Estimate {
+    fn exact(value: Rational) -> Self {
+        Self { value, error: Rational::zero() }
+    }
+
+    fn times(&self, other: &Self) -> Self {
+        let error =
+            (self.value.abs() + &self.error) * &other.error + other.value.abs() * &self.error;
+        Self { value: &self.value * &other.value, error }
+    }
+}
+
+/// Drops the digits that an error makes meaningless.
+struct Rounding {
+    step: Option<Rational>,
+}
+
+impl Rounding {
+    /// Bounds are pessimistic, so about five digits past the error's first are kept.
+    fn new(error: &Rational) -> Self {
+        let bits = error.numer().bits() as f64 - error.denom().bits() as f64;
+        let exponent = (bits * std::f64::consts::LOG10_2).floor() as i32 - 5;
+        Self { step: (!error.is_zero()).then(|| Rational::from(BigInt::from(10)).pow(exponent)) }
+    }
+
+    fn text(&self, value: &Rational) -> String {
+        self.step
+            .as_ref()
+            .map_or_else(|| to_text(value), |step| to_text(&((value / step).round() * step)))
+    }
+
+    /// It covers the rounding too, and has two or three digits.
+    fn bound(&self, error: &Rational) -> Option<String> {
+        let (step, coarse) = self.step.as_ref().map(|step| (step, step * BigInt::from(10_000)))?;
+        Some(to_text(&(((error + step) / &coarse).ceil() * coarse)))
+    }
+}
+
+/// One output's values, and the bound on the error of each.
+type Opened = (Vec<Rational>, Rational);
+
+async fn open<T: Unit>(
+    session: &Session,
+    output: &Output<T>,
+    handle: Option<&Handle<T>>,
+) -> Result<Opened> {
+    let (factor, offset) = (&output.value.factor, &output.value.offset);
+    let Some(handle) = handle else {
+        return Ok((vec![offset.clone(); output.length], Rational::zero()));
+    };
+    let (numbers, description) = session.decrypt_described(handle).await?;
+    let malformed = || refusal!(InvalidInput, "the results do not match their expressions");
+    let error = description.error_bound.map_or(Some(Rational::zero()), f64::to_rational);
+    let values = numbers.par_iter().map(|number| Some(number.to_rational()? * factor + offset));
+    let values = values.collect::<Option<Vec<_>>>().filter(|values| values.len() == output.length);
+    let sound = values.zip(error).filter(|_| description.warning.is_none());
+    Ok(sound.map(|(values, error)| (values, error * factor.abs())).ok_or_else(malformed)?)
+}
+
+/// Decrypts the `results` of the circuit's program on these layouts. `cells` says where the empty
+/// rows were.
+pub(super) async fn finish<T: Unit>(
+    session: &Session,
+    (circuit, layouts): (&Circuit, &[Layout]),
+    results: &[Handle<T>],
+    cells: Option<&Cells>,
+) -> Result<Vec<Outcome>> {
+    let program = Program::<T>::new(circuit, &imagine(layouts), false)?;
+    ensure!(
+        results.len() == program.hidden().count(),
+        InvalidInput,
+        "the results do not match their expressions"
+    );
+    let (mut results, mut opened) = (results.iter(), HashMap::<_, Opened>::new());
+    for (&wire, outputs) in &program.outputs {
+        let (values, error) = opened.entry(wire).or_default();
+        for output in outputs {
+            let handle = output.value.hidden.as_ref().and_then(|_| results.next());
+            let (more, other_error) = open(session, output, handle).await?;
+            values.extend(more);
+            *error = other_error.max(error.clone());
+        }
+    }
+    let finisher = Finisher { circuit, layouts, opened, cells };
+    let outcome = |formula| finisher.outcome(formula).map_err(locate(circuit, formula));
+    Ok((0..circuit.roots.len()).map(outcome).collect::<Refusable<_>>()?)
+}
+
+struct Finisher<'a> {
+    circuit: &'a Circuit,
+    layouts: &'a [Layout],
+    opened: HashMap<Wire, Opened>,
+    cells: Option<&'a Cells>,
+}
+
+impl Finisher<'_> {
+    fn outcome(&self, formula: usize) -> Refusable<Outcome> {
+        let root = self.circuit.roots[formula];
+        let (value, error) = match self.circuit.masks[root] {
+            0 => {
+                let Estimate { value, error } = self.single(root)?;
+                (Value::Single(Rounding::new(&error).text(&value)), error)
+            }
+            _ => (Value::Rows(self.rows(root)), self.opened[&root].1.clone()),
+        };
+        let (all, mut rows_left_out) = (count_rows(self.circuit, self.layouts, 0)?, 0);
+        for set in self.circuit.row_sets_of(root) {
+            rows_left_out = rows_left_out.max(all - count_rows(self.circuit, self.layouts, set)?);
+        }
+        let (expression, error_bound) =
+            (self.circuit.formulas[formula].text().into(), Rounding::new(&error).bound(&error));
+        Ok(Outcome { expression, value, rows_left_out, error_bound })
+    }
+
+    fn rows(&self, root: Wire) -> Vec<Option<String>> {
+        let (values, error) = &self.opened[&root];
+        let rounding = Rounding::new(error);
+        let texts: Vec<_> = values.par_iter().map(|value| Some(rounding.text(value))).collect();
+        let Some(cells) = self.cells else { return texts };
+        let (complete, mut texts) =
+            (complete_rows(cells, self.circuit.masks[root]), texts.into_iter());
+        complete
+            .into_iter()
+            .map(|is_complete| is_complete.then(|| texts.next()?).flatten())
+            .collect()
+    }
+
+    fn single(&self, root: Wire) -> Refusable<Estimate> {
+        let mut known = HashMap::<Wire, Estimate>::new();
+        for wire in self.circuit.outer_cone(root) {
+            let estimate = match &self.circuit.gates[wire] {
+                Gate::Constant(value) => Estimate::exact(value.clone()),
+                &Gate::Count(set) => Estimate::exact(
+                    BigInt::from(count_rows(self.circuit, self.layouts, set)?).into(),
+                ),
+                &Gate::Share(set) => {
+                    Estimate::exact(share(count_rows(self.circuit, self.layouts, set)?)?)
+                }
+                Gate::Add(a, b) => {
+                    let (a, b) = (&known[a], &known[b]);
+                    Estimate { value: &a.value + &b.value, error: &a.error + &b.error }
+                }
+                Gate::Multiply(a, b) => known[a].times(&known[b]),
+                // All else in a single value is a sum.
+                _ => {
+                    let (values, error) = &self.opened[&wire];
+                    Estimate { value: values[0].clone(), error: error.clone() }
+                }
+            };
+            check_size(&estimate.value).and(check_size(&estimate.error))?;
+            known.insert(wire, estimate);
+        }
+        Ok(known.remove(&root).unwrap_or_default())
+    }
+}

@@ -1,0 +1,213 @@
+//! Finding the smallest parameters under which the ledger admits a program.
+
+use std::str::FromStr;
+
+use hearth_proto::decode_program;
+use hearth_schemes::program::{self, Program};
+use hearth_schemes::rlwe::{Context, Encryption};
+use hearth_schemes::{Refusal, ensure, linear, paillier, refusal};
+use num_bigint::BigUint;
+
+use super::Refusable;
+use super::column::Unit;
+use crate::expr::Compiler;
+use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme};
+
+const DEGREES: [usize; 5] = [4096, 8192, 16_384, 32_768, 65_536];
+
+/// The most plaintext bits in one modulus, and in all of a vector's.
+const MODULUS_BITS: u32 = 60;
+const EXACT_BITS: u32 = 126;
+const MAX_MODULI: u32 = 8;
+
+/// Which scheme to plan for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Choice {
+    /// BGV or BFV, whichever takes the smaller ring.
+    #[default]
+    Exact,
+    /// Exact, for results of up to 59 bits.
+    Bgv,
+    /// Exact, for results of up to 125 bits.
+    Bfv,
+    /// Approximate, with an error bound.
+    Ckks,
+    /// Exact, for sums and constant factors only. It needs no evaluation keys.
+    Paillier,
+}
+
+impl FromStr for Choice {
+    type Err = Refusal;
+
+    fn from_str(name: &str) -> Refusable<Self> {
+        Ok(match &name.to_lowercase()[..] {
+            "exact" => Self::Exact,
+            "bgv" => Self::Bgv,
+            "bfv" => Self::Bfv,
+            "ckks" => Self::Ckks,
+            "paillier" => Self::Paillier,
+            _ => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "the schemes are exact, bgv, bfv, ckks and paillier"
+                ));
+            }
+        })
+    }
+}
+
+/// An uploaded vector.
+#[derive(Clone, Copy)]
+pub(super) struct Input {
+    pub length: usize,
+    pub range: f64,
+}
+
+/// Parameters that fit.
+pub(super) struct Fit {
+    pub parameters: KeyParameters,
+    pub keys: Vec<EvaluationKey>,
+    pub key_bytes: usize,
+    pub upload_bytes: usize,
+}
+
+pub(super) struct Search {
+    program: Program,
+    uploads: Vec<Input>,
+    /// The upload that is each of the program's inputs.
+    inputs: Vec<u128>,
+    encryption: Encryption,
+    /// Of the largest result, with its sign.
+    bits: f64,
+}
+
+impl Search {
+    /// `uploads` go by the handles of imagined vectors.
+    pub fn new<T: Unit>(
+        exprs: &[Expr<T>],
+        uploads: Vec<Input>,
+        range: f64,
+        encryption: Encryption,
+    ) -> Refusable<Self> {
+        let request = Compiler::compile(exprs)?.request();
+        let (program, inputs) = decode_program(request.steps, &request.outputs)?;
+        // An upload must fit even if nothing reads it.
+        let range = uploads.iter().fold(range, |range, upload| range.max(upload.range));
+        Ok(Self { program, uploads, inputs, encryption, bits: (range + 1.0).log2() + 1.001 })
+    }
+
+    fn inputs_among<'a, Entry>(&self, entries: &'a [Entry]) -> Vec<&'a Entry> {
+        self.inputs.iter().map(|&index| &entries[index as usize]).collect()
+    }
+
+    pub fn best(&self, choice: Choice) -> Refusable<Fit> {
+        let (most, other) = match choice {
+            Choice::Ckks => (f64::MAX_EXP as u32, "smaller powers"),
+            Choice::Bgv => (MODULUS_BITS, "the scheme bfv or ckks"),
+            _ => (EXACT_BITS, "fewer decimals, or the scheme ckks, which is approximate"),
+        };
+        ensure!(
+            self.bits < most.into(),
+            RangeExceeded,
+            "its values may take {:.0} bits, and there is room for {most}; use {other}",
+            self.bits.ceil()
+        );
+        if choice == Choice::Paillier {
+            return self.paillier();
+        }
+        for degree in DEGREES {
+            for parameters in self.candidates(choice, degree) {
+                if let Some(fit) = self.ring(&parameters)? {
+                    return self.trimmed(parameters, fit);
+                }
+            }
+        }
+        Err(refusal!(NoiseExhausted, "no parameters allow so many products; use smaller powers"))
+    }
+
+    /// Fewer plaintext moduli mean fewer ciphertexts, and more mean less noise in each.
+    fn candidates(&self, choice: Choice, degree: usize) -> Vec<Parameters> {
+        let exact = |scheme, count: u32| {
+            let (preset, least) =
+                (Parameters::preset(scheme, degree).ok()?, self.bits / f64::from(count));
+            let holds = |parameters: &Parameters| {
+                let bits =
+                    parameters.plain_moduli.iter().map(|&modulus| (modulus as f64).log2()).sum();
+                (self.bits..=EXACT_BITS.into()).contains(&bits)
+            };
+            let sizes = (least as u32).max(degree.ilog2() + 2)..=MODULUS_BITS;
+            let sized = |bits| preset.clone().with_plain_moduli(count as usize, bits).ok();
+            sizes.filter_map(sized).take(4).find(holds)
+        };
+        // Past this, more moduli are no smaller.
+        let counts = 1..=MAX_MODULI.min((self.bits / f64::from(degree.ilog2() + 4)).ceil() as u32);
+        let (bgv, bfv) =
+            (exact(Scheme::Bgv, 1), counts.filter_map(|count| exact(Scheme::Bfv, count)));
+        match choice {
+            Choice::Bgv => bgv.into_iter().collect(),
+            Choice::Bfv => bfv.collect(),
+            // The smallest ring leaves CKKS about five digits.
+            Choice::Ckks => Parameters::preset(Scheme::Ckks, degree)
+                .into_iter()
+                .filter(|_| degree > 4096)
+                .collect(),
+            _ => bgv.into_iter().chain(bfv).collect(),
+        }
+    }
+
+    /// Drops the primes that are not needed. CKKS's first and last primes are chosen for their places.
+    fn trimmed(&self, mut parameters: Parameters, mut best: Fit) -> Refusable<Fit> {
+        while parameters.primes.len() > 1 {
+            parameters.primes.remove(1);
+            parameters.special_primes.truncate(parameters.primes.len());
+            let Some(fit) = self.ring(&parameters)? else { break };
+            best = fit;
+        }
+        Ok(best)
+    }
+
+    fn ring(&self, parameters: &Parameters) -> Refusable<Option<Fit>> {
+        let context = Context::new(parameters.clone(), false)?;
+        let entry = |&Input { length, range }: &Input| {
+            let entry = context.fresh_entry(length, Some(range), context.all_moduli());
+            context.admit(entry, self.encryption, true)
+        };
+        let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
+        // Warnings are quicker than refusals, which look for advice.
+        let plan = match program::lower(&context, &self.program, &self.inputs_among(&entries), true)
+        {
+            Ok(plan) if plan.outputs().chain(&entries).all(|entry| entry.warning.is_none()) => plan,
+            Err(refusal) if refusal.reason != crate::Reason::NoiseExhausted => return Err(refusal),
+            _ => return Ok(None),
+        };
+        let ((digit, digits), is_seeded) =
+            (context.key_format(true)?, self.encryption == Encryption::SecretKey);
+        let ciphertexts: usize = entries.iter().map(|entry| context.ciphertext_count(entry)).sum();
+        Ok(Some(Fit {
+            parameters: parameters.clone().into(),
+            keys: plan.keys().into(),
+            key_bytes: plan.keys().len() * digits * digit.bytes(),
+            upload_bytes: ciphertexts
+                * context.ciphertext_format(context.top_limbs(), is_seeded)?.bytes(),
+        }))
+    }
+
+    fn paillier(&self) -> Refusable<Fit> {
+        let parameters =
+            PaillierParameters::default().with_slot_bits((self.bits.ceil() as u32).max(8));
+        // The ledger looks only at the size of the modulus.
+        let stand_in = (BigUint::from(1u8) << (parameters.bits - 1)) + 1u8;
+        let context = paillier::Context::new(parameters, stand_in, false)?;
+        let entry = |&Input { length, range }: &Input| {
+            let bounds = paillier::Bounds { packed: true, range, scale_bits: 0, error: 0.0 };
+            context.admit(linear::Entry { length, repeated: false, warning: None, bounds }, false)
+        };
+        let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
+        paillier::lower(&context, &self.program, &self.inputs_among(&entries), false)?;
+        let count = |entry: &paillier::Entry| context.ciphertext_count(entry.length, &entry.bounds);
+        let upload_bytes =
+            entries.iter().map(count).sum::<usize>() * context.level.ciphertext_bytes();
+        Ok(Fit { parameters: parameters.into(), keys: Vec::new(), key_bytes: 0, upload_bytes })
+    }
+}
