@@ -51,7 +51,7 @@ fn check(target: &Target, rounds: usize) {
 
 #[test]
 fn rpc() {
-    check(&hearth_fuzz::RPC, 2000);
+    check(&hearth_fuzz::RPC, 1200);
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! An input is a byte that picks a parser, and then a file.
 
 use hearth_client::planner::{Choice, Collection, Column, Plan, Size};
-use hearth_client::{PublicKey, SecretKey};
+use hearth_client::{PublicKey, SecretKey, phe, seal};
 use hearth_server::TenantsFile;
 use tempfile::NamedTempFile;
 
 use crate::manifest::Manifest;
 use crate::sheet::Sheet;
 use crate::world::RUNTIME;
-use crate::{block_file, in_project, with_checksum, without_checksum};
+use crate::{block_file, in_project, seal_samples, with_checksum, without_checksum};
 
 type Parser = fn(&[u8]) -> Option<()>;
 type Seeds = fn() -> Vec<Vec<u8>>;
@@ -33,6 +33,11 @@ const PARSERS: &[(Parser, Seeds)] = &[
     (secret_key, || stored(&["bgv.key", "paillier.key"])),
     (public_key, || stored(&["bfv.pub"])),
     (collection, || stored(&["survey.pub"])),
+    (seal, seal_seeds),
+    (phe, || {
+        let key = format!(r#"{{"kty":"DAJ","alg":"PAI-GN1","n":"{}"}}"#, "_".repeat(344));
+        texts(&[&key, r#"{"v":"12345678901234567890","e":-32}"#])
+    }),
 ];
 
 fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
@@ -86,6 +91,28 @@ fn public_key(content: &[u8]) -> Option<()> {
 
 fn collection(content: &[u8]) -> Option<()> {
     Collection::from_bytes(&with_checksum(content)).ok().map(drop)
+}
+
+fn seal(file: &[u8]) -> Option<()> {
+    let mut context = seal::Context::read(&seal_samples::parameters()).unwrap();
+    let outcomes = [
+        seal::Context::read(file).map(drop),
+        context.add_relin_keys(file),
+        context.add_galois_keys(file),
+        context.read_ciphertext(file).and_then(|ciphertext| ciphertext.to_bytes()).map(drop),
+    ];
+    outcomes.into_iter().find_map(Result::ok)
+}
+
+fn seal_seeds() -> Vec<Vec<u8>> {
+    let seeded = seal_samples::seeded_ciphertext(1);
+    let compressed = [1, 2].map(|compression| seal_samples::compressed(&seeded, compression));
+    seal_samples::samples().map(|(file, _)| file).into_iter().chain(compressed).collect()
+}
+
+fn phe(file: &[u8]) -> Option<()> {
+    let number = phe::EncryptedNumber::from_json(file).map(drop);
+    phe::PublicKey::from_json(file).map(drop).or(number).ok()
 }
 
 pub fn run(input: &[u8]) -> bool {

@@ -24,6 +24,9 @@ mod manifest;
 #[allow(dead_code)]
 mod sheet;
 
+#[path = "../../../client/src/interop/seal/samples.rs"]
+mod seal_samples;
+
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};

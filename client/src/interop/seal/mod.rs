@@ -114,4 +114,6 @@ impl fmt::Debug for Context {
 }
 
 #[cfg(test)]
+mod samples;
+#[cfg(test)]
 mod tests;

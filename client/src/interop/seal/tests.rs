@@ -1,78 +1,15 @@
 //! Hostile files. Agreement with SEAL itself is tested from Python, where SEAL can be installed.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
-use hearth_kernels::ring::Form;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use prost::Message;
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
-use super::frame::{self, HEADER_BYTES, Minor};
-use super::parameters::level_id;
-use super::polynomials::Polynomials;
-use super::{Context, tenseal};
-use crate::{Parameters, Reason, Scheme};
-
-const DEGREE: usize = 4096;
-const MINOR: Minor = Minor(1);
-
-fn words(words: &[u64]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
-
-fn object(parts: &[&[u8]]) -> Vec<u8> {
-    frame::write(MINOR, &parts.concat())
-}
-
-fn parameters() -> Vec<u8> {
-    let given = Parameters::seal_default(Scheme::Bgv, DEGREE).unwrap();
-    let moduli = [given.primes, given.special_primes, given.plain_moduli].concat();
-    let moduli: Vec<_> = moduli.iter().flat_map(|&modulus| object(&[&words(&[modulus])])).collect();
-    object(&[&[3], &words(&[DEGREE as u64, 3]), &moduli])
-}
+use super::Context;
+use super::samples::*;
+use crate::Reason;
 
 fn context() -> Context {
     Context::read(&parameters()).unwrap()
-}
-
-fn ciphertext(limbs: usize) -> Vec<u8> {
-    let (form, words) = (Form::Transformed, (0..2 * limbs * DEGREE).map(|i| i as u64).collect());
-    Polynomials { limbs, form, scale: 1.0, correction: 1, was_seeded: false, words }
-        .write(&context().ring, MINOR)
-}
-
-fn seeded_ciphertext() -> Vec<u8> {
-    let array = object(&[&words(&[DEGREE as u64]), &[0; 8 * DEGREE]]);
-    object(&[&ciphertext(1)[HEADER_BYTES..][..73], &array, &object(&[&[1; 65]])])
-}
-
-fn vector(ciphertexts: Vec<Vec<u8>>) -> Vec<u8> {
-    tenseal::Vector { lengths: vec![3; ciphertexts.len()], ciphertexts, scale: 0.0 }.encode_to_vec()
-}
-
-/// One key, at entry `place` of `entries`.
-fn keys(entries: usize, place: usize) -> Vec<u8> {
-    let (before, after) = (vec![0; 8 * place], vec![0; 8 * (entries - place - 1)]);
-    let (id, digit) = (level_id(&context().ring, 3), ciphertext(3));
-    object(&[&id, &words(&[entries as u64]), &before, &words(&[2]), &digit, &digit, &after])
-}
-
-fn compressed(file: &[u8], compression: u8) -> Vec<u8> {
-    let body = &file[HEADER_BYTES.min(file.len())..];
-    let mut file = object(&[&match compression {
-        0 => return file.to_vec(),
-        1 => {
-            let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
-            encoder.write_all(body).and_then(|()| encoder.finish()).unwrap()
-        }
-        _ => compress_to_vec(body, CompressionLevel::Fastest),
-    }]);
-    file[5] = compression;
-    file
 }
 
 /// What each of the four readers makes of a file.
@@ -85,13 +22,6 @@ fn read_as_each(file: &[u8]) -> [crate::Result<()>; 4] {
     ]
 }
 
-/// Sound files, each with the reader that takes it.
-fn samples() -> [(Vec<u8>, usize); 6] {
-    let (relin, galois) = (keys(1, 0), keys(DEGREE, 1));
-    let (seeded, wrapped) = (seeded_ciphertext(), vector(vec![ciphertext(1)]));
-    [(parameters(), 0), (relin, 1), (galois, 2), (ciphertext(2), 3), (seeded, 3), (wrapped, 3)]
-}
-
 #[test]
 fn each_file_is_taken_by_its_own_reader_only() {
     for (file, reader) in samples() {
@@ -102,7 +32,7 @@ fn each_file_is_taken_by_its_own_reader_only() {
 
 #[test]
 fn a_secret_key_is_named_by_every_reader() {
-    let (id, count) = (level_id(&context().ring, 3), 3 * DEGREE as u64);
+    let (id, count) = (level_id(3), 3 * DEGREE as u64);
     let array = object(&[&words(&[count]), &[0; 24 * DEGREE]]);
     let secret = object(&[&id, &words(&[count, 1f64.to_bits()]), &array]);
     for outcome in (0..3).flat_map(|compression| read_as_each(&compressed(&secret, compression))) {
@@ -118,7 +48,7 @@ fn decompression_stops_at_what_the_object_could_hold() {
             assert_eq!(outcome.unwrap_err().reason(), Some(Reason::LimitExceeded));
         }
     }
-    let many = vector(vec![compressed(&seeded_ciphertext(), 1); 1000]);
+    let many = vector(&vec![compressed(&seeded_ciphertext(1), 1); 1000]);
     assert_eq!(context().read_ciphertext(&many).unwrap_err().reason(), Some(Reason::LimitExceeded));
 }
 
