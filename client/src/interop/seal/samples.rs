@@ -36,20 +36,20 @@ pub fn level_id(limbs: usize) -> Vec<u8> {
     blake2b_simd::Params::new().hash_length(32).hash(&words(&fields)).as_bytes().into()
 }
 
-/// A ciphertext's fields, with `stored` polynomials of its two.
-fn polynomials(limbs: usize, stored: usize) -> Vec<u8> {
-    let residues: Vec<_> = (0..(stored * limbs * DEGREE) as u64).collect();
-    let array = object(&[&words(&[residues.len() as u64]), &words(&residues)]);
+/// A ciphertext's fields, up to its seed.
+fn polynomials(limbs: usize, residues: &[u64]) -> Vec<u8> {
+    let array = object(&[&words(&[residues.len() as u64]), &words(residues)]);
     let shape = words(&[2, DEGREE as u64, limbs as u64, 1f64.to_bits(), 1]);
     [level_id(limbs), vec![1], shape, array].concat()
 }
 
 fn ciphertext(limbs: usize) -> Vec<u8> {
-    object(&[&polynomials(limbs, 2)])
+    object(&[&polynomials(limbs, &Vec::from_iter(0..(2 * limbs * DEGREE) as u64))])
 }
 
+/// It is all zeros, so it compresses as no real one does.
 pub fn seeded_ciphertext(limbs: usize) -> Vec<u8> {
-    object(&[&polynomials(limbs, 1), &object(&[&[1; 65]])])
+    object(&[&polynomials(limbs, &vec![0; limbs * DEGREE]), &object(&[&[1; 65]])])
 }
 
 /// TenSEAL's wrapper.
