@@ -78,10 +78,13 @@ impl TenantsFile {
             .build()
             .and_then(config::Config::try_deserialize)
             .map_err(|error| {
-                anyhow!(
-                    "{}",
-                    error.to_string().split(['"', '`', '\n']).next().unwrap_or_default().trim_end()
-                )
+                let text = error.to_string();
+                let cause = text.split(['"', '`', '\n']).next().unwrap_or_default().trim_end();
+                match error {
+                    config::ConfigError::Type { key: Some(key), .. }
+                    | config::ConfigError::At { key: Some(key), .. } => anyhow!("{key}: {cause}"),
+                    _ => anyhow!("{cause}"),
+                }
             })?;
         let mut seen = Vec::new();
         for (name, entry) in &file.tenants {

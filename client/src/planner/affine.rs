@@ -30,6 +30,8 @@ pub(super) struct Hidden<T> {
     pub expr: Expr<T>,
     /// About its largest magnitude. The ledger has the last word.
     pub range: f64,
+    /// One value stands for every row, as in `0*y + sum(x)`.
+    pub is_single: bool,
 }
 
 pub(super) fn check_size(number: &Rational) -> Refusable<()> {
@@ -65,7 +67,7 @@ impl<T: Unit> Hidden<T> {
             return Ok(self.clone());
         }
         let (weight, magnitude) = scalar::<T>(weight)?;
-        Ok(Self { expr: &self.expr * weight, range: self.range * magnitude })
+        Ok(Self { expr: &self.expr * weight, range: self.range * magnitude, ..*self })
     }
 }
 
@@ -76,6 +78,11 @@ impl<T: Unit> Affine<T> {
 
     pub fn new(hidden: Hidden<T>, factor: Rational) -> Self {
         Self { hidden: Some(hidden), factor, offset: Rational::zero() }
+    }
+
+    /// Whether every row has the same value.
+    pub fn is_single(&self) -> bool {
+        self.hidden.as_ref().is_none_or(|hidden| hidden.is_single)
     }
 
     pub fn map(&self, change: impl FnOnce(&Hidden<T>) -> Hidden<T>) -> Self {
@@ -92,13 +99,19 @@ impl<T: Unit> Affine<T> {
         let (a, weight) = (a.times(&(&self.factor / &factor))?, &other.factor / &factor);
         let b = b.times(&weight.abs())?;
         let expr = if weight.is_negative() { a.expr - b.expr } else { a.expr + b.expr };
-        Ok(Self { hidden: Some(Hidden { expr, range: a.range + b.range }), factor, offset })
+        let hidden =
+            Hidden { expr, range: a.range + b.range, is_single: a.is_single && b.is_single };
+        Ok(Self { hidden: Some(hidden), factor, offset })
     }
 
     pub fn multiply(&self, other: &Self) -> Refusable<Self> {
         let product = match (self.folded_for(other)?, other.folded_for(self)?) {
             (Some((a, a_factor)), Some((b, b_factor))) => Self::new(
-                Hidden { expr: a.expr * b.expr, range: a.range * b.range },
+                Hidden {
+                    expr: a.expr * b.expr,
+                    range: a.range * b.range,
+                    is_single: a.is_single && b.is_single,
+                },
                 a_factor * b_factor,
             ),
             _ if other.hidden.is_none() => self.scaled(&other.offset),
@@ -121,14 +134,22 @@ impl<T: Unit> Affine<T> {
         let mut folded = hidden.times(&(&self.factor / &factor))?;
         if !self.offset.is_zero() {
             let (offset, magnitude) = scalar::<T>(&(&self.offset / &factor))?;
-            folded = Hidden { expr: folded.expr + offset, range: folded.range + magnitude };
+            folded =
+                Hidden { expr: folded.expr + offset, range: folded.range + magnitude, ..folded };
         }
         Ok(Some((folded, factor)))
     }
 
     /// The total of a vector with this many rows.
     pub fn sum(&self, rows: u32) -> Self {
-        let total = |x: &Hidden<T>| Hidden { expr: x.expr.sum(), range: x.range * f64::from(rows) };
+        if self.is_single() {
+            return self.scaled(&BigInt::from(rows).into());
+        }
+        let total = |x: &Hidden<T>| Hidden {
+            expr: x.expr.sum(),
+            range: x.range * f64::from(rows),
+            is_single: true,
+        };
         Self { offset: &self.offset * BigInt::from(rows), ..self.map(total) }
     }
 }

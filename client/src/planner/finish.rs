@@ -102,7 +102,10 @@ async fn open<T: Unit>(
     let malformed = || refusal!(InvalidInput, "the results do not match their expressions");
     let error = description.error_bound.map_or(Some(Rational::zero()), f64::to_rational);
     let values = numbers.par_iter().map(|number| Some(number.to_rational()? * factor + offset));
-    let values = values.collect::<Option<Vec<_>>>().filter(|values| values.len() == output.length);
+    let values = values.collect::<Option<Vec<_>>>().and_then(|values| match &values[..] {
+        [value] if output.value.is_single() => Some(vec![value.clone(); output.length]),
+        _ => (values.len() == output.length).then_some(values),
+    });
     let sound = values.zip(error).filter(|_| description.warning.is_none());
     Ok(sound.map(|(values, error)| (values, error * factor.abs())).ok_or_else(malformed)?)
 }

@@ -106,7 +106,7 @@ impl<T: Unit> Builder<'_, T> {
         // A server's result must come from a step, even if it is a whole column.
         let zero = T::from_cell(0, 0);
         let computed = |x: &Hidden<T>| match x.expr.is_input() {
-            true => Hidden { expr: &x.expr + zero, range: x.range },
+            true => Hidden { expr: &x.expr + zero, ..*x },
             false => x.clone(),
         };
         Ok(self.rows(wire)?.into_iter().map(|(value, rows)| (value.map(computed), rows)).collect())
@@ -143,7 +143,10 @@ impl<T: Unit> Builder<'_, T> {
             Gate::Multiply(a, b) => self.value(a, place)?.multiply(&self.value(b, place)?)?,
             Gate::Rotate(a, steps) => {
                 self.check_rotates(place.unwrap_or_default())?;
-                self.value(a, place)?.map(|x| Hidden { expr: x.expr.rotate(steps), range: x.range })
+                self.value(a, place)?.map(|x| match x.is_single {
+                    true => x.clone(),
+                    false => Hidden { expr: x.expr.rotate(steps), ..*x },
+                })
             }
             Gate::Sum(a) => {
                 let sums: Vec<_> =
@@ -160,7 +163,7 @@ impl<T: Unit> Builder<'_, T> {
             (&self.parts[part], &self.circuit.columns[column]);
         let found = places(layout).zip(vectors).find(|&(place, _)| place == (block, column));
         let (_, expr) = found.ok_or_else(|| refusal!(InvalidInput, "a column is missing"))?;
-        let hidden = Hidden { expr: expr.clone(), range: declared.range::<T>() };
+        let hidden = Hidden { expr: expr.clone(), range: declared.range::<T>(), is_single: false };
         Ok(Affine::new(hidden, declared.factor::<T>()))
     }
 
@@ -179,7 +182,7 @@ impl<T: Unit> Builder<'_, T> {
         ensure!(
             layout.blocks[block].rows == layout.rows,
             InvalidInput,
-            "rotate needs a value in every row, and {} have an empty cell",
+            "rotate needs a value in every row, and a cell is empty in {} of them",
             layout.rows - layout.blocks[block].rows
         );
         Ok(())

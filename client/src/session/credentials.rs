@@ -45,9 +45,10 @@ impl Session {
     }
 
     /// Revokes a credential. Other replicas follow within five seconds.
-    pub async fn revoke_credential(&self, id: CredentialId) -> Result<()> {
+    /// Says whether it was valid until now.
+    pub async fn revoke_credential(&self, id: CredentialId) -> Result<bool> {
         let id = id.0.to_be_bytes().to_vec().into();
-        call!(self.0.client, revoke_credential, v1::RevokeCredentialRequest { id }).map(drop)
+        Ok(call!(self.0.client, revoke_credential, v1::RevokeCredentialRequest { id })?.was_valid)
     }
 }
 

@@ -42,6 +42,9 @@ pub(super) fn parse(text: &str) -> Result<Term> {
     }
 }
 
+/// Whatever walks a formula recurses this deep.
+const MAX_CHAIN: usize = 256;
+
 fn height(term: &Term) -> usize {
     term.operands().iter().map(|operand| 1 + height(operand)).max().unwrap_or(0)
 }
@@ -91,7 +94,10 @@ impl Parser<'_> {
             (Kind::Subtract(_), &[Some(left), Some(right)]) => left - right,
             (Kind::Multiply(_), &[Some(left), Some(right)]) => left * right,
             (&Kind::Power(_, power), &[Some(base)]) => (0..power).map(|_| base).product(),
-            _ if height(&term) > MAX_NESTING => return Err(self.too_deep(at)),
+            _ if height(&term) > MAX_CHAIN => {
+                let cause = format!("an expression chains at most {MAX_CHAIN} operations");
+                return Err(pointing(self.text, Reason::LimitExceeded, at, cause));
+            }
             _ => return Ok(term),
         };
         if value.numer().bits().max(value.denom().bits()) > MAX_CONSTANT_BITS {

@@ -61,7 +61,7 @@ fn an_error_points_at_its_character() {
         ("(9^64)^64", 7, "too long"),
         (&long, 2001, "2000 characters"),
         (&deep, 65, "64 deep"),
-        (&["x"; 100].join("+"), 130, "64 deep"),
+        (&["x"; 300].join("+"), 514, "256 operations"),
     ] {
         let message = Formula::parse(text).unwrap_err().to_string();
         assert!(message.contains(phrase) && message.contains(&format!(" {at}:\n")), "{message}");

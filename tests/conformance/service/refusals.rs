@@ -67,7 +67,7 @@ async fn sessions(rig: Rig) {
     );
 
     type Spoil = fn(&mut v1::CreateSessionRequest);
-    let spoiled: [(Spoil, Code, &str); 5] = [
+    let spoiled: [(Spoil, Code, &str); 4] = [
         (|request| request.parameters = None, Code::InvalidArgument, "parameters is missing"),
         (
             |request| request.parameters.as_mut().unwrap().scheme = 99,
@@ -80,17 +80,16 @@ async fn sessions(rig: Rig) {
             "1001 primes",
         ),
         (|request| request.key_fingerprint.truncate(5), Code::InvalidArgument, "32 bytes, not 5"),
-        (
-            |request| request.key_fingerprint = vec![0; 32].into(),
-            Code::AlreadyExists,
-            "another key",
-        ),
     ];
+    let mut unlimited = HearthClient::new(rig.channel().await);
     for (spoil, code, phrase) in spoiled {
-        let mut request = valid.clone();
-        spoil(&mut request);
-        assert_status(bare.rpc.create_session(bare.request(request)).await, code, phrase);
+        let mut request = bare.request(valid.clone());
+        spoil(request.get_mut());
+        assert_status(unlimited.create_session(request).await, code, phrase);
     }
+    let other_key = v1::CreateSessionRequest { key_fingerprint: vec![0; 32].into(), ..valid };
+    let repeated = bare.rpc.create_session(bare.request(other_key)).await;
+    assert_status(repeated, Code::AlreadyExists, "another key");
     assert_refused(
         limited.client.create_session(&bare.key).await,
         Reason::OutOfCapacity,

@@ -1,14 +1,18 @@
 //! Columns of numbers from CSV, as people save it. What is ambiguous is refused.
 
+mod header;
 mod number;
 mod rows;
 mod text;
+
+use std::cell::LazyCell;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use hearth_schemes::formula::Decimal;
 
 pub use self::number::Mark;
-use self::rows::{find_header, rows};
+use self::number::is_number;
+use self::rows::{Row, rows};
 
 pub struct Sheet {
     text: String,
@@ -22,6 +26,8 @@ pub struct Sheet {
 pub struct Numbers {
     pub columns: Vec<Vec<Option<Decimal>>>,
     pub rows: Vec<u64>,
+    /// The last row, if its label says that it is a total.
+    pub totals_row: Option<u64>,
 }
 
 /// One column under both marks.
@@ -36,6 +42,11 @@ struct Readings {
 
 fn excerpt(cell: &str) -> String {
     cell.chars().take(40).collect()
+}
+
+fn is_total(row: &Row) -> bool {
+    let labels = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
+    row.cells().any(|cell| labels.contains(&&*cell.trim_end_matches(':').to_lowercase()))
 }
 
 impl Readings {
@@ -62,9 +73,11 @@ impl Sheet {
     /// The header is the row that has the most of the `wanted` names.
     pub fn open(bytes: &[u8], wanted: &[&str]) -> anyhow::Result<Self> {
         let text = text::decode(bytes)?;
-        let (delimiter, header) = find_header(&text, wanted)?;
+        let (delimiter, header_row) = header::find(&text, wanted)?;
+        let header = rows(&text, delimiter).find(|row| row.number == header_row);
+        let header = header.context("a quote above its header is not closed")?;
         header.check_quotes()?;
-        let (header_row, names) = (header.number, header.cells().map(Into::into).collect());
+        let names = header.cells().map(Into::into).collect();
         Ok(Self { text, delimiter, header_row, names })
     }
 
@@ -75,35 +88,21 @@ impl Sheet {
     /// Reads the columns at these indices.
     pub fn numbers(&self, indices: &[usize], mark: Option<Mark>) -> anyhow::Result<Numbers> {
         let mut columns: Vec<_> = indices.iter().map(|_| Readings::default()).collect();
-        let (named, mut width) =
-            (self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1), None);
-        let mut numbers = Vec::new();
-        for row in rows(&self.text, self.delimiter).skip_while(|row| row.number <= self.header_row)
-        {
-            row.check_quotes()?;
-            // A delimiter too many or too few would move cells into other columns.
-            let width = *width.get_or_insert(row.len());
-            let is_padded =
-                row.len() == width && row.filled() <= self.names.len() && width >= named;
-            ensure!(
-                row.len() == self.names.len() || is_padded,
-                "row {}, column {}: the row has {} cells, and the header has {}; quote any number that holds the delimiter",
-                row.number,
-                row.len().min(self.names.len()) + 1,
-                row.len(),
-                self.names.len()
-            );
+        let (mut numbers, mut width, mut last) = (Vec::new(), None, None);
+        for row in self.body() {
+            self.check_shape(&row, *width.get_or_insert(row.len()))?;
             for (readings, &index) in columns.iter_mut().zip(indices) {
                 let cell = row.cell(index);
                 ensure!(
                     readings.push(row.number, cell),
-                    "{}: {:?} is not a number of at most {} digits",
+                    "{}: {:?} is not a number of at most {} digits; leave a cell empty if it has no value",
                     self.place(row.number, index),
                     excerpt(cell),
                     Decimal::MAX_PLACES
                 );
             }
             numbers.push(row.number);
+            last = Some(row);
         }
         ensure!(
             !numbers.is_empty(),
@@ -111,16 +110,60 @@ impl Sheet {
             self.header_row
         );
 
-        let proven: Vec<_> = columns.iter().flat_map(Readings::proven).collect();
-        let shared =
-            proven.first().copied().filter(|first| proven.iter().all(|mark| mark == first));
+        let shared = LazyCell::new(|| self.marks_shown());
         let settle = |(mut readings, &index): (Readings, &usize)| {
-            let mark = self.choose(&readings, index, mark, shared)?;
+            let mark = self.choose(&readings, index, mark, &shared)?;
             Ok(std::mem::take(&mut readings.cells[mark as usize]))
         };
         let columns =
             columns.into_iter().zip(indices).map(settle).collect::<anyhow::Result<_>>()?;
-        Ok(Numbers { columns, rows: numbers })
+        let totals_row = last.filter(is_total).map(|row| row.number);
+        Ok(Numbers { columns, rows: numbers, totals_row })
+    }
+
+    fn body(&self) -> impl Iterator<Item = Row<'_>> {
+        rows(&self.text, self.delimiter).skip_while(|row| row.number <= self.header_row)
+    }
+
+    /// A delimiter too many or too few would move cells into other columns. Rows may be padded with
+    /// empty cells, if all are as wide as the first.
+    fn check_shape(&self, row: &Row, first_width: usize) -> anyhow::Result<()> {
+        row.check_quotes()?;
+        let (width, expected) = (row.len(), self.names.len());
+        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let is_padded = width == first_width && row.filled() <= expected && width >= named;
+        let advice =
+            if width > expected { "; quote any cell that holds the delimiter" } else { "" };
+        ensure!(
+            width == expected || is_padded,
+            "row {}, column {}: the header has {expected} cells, and this row {width}{advice}",
+            row.number,
+            width.min(expected) + 1
+        );
+        ensure!(
+            self.delimiter != b',' || !is_number(row.cell(named)),
+            "row {}, column {}: a number has no column; name that, or quote any cell that holds a comma",
+            row.number,
+            named + 1
+        );
+        Ok(())
+    }
+
+    /// Whether any column of numbers proves each mark.
+    fn marks_shown(&self) -> [bool; 2] {
+        let mut columns = vec![Some([false; 2]); self.names.len()];
+        for row in self.body() {
+            for (shown, cell) in columns.iter_mut().zip(row.cells()) {
+                *shown = shown.and_then(|[point, comma]| {
+                    let [as_point, as_comma] = Mark::ALL.map(|mark| mark.read(cell).is_some());
+                    (as_point || as_comma || cell.is_empty()).then_some([
+                        point || (as_point && !as_comma),
+                        comma || (as_comma && !as_point),
+                    ])
+                });
+            }
+        }
+        [0, 1].map(|mark| columns.iter().flatten().any(|shown| shown[mark]))
     }
 
     /// The mark that was `given`, or else that the column proves, or else that its neighbours do.
@@ -129,15 +172,20 @@ impl Sheet {
         readings: &Readings,
         column: usize,
         given: Option<Mark>,
-        shared: Option<Mark>,
+        shown: &LazyCell<[bool; 2], impl FnOnce() -> [bool; 2]>,
     ) -> anyhow::Result<Mark> {
         let first_proof = readings.proven().min_by_key(|&mark| &readings.proofs[mark as usize]);
-        let Some(mark) = given.or(first_proof).or(shared) else {
-            // 1.234 is a thousand only where commas are for decimals, which semicolons suggest.
+        let Some(mark) = given.or(first_proof) else {
             let [point, comma] = &readings.doubts;
-            return match comma.as_ref().or(point.as_ref().filter(|_| self.delimiter == b';')) {
-                None => Ok(Mark::Point),
-                Some((row, cell)) => Err(anyhow!("{cell:?} may have decimals or a thousands separator; say which with --decimal point or --decimal comma")).context(self.place(*row, column)),
+            let Some((row, cell)) = comma.as_ref().or(point.as_ref()) else {
+                return Ok(Mark::Point);
+            };
+            return match **shown {
+                [true, false] => Ok(Mark::Point),
+                [false, true] => Ok(Mark::Comma),
+                // 1.234 is a thousand only where commas are for decimals, which semicolons suggest.
+                [false, false] if comma.is_none() && self.delimiter != b';' => Ok(Mark::Point),
+                _ => Err(anyhow!("{cell:?} may have decimals or a thousands separator; say which with --decimal point or --decimal comma")).context(self.place(*row, column)),
             };
         };
         if let Some((row, cell)) = &readings.proofs[1 - mark as usize] {

@@ -44,6 +44,11 @@ impl Mark {
     }
 }
 
+/// Under either mark.
+pub fn is_number(text: &str) -> bool {
+    Mark::ALL.into_iter().any(|mark| mark.read(text).is_some())
+}
+
 /// Groups have three digits, or two before the last three as in India.
 fn ungrouped(whole: &str, separator: char) -> Option<String> {
     let groups: Vec<_> = whole.split(separator).collect();

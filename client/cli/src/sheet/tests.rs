@@ -22,6 +22,8 @@ fn every_way_of_saving_gives_the_clean_files_numbers() {
         "Costs; by name, 2026\n\n,\n Name , COÛT \n\na, \"1234.5\"\n,\nb,\n  \nc, -25e-2 \n\n",
         "Coût,\nname,coût\na,1234.5\nb,\nc,-0.25\n",
         "Coût\nname;coût;\na;1234,5;\nb;;\nc;-0,25;\n",
+        "Coût, by name\nYear 2026\n\nname,coût\na,1234.5\nb,\nc,-0.25\n",
+        "Coût,\n,coût\n0,1234.5\n1,\n2,-0.25\n",
         "sep=|\nname|coût\na|1234.5|\nb||\nc|-0.25|\n",
         "coût\n1.234,5\n\"\"\n-0,25\n",
     ];
@@ -46,8 +48,23 @@ fn three_digits_after_a_mark_need_evidence() {
     assert_eq!(read("x;y\n1.234;a\n2,5;b", "x", None).unwrap(), "1234 2.5");
     assert_eq!(read("x\n1,234\n1,000,000", "x", None).unwrap(), "1234 1000000");
     assert_eq!(read("x\n1,234", "x", Some(Mark::Comma)).unwrap(), "1.234");
-    let sheet = Sheet::open(b"x;y\n1.234;0,5", &["x"]).unwrap();
-    assert_eq!(sheet.numbers(&[0, 1], None).unwrap().columns[0], [Decimal::parse("1234")]);
+    assert_eq!(read("x\ty\n1.234\t0,5", "x", None).unwrap(), "1234");
+    assert_eq!(read("x\ty\n1.234\t0,5\n2\tz", "x", None).unwrap(), "1.234 2");
+}
+
+#[test]
+fn a_name_may_be_a_number() {
+    assert_eq!(read("0\n0\n2", "0", None).unwrap(), "0 2");
+    assert_eq!(read("Year,2024,\nname,2023,2024\na,1,2", "2024", None).unwrap(), "2");
+    assert_eq!(read("name,2023,2024\na,2024,7", "2024", None).unwrap(), "7");
+}
+
+#[test]
+fn rows_are_counted_with_no_name_to_go_by() {
+    for text in ["x\n1,5\n2,5\nTotal", "Report,2026\nx,y\n1,2\n3,4\nSum:,6"] {
+        let numbers = Sheet::open(text.as_bytes(), &[]).unwrap().numbers(&[], None).unwrap();
+        assert_eq!((numbers.rows.len(), numbers.totals_row), (3, numbers.rows.last().copied()));
+    }
 }
 
 #[test]
@@ -60,11 +77,18 @@ fn what_is_wrong_is_named_with_its_row_and_column() {
             "x;y\n1.5;a\n2,5;b",
             "row 3, column 1 (\"x\"): \"2,5\" is not a number with a decimal point",
         ),
-        ("x,y\n1,a\n1,234,b", "row 3, column 3: the row has 3 cells"),
-        ("x,y,z\n1,2,\n1,234,5,", "row 3, column 4: the row has 4 cells"),
-        ("y,x\na,1\n2", "row 3, column 2: the row has 1 cells"),
+        ("x,y\n1,a\n1,234,b", "row 3, column 3: the header has 2 cells, and this row 3"),
+        ("x,y,z\n1,2,\n1,234,5,", "row 3, column 4: the header has 3 cells, and this row 4"),
+        ("y,x\na,1\n2", "row 3, column 2: the header has 2 cells, and this row 1"),
         ("x,y\n1,\"a\n2,b\n3,c\n", "row 2, column 2: a quote is not closed"),
         ("x,y\n1,\"a\n2,\"b\n3,c\n", "row 2, column 2: a quote is not closed"),
+        ("y,x\na,\"12", "row 2, column 2: a quote is not closed"),
+        ("x,y,\n1,234.50,7\n20.25,8,", "row 2, column 3: a number has no column"),
+        ("x, EUR;n\n1,5;1\n2,5;2", "no column \"x\" among \"x, EUR\", \"n\""),
+        ("y\n1,5\n2,5", "no column \"x\" among \"y\""),
+        ("Pay, 2026\na;b\n1;2", "no column \"x\" among \"a\", \"b\""),
+        ("sep=;\nx\n1.234", "may have decimals"),
+        ("x\ty\tz\n1.234\t0,5\t0.5", "may have decimals"),
         ("x,X ,x\n1,2,3", "columns 1 and 2 are both named"),
         ("Title\na;b\n1;2", "no column \"x\" among \"a\", \"b\""),
         ("x,y\n", "no rows"),

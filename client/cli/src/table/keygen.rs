@@ -1,6 +1,8 @@
 //! `hearth keygen`.
 
+use std::fs::Permissions;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -29,7 +31,7 @@ pub struct Options {
     /// The most rows in all contributions if they are stacked, or else the rows in each
     #[arg(long)]
     rows: usize,
-    /// The most contributions
+    /// The most contributions that one run must be able to use
     #[arg(long, default_value_t = 100)]
     contributors: usize,
     #[command(flatten)]
@@ -62,11 +64,13 @@ fn parse_column(text: &str) -> Result<Column, &'static str> {
     parse().ok_or("write a name, the decimals and the largest magnitude, as in salary:2:1000000")
 }
 
-/// An empty file that only its owner can read, and the path that it will take.
-fn reserve(name: &Path, extension: &str) -> anyhow::Result<(NamedTempFile, PathBuf)> {
+/// An empty file with this `mode`, and the path that it will take.
+fn reserve(name: &Path, extension: &str, mode: u32) -> anyhow::Result<(NamedTempFile, PathBuf)> {
     let path = name.with_added_extension(extension);
     ensure!(!path.exists(), "{} exists already, and is not overwritten", path.display());
-    let file = NamedTempFile::new_in(path.parent().unwrap_or(name));
+    let file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(name));
     Ok((file.with_context(|| format!("cannot write {}", path.display()))?, path))
 }
 
@@ -86,7 +90,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         return print::plan(&plan, false, output);
     }
     target.check_lasts()?;
-    let (secret, public) = (reserve(&name, "key")?, reserve(&name, "pub")?);
+    let (secret, public) = (reserve(&name, "key", 0o600)?, reserve(&name, "pub", 0o644)?);
     let (collection, key) =
         Collection::create(&target.connect().await?, plan, lifetime.duration()).await?;
     let (secret, public) =

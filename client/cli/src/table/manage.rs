@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use hearth_client::{CredentialId, Role};
 
 use super::keygen::Lifetime;
@@ -48,7 +49,10 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
             eprintln!("hearth: this token's id is {:032x}", credential.id.0);
             writeln!(output, "{}", credential.token)?;
         }
-        Action::Revoke { id } => session.revoke_credential(CredentialId(id)).await?,
+        Action::Revoke { id } => ensure!(
+            session.revoke_credential(CredentialId(id)).await?,
+            "no token has the id {id:032x}; it is mistyped, or was revoked already"
+        ),
         Action::Renew(lifetime) => _ = session.renew(lifetime.duration()).await?,
         Action::Close => session.close().await?,
     }

@@ -58,15 +58,18 @@ fn to_cells(
     numbers: &Numbers,
     columns: &[Column],
 ) -> anyhow::Result<Vec<Vec<Option<i128>>>> {
+    if let Some(row) = numbers.totals_row {
+        eprintln!("hearth: warning: row {row} looks like a total, and counts as any other row");
+    }
     let units = |cell: Decimal, &Column { decimals, largest, .. }: &Column| {
         let text = || to_text(&cell.into());
         ensure!(
             cell.places <= decimals,
-            "{} has more than the column's {decimals} decimals",
+            "{} has more decimals than the column's {decimals}",
             text()
         );
         let units = cell.units_at(decimals).with_context(|| {
-            format!("{} has too many digits beside cells with {decimals} decimals", text())
+            format!("{} has too many digits beside the column's decimals", text())
         })?;
         let limit = || to_text(&Decimal { units: largest as i128, places: decimals }.into());
         ensure!(

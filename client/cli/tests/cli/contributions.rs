@@ -77,7 +77,7 @@ async fn contributions_count_once_and_whole() {
             "pay,age\n5,121\n",
             "row 2, column 2 (\"age\"): 121 is outside the column's range of ±120",
         ),
-        ("west", "pay,age\n0.125,1\n", "more than the column's 2 decimals"),
+        ("west", "pay,age\n0.125,1\n", "more decimals than the column's 2"),
         ("west", "pay\n5\n", "no column \"age\""),
     ];
     for (name, table, phrase) in refused {
@@ -143,6 +143,7 @@ async fn weights_are_averaged_with_tokens_that_allow_one_command_each() {
     assert_fails(&survey.line("put", "- --name d"), "w\n1", 1, "each needs 2 rows");
     assert_fails(&survey.line("get", &format!("--token {running}")), "", 1, "compute-only");
 
+    assert_fails(&survey.line("manage", "revoke 12"), "", 1, "no token has the id");
     printed(&survey.line("manage", &format!("revoke {}", text(&put.stderr))), b"");
     assert_fails(
         &survey.line("put", &format!("- --name d --token {putting}")),

@@ -50,6 +50,25 @@ fn a_hundred_thousand_salaries_are_exact_with_few_keys() {
 }
 
 #[test]
+fn a_column_with_no_weight_still_sets_the_rows() {
+    for scheme in ["bgv", "paillier"] {
+        let expressions = "sum(y*0+sum(x)) mean(0*gap+mean(x)) y*0+sum(x) sum(y^0*mean(x)-x)";
+        assert_eq!(
+            values(&format!("{expressions} --scheme {scheme}"), TABLE),
+            json!(["76", "4.75", ["19", "19", "19", "19"], "0"])
+        );
+    }
+}
+
+#[test]
+fn a_model_may_have_the_most_columns() {
+    let names: Vec<_> = (0..64).map(|index| format!("c{index}")).collect();
+    let table = format!("{}\n{}\n", names.join(","), ["3"; 64].join(","));
+    assert_eq!(values(&format!("2*{}+1", names.join("+2*")), &table), json!([["385"]]));
+    assert_eq!(values(&["c0"; 257].join("-"), &table), json!([["-765"]]));
+}
+
+#[test]
 fn every_exact_scheme_gives_the_same_answers() {
     for scheme in ["bgv", "bfv", "paillier"] {
         assert_eq!(
