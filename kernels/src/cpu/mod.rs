@@ -103,7 +103,7 @@ impl Stream for CpuStream {
         let jobs: Vec<_> =
             batch.iter().flat_map(|&work| work.jobs().map(move |job| (work, job))).collect();
         jobs.par_iter()
-            .try_for_each(|(work, job)| ring::run(&work.ring.ring, &work.recipe, job))?;
+            .try_for_each(|(work, job)| ring::run(&work.ring.ring, &work.recipe, job, self.simd))?;
         Ok(start.elapsed())
     }
 

@@ -8,11 +8,11 @@ use crate::ring::pass::{
     Blend, Convert, Dot, Forward, Gather, KeyProduct, Linear, Map, OWN_PRIME, Pass, Polys, Target,
     Term, WideSum,
 };
-use crate::ring::{ConversionView, Factor, Modulus, Recipe, Ring};
-use crate::{Buffer, Result};
+use crate::ring::{ConversionView, Factor, Limbs, Recipe, Ring};
+use crate::{Buffer, Result, Simd};
 
 /// Runs one job: `buffers` are its output and operands.
-pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer]) -> Result<()> {
+pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer], simd: Simd) -> Result<()> {
     let mut output = buffers[0].host()?.write();
     let operands: Vec<_> = buffers[1..]
         .iter()
@@ -26,7 +26,7 @@ pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer]) -> Result<()
             .chain(operands.iter().map(|operand| &operand[..]))
             .chain(temporaries.iter().map(Vec::as_slice))
             .collect();
-        let job = Job { ring, constants: &recipe.constants, slots };
+        let job = Job { ring, constants: &recipe.constants, slots, simd };
         job.run(pass, taken.as_deref_mut().unwrap_or(&mut output));
         if let Some((index, words)) = temporary.zip(taken) {
             temporaries[index] = words;
@@ -40,10 +40,7 @@ struct Job<'a> {
     ring: &'a Ring,
     constants: &'a [u64],
     slots: Vec<&'a [u64]>,
-}
-
-fn wide(a: u64, b: u64) -> u128 {
-    u128::from(a) * u128::from(b)
+    simd: Simd,
 }
 
 fn fill(limb: &mut [u64], value: impl Fn(usize) -> u64) {
@@ -56,9 +53,9 @@ impl Job<'_> {
             Pass::Forward(pass) => self.forward(pass, slot),
             Pass::Inverse(pass) => {
                 self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-                    let ntt = &self.ring.transforms()[prime];
-                    self.evaluate(pass.input, poly, limb, ntt.modulus(), out);
-                    ntt.inverse_scaled(out, self.constants[pass.scales as usize + limb]);
+                    self.evaluate(pass.input, poly, limb, prime, out);
+                    let scale = self.constants[pass.scales as usize + limb];
+                    self.ring.transforms()[prime].inverse_scaled(self.simd, out, scale);
                 })
             }
             Pass::Convert(pass) => self.convert(pass, slot),
@@ -70,6 +67,10 @@ impl Job<'_> {
             Pass::Gather(pass) => self.gather(pass, slot),
             Pass::WideSum(pass) => self.wide_sum(pass, slot),
         }
+    }
+
+    fn modulo(&self, prime: usize) -> Limbs {
+        Limbs { modulus: self.ring.modulus(prime), simd: self.simd }
     }
 
     fn limbs(&self, polys: Polys, poly: usize, limb: usize, count: usize) -> &[u64] {
@@ -99,7 +100,7 @@ impl Job<'_> {
         });
     }
 
-    fn evaluate(&self, term: Term, poly: usize, limb: usize, prime: Modulus, out: &mut [u64]) {
+    fn evaluate(&self, term: Term, poly: usize, limb: usize, prime: usize, out: &mut [u64]) {
         if poly >= term.count as usize {
             return out.fill(0);
         }
@@ -111,12 +112,10 @@ impl Job<'_> {
                 fill(out, |i| a[self.ring.permuted_index(i, self.constants[0])]);
             }
             (Term::TENSOR, 1) => {
-                let (a0, a1, b0, b1) = (a(0), a(1), b(0), b(1));
-                fill(out, |i| prime.reduce_wide(wide(a0[i], b1[i]) + wide(a1[i], b0[i])));
+                self.modulo(prime).sum_products(&[(a(0), b(1)), (a(1), b(0))], out)
             }
             (Term::TENSOR, _) => {
-                let (a, b) = (a(poly / 2), b(poly / 2));
-                fill(out, |i| prime.multiply(a[i], b[i]));
+                self.modulo(prime).sum_products(&[(a(poly / 2), b(poly / 2))], out)
             }
             _ => out.copy_from_slice(a(poly)),
         }
@@ -124,40 +123,43 @@ impl Job<'_> {
 
     /// Writes the transform modulo `prime` of centred coefficients modulo `source`.
     fn transform(&self, input: &[u64], source: usize, prime: usize, out: &mut [u64]) {
-        let ntt = &self.ring.transforms()[prime];
         if source == prime {
             out.copy_from_slice(input);
         } else {
-            let (source, prime) = (self.ring.modulus(source), ntt.modulus());
-            fill(out, |i| prime.lift(input[i], source));
+            self.modulo(prime).lift(input, self.ring.modulus(source), out);
         }
-        ntt.forward(out);
+        self.ring.transforms()[prime].forward_with(self.simd, out);
     }
 
-    fn blend(&self, blend: Blend, poly: usize, limb: usize, prime: Modulus, out: &mut [u64]) {
-        if blend.enabled == 0 {
-            return;
-        }
-        let weights = &self.constants[blend.weights as usize + 2 * limb..];
-        let (base_weight, own_weight) = (prime.factor(weights[0]), prime.factor(weights[1]));
-        let mut addend = vec![0; out.len()];
-        self.evaluate(blend.addend, poly, limb, prime, &mut addend);
-        for ((out, &base), addend) in
-            out.iter_mut().zip(self.limb(blend.base, poly, limb)).zip(addend)
-        {
-            let sum = prime.add(prime.scale(base, base_weight), prime.scale(*out, own_weight));
-            *out = prime.add(sum, addend);
-        }
+    /// Writes a pass's limbs, given how to compute each before the `blend`.
+    fn for_each_blended(
+        &self,
+        (target, blend): (Target, Blend),
+        slot: &mut [u64],
+        write: impl Fn(usize, usize, usize, &mut [u64]) + Sync,
+    ) {
+        self.for_each_limb(target, slot, |poly, limb, prime, out| {
+            if blend.enabled == 0 {
+                return write(poly, limb, prime, out);
+            }
+            let mut scratch = vec![0; 2 * out.len()];
+            let (own, addend) = scratch.split_at_mut(out.len());
+            write(poly, limb, prime, own);
+            self.evaluate(blend.addend, poly, limb, prime, addend);
+            let weights = &self.constants[blend.weights as usize + 2 * limb..];
+            let base = self.limb(blend.base, poly, limb);
+            let terms = [(base, weights[0]), (own, weights[1]), (addend, 1)];
+            self.modulo(prime).sum_products(&terms, out);
+        });
     }
 
     fn forward(&self, pass: &Forward, slot: &mut [u64]) {
-        self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
+        self.for_each_blended((pass.target, pass.blend), slot, |poly, limb, prime, out| {
             let (input_limb, source) = match pass.input_prime {
                 OWN_PRIME => (limb, prime),
                 source => (0, source as usize),
             };
             self.transform(self.limb(pass.input, poly, input_limb), source, prime, out);
-            self.blend(pass.blend, poly, limb, self.ring.modulus(prime), out);
         });
     }
 
@@ -168,9 +170,8 @@ impl Job<'_> {
             .into_par_iter()
             .map(|poly| conversion.split(self.limbs(pass.input, poly, 0, sources)))
             .collect();
-        self.for_each_limb(pass.target, slot, |poly, limb, _, out| {
-            let prime = conversion.combine(&parts[poly], limb, out);
-            self.blend(pass.blend, poly, limb, prime, out);
+        self.for_each_blended((pass.target, pass.blend), slot, |poly, limb, _, out| {
+            conversion.combine(self.simd, &parts[poly], limb, out);
         });
     }
 
@@ -178,60 +179,47 @@ impl Job<'_> {
         let degree = self.ring.degree();
         let (first, second) = slot.split_at_mut(pass.target.limbs as usize * degree);
         let outputs = first.par_chunks_exact_mut(degree).zip(second.par_chunks_exact_mut(degree));
-        outputs.enumerate().for_each(|(limb, (first, second))| {
+        let scratch = || vec![0; pass.digit_count as usize * degree];
+        outputs.enumerate().for_each_init(scratch, |digits, (limb, (first, second))| {
             let prime = pass.prime(limb);
-            let modulus = self.ring.modulus(prime);
             let own_digit = (pass.transformed.count > 0 && limb < pass.data_limbs as usize)
                 .then_some(limb / pass.digit_width as usize);
-            let mut sums = vec![[0u128; 2]; degree];
-            // The first output limb holds each digit's transform until the sums are complete.
-            for digit in 0..pass.digit_count as usize {
+            for (digit, out) in digits.chunks_exact_mut(degree).enumerate() {
                 if own_digit == Some(digit) {
-                    self.evaluate(pass.transformed, 0, limb, modulus, first);
+                    self.evaluate(pass.transformed, 0, limb, prime, out);
                 } else if pass.digit_width == 1 {
-                    self.transform(self.limb(pass.digits, 0, digit), digit, prime, first);
+                    self.transform(self.limb(pass.digits, 0, digit), digit, prime, out);
                 } else {
-                    self.transform(self.limb(pass.digits, digit, limb), prime, prime, first);
-                }
-                let key = pass.key.skip_limbs(digit * pass.key_digit_stride as usize);
-                let keys = self.limb(key, 0, prime).iter().zip(self.limb(key, 1, prime));
-                for ((sum, &value), (&key0, &key1)) in sums.iter_mut().zip(first.iter()).zip(keys) {
-                    *sum = [sum[0] + wide(value, key0), sum[1] + wide(value, key1)];
+                    self.transform(self.limb(pass.digits, digit, limb), prime, prime, out);
                 }
             }
-            fill(first, |i| modulus.reduce_wide(sums[i][0]));
-            fill(second, |i| modulus.reduce_wide(sums[i][1]));
+            for (component, out) in [first, second].into_iter().enumerate() {
+                let key = |digit| pass.key.skip_limbs(digit * pass.key_digit_stride as usize);
+                let keys = (0..).map(|digit| self.limb(key(digit), component, prime));
+                let terms: Vec<_> = digits.chunks_exact(degree).zip(keys).collect();
+                self.modulo(prime).sum_products(&terms, out);
+            }
         });
     }
 
     fn linear(&self, pass: &Linear, slot: &mut [u64]) {
         self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-            let prime = self.ring.modulus(prime);
             let weights: &[Factor] =
                 cast_slice(&self.constants[pass.weights as usize + 4 * limb..][..4]);
-            let a = self.limb(pass.a, poly, limb);
-            if poly < pass.b_polys as usize {
-                let b = self.limb(pass.b, poly, limb);
-                fill(out, |i| {
-                    prime.add(prime.scale(a[i], weights[0]), prime.scale(b[i], weights[1]))
-                });
-            } else {
-                fill(out, |i| prime.scale(a[i], weights[0]));
-            }
+            let operands = &[pass.a, pass.b][..1 + usize::from(poly < pass.b_polys as usize)];
+            let limbs = operands.iter().map(|&operand| self.limb(operand, poly, limb));
+            let terms: Vec<_> = limbs.zip(weights.iter().map(|weight| weight.value)).collect();
+            self.modulo(prime).sum_products(&terms, out);
         });
     }
 
     fn dot(&self, pass: &Dot, slot: &mut [u64]) {
         self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-            let mut sums = vec![0u128; out.len()];
-            for term in 0..pass.terms {
-                let [a, b] = [pass.a, pass.b].map(|first| {
-                    self.limb(Polys { slot: first.slot + 2 * term, ..first }, poly, limb)
-                });
-                sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (&a, &b))| *sum += wide(a, b));
-            }
-            let prime = self.ring.modulus(prime);
-            fill(out, |i| prime.reduce_wide(sums[i]));
+            let factor = |first: Polys, term: u32| {
+                self.limb(Polys { slot: first.slot + 2 * term, ..first }, poly, limb)
+            };
+            let terms = (0..pass.terms).map(|term| (factor(pass.a, term), factor(pass.b, term)));
+            self.modulo(prime).sum_products(&Vec::from_iter(terms), out);
         });
     }
 

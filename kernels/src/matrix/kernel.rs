@@ -68,7 +68,7 @@ impl Kernel {
     /// Σ a·b.
     pub fn dot(self, a: &[u32], b: &[u32]) -> u32 {
         #[cfg(target_arch = "x86_64")]
-        if self.simd.has_avx2() {
+        if self.simd.has_vectors() {
             // SAFETY: `Simd` names only instructions that it has detected.
             return self.reduce(unsafe { sums_of_products_avx2(a, b) });
         }

@@ -8,11 +8,12 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use zeroize::Zeroizing;
 
 use super::modulus::mul_high;
-use super::{Factor, Modulus};
+use super::{Factor, Limbs, Modulus};
+use crate::Simd;
 
 const FRACTION_BITS: u32 = 55;
 
-/// Mirrored in `cuda/ring/elementwise.cuh`.
+/// Mirrored in `cuda/ring/conversion.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Source {
@@ -96,7 +97,7 @@ impl Conversion {
         let view = ConversionView::new(&self.words, self.sources);
         let parts = view.split(limbs);
         for (target, limb) in output.chunks_exact_mut(limbs.len() / self.sources).enumerate() {
-            view.combine(&parts, target, limb);
+            view.combine(Simd::detect(), &parts, target, limb);
         }
     }
 
@@ -123,19 +124,14 @@ impl<'a> ConversionView<'a> {
         split(self.sources, limbs)
     }
 
-    /// Writes the limb of one target and returns its modulus.
-    pub(crate) fn combine(&self, parts: &[u64], target: usize, limb: &mut [u64]) -> Modulus {
+    /// Writes the limb of one target.
+    pub(crate) fn combine(&self, simd: Simd, parts: &[u64], target: usize, limb: &mut [u64]) {
         let stride = MODULUS_WORDS + self.sources.len() + 1;
         let (modulus, weights) = self.targets[target * stride..][..stride].split_at(MODULUS_WORDS);
-        let modulus = cast_slice::<_, Modulus>(modulus)[0];
-        let degree = limb.len();
-        for (position, output) in limb.iter_mut().enumerate() {
-            let terms = parts[position..].iter().step_by(degree).zip(weights);
-            *output = modulus.reduce_wide(terms.fold(0, |sum, (&part, &weight)| {
-                u128::from(part).wrapping_mul(weight.into()).wrapping_add(sum)
-            }));
-        }
-        modulus
+        let limbs = Limbs { modulus: cast_slice(modulus)[0], simd };
+        let limbs = self.sources.iter().fold(limbs, |limbs, source| limbs.reading(source.modulus));
+        let terms: Vec<_> = parts.chunks_exact(limb.len()).zip(weights.iter().copied()).collect();
+        limbs.sum_products(&terms, limb);
     }
 }
 

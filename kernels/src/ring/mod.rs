@@ -4,7 +4,9 @@
 //! passes. It is written once, and each device implements only the passes.
 
 mod conversion;
+mod float;
 mod key_switch;
+mod limb;
 pub mod mersenne;
 mod modulus;
 mod ntt;
@@ -16,6 +18,7 @@ mod work;
 
 pub use conversion::Conversion;
 pub(crate) use conversion::ConversionView;
+pub(crate) use limb::Limbs;
 pub(crate) use modulus::word_inverse;
 pub use modulus::{Factor, Modulus};
 pub use ntt::{Ntt, bit_reverse};

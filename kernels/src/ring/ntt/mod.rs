@@ -1,8 +1,11 @@
 //! The negacyclic number-theoretic transform on the host, in constant time.
 
+mod vector;
+
+use self::vector::VectorNtt;
 use super::{Factor, Modulus, is_prime};
 use crate::secrecy::trim;
-use crate::{Error, Result};
+use crate::{Error, Result, Simd};
 
 /// Reverses the low `bits` bits of `index`.
 #[inline]
@@ -19,6 +22,8 @@ pub struct Ntt {
     /// Their inverses.
     pub(crate) inverse_roots: Vec<Factor>,
     degree_inverse: u64,
+    /// For a prime that doubles can hold.
+    vector: Option<VectorNtt>,
 }
 
 fn smallest_root(modulus: Modulus, degree: u64) -> Option<u64> {
@@ -39,7 +44,7 @@ impl Ntt {
             .filter(|_| prime % (2 * degree) == 1 && is_prime(prime))
             .and_then(|modulus| Some((modulus, smallest_root(modulus, degree)?)))
             .ok_or(Error::Malformed("a modulus with no transform of this degree"))?;
-        let table = |root| {
+        let [roots, inverse_roots] = [root, modulus.invert(root)].map(|root| {
             let mut table = vec![modulus.factor(1); degree as usize];
             let mut power = 1;
             for exponent in 0..table.len() {
@@ -47,13 +52,9 @@ impl Ntt {
                 power = modulus.multiply(power, root);
             }
             table
-        };
-        Ok(Self {
-            modulus,
-            roots: table(root),
-            inverse_roots: table(modulus.invert(root)),
-            degree_inverse: modulus.invert(degree),
-        })
+        });
+        let vector = VectorNtt::new(modulus, [&roots, &inverse_roots]);
+        Ok(Self { modulus, roots, inverse_roots, degree_inverse: modulus.invert(degree), vector })
     }
 
     /// The prime.
@@ -68,6 +69,16 @@ impl Ntt {
 
     /// Coefficients to evaluations, in place.
     pub fn forward(&self, limb: &mut [u64]) {
+        self.forward_with(Simd::detect(), limb);
+    }
+
+    pub(crate) fn forward_with(&self, simd: Simd, limb: &mut [u64]) {
+        if let Some(vector) = self.vector.as_ref().filter(|_| simd.has_vectors()) {
+            return simd.vectorise(
+                #[inline(always)]
+                || vector.forward(limb),
+            );
+        }
         let (modulus, twice) = (self.modulus, 2 * self.modulus.value());
         // Harvey's butterflies keep values in [0, 4p).
         for stage in 0..limb.len().ilog2() {
@@ -81,11 +92,17 @@ impl Ntt {
 
     /// Evaluations to coefficients, in place.
     pub fn inverse(&self, limb: &mut [u64]) {
-        self.inverse_scaled(limb, self.degree_inverse);
+        self.inverse_scaled(Simd::detect(), limb, self.degree_inverse);
     }
 
     /// The inverse transform with `scale` in place of 1/N.
-    pub(crate) fn inverse_scaled(&self, limb: &mut [u64], scale: u64) {
+    pub(crate) fn inverse_scaled(&self, simd: Simd, limb: &mut [u64], scale: u64) {
+        if let Some(vector) = self.vector.as_ref().filter(|_| simd.has_vectors()) {
+            return simd.vectorise(
+                #[inline(always)]
+                || vector.inverse(limb, self.modulus.centre(scale)),
+            );
+        }
         let (modulus, twice) = (self.modulus, 2 * self.modulus.value());
         // Values stay in [0, 2p).
         for stage in (0..limb.len().ilog2()).rev() {
@@ -111,6 +128,31 @@ fn for_each_pair(
         let (low, high) = block.split_at_mut(half);
         for (x, y) in low.iter_mut().zip(high) {
             (*x, *y) = butterfly(*x, *y, root);
+        }
+    }
+}
+
+#[test]
+fn vectors_match_words_at_every_size_of_prime() {
+    let shapes = [(17, 12), (36, 13), (49, 14), (50, 12), (50, 15), (50, 16)];
+    for (bits, log_degree) in shapes {
+        let prime = super::ntt_primes(bits, log_degree).next().unwrap();
+        let ntt = Ntt::new(prime, log_degree).unwrap();
+        // The first two make the sums and the differences grow fastest.
+        let patterns: [&dyn Fn(u64) -> u64; 3] =
+            [&|_| prime - 1, &|i| u64::from(i.count_ones() % 2) * (prime - 1), &|i| {
+                (i * i).wrapping_mul(0x9e37_79b9_7f4a_7c15) % prime
+            }];
+        for input in patterns.map(|pattern| Vec::from_iter((0..1 << log_degree).map(pattern))) {
+            let both_ways = |simd| {
+                let (mut forward, mut inverse) = (input.clone(), input.clone());
+                ntt.forward_with(simd, &mut forward);
+                ntt.inverse_scaled(simd, &mut inverse, prime / 2);
+                (forward, inverse)
+            };
+            for simd in Simd::available() {
+                assert!(both_ways(simd) == both_ways(Simd::PORTABLE), "{prime}, {simd:?}");
+            }
         }
     }
 }
