@@ -43,7 +43,7 @@ impl Row<'_> {
         };
         let unclosed = self.record.iter().position(|cell| cell.contains('\n') && !is_closed(cell));
         let unclosed =
-            unclosed.or(self.record.iter().rposition(|cell| !cell.is_empty() && is_cut_off(cell)));
+            unclosed.or(self.record.iter().position(|cell| !cell.is_empty() && is_cut_off(cell)));
         let column = unclosed.map_or(0, |index| index + 1);
         ensure!(unclosed.is_none(), "row {}, column {column}: a quote is not closed", self.number);
         Ok(())
