@@ -1,5 +1,5 @@
-//! The primitives' rates with no scheduler and no gRPC, on the GPU if there is one. An argument
-//! keeps only the rows whose name contains it.
+//! The primitives' rates with no scheduler and no gRPC, on the GPU if there is one. It prints
+//! a line of JSON for each shape, with rates a second. An argument keeps the names that contain it.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use hearth_kernels::ring::{Form, Recipe, Ring, RingWork, ntt_primes};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Priority, SLICE, Simd, Work};
 use num_bigint::BigUint;
 use rand::RngExt;
+use serde_json::json;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -98,7 +99,7 @@ fn product_rate(device: &dyn Device, bits: u64) -> Result<f64> {
 }
 
 /// Bytes a second of the 2048-bit hash, by each method's best layout of at most `max_bytes`.
-fn hash_rates(device: &dyn Device, max_bytes: usize) -> Result<String> {
+fn hash_rates(device: &dyn Device, max_bytes: usize) -> Result<[(&'static str, f64); 2]> {
     let any = Layout::cheapest(Width::for_bits(2048).ok_or("too wide")?, 512, 256, 1, 0);
     let rate = |with_buckets: bool| -> Result<f64> {
         let fits = |layout: &Layout| {
@@ -107,7 +108,7 @@ fn hash_rates(device: &dyn Device, max_bytes: usize) -> Result<String> {
         let best = any.alternatives().filter(fits).min_by_key(|layout| layout.products(0, 1));
         Ok(512.0 * 32.0 * instance_rate(device, 2048, best.ok_or("no layout fits")?, 32)?)
     };
-    Ok(format!("{:.0} bytes by subsets, {:.0} by buckets", rate(false)?, rate(true)?))
+    Ok([("bytes_by_subsets", rate(false)?), ("bytes_by_buckets", rate(true)?)])
 }
 
 fn main() -> Result<()> {
@@ -119,7 +120,11 @@ fn main() -> Result<()> {
             Ok(gpu) => Box::new(gpu),
             Err(_) => Box::new(CpuDevice::new(8 << 30, Simd::detect())),
         };
-    println!("{}", device.info().name);
+    let show = |name: &str, rates: &[(&str, f64)]| {
+        let mut line = json!({ "device_name": device.info().name, "name": name });
+        rates.iter().for_each(|&(what, rate)| line[what] = (rate as u64).into());
+        println!("{line}");
+    };
     for (log_degree, bits, limbs, special) in RINGS {
         let name = format!("N={} {limbs}+{special}x{bits}", 1 << log_degree);
         if !name.contains(&filter) {
@@ -129,22 +134,23 @@ fn main() -> Result<()> {
         let (data, rest) = primes.split_at(limbs);
         let ring = Arc::new(Ring::new(log_degree, data, &rest[..special], &rest[special..])?);
         let rate = |recipe| ring_rate(&*device, &ring, recipe);
-        println!(
-            "{name:<16} per second: {:.0} transforms, {:.0} adds, {:.0} products, {:.0} scaled products, {:.0} rotations",
-            rate(ring.transform(2, limbs, Form::Transformed)?)? * 2.0 * limbs as f64,
-            rate(ring.add(limbs, 2, [1, 1])?)?,
-            rate(ring.multiply(limbs, 65_537)?)?,
-            rate(ring.multiply_scaled(limbs, 65_537)?)?,
-            rate(ring.automorphism(limbs, 3, Form::Transformed, 65_537)?)?,
-        );
+        let rates = [
+            (
+                "transforms",
+                rate(ring.transform(2, limbs, Form::Transformed)?)? * 2.0 * limbs as f64,
+            ),
+            ("adds", rate(ring.add(limbs, 2, [1, 1])?)?),
+            ("products", rate(ring.multiply(limbs, 65_537)?)?),
+            ("bfv_products", rate(ring.multiply_scaled(limbs, 65_537)?)?),
+            ("rotations", rate(ring.automorphism(limbs, 3, Form::Transformed, 65_537)?)?),
+            ("bfv_rotations", rate(ring.automorphism(limbs, 3, Form::Coefficients, 1)?)?),
+        ];
+        show(&name, &rates);
     }
     for bits in [1024, 2048, 3072, 4096, 8192] {
         let name = format!("{bits}-bit");
         if name.contains(&filter) {
-            println!(
-                "{name:<16} per second: {:.0} Montgomery products",
-                product_rate(&*device, bits)?
-            );
+            show(&name, &[("montgomery_products", product_rate(&*device, bits)?)]);
         }
     }
     for megabytes in [1, 16, 4096]
@@ -153,7 +159,7 @@ fn main() -> Result<()> {
     {
         let name = format!("hash in {megabytes} MiB");
         if name.contains(&filter) {
-            println!("{name:<16} per second: {}", hash_rates(&*device, megabytes << 20)?);
+            show(&name, &hash_rates(&*device, megabytes << 20)?);
         }
     }
     Ok(())

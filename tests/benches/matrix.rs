@@ -12,6 +12,7 @@ use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::matrix::{Basis, LoadedBasis, Matrix, Placement, Rows};
 use hearth_kernels::{CpuDevice, Device, Priority, Simd, Slices, Stream, Work};
 use hearth_schemes::matvec::largest_primes;
+use serde_json::json;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -54,7 +55,6 @@ fn pass(streams: &mut [Box<dyn Stream>], slices: Slices) -> Result<Duration> {
 fn on_gpu(device: &dyn Device) -> Result<()> {
     let (basis, info) = (basis(device)?, device.info());
     let mut streams = [device.stream(Priority::Normal)?, device.stream(Priority::Normal)?];
-    println!("{}", info.name);
     for (size, placement) in
         [(9326, Placement::Resident), (19_434, Placement::Resident), (9326, Placement::Streamed)]
     {
@@ -66,14 +66,15 @@ fn on_gpu(device: &dyn Device) -> Result<()> {
             let pair = [vectors?, products?];
             run(&mut *streams[0], pair[0].expand(info, [1; 32], 0))?;
             let slices = || matrix.multiply(info, vec![pair.clone()]);
-            print!("{size}, {placement:?}, {count} vectors: ");
+            let mut line = json!({ "device_name": info.name, "size": size, "vectors": count });
             if placement == Placement::Resident {
-                println!("{:.2} ms on the device", median(|| run(&mut *streams[0], slices()?))?);
+                line["resident_ms"] = median(|| run(&mut *streams[0], slices()?))?.into();
             } else {
-                let [one, two] =
-                    [1, 2].map(|used| median(|| pass(&mut streams[..used], slices()?)));
-                println!("{:.1} ms on one stream, {:.1} ms on two", one?, two?);
+                for (used, name) in [(1, "one_stream_ms"), (2, "two_streams_ms")] {
+                    line[name] = median(|| pass(&mut streams[..used], slices()?))?.into();
+                }
             }
+            println!("{line}");
         }
     }
     Ok(())
@@ -114,7 +115,7 @@ fn against_ntl(program: &str) -> Result<()> {
     let output = peer.wait_with_output()?.stdout;
     let time = output.strip_prefix(&product[..]).ok_or("the two products differ")?;
     let theirs: f64 = std::str::from_utf8(time)?.trim().parse()?;
-    println!("Hearth {ours:.1} ms, NTL {theirs:.1} ms: {:.1} times faster", theirs / ours);
+    println!("{}", json!({ "hearth_ms": ours, "ntl_ms": theirs }));
     Ok(())
 }
 

@@ -12,7 +12,8 @@ BIASES = np.array([0.5, -1.0, 0.25])
 def score(token: str, session_id: str, reference: str) -> str:
     """The lender's side. It has no key, and its token allows computing but not downloading."""
     features = hearth.connect(token=token).join(session_id).open(reference)
-    return (WEIGHTS @ features + BIASES).keep()
+    scores: hearth.EncryptedArray = WEIGHTS @ features + BIASES
+    return scores.keep()
 
 
 with hearth.connect().session(hearth.SecretKey("ckks")) as session:

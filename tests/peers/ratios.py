@@ -1,0 +1,111 @@
+"""Prints a line of JSON for each job, with Hearth's rate and its peer's. tests/peers/run calls it.
+
+Hearth's lattice, hash and multiexp rates count through gRPC, with the client on the same core.
+"""
+
+import json
+import math
+import os
+import secrets
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gmpy2
+import numpy as np
+import phe
+import seal
+
+SECONDS = 3
+DEGREE = 8192
+
+
+def rate(job: Callable[[], object]) -> float:
+    job()
+    start, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < SECONDS:
+        job()
+        count += 1
+    return count / elapsed
+
+
+def run(*command: str) -> list[dict[str, Any]]:
+    environment = {"PATH": os.environ["PATH"], "HEARTHD_DEVICE": "cpu"}
+    output = subprocess.check_output(command, env=environment, text=True)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def load(options: str) -> dict[str, Any]:
+    [report] = run(*f"hearth load --clients 1 --seconds {SECONDS} --json {options}".split())
+    if report["errors"] or report["wrong"] or not report["checked"]:
+        raise SystemExit(f"hearth load {options} failed: {report}")
+    return report
+
+
+def seal_multiply(scheme: str) -> float:
+    parameters = seal.EncryptionParameters(getattr(seal.scheme_type, scheme))
+    parameters.set_poly_modulus_degree(DEGREE)
+    parameters.set_coeff_modulus(seal.CoeffModulus.BFVDefault(DEGREE))
+    if scheme != "ckks":
+        parameters.set_plain_modulus(65537)
+    context = seal.SEALContext(parameters)
+    keys, evaluator = seal.KeyGenerator(context), seal.Evaluator(context)
+    encryptor = seal.Encryptor(context, keys.create_public_key())
+    relinearization = keys.create_relin_keys()
+    if scheme == "ckks":
+        plaintext = seal.CKKSEncoder(context).encode(np.linspace(-1, 1, DEGREE // 2), 2.0**40)
+    else:
+        plaintext = seal.BatchEncoder(context).encode(np.arange(DEGREE) % 128)
+    a, b = encryptor.encrypt(plaintext), encryptor.encrypt(plaintext)
+    return rate(lambda: evaluator.relinearize_inplace(evaluator.multiply(a, b), relinearization))
+
+
+def gmp_products_of_powers(bits: int, bases: int, exponent_bits: int) -> float:
+    modulus = gmpy2.mpz(secrets.randbits(bits) | 1 << (bits - 1) | 1)
+    terms = [
+        (gmpy2.mpz(secrets.randbits(bits)), gmpy2.mpz(secrets.randbits(exponent_bits)))
+        for _ in range(bases)
+    ]
+
+    def product() -> object:
+        total = gmpy2.mpz(1)
+        for base, exponent in terms:
+            total = total * gmpy2.powmod(base, exponent, modulus) % modulus
+        return total
+
+    return rate(product)
+
+
+def show(job: str, peer: str, ours: float, theirs: float) -> None:
+    figures = {"hearth_per_second": ours, "peer_per_second": theirs, "ratio": ours / theirs}
+    rounded = {name: round(x, 2 - math.floor(math.log10(x))) for name, x in figures.items()}
+    print(json.dumps({"job": job, "peer": peer, **rounded}), flush=True)
+
+
+def main() -> None:
+    # Children inherit it, and size their thread pools by it.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+    for scheme in ["bgv", "bfv", "ckks"]:
+        ours = load(f"--workload multiply --preset {scheme}-{DEGREE}")["ops_per_second"]
+        show(f"{scheme} multiply", "SEAL", ours, seal_multiply(scheme))
+
+    blocks = load("--workload hash --bits 2048")["bytes_per_second"] / (512 * 32)
+    show("hash a block", "GMP", blocks, gmp_products_of_powers(2048, 512, 256))
+    ours = load("--workload multiexp --bits 4096")["ops_per_second"]
+    show("multiexp", "GMP", ours, gmp_products_of_powers(4096, 16, 4096))
+
+    [times] = run("matrix", shutil.which("ntl_matvec") or "ntl_matvec")
+    show("matrix product", "NTL", 1000 / times["hearth_ms"], 1000 / times["ntl_ms"])
+
+    public_key, _ = phe.generate_paillier_keypair(n_length=2048)
+    theirs = rate(lambda: public_key.encrypt(1234.56))
+    for report in run("paillier"):
+        job = f"encrypt a decimal, with the {report['key']} key"
+        show(job, "python-paillier", report["values_per_second"], theirs)
+
+
+if __name__ == "__main__":
+    main()
