@@ -5,9 +5,8 @@
 //   THREADS             the block size
 #include "big/walk.cuh"
 
-// Ten digits a lane fit 128 registers; more need 168.
-#define KERNEL                                                                                     \
-    extern "C" __global__ void __launch_bounds__(THREADS, (LANE_DIGITS <= 10 ? 512 : 384) / THREADS)
+// Measured on Hopper: 384 threads with 168 registers each beat more threads with fewer.
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 384 / THREADS)
 
 INLINE bool warp_is_idle(bool live) { return !__any_sync(WHOLE_WARP, live); }
 

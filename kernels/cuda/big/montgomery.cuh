@@ -7,6 +7,9 @@ constexpr u32 DIGITS = LANES * LANE_DIGITS;
 constexpr u64 DIGIT_MASK = (1ull << 52) - 1;
 constexpr u32 WHOLE_WARP = ~0u;
 
+// More would overflow the instruction cache.
+constexpr int UNROLLED_STEPS = LANE_DIGITS <= 10 ? 10 : 5;
+
 #define FOR_EACH_DIGIT(i) _Pragma("unroll") for (int i = 0; i < LANE_DIGITS; i++)
 
 #if USE_FLOAT
@@ -67,26 +70,29 @@ struct Montgomery {
 
     // x·y/R. Each step adds one digit's multiples of x and of m, then shifts every column down.
     INLINE Number multiply(const Number& x, const Number& y) const {
-        Digit a[LANE_DIGITS], b[LANE_DIGITS];
+        // An odd length keeps a warp's numbers in different banks.
+        __shared__ Digit multipliers[THREADS / LANES][DIGITS | 1];
+        Digit a[LANE_DIGITS], *b = multipliers[threadIdx.x / LANES];
         u64 columns[LANE_DIGITS + 1];
-        FOR_EACH_DIGIT(i)
-            a[i] = to_digit(x.digits[i]), b[i] = to_digit(y.digits[i]),
+        __syncwarp();
+        FOR_EACH_DIGIT(i) {
+            a[i] = to_digit(x.digits[i]), b[lane() * LANE_DIGITS + i] = to_digit(y.digits[i]);
             columns[i] = -bias_to_come(i);
+        }
+        __syncwarp();
 
-#pragma unroll 1
-        for (u32 source = 0; source < LANES; source++) {
-            FOR_EACH_DIGIT(step) {
-                columns[LANE_DIGITS] = -(bias_to_come(LANE_DIGITS) - 2 * LOW_BIAS);
-                const Digit digit = from_lane(b[step], source);
-                FOR_EACH_DIGIT(i) multiply_add(a[i], digit, columns[i], columns[i + 1]);
-                const Digit quotient = to_digit(from_lane(columns[0] * inverse & DIGIT_MASK, 0));
-                FOR_EACH_DIGIT(i) multiply_add(modulus[i], quotient, columns[i], columns[i + 1]);
+#pragma unroll UNROLLED_STEPS
+        for (u32 step = 0; step < DIGITS; step++) {
+            columns[LANE_DIGITS] = -(bias_to_come(LANE_DIGITS) - 2 * LOW_BIAS);
+            const Digit digit = b[step];
+            FOR_EACH_DIGIT(i) multiply_add(a[i], digit, columns[i], columns[i + 1]);
+            const Digit quotient = to_digit(from_lane(columns[0] * inverse & DIGIT_MASK, 0));
+            FOR_EACH_DIGIT(i) multiply_add(modulus[i], quotient, columns[i], columns[i + 1]);
 
-                // Lane 0's lowest digit is now zero, so the top lane may take it as its new one.
-                columns[1] += columns[0] >> 52;
-                columns[LANE_DIGITS] += from_lane(columns[0] & DIGIT_MASK, (lane() + 1) % LANES);
-                FOR_EACH_DIGIT(i) columns[i] = columns[i + 1];
-            }
+            // Lane 0's lowest digit is now zero, so the top lane may take it as its new one.
+            columns[1] += columns[0] >> 52;
+            columns[LANE_DIGITS] += from_lane(columns[0] & DIGIT_MASK, (lane() + 1) % LANES);
+            FOR_EACH_DIGIT(i) columns[i] = columns[i + 1];
         }
 
         Number product;
