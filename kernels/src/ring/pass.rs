@@ -112,7 +112,8 @@ pub(crate) struct Inverse {
     pub scales: u32,
 }
 
-/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain.
+/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain,
+/// and its w1 is 1, since the conversion takes that weight into its own.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Convert {
