@@ -11,8 +11,9 @@ static_assert(LOG_TILE == LOG_KEY_TILE);
 #endif
 
 struct Cluster {
-    // Says that this thread no longer needs what is in its block's shared memory.
-    static INLINE void vacate() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+    // Says that this thread no longer needs what is in its block's shared memory. A relaxed arrival
+    // would let a neighbour's write overtake a read that is still under way.
+    static INLINE void vacate() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
 
     // Says that this thread's writes are done.
     static INLINE void publish() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
