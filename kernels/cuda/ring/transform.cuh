@@ -45,8 +45,8 @@ INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u3
     }
 }
 
-extern "C" __global__ void TILE_CLUSTER __launch_bounds__(WholeTile::THREADS,
-                                                          TILE_RESIDENCY / WholeTile::THREADS)
+extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
+                                             TILE_RESIDENCY / WholeTile::THREADS)
     forward(Batch batch, Forward pass) {
     const Job job(batch);
     const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
@@ -72,15 +72,13 @@ extern "C" __global__ void TILE_CLUSTER __launch_bounds__(WholeTile::THREADS,
             evaluate(job, field, blend.addend, poly, limb, start,
                      [&](int i, Value addend) { x[i] = field.add(x[i], addend); });
         }
-    } else if (!USE_FLOAT) {
-        FOR_EACH_VALUE(i) x[i] = field.reduce(x[i]);
     }
     u64* output = job.limb(pass.target.place, poly, limb) + start;
     FOR_EACH_VALUE(i) output[i * STEP] = field.store(x[i]);
 }
 
-extern "C" __global__ void TILE_CLUSTER __launch_bounds__(WholeTile::THREADS,
-                                                          TILE_RESIDENCY / WholeTile::THREADS)
+extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
+                                             TILE_RESIDENCY / WholeTile::THREADS)
     inverse(Batch batch, Inverse pass) {
     const Job job(batch);
     const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
@@ -93,11 +91,11 @@ extern "C" __global__ void TILE_CLUSTER __launch_bounds__(WholeTile::THREADS,
     tile.inverse(x, job.inverse_roots(prime));
 
     const Value scale = field.settle(field.load(*job.constants(pass.scales + limb)));
-    u64* output = job.limb(pass.target.place, poly, limb);
-    FOR_EACH_VALUE(i) *WholeTile::coefficient(output, i) = field.store(field.multiply(x[i], scale));
+    u64* output = job.limb(pass.target.place, poly, limb) + WholeTile::start<WholeTile::TOP>();
+    FOR_EACH_VALUE(i) output[i * WholeTile::THREADS] = field.store(field.multiply(x[i], scale));
 }
 
-// The second pass of an inverse transform that spans several tiles and no cluster, in place.
+// The second pass of an inverse transform that spans several tiles, in place.
 extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
     constexpr int TILES = N / WholeTile::SIZE;
     const Job job(batch);
@@ -120,13 +118,12 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
         }
     }
 #pragma unroll
-    for (int i = 0; i < TILES; i++) words[i * WholeTile::SIZE] = field.store(field.reduce(x[i]));
+    for (int i = 0; i < TILES; i++) words[i * WholeTile::SIZE] = field.store(x[i]);
 }
 
 // The fused key switch: one block transforms every digit at one prime, and keeps both sums on chip.
 // The first sum stays in registers, and the second in shared memory behind the tile.
-extern "C" __global__ void TILE_CLUSTER __launch_bounds__(KeyTile::THREADS,
-                                                          KEY_RESIDENCY / KeyTile::THREADS)
+extern "C" __global__ void __launch_bounds__(KeyTile::THREADS, KEY_RESIDENCY / KeyTile::THREADS)
     key_product(Batch batch, KeyProduct pass) {
     const Job job(batch);
     const u32 limb = KeyTile::limb(), start = KeyTile::start<KeyTile::TRANSFORMED>();

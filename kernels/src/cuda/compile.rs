@@ -18,8 +18,6 @@ macro_rules! sources {
 
 const RING_SOURCES: &[(&str, &str)] = sources![
     "ring.cu",
-    "ring/cluster.cuh",
-    "ring/conversion.cuh",
     "ring/elementwise.cuh",
     "ring/field.cuh",
     "ring/mersenne.cuh",
@@ -114,8 +112,6 @@ impl Variant {
 pub(super) struct Tiles {
     pub whole: u32,
     pub key: u32,
-    /// Whether the blocks that share a limb trade values on the chip.
-    pub clustered: bool,
 }
 
 /// Produces cubins for one architecture. It needs no GPU.
@@ -159,26 +155,19 @@ impl Compiler {
         Ok(cubin)
     }
 
-    pub(super) fn tiles(&self, log_degree: u32, use_float: bool) -> Tiles {
+    pub(super) fn tiles(&self, log_degree: u32) -> Tiles {
         // Measured on Hopper: tiles of 8192 are as fast as any. In the key switch they need 132 KB.
         let key = if self.architecture.has_fast_float() { 13 } else { 12 };
-        // Its barriers cost more than the FP64 butterflies that a cluster would save.
-        let clustered = !use_float && log_degree > 13 && key == 13 && self.architecture.0 >= 90;
-        Tiles { whole: log_degree.min(13), key: log_degree.min(key), clustered }
+        Tiles { whole: log_degree.min(13), key: log_degree.min(key) }
     }
 
     fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
         let (sources, macros) = match variant.family {
             Family::Ring { log_degree } => {
-                let Tiles { whole, key, clustered } = self.tiles(log_degree, variant.use_float);
+                let Tiles { whole, key } = self.tiles(log_degree);
                 (
                     RING_SOURCES,
-                    vec![
-                        ("LOG_N", log_degree),
-                        ("LOG_TILE", whole),
-                        ("LOG_KEY_TILE", key),
-                        ("CLUSTERED", clustered.into()),
-                    ],
+                    vec![("LOG_N", log_degree), ("LOG_TILE", whole), ("LOG_KEY_TILE", key)],
                 )
             }
             Family::Big(Width { lanes, lane_digits }) => (

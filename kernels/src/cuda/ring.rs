@@ -17,7 +17,7 @@ use crate::{Buffer, Error, Result};
 /// Positions that a thread holds in a transform.
 const PER_THREAD: usize = 16;
 const ELEMENTWISE_THREADS: u32 = 256;
-/// Small enough for the parts of the largest conversion to fit 96 KB.
+/// Small enough for the parts of the largest conversion to fit 48 KB.
 const CONVERT_THREADS: u32 = 64;
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
@@ -44,7 +44,7 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
         ("forward", tiles.whole_bytes()),
         ("inverse", tiles.whole_bytes()),
         ("key_product", tiles.key_bytes()),
-        ("convert", 96 << 10),
+        ("convert", 48 << 10),
     ];
     let others = ["inverse_outer", "linear", "dot", "substitute", "spread", "gather", "wide_sum"];
     with_shared.into_iter().chain(others.map(|name| (name, 0))).collect()
@@ -89,8 +89,8 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
     let shape = recipe.shape;
     require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
     let shared = stream.shared.clone();
-    let variant = shared.kernels.ring_variant(shape.log_degree, shape.fits_float);
-    let module = shared.kernels.module(variant)?;
+    let module =
+        shared.kernels.module(shared.kernels.ring_variant(shape.log_degree, shape.fits_float))?;
 
     // Jobs run in rounds that reuse the scratch.
     let job_scratch: usize = recipe.temporary_words().iter().sum();
@@ -104,8 +104,7 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
     let base = stream.reserve_arguments(jobs * row_words + constant_words)?;
     let arguments = arguments(batch, base + 8 * (jobs * row_words) as u64, &scratch, round_jobs)?;
 
-    let (tiles, degree) =
-        (shared.kernels.tiles(shape.log_degree, variant.use_float), 1 << shape.log_degree);
+    let (tiles, degree) = (shared.kernels.tiles(shape.log_degree), 1 << shape.log_degree);
     stream.submit(
         &arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),
@@ -190,7 +189,7 @@ impl Round<'_> {
             Pass::Forward(pass) => self.kernel("forward", whole, pass),
             Pass::Inverse(pass) => {
                 self.kernel("inverse", whole, pass)?;
-                if self.tiles.clustered || self.degree == 1 << self.tiles.whole {
+                if self.degree == 1 << self.tiles.whole {
                     return Ok(());
                 }
                 self.kernel("inverse_outer", flat(limbs << self.tiles.whole), pass)
@@ -199,10 +198,10 @@ impl Round<'_> {
                 self.kernel("key_product", tiled(self.tiles.key, 1, self.tiles.key_bytes()), pass)
             }
             Pass::Convert(pass) => {
-                let shared_bytes = 16 * (pass.sources + 1) * CONVERT_THREADS;
+                let shared_bytes = 8 * (pass.sources + 1) * CONVERT_THREADS;
                 self.kernel(
                     "convert",
-                    grid(self.degree / 2, polys, CONVERT_THREADS, shared_bytes),
+                    grid(self.degree, polys, CONVERT_THREADS, shared_bytes),
                     pass,
                 )
             }

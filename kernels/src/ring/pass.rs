@@ -112,8 +112,7 @@ pub(crate) struct Inverse {
     pub scales: u32,
 }
 
-/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain,
-/// and its w1 is 1, since the conversion takes that weight into its own.
+/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Convert {

@@ -147,15 +147,8 @@ impl<'a> Builder<'a> {
         before: impl Fn(Modulus) -> u64,
         blend: Blend,
     ) {
-        let targets = self.ring.moduli(target.primes());
-        let mut own_weights = vec![1; targets.len()];
-        if blend.enabled != 0 {
-            let pairs = self.constants[blend.weights as usize..].chunks_exact_mut(2);
-            pairs.zip(&mut own_weights).for_each(|(pair, own)| std::mem::swap(&mut pair[1], own));
-        }
-        let after =
-            |prime| own_weights[targets.iter().take_while(|&&other| other != prime).count()];
-        let conversion = Conversion::new(sources, &targets, before, after);
+        let conversion =
+            Conversion::new(sources, &self.ring.moduli(target.primes()), before, |_| 1);
         let constants = self.constants(conversion.words());
         let sources = sources.len() as u32;
         self.push(Pass::Convert(Convert { target, input, sources, constants, blend }));
