@@ -4,4 +4,6 @@
 
 use hearth_fuzz::FILES;
 
-libfuzzer_sys::fuzz_target!(init: FILES.write_corpus(), |input: &[u8]| _ = (FILES.run)(input));
+libfuzzer_sys::fuzz_target!(init: FILES.write_corpus(), |input: &[u8]| {
+    (FILES.run)(input);
+});

@@ -4,4 +4,6 @@
 
 use hearth_fuzz::RPC;
 
-libfuzzer_sys::fuzz_target!(init: RPC.write_corpus(), |input: &[u8]| _ = (RPC.run)(input));
+libfuzzer_sys::fuzz_target!(init: RPC.write_corpus(), |input: &[u8]| {
+    (RPC.run)(input);
+});

@@ -4,4 +4,6 @@
 
 use hearth_fuzz::STORED;
 
-libfuzzer_sys::fuzz_target!(init: STORED.write_corpus(), |input: &[u8]| _ = (STORED.run)(input));
+libfuzzer_sys::fuzz_target!(init: STORED.write_corpus(), |input: &[u8]| {
+    (STORED.run)(input);
+});
