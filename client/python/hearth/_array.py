@@ -52,6 +52,11 @@ class EncryptedArray:
     def __bool__(self) -> NoReturn:
         raise TypeError("an encrypted array has no truth value; decrypt it first")
 
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("encrypted arrays cannot be compared; decrypt them first")
+
+    __hash__ = object.__hash__
+
     # A type checker that saw this would take `plain + encrypted` for a plain array.
     if not TYPE_CHECKING:
 

@@ -110,24 +110,46 @@ def exact(values: Values, decimals: int | None = None) -> Plain:
     if array.dtype.kind in "biu":
         denominator = 10 ** int(decimals or 0)
         return Plain(_times(array, denominator), denominator, float if decimals else int)
-    if array.dtype.kind == "f" and not _is_large(array):
-        return _from_floats(array, decimals)
-    return _from_objects(array, decimals)
-
-
-def _from_floats(array: Array, decimals: int | None) -> Plain:
-    for places in range(_FLOAT_DIGITS + 1) if decimals is None else [int(decimals)]:
-        units = np.rint(array.astype(np.float64) * 10.0**places)
-        if _is_large(units):
-            break
-        if decimals is not None or ((units / 10.0**places).astype(array.dtype) == array).all():
-            return Plain(np.asarray(units).astype(np.int64), 10**places, float)
-    if decimals is not None:
+    if array.dtype.kind != "f" or array.dtype.itemsize > 8:
         return _from_objects(array, decimals)
+    # Widening a narrow float directly would change the decimal that it prints as.
+    floats = array if array.dtype.itemsize == 8 else array.astype(str).astype(np.float64)
+    if _is_large(floats):
+        return _from_objects(floats, decimals)
+    return _from_floats(floats) if decimals is None else _rounded(floats, int(decimals))
+
+
+def _is_short(units: Array) -> bool:
+    return float(np.abs(units).max()) < 10.0**_FLOAT_DIGITS
+
+
+def _from_floats(array: Array) -> Plain:
+    for places in range(_FLOAT_DIGITS + 1):
+        units = np.rint(array * 10.0**places)
+        if not _is_short(units):
+            break
+        if (units / 10.0**places == array).all():
+            return Plain(np.asarray(units).astype(np.int64), 10**places, float)
+    if all(
+        value.is_integer() or float(f"{value:.{_FLOAT_DIGITS}g}") == value for value in array.flat
+    ):
+        return _from_objects(array, None)
     raise InvalidInputError(
         f"exact arithmetic needs values of at most {_FLOAT_DIGITS} decimal digits; encrypt with "
         "decimals=N, round plain operands with numpy.round, or use a ckks key"
     )
+
+
+def _rounded(array: Array, decimals: int) -> Plain:
+    """Halves go to the even side."""
+    scaled = array.reshape(-1) * 10.0**decimals
+    if not _is_short(scaled):
+        return _from_objects(array, decimals)
+    units = np.rint(scaled)
+    # The product's own rounding may have carried it across a half.
+    for index in np.flatnonzero(0.5 - np.abs(scaled - units) <= np.abs(scaled) * 2.0**-50):
+        units[index] = round(fraction(array.flat[index]) * 10**decimals)
+    return Plain(units.astype(np.int64).reshape(array.shape), 10**decimals, float)
 
 
 def _from_objects(array: Array, decimals: int | None) -> Plain:

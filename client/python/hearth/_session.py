@@ -16,7 +16,7 @@ from ._numbers import Plain, Values
 from .errors import InvalidInputError
 
 _KINDS = {kind.__name__: kind for kind in (int, float, complex)}
-_REFERENCE = re.compile(r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,200}):((?:\d{1,12}x?)*)")
+_REFERENCE = re.compile(r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,4000}):((?:\d{1,12}x?)*)")
 
 
 class Session:

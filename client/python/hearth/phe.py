@@ -81,6 +81,12 @@ def _product(
         raise InvalidInputError(f"weights of shape {given.shape} do not suit numbers of {shape}")
     are_integers = all(isinstance(weight, Integral | np.bool_) for weight in given.flat)
     units = (_numbers.exact(given) if are_integers else _numbers.approximate(given)).units
+    if not are_integers and given.dtype.kind == "O":
+        for weight, unit in zip(given.flat, units.flat, strict=True):
+            if weight != float(unit.real):
+                raise InvalidInputError(
+                    f"phe's fractions are binary, so round the weight {weight} to a float"
+                )
     rows: Array = units.reshape(-1, shape[0])
     columns = np.arange(len(pairs)).reshape(shape[0], -1).T.tolist()
     lists = [(places, row) for row in map(_numbers.pack, rows) for places in columns]

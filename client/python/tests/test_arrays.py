@@ -96,6 +96,25 @@ def test_decimals_are_exact(sessions):
     assert (encrypt([Fraction(1, 3)]) + Decimal("0.25")).decrypt_exact()[0] == Fraction(7, 12)
     assert encrypt([np.pi, -np.e], decimals=3).decrypt().tolist() == [3.142, -2.718]
     assert encrypt([1.1], bound=1.1).decrypt()[0] == 1.1
+    assert encrypt([1.015, 1.255, 1.245], decimals=2).decrypt().tolist() == [1.02, 1.26, 1.24]
+    assert encrypt(np.float32(0.1), decimals=10).decrypt() == 0.1
+    with pytest.raises(TypeError, match="compared"):
+        assert encrypt([1]) != [2]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "texts"),
+    [
+        ("f8", ["8815193475948.8", "0.001"]),
+        ("f8", ["1e6", "1e-16"]),
+        ("f4", ["321555.6", "0.01"]),
+        ("f4", ["1e15"]),
+        ("f2", ["100.1", "0.001"]),
+    ],
+)
+def test_a_float_is_the_decimal_that_it_prints_as(sessions, dtype, texts):
+    encrypted = sessions["bfv"].encrypt(np.array(texts, dtype))
+    assert encrypted.decrypt_exact().tolist() == list(map(Fraction, texts))
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,9 @@ def test_mistakes_are_named(client, keys, numbers):
             hearth.phe.sum(client, given)
     with pytest.raises(hearth.InvalidInputError, match="shape"):
         hearth.phe.dot(client, [1, 2], numbers)
+    for weight in (2**53 + 1, Fraction(1, 3)):
+        with pytest.raises(hearth.InvalidInputError, match="round the weight"):
+            hearth.phe.dot(client, [weight, 0.5], numbers[:2])
 
 
 def test_pheutil_files(client, tmp_path):

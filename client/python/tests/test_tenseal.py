@@ -49,6 +49,11 @@ def test_tenseal_goes_on_from_a_product(evaluate):
     assert (square * [2, 2, 2, 2]).decrypt() == pytest.approx([8, 18, 32, 2], abs=1e-3)
 
 
+def test_a_vector_of_several_ciphertexts_does_not_rotate(evaluate):
+    with pytest.raises(hearth.UnsupportedError, match="several ciphertexts"):
+        evaluate("rotate(x, 1)", x=list(range(5000)))
+
+
 def test_vectors_of_different_lengths_are_refused(evaluate):
     with pytest.raises(hearth.InvalidInputError, match="equal length"):
         evaluate("x + y", x=[1, 2], y=[1, 2, 3])

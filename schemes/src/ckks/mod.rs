@@ -49,7 +49,8 @@ pub(crate) fn check_decrypts(context: &Context, entry: &Entry) -> Result<()> {
     ensure!(
         error < range.max(1.0),
         NoiseExhausted,
-        "precision runs out: the error may reach {error:.3e}, and the values only {range:.3e}"
+        "precision runs out: the error may reach {error:.3e}, and the values only {range:.3e}{}",
+        if entry.range.is_none() { "; if they are larger, declare their range" } else { "" }
     );
     Ok(())
 }

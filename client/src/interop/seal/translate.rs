@@ -66,6 +66,10 @@ impl<T: Element> Translator<'_, T> {
             Kind::Power(x, exponent) => {
                 self.translate(x).and_then(|x| self.power(at, &x, *exponent))
             }
+            Kind::Rotate(..) if self.lengths.is_some_and(|lengths| lengths.len() > 1) => {
+                let cause = "a vector that spans several ciphertexts cannot be rotated";
+                Err(self.formula.refuse(Reason::Unsupported, at, cause))
+            }
             Kind::Rotate(x, steps) => self.translate(x).and_then(|x| self.rotate(at, &x, *steps)),
             Kind::Sum(x) => self.translate(x).and_then(|x| self.sum(at, x)),
             Kind::Dot(sides) => self.product(at, sides).and_then(|x| self.sum(at, x)),
