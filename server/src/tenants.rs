@@ -117,9 +117,11 @@ impl Entry {
     }
 }
 
+type Accounts = HashMap<String, Arc<Account>>;
+
 #[derive(Default)]
 struct Directory {
-    by_name: HashMap<String, Arc<Account>>,
+    by_name: Accounts,
     /// By the start of a digest. The look-up's time can tell only about that, which is no secret.
     by_token: HashMap<[u8; 8], (TokenDigest, Arc<Account>)>,
 }
@@ -132,7 +134,7 @@ pub(crate) struct Tenants {
     config: Config,
     current: RwLock<Directory>,
     /// The text that was last read, and every account that there has been.
-    history: Mutex<(Option<String>, HashMap<String, Arc<Account>>)>,
+    history: Mutex<(Option<String>, Accounts)>,
 }
 
 impl Tenants {

@@ -124,6 +124,8 @@ pub(super) async fn program(
     finish(start(call, request).await?).await
 }
 
+/// Each message is started in turn, which gives a future for its reply. Those are awaited together.
+#[allow(clippy::async_yields_async)]
 pub(super) async fn programs(
     call: Call,
     requests: Streaming<v1::EvaluateRequest>,

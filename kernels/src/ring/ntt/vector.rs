@@ -133,6 +133,7 @@ fn for_each_block<'a, const WIDTH: usize>(
 
 /// It works on copies, so that the compiler need not fear an overlap.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn in_lanes<const COUNT: usize, const WIDTH: usize>(
     vectors: [&mut [f64; WIDTH]; COUNT],
     mix: impl Fn([f64; COUNT]) -> [f64; COUNT],
