@@ -28,6 +28,15 @@ impl Error {
         }
     }
 
+    /// Says what a refusal is about. Other errors stay as they are.
+    #[doc(hidden)]
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Refused(refusal) => refusal.at(place).into(),
+            other => other,
+        }
+    }
+
     pub(crate) fn from_status(status: Status) -> Self {
         match (hearth_proto::from_status(&status), status.code()) {
             (Some(refusal), _) => refusal.into(),

@@ -1,6 +1,6 @@
 //! SEAL's files and python-paillier's numbers.
 
-use hearth_client::{BigUint, Complex64, Error, Result, SessionOptions, phe, seal};
+use hearth_client::{BigUint, Complex64, Result, SessionOptions, phe, seal};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -10,10 +10,7 @@ use crate::vector::{Packed, unpack};
 
 /// Says which argument a refusal is about.
 fn named<T>(name: &str, outcome: Result<T>) -> Result<T> {
-    outcome.map_err(|error| match error {
-        Error::Refused(refusal) => refusal.at(format_args!("cannot use {name}")).into(),
-        other => other,
-    })
+    outcome.map_err(|error| error.at(format_args!("cannot use {name}")))
 }
 
 #[pyclass(frozen)]

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use hearth_proto::files::{self, COLLECTION_HEADER, Layout, SECRET_KEY_HEADER};
 use hearth_proto::stored::{seal_as, unseal_as};
 use hearth_proto::{decode_handle, v1};
-use hearth_schemes::{Refusal, ensure, refusal};
+use hearth_schemes::{ensure, refusal};
 use prost::Message;
 
 use super::circuit::Circuit;
@@ -324,13 +324,8 @@ impl Collection {
         let expressions = circuit.formulas.iter().map(|formula| formula.text().into()).collect();
         let (mut note, mut parts) = (files::Run { expressions, ..Default::default() }, Vec::new());
         for (name, bundle) in bundles {
-            let part =
-                self.part::<T>(&inventory, name, bundle).await.map_err(|error| match error {
-                    Error::Refused(refusal) => {
-                        Refusal::at(refusal, format_args!("contribution {name:?}")).into()
-                    }
-                    other => other,
-                })?;
+            let part = self.part::<T>(&inventory, name, bundle).await;
+            let part = part.map_err(|error| error.at(format_args!("contribution {name:?}")))?;
             note.contributions.push(name.into());
             note.layouts.push(part.layout.clone());
             parts.push(part);
@@ -347,14 +342,10 @@ impl Collection {
 
 fn unplanned(error: Error) -> Error {
     use Reason::{MissingKey, NoiseExhausted, RangeExceeded};
-    match error {
-        Error::Refused(refusal)
-            if matches!(refusal.reason, MissingKey | NoiseExhausted | RangeExceeded) =>
-        {
-            refusal
-                .at("the key was not made for these expressions or this many contributors")
-                .into()
+    match error.reason() {
+        Some(MissingKey | NoiseExhausted | RangeExceeded) => {
+            error.at("the key was not made for these expressions or this many contributors")
         }
-        other => other,
+        _ => error,
     }
 }

@@ -75,7 +75,16 @@ impl Client {
         key: &SecretKey,
         options: SessionOptions,
     ) -> Result<Session> {
-        let (system, fingerprint) = (key.system(), key.fingerprint());
+        self.create_keyed_session(key.system(), key.fingerprint(), Some(key.clone()), options).await
+    }
+
+    async fn create_keyed_session(
+        &self,
+        system: System,
+        fingerprint: Fingerprint,
+        key: Option<SecretKey>,
+        options: SessionOptions,
+    ) -> Result<Session> {
         let request = v1::CreateSessionRequest {
             parameters: Some((&system).into()),
             key_fingerprint: fingerprint.to_vec().into(),
@@ -83,7 +92,7 @@ impl Client {
             lifetime_seconds: options.lifetime.as_secs_f64().ceil() as u64,
         };
         let id = SessionId(rand::random());
-        Session::new(self, id, Some(system), fingerprint, Some(key.clone())).create(request).await
+        Session::new(self, id, Some(system), fingerprint, key).create(request).await
     }
 
     /// Opens a new session that has no key, and holds only [registered](crate::Registered) objects.

@@ -106,7 +106,6 @@ pub(super) async fn revoke_credential(
     request: v1::RevokeCredentialRequest,
 ) -> Result<v1::RevokeCredentialResponse> {
     let session = call.session().await?;
-    let name = Name::Credential(decode_handle(&request.id)?);
-    let was_valid = !matches!(session.lookup(name).await, Ok(None));
-    session.remove(&[], name).await.map(|()| v1::RevokeCredentialResponse { was_valid })
+    let was_valid = session.remove(&[], Name::Credential(decode_handle(&request.id)?)).await?;
+    Ok(v1::RevokeCredentialResponse { was_valid })
 }

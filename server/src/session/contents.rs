@@ -214,15 +214,19 @@ impl Session {
         }
         drop(freed);
         let removals: Vec<_> = stored.into_iter().map(|name| self.remove(maker, name)).collect();
-        stream::iter(removals).buffer_unordered(REMOVALS_AT_ONCE).try_collect().await
+        stream::iter(removals)
+            .buffer_unordered(REMOVALS_AT_ONCE)
+            .try_for_each(async |_| Ok(()))
+            .await
     }
 
-    pub async fn remove(&self, maker: &[u8], name: Name) -> Result<()> {
+    /// Says whether there was anything to remove.
+    pub async fn remove(&self, maker: &[u8], name: Name) -> Result<bool> {
         let slot = match self.lookup(name).await {
             Ok(Some(slot)) if maker.is_empty() || slot.record.maker == maker => Some(slot),
             // The owner may get rid of what is damaged.
             Err(refusal) if refusal.reason == Reason::DataLoss && maker.is_empty() => None,
-            outcome => return outcome.map(drop),
+            outcome => return outcome.map(|_| false),
         };
         if let Some(shelf) =
             self.shelf.as_ref().filter(|_| slot.as_ref().is_none_or(|slot| slot.is_durable()))
@@ -233,7 +237,7 @@ impl Session {
         if let Some((shelf, blob)) = self.shelf.as_ref().zip(slot.and_then(|slot| slot.blob())) {
             shelf.discard(&blob).await;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Frees the results that have not been used for `lifetime`.

@@ -9,7 +9,7 @@ use hearth_schemes::{Reason, System, ensure, refusal, rlwe};
 use super::ciphertext::{Part, Wrapper};
 use super::translate::{Translator, Value, whole};
 use super::{Ciphertext, Context};
-use crate::{Client, Element, Error, Expr, Handle, Result, Scheme, SessionOptions};
+use crate::{Client, Element, Expr, Handle, Result, Scheme, SessionOptions};
 
 /// A session for one of SEAL's keys. Each evaluation key is uploaded when it is first needed.
 ///
@@ -98,10 +98,8 @@ impl Session {
             let mut parts = Vec::new();
             for part in &input.parts {
                 let handle = self.remote.upload_packed::<T>(part.upload_form(ring)).await;
-                parts.push(Expr::from(&handle.map_err(|error| match error {
-                    Error::Refused(refusal) => refusal.at(format_args!("{name:?}")).into(),
-                    other => other,
-                })?));
+                parts
+                    .push(Expr::from(&handle.map_err(|error| error.at(format_args!("{name:?}")))?));
             }
             inputs.insert(name, Value::Parts(parts));
         }

@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 use futures_util::stream;
-use hearth_proto::v1;
 use hearth_schemes::System;
 
 use crate::ciphertext::Packed;
 use crate::{Ciphertext, Client, Element, EvaluationKey, Handle, Result};
-use crate::{Session, SessionId, SessionOptions};
+use crate::{Session, SessionOptions};
 
 impl Client {
     /// Such a key has no fingerprint, so it gets a random one.
@@ -16,16 +15,7 @@ impl Client {
         system: System,
         options: SessionOptions,
     ) -> Result<Session> {
-        let fingerprint: [u8; 32] = rand::random();
-        let request = v1::CreateSessionRequest {
-            parameters: Some((&system).into()),
-            key_fingerprint: fingerprint.to_vec().into(),
-            warn_instead_of_refusing: options.warn,
-            lifetime_seconds: options.lifetime.as_secs_f64().ceil() as u64,
-        };
-        Session::new(self, SessionId(rand::random()), Some(system), fingerprint, None)
-            .create(request)
-            .await
+        self.create_keyed_session(system, rand::random(), None, options).await
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod vector;
 
+use std::sync::OnceLock;
+
 use self::vector::VectorNtt;
 use super::{Factor, Modulus, is_prime};
 use crate::secrecy::trim;
@@ -22,8 +24,9 @@ pub struct Ntt {
     /// Their inverses.
     pub(crate) inverse_roots: Vec<Factor>,
     degree_inverse: u64,
-    /// For a prime that doubles can hold.
-    vector: Option<VectorNtt>,
+    /// For a prime that doubles can hold. It is made on first use, since a GPU server has none for
+    /// most primes.
+    vector: OnceLock<Option<VectorNtt>>,
 }
 
 fn smallest_root(modulus: Modulus, degree: u64) -> Option<u64> {
@@ -53,7 +56,7 @@ impl Ntt {
             }
             table
         });
-        let vector = VectorNtt::new(modulus, [&roots, &inverse_roots]);
+        let vector = OnceLock::new();
         Ok(Self { modulus, roots, inverse_roots, degree_inverse: modulus.invert(degree), vector })
     }
 
@@ -67,13 +70,18 @@ impl Ntt {
         self.degree_inverse
     }
 
+    fn vector(&self, simd: Simd) -> Option<&VectorNtt> {
+        let new = || VectorNtt::new(self.modulus, [&self.roots, &self.inverse_roots]);
+        simd.has_vectors().then(|| self.vector.get_or_init(new))?.as_ref()
+    }
+
     /// Coefficients to evaluations, in place.
     pub fn forward(&self, limb: &mut [u64]) {
         self.forward_with(Simd::detect(), limb);
     }
 
     pub(crate) fn forward_with(&self, simd: Simd, limb: &mut [u64]) {
-        if let Some(vector) = self.vector.as_ref().filter(|_| simd.has_vectors()) {
+        if let Some(vector) = self.vector(simd) {
             return simd.vectorise(
                 #[inline(always)]
                 || vector.forward(limb),
@@ -97,7 +105,7 @@ impl Ntt {
 
     /// The inverse transform with `scale` in place of 1/N.
     pub(crate) fn inverse_scaled(&self, simd: Simd, limb: &mut [u64], scale: u64) {
-        if let Some(vector) = self.vector.as_ref().filter(|_| simd.has_vectors()) {
+        if let Some(vector) = self.vector(simd) {
             return simd.vectorise(
                 #[inline(always)]
                 || vector.inverse(limb, self.modulus.centre(scale)),
