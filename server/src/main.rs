@@ -107,7 +107,17 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
     Server::start(config).await?.run_until(stop).await
 }
 
+/// By default the allocator keeps freed memory for a second, which under load is past the budgets.
+#[allow(unsafe_code)]
+fn return_freed_memory_sooner() {
+    // The bindings have no name for `mi_option_purge_delay`.
+    const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = 15;
+    // SAFETY: it only stores a number, and there is no other thread yet.
+    unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY_MS, 100) };
+}
+
 fn main() -> ExitCode {
+    return_freed_memory_sooner();
     match run(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
