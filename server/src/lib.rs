@@ -25,6 +25,7 @@ mod upkeep;
 mod worker;
 
 pub use config::{Config, DeviceChoice, MetricsAddress};
+pub use hearth_kernels::Allocator;
 pub use scheduler::policy;
 pub use server::Server;
 pub use tenants::{TenantsFile, new_token};

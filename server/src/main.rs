@@ -8,11 +8,11 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use hearth_kernels::cuda::{Architecture, Compiler};
-use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
+use hearth_server::{Allocator, Config, DeviceChoice, MetricsAddress, Server};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 /// Serves homomorphic computation over gRPC.
 ///
@@ -107,17 +107,8 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
     Server::start(config).await?.run_until(stop).await
 }
 
-/// By default the allocator keeps freed memory for a second, which under load is past the budgets.
-#[allow(unsafe_code)]
-fn return_freed_memory_sooner() {
-    // The bindings have no name for `mi_option_purge_delay`.
-    const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = 15;
-    // SAFETY: it only stores a number, and there is no other thread yet.
-    unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY_MS, 100) };
-}
-
 fn main() -> ExitCode {
-    return_freed_memory_sooner();
+    Allocator::return_freed_memory_sooner();
     match run(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -20,9 +20,11 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use hearth_server::Allocator;
+use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 /// Computes on a Hearth server. With none named, it starts one of its own.
 #[derive(Parser)]
@@ -101,9 +103,25 @@ fn parse_arguments() -> Arguments {
     })
 }
 
+/// A light load test gets a thread for each open request. Spare threads would wake each other, and
+/// that would double a short request's latency. A server in this process needs them all.
+fn runtime(Arguments { target, command }: &Arguments) -> std::io::Result<Runtime> {
+    let mut builder = Builder::new_multi_thread();
+    if let Command::Load(options) = command
+        && target.named_server().is_some()
+        && let Some(requests) = options.open_requests()
+    {
+        builder.worker_threads(requests.min(std::thread::available_parallelism()?.get()));
+    }
+    builder.enable_all().build()
+}
+
 fn main() -> ExitCode {
     let arguments = parse_arguments();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    if arguments.target.named_server().is_none() {
+        Allocator::return_freed_memory_sooner();
+    }
+    let outcome = runtime(&arguments).map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
         // A read of standard input may still be blocked.
         runtime.shutdown_background();

@@ -30,6 +30,13 @@ pub struct Options {
     allow_insecure: bool,
 }
 
+impl Options {
+    /// With none, the command starts a server of its own.
+    pub fn named_server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|url| !url.is_empty())
+    }
+}
+
 pub struct Target {
     builder: ClientBuilder,
     pub allow_insecure: bool,
@@ -40,9 +47,10 @@ pub struct Target {
 
 impl Target {
     pub async fn open(options: Options) -> anyhow::Result<Self> {
-        let Options { server, token, ca_cert, tls_cert, tls_key, allow_insecure } = options;
+        let server = options.named_server().map(str::to_owned);
+        let Options { token, ca_cert, tls_cert, tls_key, allow_insecure, .. } = options;
         let mut lasts = true;
-        let (url, own_server) = match server.filter(|url| !url.is_empty()) {
+        let (url, own_server) = match server {
             Some(url) => (url, None),
             None => {
                 let (listen, metrics_listen) = (([127, 0, 0, 1], 0).into(), MetricsAddress(None));

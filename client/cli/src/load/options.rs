@@ -87,6 +87,13 @@ pub(super) fn command_line() -> String {
     line
 }
 
+impl Options {
+    /// The most that will be open at once, if the flags say.
+    pub fn open_requests(&self) -> Option<usize> {
+        Some(*self.clients.iter().max()? as usize * self.in_flight? as usize)
+    }
+}
+
 fn parse_rate(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
