@@ -12,11 +12,25 @@ pub fn multi_exp(case: &MultiExp) -> BigUint {
     powers.fold(1u8.into(), |product: BigUint, power| product * power % &case.modulus)
 }
 
-/// The hash of one block, which may be short.
-pub fn hash(group: &Group, block: &[u8]) -> BigUint {
-    let word = |bytes: &[u8]| BigUint::from_bytes_be(bytes) << (8 * (WORD_BYTES - bytes.len()));
-    let exponents = block.chunks(WORD_BYTES).map(word).collect();
-    multi_exp(&MultiExp { modulus: group.p.clone(), bases: group.generators.clone(), exponents })
+/// The hash of one block, which may be short. It takes one byte of every word at a time, since
+/// a load test checks hundreds of blocks.
+pub fn hash(Group { p, generators, .. }: &Group, block: &[u8]) -> BigUint {
+    let one = BigUint::from(1u8);
+    (0..WORD_BYTES).fold(one.clone(), |hash, place| {
+        let mut by_byte = vec![one.clone(); 256];
+        for (generator, &byte) in
+            generators.iter().zip(block.iter().skip(place).step_by(WORD_BYTES))
+        {
+            by_byte[usize::from(byte)] = &by_byte[usize::from(byte)] * generator % p;
+        }
+        // The product for byte b is in the last b of the running products.
+        let (mut hash, mut running) = (hash.modpow(&256u32.into(), p), one.clone());
+        for product in by_byte[1..].iter().rev() {
+            running = running * product % p;
+            hash = hash * &running % p;
+        }
+        hash
+    })
 }
 
 pub fn random_bytes(count: usize) -> Vec<u8> {
