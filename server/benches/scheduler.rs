@@ -15,7 +15,7 @@ fn policy(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("tickets");
     group.throughput(Throughput::Elements(TICKETS));
     for (tenants, shapes) in [(1, 1), (32, 1), (32, 7), (256, 7)] {
-        let (mut policy, now) = (Policy::new(Duration::from_millis(4)), Instant::now());
+        let (mut policy, now) = (Policy::new(Duration::from_millis(4), 7), Instant::now());
         group.bench_function(format!("{tenants} tenants, {shapes} shapes"), |bencher| {
             bencher.iter(|| {
                 for item in 0..TICKETS {

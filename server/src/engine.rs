@@ -36,7 +36,7 @@ impl Engine {
         metrics: &Arc<Metrics>,
         fault: &CancellationToken,
     ) -> anyhow::Result<Self> {
-        let scheduler = Scheduler::new(device.info().clone());
+        let scheduler = Scheduler::new(device.info().clone(), streams);
         let engine = Self {
             workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
             scheduler,

@@ -3,7 +3,7 @@
 mod backlog;
 pub mod policy;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use hearth_kernels::{DeviceInfo, SLICE, Shape, Slices, Work};
@@ -49,6 +49,9 @@ impl Job {
 
 pub(crate) type Batch = Vec<Ticket<Shape, Job>>;
 
+/// Runs a batch on a stream, from whichever thread calls it.
+pub(crate) type Serve = dyn Fn(Batch) + Send + Sync;
+
 struct State {
     policy: Policy<Shape, Job>,
     stopped: bool,
@@ -58,6 +61,7 @@ pub(crate) struct Scheduler {
     state: Mutex<State>,
     /// Idle workers, by [`Lane`].
     idle: [Condvar; 2],
+    express: OnceLock<Weak<Serve>>,
     backlogs: Backlogs,
     device: DeviceInfo,
 }
@@ -67,9 +71,18 @@ fn stopped() -> Refusal {
 }
 
 impl Scheduler {
-    pub fn new(device: DeviceInfo) -> Arc<Self> {
-        let state = Mutex::new(State { policy: Policy::new(SLICE), stopped: false });
-        Arc::new(Self { state, idle: Default::default(), backlogs: Backlogs::default(), device })
+    pub fn new(device: DeviceInfo, streams: usize) -> Arc<Self> {
+        // A batch shares the device with every other stream, and may get half of an even share.
+        let policy = Policy::new(SLICE, (2 * streams - 1) as u32);
+        let state = Mutex::new(State { policy, stopped: false });
+        let (idle, express, backlogs) = Default::default();
+        Arc::new(Self { state, idle, express, backlogs, device })
+    }
+
+    /// Lets a short job that is alone use the express stream from its own thread. Waking a worker,
+    /// and being woken by it, would take longer than the job.
+    pub fn lend_express(&self, serve: &Arc<Serve>) {
+        self.express.get_or_init(|| Arc::downgrade(serve));
     }
 
     /// Runs independent work. Dropping the future abandons whatever has not started.
@@ -94,10 +107,11 @@ impl Scheduler {
         cost: Duration,
         stages: impl Iterator<Item = Vec<Work>>,
     ) -> Result<()> {
+        let is_alone = cost <= SHORT && !self.is_busy();
         let mut debt = self.backlogs.incur(caller.tenant, cost);
         for stage in stages {
             let cost = stage.iter().map(|work| work.cost(&self.device)).sum();
-            for done in self.submit(caller, stage)? {
+            for done in self.submit(caller, stage, is_alone)? {
                 done.await.map_err(|_| stopped())??;
             }
             debt.pay(cost);
@@ -123,6 +137,7 @@ impl Scheduler {
         &self,
         caller: Caller,
         work: Vec<Work>,
+        is_alone: bool,
     ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
         let (Caller { tenant, client, deadline }, submitted) = (caller, Instant::now());
         let ticket = |work: Work| {
@@ -148,9 +163,16 @@ impl Scheduler {
         let mut state = self.state.lock();
         ensure!(!state.stopped, Unavailable, "{}", stopped());
         tickets.into_iter().for_each(|ticket| state.policy.push(ticket));
-        drop(state);
-        if !(all_short && self.idle[Lane::Express as usize].notify_one()) {
-            self.idle[Lane::General as usize].notify_one();
+        let express = self.express.get().filter(|_| is_alone && all_short).and_then(Weak::upgrade);
+        if let Some(serve) = express {
+            let batch = self.take_batch(&mut state, Lane::Express);
+            drop(state);
+            batch.into_iter().for_each(&*serve);
+        } else {
+            drop(state);
+            if !(all_short && self.idle[Lane::Express as usize].notify_one()) {
+                self.idle[Lane::General as usize].notify_one();
+            }
         }
         Ok(receivers)
     }
@@ -159,23 +181,26 @@ impl Scheduler {
     pub fn next_batch(&self, lane: Lane) -> Option<Batch> {
         let mut state = self.state.lock();
         while !state.stopped {
-            let Turn { batch, dropped } =
-                state.policy.next(Instant::now(), lane, |job| job.done.is_closed());
-            for ticket in dropped {
-                ticket.item.finish(Err(refusal!(
-                    DeadlineExceeded,
-                    "the deadline passed while the work was queued"
-                )));
-            }
-            if state.policy.has_work() && (!batch.is_empty() || lane == Lane::Express) {
-                self.idle[Lane::General as usize].notify_one();
-            }
-            if !batch.is_empty() {
+            if let Some(batch) = self.take_batch(&mut state, lane) {
                 return Some(batch);
             }
             self.idle[lane as usize].wait(&mut state);
         }
         None
+    }
+
+    /// It wakes another worker for whatever it leaves.
+    fn take_batch(&self, state: &mut State, lane: Lane) -> Option<Batch> {
+        let Turn { batch, dropped } =
+            state.policy.next(Instant::now(), lane, |job| job.done.is_closed());
+        for ticket in dropped {
+            let late = refusal!(DeadlineExceeded, "the deadline passed while the work was queued");
+            ticket.item.finish(Err(late));
+        }
+        if state.policy.has_work() && (!batch.is_empty() || lane == Lane::Express) {
+            self.idle[Lane::General as usize].notify_one();
+        }
+        Some(batch).filter(|batch| !batch.is_empty())
     }
 
     /// Charges the batch's tenants for the time that it took.

@@ -59,6 +59,7 @@ pub struct Policy<Shape, Item> {
     /// In the order of their turns. Tenants with no tickets stay while they are in debt.
     accounts: VecDeque<Account<Shape, Item>>,
     batch_cost: Duration,
+    most_stretch: u32,
     arrivals: u64,
     queued: Duration,
 }
@@ -75,8 +76,10 @@ impl Lane {
 
 impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
     /// A batch grows until it costs `batch_cost`, which is also a tenant's credit for each round.
-    pub fn new(batch_cost: Duration) -> Self {
-        Self { accounts: VecDeque::new(), batch_cost, arrivals: 0, queued: Duration::ZERO }
+    /// Sharing the device with other streams makes a batch take up to `most_stretch` times as long.
+    pub fn new(batch_cost: Duration, most_stretch: u32) -> Self {
+        let (accounts, arrivals, queued) = Default::default();
+        Self { accounts, batch_cost, most_stretch, arrivals, queued }
     }
 
     /// The cost of everything that is waiting.
@@ -194,10 +197,12 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         }
     }
 
-    /// Corrects a batch's charges to its measured time, shared in proportion to the expected costs.
+    /// Corrects a batch's charges, in proportion, as far as its measured time shows them to be wrong.
+    /// That time is only a bound, since short kernels wait for other streams more than long ones do.
     pub fn settle(&mut self, charges: &[(Tenant, Duration)], measured: Duration) {
         let expected: Duration = charges.iter().map(|&(_, cost)| cost).sum();
-        let excess = measured.div_duration_f64(expected.max(Duration::from_nanos(1))) - 1.0;
+        let used = expected.clamp(measured / self.most_stretch, measured);
+        let excess = used.div_duration_f64(expected.max(Duration::from_nanos(1))) - 1.0;
         for &(tenant, cost) in charges {
             self.account(tenant).credit -= (excess * nanoseconds(cost) as f64) as i64;
         }

@@ -6,15 +6,15 @@ use std::time::Instant;
 
 use hearth_kernels::{Device, Error, Priority, Stream};
 use hearth_schemes::refusal;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::scheduler::policy::Lane;
-use crate::scheduler::{Batch, Scheduler};
+use crate::scheduler::{Batch, Scheduler, Serve};
 use crate::telemetry::{BatchSpans, Metrics};
 
 struct Worker {
     stream: Box<dyn Stream>,
-    lane: Lane,
     scheduler: Arc<Scheduler>,
     metrics: Arc<Metrics>,
     fault: CancellationToken,
@@ -31,20 +31,24 @@ pub(crate) fn spawn(
 ) -> anyhow::Result<()> {
     let general = std::iter::repeat_n((Lane::General, Priority::Normal), streams);
     for (number, (lane, priority)) in general.chain([(Lane::Express, Priority::High)]).enumerate() {
-        let (scheduler, metrics, fault) = (scheduler.clone(), metrics.clone(), fault.clone());
-        let worker = Worker { stream: device.stream(priority)?, lane, scheduler, metrics, fault };
-        std::thread::Builder::new().name(format!("stream-{number}")).spawn(|| worker.run())?;
+        let worker = Mutex::new(Worker {
+            stream: device.stream(priority)?,
+            scheduler: scheduler.clone(),
+            metrics: metrics.clone(),
+            fault: fault.clone(),
+        });
+        let serve: Arc<Serve> = Arc::new(move |batch| worker.lock().serve(batch));
+        if lane == Lane::Express {
+            scheduler.lend_express(&serve);
+        }
+        let scheduler = scheduler.clone();
+        let run = move || std::iter::from_fn(|| scheduler.next_batch(lane)).for_each(&*serve);
+        std::thread::Builder::new().name(format!("stream-{number}")).spawn(run)?;
     }
     Ok(())
 }
 
 impl Worker {
-    fn run(mut self) {
-        while let Some(batch) = self.scheduler.next_batch(self.lane) {
-            self.serve(batch);
-        }
-    }
-
     fn serve(&mut self, batch: Batch) {
         let (started, primitive) = (Instant::now(), batch[0].shape.label());
         let work: Vec<_> = batch.iter().map(|ticket| &ticket.item.work).collect();

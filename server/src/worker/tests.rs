@@ -43,10 +43,9 @@ async fn outcomes(error: Error) -> (Vec<Option<Reason>>, bool) {
             0,
         )
     };
-    let (scheduler, fault) = (Scheduler::new(device.info().clone()), CancellationToken::new());
+    let (scheduler, fault) = (Scheduler::new(device.info().clone(), 1), CancellationToken::new());
     let mut worker = Worker {
         stream: Box::new(Picky(error, device.clone(), job(3).cost())),
-        lane: Lane::General,
         scheduler: scheduler.clone(),
         metrics: Metrics::new(device.info(), 0).unwrap().into(),
         fault: fault.clone(),

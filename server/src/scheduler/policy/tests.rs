@@ -19,7 +19,7 @@ fn items(tickets: &[Ticket<char, u32>]) -> Vec<u32> {
 
 impl Bench {
     fn with(tickets: impl IntoIterator<Item = Ticket<char, u32>>) -> Self {
-        let mut policy = Policy::new(4 * MS);
+        let mut policy = Policy::new(4 * MS, 1);
         tickets.into_iter().for_each(|ticket| policy.push(ticket));
         Self { policy, now: Instant::now() }
     }
@@ -128,6 +128,18 @@ fn shares_follow_measured_time_not_estimates() {
     let tickets = (0..16).flat_map(|item| [ticket(0, 'x', MS, item), ticket(1, 'a', MS, item)]);
     let share = Bench::with(tickets).saturate();
     assert!((0.48..0.52).contains(&share), "{share}");
+}
+
+#[test]
+fn time_that_other_streams_explain_is_not_charged() {
+    // With five times its cost measured, 'x' pays its cost, or else half of its time.
+    for (most_stretch, expected) in [(7, 5.0 / 6.0), (2, 2.0 / 3.0)] {
+        let tickets = (0..16).flat_map(|item| [ticket(0, 'x', MS, item), ticket(1, 'a', MS, item)]);
+        let mut bench = Bench::with(tickets);
+        bench.policy.most_stretch = most_stretch;
+        let share = bench.saturate();
+        assert!((share - expected).abs() < 0.02, "{share}");
+    }
 }
 
 #[test]
