@@ -3,6 +3,8 @@
 //   LANES, LANE_DIGITS  the width
 //   USE_FLOAT           1 to multiply digits in FP64, 0 in integers
 //   THREADS             the block size
+//   TENSOR_CORES        1 if the width can reduce on tensor cores
+#include "big/tensor.cuh"
 #include "big/walk.cuh"
 
 // Measured on Hopper: 384 threads with 168 registers each beat more threads with fewer.
@@ -30,11 +32,11 @@ INLINE Product next_product(const Item& item, u32 step) {
 }
 
 // Any chain but the walk. The latest product stays in registers until another place is written.
-KERNEL chain(Batch batch) {
+template <typename Modulus> INLINE void run_chain(Batch batch) {
     const Assignment<LANES> own(batch);
     if (warp_is_idle(own.live)) return;
     const Item item{*own.slice, own.item};
-    const Montgomery modulus(item.constant(MODULUS));
+    const Modulus modulus{item.constant(MODULUS)};
 
     Number latest = {};
     u64* latest_place = nullptr;
@@ -44,17 +46,19 @@ KERNEL chain(Batch batch) {
         const Number left = next.left == latest_place ? latest : Number::load(next.left);
         const Number right = next.right == latest_place ? latest : Number::load(next.right);
         if (own.live && latest_place && latest_place != next.target) latest.store(latest_place);
-        latest = modulus.multiply(left, right), latest_place = next.target;
+        const bool squares = Modulus::SQUARES && __all_sync(WHOLE_WARP, next.left == next.right);
+        latest = squares ? modulus.square(left) : modulus.multiply(left, right);
+        latest_place = next.target;
     }
     if (own.live) latest.store(latest_place);
 }
 
 // The walk is most of all work, so it counts its way along instead of dividing at each step.
-KERNEL walk(Batch batch) {
+template <typename Modulus> INLINE void run_walk(Batch batch) {
     const Assignment<LANES> own(batch);
     if (warp_is_idle(own.live)) return;
     const Item item{*own.slice, own.item};
-    const Montgomery modulus(item.constant(MODULUS));
+    const Modulus modulus{item.constant(MODULUS)};
     const Walk size = item.slice.stage<Walk>();
     const u32 instance = own.item / size.parts, part = own.item % size.parts;
     const u32 steps_per_row = size.window + divide_up(size.groups, size.parts);
@@ -75,11 +79,20 @@ KERNEL walk(Batch batch) {
                                   : 0;
             factor = Number::load(table + u64(entry) * DIGITS);
         }
-        product = modulus.multiply(product, factor);
+        const bool squares = Modulus::SQUARES && position < size.window;
+        product = squares ? modulus.square(product) : modulus.multiply(product, factor);
         if (++position == steps_per_row) position = 0, row++;
     }
     if (own.live) product.store(item.own());
 }
+
+KERNEL chain(Batch batch) { run_chain<Montgomery>(batch); }
+KERNEL walk(Batch batch) { run_walk<Montgomery>(batch); }
+
+#if TENSOR_CORES
+KERNEL tensor_chain(Batch batch) { run_chain<TensorMontgomery>(batch); }
+KERNEL tensor_walk(Batch batch) { run_walk<TensorMontgomery>(batch); }
+#endif
 
 // Neighbouring threads take neighbouring rows, and so read the same bytes.
 extern "C" __global__ void index_digits(Batch batch) {

@@ -19,8 +19,20 @@ const STREAMS: usize = 4;
 const DURATION: Duration = Duration::from_millis(120);
 
 /// Degree, prime size, data primes and special primes.
-const RINGS: [(u32, u32, usize, usize); 5] =
-    [(12, 36, 2, 1), (13, 44, 4, 1), (14, 49, 8, 1), (15, 55, 15, 1), (15, 48, 14, 4)];
+const RINGS: [(u32, u32, usize, usize); 6] = [
+    (12, 36, 2, 1),
+    (13, 44, 4, 1),
+    (14, 49, 8, 1),
+    (14, 43, 8, 2),
+    (15, 55, 15, 1),
+    (15, 44, 15, 5),
+];
+
+#[derive(Clone, Copy)]
+enum Modulus {
+    Plain,
+    ForBulk,
+}
 
 /// Repeats each stream's list of work, and returns the lists completed a second.
 fn rate(device: &dyn Device, lists: &[Vec<Work>]) -> Result<f64> {
@@ -68,8 +80,9 @@ fn ring_rate(device: &dyn Device, ring: &Arc<Ring>, recipe: Recipe) -> Result<f6
     Ok(jobs as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
 }
 
-/// Instances a second over one table of random bases, with random exponents of `bytes` each.
-fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, bytes: usize) -> Result<f64> {
+/// Instances a second over one table of random bases, with random exponents.
+fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, modulus: Modulus) -> Result<f64> {
+    let bytes = layout.exponent_bits / 8;
     let instances =
         if device.info().kind == DeviceKind::Cuda { (16 << 20) / bits as usize } else { 8 };
     let random = |bytes: usize| rand::random_iter().take(bytes).collect::<Vec<u8>>();
@@ -77,7 +90,11 @@ fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, bytes: usize) -
     let (mut calculation, mut stream) =
         (Calculation::new(device), device.stream(Priority::Normal)?);
     let bases: Vec<_> = (0..layout.bases).map(|_| number()).collect();
-    let bases = calculation.upload(&Moduli::new(device, layout.width, vec![number()])?, &bases)?;
+    let moduli = match modulus {
+        Modulus::Plain => Moduli::new(device, layout.width, vec![number()]),
+        Modulus::ForBulk => Moduli::for_bulk(device, layout.width, number()),
+    };
+    let bases = calculation.upload(&moduli?, &bases)?;
     let table = calculation.table(&bases, 1, layout)?;
     calculation.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
     let exponents = Exponents::upload(device, bytes, &random(instances * layout.bases * bytes))?;
@@ -89,24 +106,38 @@ fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, bytes: usize) -
     Ok(instances as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
 }
 
-/// Montgomery products a second, in walks over a table of 512 bases that is far larger than cache.
-fn product_rate(device: &dyn Device, bits: u64) -> Result<f64> {
-    let group_size = if device.info().kind == DeviceKind::Cuda { 16 } else { 8 };
-    let (width, method) =
-        (Width::for_bits(bits).ok_or("too wide")?, Method::Subsets { group_size });
-    let layout = Layout { width, bases: 512, exponent_bits: 32, teeth: 1, window: 1, method };
-    Ok(layout.products(0, 1) as f64 * instance_rate(device, bits, layout, 4)?)
+/// Montgomery products a second, in walks over a table that is far larger than cache. Those with wide
+/// windows are almost all squarings.
+fn product_rates(device: &dyn Device, bits: u64) -> Result<[(&'static str, f64); 3]> {
+    let index_bits = if device.info().kind == DeviceKind::Cuda { 16 } else { 8 };
+    let width = Width::for_bits(bits).ok_or("too wide")?;
+    let rate = |bases, window: usize, modulus| -> Result<f64> {
+        let method = Method::Subsets { group_size: index_bits / window };
+        let exponent_bits = 32 * window.pow(2).min(32);
+        let layout = Layout { width, bases, exponent_bits, teeth: 1, window, method };
+        Ok(layout.products(0, 1) as f64 * instance_rate(device, bits, layout, modulus)?)
+    };
+    Ok([
+        ("montgomery_products", rate(512, 1, Modulus::Plain)?),
+        ("mostly_squarings", rate(1, index_bits, Modulus::Plain)?),
+        ("products_in_bulk", rate(512, 1, Modulus::ForBulk)?),
+    ])
 }
 
-/// Bytes a second of the 2048-bit hash, by each method's best layout of at most `max_bytes`.
-fn hash_rates(device: &dyn Device, max_bytes: usize) -> Result<[(&'static str, f64); 2]> {
-    let any = Layout::cheapest(Width::for_bits(2048).ok_or("too wide")?, 512, 256, 1, 0);
+/// Bytes a second of the hash, by each method's best layout of at most `max_bytes`.
+fn hash_rates(
+    device: &dyn Device,
+    bits: u64,
+    max_bytes: usize,
+) -> Result<[(&'static str, f64); 2]> {
+    let any = Layout::cheapest(Width::for_bits(bits).ok_or("too wide")?, 512, 256, 1, 0);
     let rate = |with_buckets: bool| -> Result<f64> {
         let fits = |layout: &Layout| {
             layout.bytes() <= max_bytes && (layout.method == Method::Buckets) == with_buckets
         };
         let best = any.alternatives().filter(fits).min_by_key(|layout| layout.products(0, 1));
-        Ok(512.0 * 32.0 * instance_rate(device, 2048, best.ok_or("no layout fits")?, 32)?)
+        let layout = best.ok_or("no layout fits")?;
+        Ok(512.0 * 32.0 * instance_rate(device, bits, layout, Modulus::ForBulk)?)
     };
     Ok([("bytes_by_subsets", rate(false)?), ("bytes_by_buckets", rate(true)?)])
 }
@@ -150,16 +181,13 @@ fn main() -> Result<()> {
     for bits in [1024, 2048, 3072, 4096, 8192] {
         let name = format!("{bits}-bit");
         if name.contains(&filter) {
-            show(&name, &[("montgomery_products", product_rate(&*device, bits)?)]);
+            show(&name, &product_rates(&*device, bits)?);
         }
     }
-    for megabytes in [1, 16, 4096]
-        .into_iter()
-        .filter(|&size| size < 4096 || device.info().kind == DeviceKind::Cuda)
-    {
-        let name = format!("hash in {megabytes} MiB");
-        if name.contains(&filter) {
-            show(&name, &hash_rates(&*device, megabytes << 20)?);
+    for (bits, megabytes) in [(2048, 1), (2048, 16), (1024, 8192), (2048, 8192), (3072, 8192)] {
+        let name = format!("hash of {bits} bits in {megabytes} MiB");
+        if name.contains(&filter) && (megabytes < 1024 || device.info().kind == DeviceKind::Cuda) {
+            show(&name, &hash_rates(&*device, bits, megabytes << 20)?);
         }
     }
     Ok(())

@@ -33,19 +33,29 @@ struct Index {
     u32 group_size, groups;
 
     INLINE u32 get(const u8* exponents, u32 item) const {
-        // Hashing's case is spelled out, so that the compiler drops its divisions.
-        Digits bits = digits;
-        bits.teeth = bits.window = 1;
-        const bool is_plain = digits.teeth == 1 && digits.window == 1;
-        return is_plain ? join(bits, exponents, item) : join(digits, exponents, item);
+        const u32 list = item / digits.rows, row = item % digits.rows;
+        const u32 instance = list / groups, first = list % groups * group_size;
+        const u32 count = min(group_size, digits.terms() - first);
+        if (digits.teeth == 1 && digits.window == 1 && digits.stripes == 1)
+            return join_bits(exponents, instance, first, count, row);
+        u32 index = 0;
+        for (u32 i = 0; i < count; i++)
+            index |= digits.get(exponents, instance, first + i, row) << i * digits.window;
+        return index;
     }
 
-    INLINE u32 join(const Digits& cut, const u8* exponents, u32 item) const {
-        const u32 list = item / cut.rows, row = item % cut.rows, first = list % groups * group_size;
+  private:
+    // Hashing's case: the same bit of consecutive records.
+    INLINE u32 join_bits(const u8* exponents, u32 instance, u32 first, u32 count, u32 row) const {
+        const u32 record = (digits.first_instance + instance) * digits.bases + first;
+        const u32 bit = digits.rows - 1 - row, byte = digits.stripe_bytes - 1 - bit / 8;
+        if (record >= digits.records || byte >= digits.record_bytes) return 0;
+        const u8* place = exponents + u64(record) * digits.record_bytes + byte;
         u32 index = 0;
-        for (u32 term = first; term < min(first + group_size, cut.terms()); term++)
-            index |= cut.get(exponents, list / groups, term, row) << (term - first) * cut.window;
-        return index;
+#pragma unroll 4
+        for (int i = min(count, digits.records - record) - 1; i >= 0; i--)
+            index = 2 * index + (__ldg(place + u64(i) * digits.record_bytes) & 1 << bit % 8);
+        return index >> bit % 8;
     }
 };
 

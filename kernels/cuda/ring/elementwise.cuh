@@ -53,67 +53,11 @@ extern "C" __global__ void dot(Batch batch, Dot pass) {
 extern "C" __global__ void substitute(Batch batch, Map pass) {
     const Job job(batch);
     const Position<> at;
-    const u64 value = *at.in(job, pass.input);
-    const u32 exponent = at.index * job.galois();
-    job.limb(pass.target.place, at.poly, at.limb)[exponent % N] =
+    // Scattered reads cost less than scattered writes. Newton's method inverts to 24 bits.
+    u32 inverse = job.galois();
+    for (int i = 0; i < 3; i++) inverse *= 2 - job.galois() * inverse;
+    const u32 exponent = at.index * inverse;
+    const u64 value = __ldg(job.limb(pass.input, at.poly, at.limb) + exponent % N);
+    *at.in(job, pass.target.place) =
         exponent & N ? at.modulus(job, pass.target).negate(value) : value;
-}
-
-// One source of a conversion; src/ring/conversion.rs explains the method.
-struct Source {
-    Modulus modulus;
-    Factor weight;
-    u64 reciprocal, shift;
-};
-
-// Passes each weighted residue y_i to `take`, and then their rounded sum v as one more.
-template <typename Take>
-INLINE void split(const Source* sources, u32 count, const u64* residue, Take take) {
-    constexpr int FRACTION_BITS = 55;
-    u64 sum = 1ull << (FRACTION_BITS - 1);
-#pragma unroll 4
-    for (u32 i = 0; i < count; i++) {
-        const u64 y = sources[i].modulus.scale(__ldg(residue + i * N), sources[i].weight);
-        sum += __umul64hi(y << sources[i].shift, sources[i].reciprocal);
-        take(i, y);
-    }
-    take(count, sum >> FRACTION_BITS);
-}
-
-extern __shared__ u64 shared_words[];
-
-// A thread converts one position to every target, with its parts in shared memory.
-extern "C" __global__ void convert(Batch batch, Convert pass) {
-    const Job job(batch);
-    const Position<> at;
-    const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
-    u64* parts = shared_words + threadIdx.x;
-    split(sources, pass.sources, at.in(job, pass.input),
-          [&](u32 i, u64 part) { parts[i * blockDim.x] = part; });
-
-    const Blend& blend = pass.blend;
-    const bool has_addend = blend.enabled && at.poly < blend.addend.count;
-    const u64* base = at.in(job, blend.base);
-    const u64* addend = job.limb(blend.addend.a, blend.addend.first + at.poly, 0) + at.index;
-    const u64* blend_weights = job.constants(blend.weights);
-    u64* output = at.in(job, pass.target.place);
-    const u64* target = reinterpret_cast<const u64*>(sources + pass.sources);
-    for (u32 limb = 0; limb < pass.target.limbs; limb++) {
-        const Modulus modulus = *reinterpret_cast<const Modulus*>(target);
-        target += sizeof(Modulus) / 8;
-        const u64 base_word = blend.enabled ? __ldg(base + limb * N) : 0;
-        const u64 addend_word = has_addend ? __ldg(addend + limb * N) : 0;
-        u128 sum = 0;
-#pragma unroll 4
-        for (u32 i = 0; i <= pass.sources; i++)
-            sum += u128(parts[i * blockDim.x]) * __ldg(target + i);
-        target += pass.sources + 1;
-        u64 result = modulus.reduce_wide(sum);
-        if (blend.enabled) {
-            const u64* weights = blend_weights + 2 * limb;
-            result = modulus.reduce_wide(u128(base_word) * weights[0] + u128(result) * weights[1] +
-                                         addend_word);
-        }
-        output[limb * N] = result;
-    }
 }

@@ -62,7 +62,7 @@ struct FloatField {
     INLINE Value settle(Value x) const { return reduce(x); }
     INLINE Value add(Value a, Value b) const { return __dadd_rn(a, b); }
 
-    INLINE void forward(Value& x, Value& y, Root root) const {
+    INLINE void forward(Value& x, Value& y, Root root, bool) const {
         const double product = multiply(y, root);
         y = __dsub_rn(x, product);
         x = __dadd_rn(x, product);
@@ -78,8 +78,8 @@ struct FloatField {
     INLINE Value relax(Value x) const { return reduce(x); }
 };
 
-// For primes p < 2^60, with Harvey's butterflies. Values lie in [0, 4p) within a forward transform
-// and in [0, 2p) elsewhere.
+// For primes p < 2^60, with Harvey's butterflies. Values lie in [0, 16p) after a forward stage,
+// in [0, 4p) after an inverse one, and in [0, 2p) elsewhere.
 struct IntegerField {
     using Value = u64;
     struct __align__(16) Root : Factor {};
@@ -108,21 +108,22 @@ struct IntegerField {
     }
 
     INLINE u64 store(Value x) const { return trim(x, modulus.value); }
-    INLINE Value reduce(Value x) const { return trim(x, twice); }
+    INLINE Value reduce(Value x) const { return trim(trim(trim(x, 4 * twice), 2 * twice), twice); }
     INLINE Value multiply(Value a, Value b) const { return modulus.divide_by_radix(u128(a) * b); }
     INLINE Value settle(Value x) const { return multiply(x, modulus.radix_squared); }
-    INLINE Value add(Value a, Value b) const { return reduce(a + b); }
+    INLINE Value add(Value a, Value b) const { return trim(a + b, twice); }
 
-    INLINE void forward(Value& x, Value& y, Root root) const {
-        const u64 base = reduce(x), product = modulus.scale_lazy(y, root);
+    // A stage adds up to 4p, so at least every second one must trim.
+    INLINE void forward(Value& x, Value& y, Root root, bool trims) const {
+        const u64 base = trims ? trim(x, 4 * twice) : x, product = modulus.scale_roughly(y, root);
         x = base + product;
-        y = base + twice - product;
+        y = base + 2 * twice - product;
     }
 
     INLINE void inverse(Value& x, Value& y, Root root) const {
-        const u64 difference = x + twice - y;
-        x = add(x, y);
-        y = modulus.scale_lazy(difference, root);
+        const u64 difference = x + 2 * twice - y;
+        x = trim(x + y, 2 * twice);
+        y = modulus.scale_roughly(difference, root);
     }
 
     INLINE Value relax(Value x) const { return x; }

@@ -1,6 +1,6 @@
 // The passes on coefficients modulo q = 2^127 − 1, as in src/ring/mersenne.rs.
 #pragma once
-#include "ring/elementwise.cuh"
+#include "ring/conversion.cuh"
 
 constexpr u128 Q = (u128(1) << 127) - 1;
 

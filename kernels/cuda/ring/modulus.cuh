@@ -7,6 +7,27 @@ struct Factor {
     u64 value, quotient;
 };
 
+// The high word of a·b, or one less: it leaves out the lowest partial product.
+INLINE u64 rough_high(u64 a, u64 b) {
+    asm("{ .reg .u32 a0, a1, b0, b1, m0, m1, m2; mov.b64 {a0, a1}, %0; mov.b64 {b0, b1}, %1;"
+        "  mul.lo.u32 m0, a1, b0; mul.hi.u32 m1, a1, b0;"
+        "  mad.lo.cc.u32 m0, a0, b1, m0; madc.hi.cc.u32 m1, a0, b1, m1; addc.u32 m2, 0, 0;"
+        "  mad.lo.cc.u32 m1, a1, b1, m1; madc.hi.u32 m2, a1, b1, m2; mov.b64 %0, {m1, m2}; }"
+        : "+l"(a)
+        : "l"(b));
+    return a;
+}
+
+// a·b + c modulo 2^64. Spelled out, it takes three instructions and no carries.
+INLINE u64 multiply_add(u64 a, u64 b, u64 c) {
+    asm("{ .reg .u32 a0, a1, b0, b1, c0, c1; mov.b64 {a0, a1}, %1; mov.b64 {b0, b1}, %2;"
+        "  mad.wide.u32 %0, a0, b0, %0; mov.b64 {c0, c1}, %0;"
+        "  mad.lo.u32 c1, a0, b1, c1; mad.lo.u32 c1, a1, b0, c1; mov.b64 %0, {c0, c1}; }"
+        : "+l"(c)
+        : "l"(a), "l"(b));
+    return c;
+}
+
 struct Modulus {
     u64 value;
     u64 inverse;        // value⁻¹ mod 2^64
@@ -20,6 +41,13 @@ struct Modulus {
     INLINE u64 scale_lazy(u64 word, Factor factor) const {
         return word * factor.value - __umul64hi(word, factor.quotient) * value;
     }
+
+    // In [0, 3·value), for any word.
+    INLINE u64 scale_roughly(u64 word, Factor factor) const {
+        const u64 quotient = rough_high(word, factor.quotient);
+        return multiply_add(quotient, -value, multiply_add(word, factor.value, 0));
+    }
+
     INLINE u64 scale(u64 word, Factor factor) const {
         return trim(scale_lazy(word, factor), value);
     }

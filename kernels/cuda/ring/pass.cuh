@@ -30,17 +30,19 @@ struct Forward {
     Polys input;
     u32 input_prime;
     Blend blend;
+    u32 relayed;
 };
 struct Inverse {
     Target target;
     Term input;
-    u32 scales;
+    u32 scales, relayed;
 };
 struct Convert {
     Target target;
     Polys input;
     u32 sources, constants;
     Blend blend;
+    u32 relayed, first_source;
 };
 struct Linear {
     Target target;
@@ -74,7 +76,7 @@ struct KeyProduct {
     u32 digit_count, digit_width;
     Term transformed;
     Polys key;
-    u32 key_digit_stride;
+    u32 key_digit_stride, relayed;
 };
 
 // One row of addresses for each job: its ring's tables, its constants, then its buffers.
@@ -87,7 +89,8 @@ struct Batch {
 struct Job {
     u64* const* row;
 
-    INLINE explicit Job(Batch batch) : row(batch.rows + blockIdx.z * batch.row_length) {}
+    INLINE explicit Job(Batch batch, u32 number = blockIdx.z)
+        : row(batch.rows + number * batch.row_length) {}
 
     INLINE const PrimeHeader& prime(u32 index) const {
         constexpr u32 TABLE_WORDS = (sizeof(PrimeHeader) + 2 * N * sizeof(Root)) / 8;

@@ -2,11 +2,8 @@
 #pragma once
 #include "ring/tile.cuh"
 
-using WholeTile = Tile<LOG_TILE>;
-using KeyTile = Tile<LOG_KEY_TILE>;
-
-// Threads that must fit on a multiprocessor, which leaves each 64 and 128 registers.
-constexpr u32 TILE_RESIDENCY = 1024, KEY_RESIDENCY = 512;
+// Threads that must fit on a multiprocessor, which leaves each 64, 80 and 128 registers.
+constexpr u32 TILE_RESIDENCY = 1024, RELAY_RESIDENCY = 768, KEY_RESIDENCY = 512;
 
 // The distance between a thread's transformed values.
 constexpr u32 STEP = 1 << WholeTile::TRANSFORMED;
@@ -45,13 +42,29 @@ INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u3
     }
 }
 
-extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
-                                             TILE_RESIDENCY / WholeTile::THREADS)
-    forward(Batch batch, Forward pass) {
+// The second pass of an inverse transform that spans several tiles and no cluster, in place.
+extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
+    constexpr int TILES = WholeTile::TILES;
     const Job job(batch);
-    const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
-    const u32 start = WholeTile::start<WholeTile::TRANSFORMED>();
+    const u32 index = blockIdx.x * blockDim.x + threadIdx.x, limb = index / WholeTile::SIZE;
+    const u32 prime = pass.target.first_prime + limb;
     const WholeTile tile(job.prime(prime));
+    const Field& field = tile.field;
+    u64* words = job.limb(pass.target.place, blockIdx.y, limb) + index % WholeTile::SIZE;
+
+    Value x[TILES];
+#pragma unroll
+    for (int i = 0; i < TILES; i++) x[i] = field.load(words[i * WholeTile::SIZE]);
+    tile.inverse_outer(x, job.inverse_roots(prime));
+#pragma unroll
+    for (int i = 0; i < TILES; i++) words[i * WholeTile::SIZE] = field.store(field.reduce(x[i]));
+}
+
+template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pass) {
+    const Job job(batch, Tile::job());
+    const u32 poly = Tile::poly(), limb = Tile::limb(), prime = pass.target.first_prime + limb;
+    const u32 start = Tile::template start<Tile::TRANSFORMED>();
+    const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 
     const bool own = pass.input_prime == OWN_PRIME;
@@ -72,75 +85,50 @@ extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
             evaluate(job, field, blend.addend, poly, limb, start,
                      [&](int i, Value addend) { x[i] = field.add(x[i], addend); });
         }
+    } else if (!USE_FLOAT) {
+        FOR_EACH_VALUE(i) x[i] = field.reduce(x[i]);
     }
     u64* output = job.limb(pass.target.place, poly, limb) + start;
     FOR_EACH_VALUE(i) output[i * STEP] = field.store(x[i]);
 }
 
-extern "C" __global__ void __launch_bounds__(WholeTile::THREADS,
-                                             TILE_RESIDENCY / WholeTile::THREADS)
-    inverse(Batch batch, Inverse pass) {
-    const Job job(batch);
-    const u32 poly = blockIdx.y, limb = WholeTile::limb(), prime = pass.target.first_prime + limb;
-    const WholeTile tile(job.prime(prime));
+template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pass) {
+    const Job job(batch, Tile::job());
+    const u32 poly = Tile::poly(), limb = Tile::limb(), prime = pass.target.first_prime + limb;
+    const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 
     Values x;
-    const u32 start = WholeTile::start<WholeTile::TRANSFORMED>();
+    const u32 start = Tile::template start<Tile::TRANSFORMED>();
     evaluate(job, field, pass.input, poly, limb, start, [&](int i, Value value) { x[i] = value; });
     tile.inverse(x, job.inverse_roots(prime));
 
     const Value scale = field.settle(field.load(*job.constants(pass.scales + limb)));
-    u64* output = job.limb(pass.target.place, poly, limb) + WholeTile::start<WholeTile::TOP>();
-    FOR_EACH_VALUE(i) output[i * WholeTile::THREADS] = field.store(field.multiply(x[i], scale));
-}
-
-// The second pass of an inverse transform that spans several tiles, in place.
-extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
-    constexpr int TILES = N / WholeTile::SIZE;
-    const Job job(batch);
-    const u32 index = blockIdx.x * blockDim.x + threadIdx.x, limb = index / WholeTile::SIZE;
-    const u32 prime = pass.target.first_prime + limb;
-    const Field field(job.prime(prime));
-    const Root* roots = job.inverse_roots(prime);
-    u64* words = job.limb(pass.target.place, blockIdx.y, limb) + index % WholeTile::SIZE;
-
-    Value x[TILES];
-#pragma unroll
-    for (int i = 0; i < TILES; i++) x[i] = field.load(words[i * WholeTile::SIZE]);
-#pragma unroll
-    for (int span = 1; span < TILES; span *= 2) {
-#pragma unroll
-        for (int i = 0; i < TILES; i++) {
-            if (i & span) continue;
-            field.inverse(x[i], x[i + span], roots[(TILES + i) / (2 * span)]);
-            x[i] = field.relax(x[i]);
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < TILES; i++) words[i * WholeTile::SIZE] = field.store(x[i]);
+    u64* output = job.limb(pass.target.place, poly, limb);
+    FOR_EACH_VALUE(i) *Tile::coefficient(output, i) = field.store(field.multiply(x[i], scale));
 }
 
 // The fused key switch: one block transforms every digit at one prime, and keeps both sums on chip.
 // The first sum stays in registers, and the second in shared memory behind the tile.
-extern "C" __global__ void __launch_bounds__(KeyTile::THREADS, KEY_RESIDENCY / KeyTile::THREADS)
-    key_product(Batch batch, KeyProduct pass) {
-    const Job job(batch);
-    const u32 limb = KeyTile::limb(), start = KeyTile::start<KeyTile::TRANSFORMED>();
+template <typename Tile> INLINE void run_key_product(Batch batch, const KeyProduct& pass) {
+    const Job job(batch, Tile::job());
+    const u32 limb = Tile::limb(), start = Tile::template start<Tile::TRANSFORMED>();
     const bool is_data = limb < pass.data_limbs, lifted = pass.digit_width == 1;
     const u32 prime = is_data ? limb : pass.first_special + limb - pass.data_limbs;
     const u32 own_digit = is_data && pass.transformed.count ? limb / pass.digit_width : ~0u;
-    const KeyTile tile(job.prime(prime));
+    const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 
     Values first;
-    Value* shared_sums = shared_values + KeyTile::SHARED_VALUES + threadIdx.x;
-    const auto second = [&](int i) -> Value& { return shared_sums[i * KeyTile::THREADS]; };
+    Value* shared_sums = shared_values + Tile::SHARED_VALUES + threadIdx.x;
+    const auto second = [&](int i) -> Value& { return shared_sums[i * Tile::THREADS]; };
     FOR_EACH_VALUE(i) first[i] = second(i) = 0;
 
+    const auto key = [&](u32 digit, u32 poly) {
+        return job.limb(pass.key, poly, digit * pass.key_digit_stride + prime);
+    };
     const auto accumulate = [&](const Values& x, u32 digit) {
-        const u64* key0 = job.limb(pass.key, 0, digit * pass.key_digit_stride + prime) + start;
-        const u64* key1 = key0 + pass.key.stride * N;
+        const u64 *key0 = key(digit, 0) + start, *key1 = key0 + pass.key.stride * N;
         FOR_EACH_VALUE(i) {
             first[i] =
                 field.add(first[i], field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
@@ -161,6 +149,8 @@ extern "C" __global__ void __launch_bounds__(KeyTile::THREADS, KEY_RESIDENCY / K
             const u64* coefficients =
                 lifted ? job.limb(pass.digits, 0, digit) : job.limb(pass.digits, digit, limb);
             const u64 source = job.prime(lifted ? digit : prime).modulus.value;
+            // Measured on Hopper: this gains 3% here, and loses as much at other degrees.
+            if (LOG_N == 14) Tile::prefetch(key(digit, 0)), Tile::prefetch(key(digit, 1));
             __syncthreads();  // The previous digit's values have all been read.
             tile.forward(x, coefficients, source, job.roots(prime));
             accumulate(x, digit);
@@ -177,3 +167,18 @@ extern "C" __global__ void __launch_bounds__(KeyTile::THREADS, KEY_RESIDENCY / K
         output1[i * STEP] = field.store(field.settle(second(i)));
     }
 }
+
+#define TILE_KERNEL(name, Pass, run, Tile, RESIDENCY)                                              \
+    extern "C" __global__ void TILE_CLUSTER __launch_bounds__(                                     \
+        Tile::THREADS, (RESIDENCY - 1) / Tile::THREADS + 1) name(Batch batch, Pass pass) {         \
+        run<Tile>(batch, pass);                                                                    \
+    }
+
+TILE_KERNEL(forward, Forward, run_forward, WholeTile, TILE_RESIDENCY)
+TILE_KERNEL(inverse, Inverse, run_inverse, WholeTile, TILE_RESIDENCY)
+TILE_KERNEL(key_product, KeyProduct, run_key_product, KeyTile, KEY_RESIDENCY)
+#if LOG_RELAY_TILE
+TILE_KERNEL(relayed_forward, Forward, run_forward, RelayTile, RELAY_RESIDENCY)
+TILE_KERNEL(relayed_inverse, Inverse, run_inverse, RelayTile, RELAY_RESIDENCY)
+TILE_KERNEL(relayed_key_product, KeyProduct, run_key_product, RelayTile, KEY_RESIDENCY)
+#endif

@@ -151,7 +151,12 @@ impl<'a> Calculation<'a> {
     ) {
         let steps = if let Stage::Chain(chain) = &stage { chain.steps() } else { 1 };
         self.stages.push(BigWork {
-            shape: BigShape { kind, width: table.moduli.width },
+            shape: BigShape {
+                kind,
+                width: table.moduli.width,
+                on_tensor_cores: table.moduli.has_matrix
+                    && matches!(kind, Kind::Walk | Kind::Sweep),
+            },
             stage,
             parameters,
             items: 0..items,

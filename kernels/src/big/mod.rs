@@ -17,6 +17,7 @@ mod layout;
 mod montgomery;
 mod numbers;
 mod powers;
+mod reduction;
 mod secret;
 mod split;
 mod walk;

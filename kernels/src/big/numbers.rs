@@ -6,10 +6,10 @@ use std::sync::Arc;
 use num_bigint::BigUint;
 
 use super::montgomery::push_record;
-use super::width::{from_digits, unpack};
-use super::{Constant, Width, multiply};
+use super::width::{from_digits, unpack, unpack_bytes};
+use super::{Constant, Width, multiply, reduction};
 use crate::error::require;
-use crate::{Buffer, Device, Result, Simd};
+use crate::{Buffer, Device, DeviceKind, Result, Simd};
 
 /// Short numbers swell as digits, so they are written this much at a time.
 const STAGING_BYTES: usize = 1 << 20;
@@ -20,15 +20,35 @@ pub struct Moduli {
     pub(super) width: Width,
     pub(super) values: Arc<[BigUint]>,
     pub(super) records: Buffer,
+    /// Whether a [`reduction::matrix`] follows the only record.
+    pub(super) has_matrix: bool,
 }
 
 impl Moduli {
     /// Uploads odd moduli above 1, each of which must fit `width`.
     pub fn new(device: &dyn Device, width: Width, values: Vec<BigUint>) -> Result<Self> {
+        Self::upload(device, width, values, false)
+    }
+
+    /// One modulus for enough products to fill the device. A GPU then reduces them on its tensor
+    /// cores, if their width suits those.
+    pub fn for_bulk(device: &dyn Device, width: Width, value: BigUint) -> Result<Self> {
+        Self::upload(device, width, vec![value], device.info().kind == DeviceKind::Cuda)
+    }
+
+    fn upload(
+        device: &dyn Device,
+        width: Width,
+        values: Vec<BigUint>,
+        wants_matrix: bool,
+    ) -> Result<Self> {
         require(!values.is_empty(), "no moduli")?;
         let mut records = Vec::new();
         values.iter().try_for_each(|modulus| push_record(width, modulus, &mut records))?;
-        Ok(Self { width, values: values.into(), records: device.upload(&records)? })
+        let matrix = wants_matrix.then(|| reduction::matrix(width, &values[0])).flatten();
+        let has_matrix = matrix.is_some();
+        records.extend(matrix.into_iter().flatten());
+        Ok(Self { width, values: values.into(), records: device.upload(&records)?, has_matrix })
     }
 
     /// The size of the numbers under them.
@@ -76,7 +96,7 @@ impl Numbers {
     pub fn read(&self, device: &dyn Device, range: Range<usize>) -> Result<Vec<BigUint>> {
         require(self.moduli.values.len() == 1, "numbers under several moduli")?;
         let (digits, simd) = (self.moduli.width.digits(), Simd::detect());
-        let record = device.read(&self.moduli.records)?;
+        let record = device.read_part(&self.moduli.records, 0..Constant::COUNT * digits)?;
         let mut numbers =
             device.read_part(&self.buffer, range.start * digits..range.end * digits)?;
         let plain = |number: &mut [u64]| {
@@ -89,12 +109,6 @@ impl Numbers {
     fn modulus_of(&self, index: usize) -> &BigUint {
         &self.moduli.values[index / (self.count / self.moduli.values.len())]
     }
-}
-
-/// Up to eight big-endian bytes.
-fn limb(bytes: &[u8]) -> u64 {
-    let short = |_| bytes.iter().fold(0, |limb, &byte| limb << 8 | u64::from(byte));
-    bytes.try_into().map_or_else(short, u64::from_be_bytes)
 }
 
 /// Numbers in plain form, on their way to or from the host.
@@ -124,7 +138,7 @@ impl Residues {
             {
                 // Entering Montgomery form reduces whatever fits the width.
                 if 8 * bytes.len() as u64 <= width.max_bits() {
-                    unpack(bytes.rchunks(8).map(limb), digits);
+                    unpack_bytes(bytes, digits);
                 } else {
                     let reduced = BigUint::from_bytes_be(bytes) % numbers.modulus_of(index);
                     unpack(reduced.iter_u64_digits(), digits);

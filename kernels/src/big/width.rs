@@ -83,6 +83,16 @@ pub(super) fn unpack(limbs: impl IntoIterator<Item = u64>, digits: &mut [u64]) {
     }
 }
 
+/// The same from big-endian bytes.
+pub(super) fn unpack_bytes(bytes: &[u8], digits: &mut [u64]) {
+    for (digit, bit) in digits.iter_mut().zip((0..).step_by(DIGIT_BITS)) {
+        let upper = &bytes[..bytes.len().saturating_sub(bit / 8)];
+        let short = || upper.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let word = upper.last_chunk().map_or_else(short, |&last| u64::from_be_bytes(last));
+        *digit = word >> (bit % 8) & DIGIT_MASK;
+    }
+}
+
 /// Writes `digits`·2^`shift` over `limbs`, which must be zero and long enough. The shift is under 64.
 #[inline]
 pub(super) fn pack(digits: &[u64], shift: usize, limbs: &mut [u64]) {

@@ -66,6 +66,7 @@ pub(super) fn parameters<T: Pod>(stage: &T) -> Parameters {
 pub struct BigShape {
     pub(crate) kind: Kind,
     pub(crate) width: Width,
+    pub(crate) on_tensor_cores: bool,
 }
 
 impl BigShape {
@@ -121,6 +122,9 @@ impl BigWork {
         let effort = match &self.stage {
             Stage::Index(index) => GATHER_EFFORT * index.group_size as usize,
             Stage::Sort(sort) => SORT_EFFORT * sort.words(),
+            Stage::Chain(_) if self.shape.on_tensor_cores => {
+                self.shape.width.digit_products() * 7 / 8
+            }
             Stage::Chain(_) => self.shape.width.digit_products(),
         };
         effort as f64 / device.digit_rate

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::compile::BIG_THREADS;
 use super::driver::Grid;
 use super::stream::CudaStream;
-use crate::big::{BigWork, Kind, Parameters};
+use crate::big::{BigShape, BigWork, Kind, Parameters, Width};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -28,18 +28,22 @@ struct Slice {
 }
 
 /// The walk is most of the work, so it has a kernel to itself. The other chains share one.
-fn kernel_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Index => "index_digits",
-        Kind::Sort => "sort_digits",
-        Kind::Walk => "walk",
-        _ => "chain",
+fn kernel_name(shape: BigShape) -> &'static str {
+    match (shape.kind, shape.on_tensor_cores) {
+        (Kind::Index, _) => "index_digits",
+        (Kind::Sort, _) => "sort_digits",
+        (Kind::Walk, false) => "walk",
+        (Kind::Walk, true) => "tensor_walk",
+        (_, false) => "chain",
+        (_, true) => "tensor_chain",
     }
 }
 
 /// Each kernel, with the shared memory that it is launched with.
-pub(super) fn kernels() -> Vec<(&'static str, u32)> {
-    [Kind::Index, Kind::Sort, Kind::Walk, Kind::Fold].map(|kind| (kernel_name(kind), 0)).into()
+pub(super) fn kernels(width: Width) -> Vec<(&'static str, u32)> {
+    let tensor = ["tensor_walk", "tensor_chain"].into_iter().filter(|_| width.suits_tensor_cores());
+    let names = ["index_digits", "sort_digits", "walk", "chain"].into_iter().chain(tensor);
+    names.map(|name| (name, 0)).collect()
 }
 
 pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duration> {
@@ -49,7 +53,7 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duratio
     let function = shared
         .kernels
         .module(shared.kernels.big_variant(shape.width))?
-        .function(kernel_name(shape.kind))?;
+        .function(kernel_name(shape))?;
 
     let item_threads = shape.kind.item_threads(shape.width);
     let (mut slices, mut threads) = (Vec::with_capacity(batch.len()), 0);

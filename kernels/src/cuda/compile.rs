@@ -18,11 +18,14 @@ macro_rules! sources {
 
 const RING_SOURCES: &[(&str, &str)] = sources![
     "ring.cu",
+    "ring/cluster.cuh",
+    "ring/conversion.cuh",
     "ring/elementwise.cuh",
     "ring/field.cuh",
     "ring/mersenne.cuh",
     "ring/modulus.cuh",
     "ring/pass.cuh",
+    "ring/relay.cuh",
     "ring/tile.cuh",
     "ring/transform.cuh",
     "words.cuh",
@@ -33,7 +36,9 @@ const BIG_SOURCES: &[(&str, &str)] = sources![
     "big/chain.cuh",
     "big/digits.cuh",
     "big/montgomery.cuh",
+    "big/number.cuh",
     "big/slice.cuh",
+    "big/tensor.cuh",
     "big/walk.cuh",
     "words.cuh"
 ];
@@ -112,6 +117,10 @@ impl Variant {
 pub(super) struct Tiles {
     pub whole: u32,
     pub key: u32,
+    /// Whether the blocks that share a limb trade values on the chip.
+    pub clustered: bool,
+    /// In relayed passes, if their conversions take over the stages that span tiles.
+    pub relay: Option<u32>,
 }
 
 /// Produces cubins for one architecture. It needs no GPU.
@@ -155,27 +164,41 @@ impl Compiler {
         Ok(cubin)
     }
 
-    pub(super) fn tiles(&self, log_degree: u32) -> Tiles {
+    pub(super) fn tiles(&self, log_degree: u32, use_float: bool) -> Tiles {
         // Measured on Hopper: tiles of 8192 are as fast as any. In the key switch they need 132 KB.
         let key = if self.architecture.has_fast_float() { 13 } else { 12 };
-        Tiles { whole: log_degree.min(13), key: log_degree.min(key) }
+        // A limb that just fits one block gains 5% by needing no second pass.
+        let whole = if use_float && log_degree == 14 { 14 } else { log_degree.min(13) };
+        // Its barriers cost more than the FP64 butterflies that a cluster would save.
+        let clustered = !use_float && log_degree > 13 && key == 13 && self.architecture.0 >= 90;
+        // There, smaller tiles cost nothing, and two blocks of a key switch hide each other's loads.
+        let relay = (use_float && log_degree > 13).then(|| 12.max(log_degree - 3));
+        Tiles { whole, key: log_degree.min(key), clustered, relay }
     }
 
     fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
         let (sources, macros) = match variant.family {
             Family::Ring { log_degree } => {
-                let Tiles { whole, key } = self.tiles(log_degree);
+                let Tiles { whole, key, clustered, relay } =
+                    self.tiles(log_degree, variant.use_float);
                 (
                     RING_SOURCES,
-                    vec![("LOG_N", log_degree), ("LOG_TILE", whole), ("LOG_KEY_TILE", key)],
+                    vec![
+                        ("LOG_N", log_degree),
+                        ("LOG_TILE", whole),
+                        ("LOG_KEY_TILE", key),
+                        ("CLUSTERED", clustered.into()),
+                        ("LOG_RELAY_TILE", relay.unwrap_or(0)),
+                    ],
                 )
             }
-            Family::Big(Width { lanes, lane_digits }) => (
+            Family::Big(width) => (
                 BIG_SOURCES,
                 vec![
-                    ("LANES", lanes as u32),
-                    ("LANE_DIGITS", lane_digits as u32),
+                    ("LANES", width.lanes as u32),
+                    ("LANE_DIGITS", width.lane_digits as u32),
                     ("THREADS", BIG_THREADS),
+                    ("TENSOR_CORES", width.suits_tensor_cores().into()),
                 ],
             ),
             Family::Matrix => (MATRIX_SOURCES, Vec::new()),

@@ -41,8 +41,8 @@ impl Kernels {
         Variant { family: Family::Big(width), use_float: self.use_float }
     }
 
-    pub fn tiles(&self, log_degree: u32) -> Tiles {
-        self.compiler.tiles(log_degree)
+    pub fn tiles(&self, log_degree: u32, use_float: bool) -> Tiles {
+        self.compiler.tiles(log_degree, use_float)
     }
 
     pub fn module(&self, variant: Variant) -> Result<&LoadedModule> {
@@ -53,8 +53,8 @@ impl Kernels {
     fn load(&self, variant: Variant) -> Result<LoadedModule> {
         let module = Module::load(&self.context, &self.compiler.cubin(variant)?)?;
         let kernels = match variant.family {
-            Family::Ring { log_degree } => ring::kernels(self.tiles(log_degree)),
-            Family::Big(_) => big::kernels(),
+            Family::Ring { log_degree } => ring::kernels(self.tiles(log_degree, variant.use_float)),
+            Family::Big(width) => big::kernels(width),
             Family::Matrix => matrix::kernels(),
         };
         let functions = kernels

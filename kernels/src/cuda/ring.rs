@@ -17,37 +17,35 @@ use crate::{Buffer, Error, Result};
 /// Positions that a thread holds in a transform.
 const PER_THREAD: usize = 16;
 const ELEMENTWISE_THREADS: u32 = 256;
-/// Small enough for the parts of the largest conversion to fit 48 KB.
+/// Small enough for the parts of the largest conversion to fit 96 KB. The kernels assume it.
 const CONVERT_THREADS: u32 = 64;
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
+
+/// The kernels of the passes that may be relayed.
+const UNRELAYED: [&str; 4] = ["forward", "inverse", "key_product", "convert"];
+const RELAYED: [&str; 4] =
+    ["relayed_forward", "relayed_inverse", "relayed_key_product", "relayed_convert"];
 
 /// Shared memory for a tile of words, with one word of padding in sixteen.
 fn tile_bytes(log_tile: u32) -> u32 {
     (8 << log_tile) / 16 * 17
 }
 
-impl Tiles {
-    fn whole_bytes(self) -> u32 {
-        tile_bytes(self.whole)
-    }
-
-    /// The key switch keeps one of its sums behind the tile.
-    fn key_bytes(self) -> u32 {
-        tile_bytes(self.key) + (8 << self.key)
-    }
+/// The key switch keeps one of its sums behind the tile.
+fn key_bytes(log_tile: u32) -> u32 {
+    tile_bytes(log_tile) + (8 << log_tile)
 }
 
 /// Each kernel, with the most shared memory that it is launched with.
 pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
-    let with_shared = [
-        ("forward", tiles.whole_bytes()),
-        ("inverse", tiles.whole_bytes()),
-        ("key_product", tiles.key_bytes()),
-        ("convert", 48 << 10),
-    ];
+    let with_shared = |names: [&'static str; 4], whole, key| {
+        names.into_iter().zip([tile_bytes(whole), tile_bytes(whole), key_bytes(key), 96 << 10])
+    };
+    let relayed = tiles.relay.into_iter().flat_map(|tile| with_shared(RELAYED, tile, tile));
     let others = ["inverse_outer", "linear", "dot", "substitute", "spread", "gather", "wide_sum"];
-    with_shared.into_iter().chain(others.map(|name| (name, 0))).collect()
+    let kernels = with_shared(UNRELAYED, tiles.whole, tiles.key).chain(relayed);
+    kernels.chain(others.map(|name| (name, 0))).collect()
 }
 
 /// For each prime its `PrimeHeader`, roots and inverse roots, as `cuda/ring/pass.cuh` reads them.
@@ -89,8 +87,8 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
     let shape = recipe.shape;
     require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
     let shared = stream.shared.clone();
-    let module =
-        shared.kernels.module(shared.kernels.ring_variant(shape.log_degree, shape.fits_float))?;
+    let variant = shared.kernels.ring_variant(shape.log_degree, shape.fits_float);
+    let module = shared.kernels.module(variant)?;
 
     // Jobs run in rounds that reuse the scratch.
     let job_scratch: usize = recipe.temporary_words().iter().sum();
@@ -104,7 +102,8 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
     let base = stream.reserve_arguments(jobs * row_words + constant_words)?;
     let arguments = arguments(batch, base + 8 * (jobs * row_words) as u64, &scratch, round_jobs)?;
 
-    let (tiles, degree) = (shared.kernels.tiles(shape.log_degree), 1 << shape.log_degree);
+    let (tiles, degree) =
+        (shared.kernels.tiles(shape.log_degree, variant.use_float), 1 << shape.log_degree);
     stream.submit(
         &arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),
@@ -175,35 +174,37 @@ impl Round<'_> {
             threads,
             shared_bytes,
         };
+        let relay = self.tiles.relay.filter(|_| pass.is_relayed());
         let tiled = |log_tile: u32, polys, shared_bytes| {
-            grid(
-                positions / PER_THREAD as u32,
-                polys,
-                (1 << log_tile) / PER_THREAD as u32,
-                shared_bytes,
-            )
+            let columns = positions >> log_tile;
+            let blocks = if relay.is_some() {
+                (polys, self.jobs, columns)
+            } else {
+                (columns, polys, self.jobs)
+            };
+            Grid { blocks, threads: (1 << log_tile) / PER_THREAD as u32, shared_bytes }
         };
-        let whole = tiled(self.tiles.whole, polys, self.tiles.whole_bytes());
+        let [forward, inverse, key_product, convert] = relay.map_or(UNRELAYED, |_| RELAYED);
+        let [tile, key_tile] = [self.tiles.whole, self.tiles.key].map(|tile| relay.unwrap_or(tile));
+        let whole = tiled(tile, polys, tile_bytes(tile));
         let flat = |columns| grid(columns, polys, ELEMENTWISE_THREADS, 0);
         match pass {
-            Pass::Forward(pass) => self.kernel("forward", whole, pass),
+            Pass::Forward(pass) => self.kernel(forward, whole, pass),
             Pass::Inverse(pass) => {
-                self.kernel("inverse", whole, pass)?;
-                if self.degree == 1 << self.tiles.whole {
+                self.kernel(inverse, whole, pass)?;
+                if relay.is_some() || self.tiles.clustered || self.degree == 1 << tile {
                     return Ok(());
                 }
-                self.kernel("inverse_outer", flat(limbs << self.tiles.whole), pass)
+                self.kernel("inverse_outer", flat(limbs << tile), pass)
             }
             Pass::KeyProduct(pass) => {
-                self.kernel("key_product", tiled(self.tiles.key, 1, self.tiles.key_bytes()), pass)
+                self.kernel(key_product, tiled(key_tile, 1, key_bytes(key_tile)), pass)
             }
             Pass::Convert(pass) => {
-                let shared_bytes = 8 * (pass.sources + 1) * CONVERT_THREADS;
-                self.kernel(
-                    "convert",
-                    grid(self.degree, polys, CONVERT_THREADS, shared_bytes),
-                    pass,
-                )
+                let per_thread = relay.map_or(2, |tile| self.degree >> tile);
+                let shared_bytes = 8 * per_thread * (pass.sources + 1) * CONVERT_THREADS;
+                let grid = grid(self.degree / per_thread, polys, CONVERT_THREADS, shared_bytes);
+                self.kernel(convert, grid, pass)
             }
             Pass::Linear(pass) => self.kernel("linear", flat(positions / 2), pass),
             Pass::Dot(pass) => self.kernel("dot", flat(positions / 2), pass),

@@ -13,7 +13,7 @@ use crate::Simd;
 
 const FRACTION_BITS: u32 = 55;
 
-/// Mirrored in `cuda/ring/elementwise.cuh`.
+/// Mirrored in `cuda/ring/conversion.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Source {

@@ -45,16 +45,28 @@ impl Builder<'_> {
             transformed,
             key,
             key_digit_stride: 2 * key.stride,
+            relayed: 0,
         }));
-        if form == Form::Coefficients {
+        if form == Form::Transformed {
+            self.relay();
+        } else {
             let transformed =
                 std::mem::replace(&mut sums, self.temporary(2, 0..data.end + special.len()));
-            for (skip, primes) in [(0, data.clone()), (data.end, special.clone())] {
+            for (skip, primes) in self.runs_of_primes(data.end) {
                 let part = Target::new(sums.place.skip_limbs(skip), 2, primes);
                 self.inverse(part, Term::plain(transformed.place.skip_limbs(skip), 2), |_| 1);
             }
         }
         self.divide(target, (sums.place, special), addend, form, multiple);
+    }
+
+    /// The live primes and then the special ones, each run with the limbs that come before it. At the
+    /// top level they are one run, which saves a pass.
+    fn runs_of_primes(&self, limbs: usize) -> Vec<(usize, Range<usize>)> {
+        match self.ring.special() {
+            special if special.start == limbs => vec![(0, 0..special.end)],
+            special => vec![(0, 0..limbs), (limbs, special)],
+        }
     }
 
     /// Converts digits of several primes to every live and special prime. One-prime digits need
@@ -67,7 +79,7 @@ impl Builder<'_> {
         let digits = self.ring.digits(limbs);
         let expanded = self.temporary(digits.len(), 0..limbs + special.len()).place;
         for (index, digit) in digits.enumerate() {
-            for (skip, primes) in [(0, 0..limbs), (limbs, special.clone())] {
+            for (skip, primes) in self.runs_of_primes(limbs) {
                 let part = Target::new(expanded.skip_polys(index).skip_limbs(skip), 1, primes);
                 self.extend(part, coefficients.skip_limbs(digit.start), digit.clone());
             }
@@ -105,6 +117,9 @@ impl Builder<'_> {
             self.extend(extended, remainder.place, dropped);
             (extended.place, OWN_PRIME)
         };
-        self.push(Pass::Forward(Forward { target, input, input_prime, blend }));
+        self.push(Pass::Forward(Forward { target, input, input_prime, blend, relayed: 0 }));
+        if input_prime == OWN_PRIME {
+            self.relay();
+        }
     }
 }

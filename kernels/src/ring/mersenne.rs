@@ -223,6 +223,7 @@ impl MersenneRing {
         // The key has one component, so a stride of 0 serves it as both and the second is ignored.
         let sums = builder.temporary(2, 0..KEY_PRIMES);
         builder.push(Pass::KeyProduct(KeyProduct {
+            relayed: 0,
             target: sums,
             data_limbs: sums.limbs,
             first_special: 0,

@@ -3,6 +3,10 @@
 //!
 //! A pass never reads the slot that it writes. Fields named `constants`, `scales` or `weights` are
 //! offsets into the recipe's constants.
+//!
+//! An inverse transform, the conversions that read it and the transforms that read those may be
+//! `relayed`. Nothing else reads what they hand on, so a device may move stages of the transforms
+//! into the conversions, and leave out the limbs that a key product has at hand.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -101,6 +105,7 @@ pub(crate) struct Forward {
     pub input: Polys,
     pub input_prime: u32,
     pub blend: Blend,
+    pub relayed: u32,
 }
 
 /// Transforms back to coefficients, with a scale per limb in place of 1/N.
@@ -110,9 +115,11 @@ pub(crate) struct Inverse {
     pub target: Target,
     pub input: Term,
     pub scales: u32,
+    pub relayed: u32,
 }
 
-/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain.
+/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain,
+/// and its w1 is 1, since the conversion takes that weight into its own.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Convert {
@@ -121,6 +128,9 @@ pub(crate) struct Convert {
     pub sources: u32,
     pub constants: u32,
     pub blend: Blend,
+    pub relayed: u32,
+    /// In a relay, the prime of the input's first limb.
+    pub first_source: u32,
 }
 
 /// Transforms each digit and accumulates its products with both components of a key.
@@ -142,6 +152,7 @@ pub(crate) struct KeyProduct {
     /// The two components of digit 0.
     pub key: Polys,
     pub key_digit_stride: u32,
+    pub relayed: u32,
 }
 
 /// w0·`a` + w1·`b`, with a pair of `Factor`s per limb. `b` has only `b_polys` polynomials.
@@ -227,20 +238,33 @@ impl Pass {
         }
     }
 
-    /// Modular products per coefficient index, counting a trip through memory as a few.
-    pub fn effort(&self, log_degree: u32) -> u32 {
-        const MEMORY: u32 = 4;
+    #[cfg(feature = "cuda")]
+    pub fn is_relayed(&self) -> bool {
+        match self {
+            Self::Forward(Forward { relayed, .. })
+            | Self::Inverse(Inverse { relayed, .. })
+            | Self::Convert(Convert { relayed, .. })
+            | Self::KeyProduct(KeyProduct { relayed, .. }) => *relayed != 0,
+            _ => false,
+        }
+    }
+
+    /// Its time for each coefficient index, in modular products. Fitted to FP64 on Hopper, since
+    /// tenants are charged by it.
+    pub fn effort(&self, log_degree: u32) -> f64 {
+        const MEMORY: f64 = 2.0;
+        let transform = 1.7 * f64::from(log_degree.max(12) - 9);
         let per_output = match self {
-            Self::Forward(_) | Self::Inverse(_) => log_degree / 2,
-            Self::KeyProduct(pass) => pass.digit_count * (log_degree / 4 + 1),
+            Self::Forward(_) | Self::Inverse(_) => transform,
+            Self::KeyProduct(pass) => f64::from(pass.digit_count) * 0.65 * transform,
             Self::Convert(Convert { sources, .. }) | Self::Gather(Gather { sources, .. }) => {
-                2 * sources
+                1.0 + f64::from(*sources) / 2.0
             }
-            Self::Dot(pass) => pass.terms * MEMORY,
-            Self::Linear(_) | Self::Substitute(_) | Self::Spread(_) | Self::WideSum(_) => 2,
+            Self::Dot(pass) => f64::from(pass.terms) * 2.0 * MEMORY,
+            Self::Linear(_) | Self::Substitute(_) | Self::Spread(_) | Self::WideSum(_) => 4.0,
         };
         let Target { polys, limbs, .. } = self.target();
-        polys * limbs * (per_output + MEMORY)
+        f64::from(polys * limbs) * (per_output + MEMORY)
     }
 }
 

@@ -5,9 +5,14 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::pass::{Blend, Convert, Forward, Inverse, OWN_PRIME, Pass, Polys, Target, Term};
+use super::pass::{
+    Blend, Convert, Forward, Inverse, KeyProduct, OWN_PRIME, Pass, Polys, Target, Term,
+};
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
+
+/// How much longer a pass takes in integers than in FP64.
+const INTEGER_EFFORT: f64 = 1.6;
 
 /// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -125,8 +130,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn forward(&mut self, target: Target, input: Polys) {
-        let blend = Blend::default();
-        self.push(Pass::Forward(Forward { target, input, input_prime: OWN_PRIME, blend }));
+        let (input_prime, blend) = (OWN_PRIME, Blend::default());
+        self.push(Pass::Forward(Forward { target, input, input_prime, blend, relayed: 0 }));
     }
 
     /// Writes the coefficients of `input`, times `scale`.
@@ -136,7 +141,7 @@ impl<'a> Builder<'a> {
             .map(|ntt| ntt.modulus().multiply(ntt.degree_inverse(), scale(ntt.modulus())))
             .collect();
         let scales = self.constants(&scales);
-        self.push(Pass::Inverse(Inverse { target, input, scales }));
+        self.push(Pass::Inverse(Inverse { target, input, scales, relayed: 0 }));
     }
 
     /// Writes the centred value of `before` times the input, whose moduli are `sources`.
@@ -147,16 +152,57 @@ impl<'a> Builder<'a> {
         before: impl Fn(Modulus) -> u64,
         blend: Blend,
     ) {
-        let conversion =
-            Conversion::new(sources, &self.ring.moduli(target.primes()), before, |_| 1);
+        let targets = self.ring.moduli(target.primes());
+        let mut own_weights = vec![1; targets.len()];
+        if blend.enabled != 0 {
+            let pairs = self.constants[blend.weights as usize..].chunks_exact_mut(2);
+            pairs.zip(&mut own_weights).for_each(|(pair, own)| std::mem::swap(&mut pair[1], own));
+        }
+        let after =
+            |prime| own_weights[targets.iter().take_while(|&&other| other != prime).count()];
+        let conversion = Conversion::new(sources, &targets, before, after);
         let constants = self.constants(conversion.words());
         let sources = sources.len() as u32;
-        self.push(Pass::Convert(Convert { target, input, sources, constants, blend }));
+        let (relayed, first_source) = (0, 0);
+        self.push(Pass::Convert(Convert {
+            target,
+            input,
+            sources,
+            constants,
+            blend,
+            relayed,
+            first_source,
+        }));
     }
 
     /// Writes the input's centred value modulo the target's primes.
     pub fn extend(&mut self, target: Target, input: Polys, primes: Range<usize>) {
         self.convert(target, (input, &self.ring.moduli(primes)), |_| 1, Blend::default());
+    }
+
+    /// Marks the latest inverse transform, and the passes since, as relayed. That takes a ring
+    /// whose digits have several primes, but few enough for a GPU block to hold.
+    pub fn relay(&mut self) {
+        const MAX_SOURCES: usize = 16;
+        if !(2..=MAX_SOURCES).contains(&self.ring.special().len()) {
+            return;
+        }
+        let latest = self.passes.iter().rposition(|pass| matches!(pass, Pass::Inverse(_)));
+        let [Pass::Inverse(inverse), others @ ..] = &mut self.passes[latest.unwrap_or(0)..] else {
+            return;
+        };
+        inverse.relayed = 1;
+        for pass in others {
+            match pass {
+                Pass::Convert(pass) => {
+                    pass.relayed = 1;
+                    pass.first_source = inverse.target.first_prime + pass.input.offset;
+                }
+                Pass::Forward(Forward { relayed, .. })
+                | Pass::KeyProduct(KeyProduct { relayed, .. }) => *relayed = 1,
+                _ => {}
+            }
+        }
     }
 
     pub fn blend(
@@ -175,7 +221,8 @@ impl<'a> Builder<'a> {
         let Self { ring, passes, constants, slot_limbs, operands } = self;
         let log_degree = ring.log_degree();
         let layout = HASHER.hash_one((&passes, &slot_limbs, operands));
-        let effort: f64 = passes.iter().map(|pass| f64::from(pass.effort(log_degree))).sum();
+        let effort: f64 = passes.iter().map(|pass| pass.effort(log_degree)).sum();
+        let effort = if ring.fits_float() { effort } else { INTEGER_EFFORT * effort };
         Recipe {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
             passes,

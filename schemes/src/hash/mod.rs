@@ -95,7 +95,7 @@ impl Hasher {
 
     /// Uploads the generators, and prepares them.
     pub fn new(calculation: &mut Calculation, group: Group, layout: Layout) -> Result<Self> {
-        let moduli = Moduli::new(calculation.device(), layout.width, vec![group.p.clone()])?;
+        let moduli = Moduli::for_bulk(calculation.device(), layout.width, group.p.clone())?;
         let generators = calculation.upload(&moduli, &group.generators)?;
         Ok(Self { table: calculation.table(&generators, 1, layout)?, group })
     }

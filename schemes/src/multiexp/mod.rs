@@ -4,7 +4,8 @@ mod bases;
 mod pieces;
 
 pub use bases::{Bases, BasesShape};
-use hearth_kernels::big::Width;
+use hearth_kernels::Device;
+use hearth_kernels::big::{Moduli, Width};
 use num_bigint::BigUint;
 pub use pieces::{Case, Integers, Piece, plan};
 
@@ -64,6 +65,21 @@ pub fn check_modulus(modulus: &BigUint) -> Result<Width> {
     Width::for_bits(bits).filter(|_| bits <= MAX_MODULUS_BITS).ok_or_else(|| {
         refusal!(LimitExceeded, "the modulus has {bits} bits; the limit is {MAX_MODULUS_BITS}")
     })
+}
+
+/// Uploads moduli that have so many `bases` each.
+pub fn upload_moduli(
+    device: &dyn Device,
+    width: Width,
+    moduli: Vec<BigUint>,
+    bases: usize,
+) -> Result<Moduli> {
+    // With this many, one product of powers fills a GPU.
+    const BULK_BASES: usize = 8192;
+    Ok(match &moduli[..] {
+        [only] if bases >= BULK_BASES => Moduli::for_bulk(device, width, only.clone()),
+        _ => Moduli::new(device, width, moduli),
+    }?)
 }
 
 fn check_count(bases: usize) -> Result<()> {

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Residues, Split, Width};
+use hearth_kernels::big::{Calculation, Exponents, Layout, Residues, Split, Width};
 use num_bigint::BigUint;
 
 use super::{check_case, check_total};
 use crate::Result;
+
+/// Exponents are padded this much at a time, which stays in cache.
+const STAGING_BYTES: usize = 1 << 20;
 
 /// Whole big-endian numbers of one width, as they arrived.
 #[derive(Clone)]
@@ -107,17 +110,22 @@ impl Piece {
     pub fn compute(self, calculation: &mut Calculation, split: Split) -> Result<Residues> {
         let (Self { layout, cases, .. }, device) = (self, calculation.device());
         let moduli = cases.iter().map(|case| case.modulus.clone()).collect();
-        let moduli = Moduli::new(device, layout.width, moduli)?;
+        let moduli = super::upload_moduli(device, layout.width, moduli, layout.bases)?;
         let bases = Residues::allocate(device, &moduli, cases.len() * layout.bases)?;
         let values: Vec<_> = cases.iter().flat_map(|case| case.bases.trimmed()).collect();
         bases.write(device, 0, values.into_iter())?;
         let width = layout.exponent_bits / 8;
-        let mut bytes = Vec::with_capacity(cases.len() * layout.bases * width);
-        for exponent in cases.iter().flat_map(|case| case.exponents.trimmed()) {
-            bytes.resize(bytes.len() + width - exponent.len(), 0);
-            bytes.extend_from_slice(exponent);
+        let exponents = Exponents::allocate(device, cases.len() * layout.bases, width)?;
+        let values: Vec<_> = cases.iter().flat_map(|case| case.exponents.trimmed()).collect();
+        let (run, mut bytes) = (STAGING_BYTES / width.max(1), Vec::new());
+        for (index, values) in values.chunks(run).enumerate() {
+            bytes.clear();
+            for value in values {
+                bytes.resize(bytes.len() + width - value.len(), 0);
+                bytes.extend_from_slice(value);
+            }
+            exponents.write(device, index * run * width, &bytes)?;
         }
-        let exponents = Exponents::upload(device, width, &bytes)?;
 
         let bases = calculation.enter(&bases)?;
         let table = calculation.table(&bases, cases.len(), layout)?;

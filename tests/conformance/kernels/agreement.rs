@@ -19,6 +19,7 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     degree_32768,
     degree_65536,
     many_digits,
+    many_special_primes,
     a_batch_larger_than_the_scratch,
 ];
 
@@ -112,7 +113,7 @@ fn compare(
 
 fn at_degree(gpu: &dyn Device, log_degree: u32) {
     for (bits, special, limbs) in
-        [(36, 1, 4), (48, 1, 3), (49, 1, 2), (50, 2, 3), (60, 1, 3), (60, 3, 4)]
+        [(36, 1, 4), (48, 1, 3), (49, 1, 2), (50, 2, 3), (44, 3, 4), (60, 1, 3), (60, 3, 4)]
     {
         let sizes = [&[bits, bits - 3, bits, bits][..], &vec![bits; special], &[bits; 6]];
         let rings = [0, 12].map(|skip| make_ring(log_degree, sizes, skip));
@@ -144,6 +145,15 @@ fn many_digits(gpu: Arc<dyn Device>) {
     for bits in [50, 60] {
         let rings = [0, 1].map(|skip| make_ring(12, [&[bits; 63], &[bits], &[bits; 65]], skip));
         compare(&*gpu, &rings, 63, &[MULTIPLY, PRIMITIVES[10]], [1, 0]);
+    }
+}
+
+/// On both sides of the most that a relayed conversion takes.
+fn many_special_primes(gpu: Arc<dyn Device>) {
+    for (log_degree, special) in [(14, 6), (16, 16), (14, 17)] {
+        let sizes = [&[50; 19][..], &vec![50; special], &[]];
+        let rings = [0, 1].map(|skip| make_ring(log_degree, sizes, skip));
+        compare(&*gpu, &rings, 19, &[MULTIPLY], [2, 0]);
     }
 }
 

@@ -18,6 +18,7 @@ use crate::backend::Checks;
 
 pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     both_sides_of_every_width,
+    moduli_for_bulk,
     random_layouts,
     long_chains_resume_in_mixed_batches,
     buckets_with_lopsided_digits,
@@ -32,6 +33,7 @@ struct Problem {
     split: Split,
     lists: Vec<(BigUint, Vec<BigUint>)>,
     per_list: usize,
+    in_bulk: bool,
     exponents: Vec<u8>,
 }
 
@@ -72,15 +74,19 @@ impl Problem {
             split: Split::ForThroughput,
             lists: (0..lists).map(list).collect(),
             per_list,
+            in_bulk: false,
             exponents,
         }
     }
 
     fn start(&self, device: &dyn Device) -> (Slices, Residues) {
         let (Self { layout, lists, .. }, mut calculation) = (self, Calculation::new(device));
-        let (moduli, bases): (_, Vec<_>) = lists.iter().cloned().unzip();
-        let moduli = Moduli::new(device, layout.width, moduli).unwrap();
-        let bases = calculation.upload(&moduli, &bases.concat()).unwrap();
+        let (moduli, bases): (Vec<_>, Vec<_>) = lists.iter().cloned().unzip();
+        let moduli = match &moduli[..] {
+            [only] if self.in_bulk => Moduli::for_bulk(device, layout.width, only.clone()),
+            _ => Moduli::new(device, layout.width, moduli),
+        };
+        let bases = calculation.upload(&moduli.unwrap(), &bases.concat()).unwrap();
         let table = calculation.table(&bases, lists.len(), *layout).unwrap();
         let exponents =
             Exponents::upload(device, layout.exponent_bits / 8, &self.exponents).unwrap();
@@ -148,6 +154,20 @@ fn both_sides_of_every_width(device: Arc<dyn Device>) {
     }
 }
 
+/// The tensor cores take moduli up to one bit short of a width. All ones make the largest sums.
+fn moduli_for_bulk(device: Arc<dyn Device>) {
+    let limits = Width::ALL[2..6].iter().map(|width| width.max_bits());
+    for bits in limits.flat_map(|bits| [bits - 500, bits - 1, bits]) {
+        let problems = [(3, 0), (3, 1), (0, 0), (0, 1)].map(|(group_size, list)| {
+            let layout = layout(bits, [7, 3, 1, 2], group_size);
+            let mut problem = Problem::random(layout, bits, [2, 19], 6);
+            problem.lists.remove(1 - list);
+            Problem { in_bulk: true, ..problem }
+        });
+        solve_and_check(&*device, &problems);
+    }
+}
+
 fn random_layouts(device: Arc<dyn Device>) {
     let sizes = [0..=69usize, 0..=5, 1..=3, 1..=3];
     let splits = prop_oneof![
@@ -202,6 +222,7 @@ fn a_product_that_is_zero(device: Arc<dyn Device>) {
             split: Split::ForLatency,
             lists,
             per_list: 3,
+            in_bulk: false,
             exponents: vec![1, 2, 9],
         }],
     );

@@ -12,7 +12,7 @@ use hearth_proto::stored::Form;
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::matvec::{Entries, MatrixShape};
-use hearth_schemes::multiexp::{Bases, BasesShape, parse_fixed};
+use hearth_schemes::multiexp::{self, Bases, BasesShape, parse_fixed};
 use hearth_schemes::retrieval::TableShape;
 use hearth_schemes::rlwe::{self, WireFormat};
 use hearth_schemes::{Result, lwe, paillier, refusal};
@@ -190,7 +190,8 @@ impl Import<'_> {
         let (Self { compute, caller, data }, width) = (self, shape.check()?);
         let (modulus, count, size) = (shape.modulus.clone(), shape.count, shape.width);
         let allocated = compute.with_device(move |device| {
-            Ok(Residues::allocate(device, &Moduli::new(device, width, vec![modulus])?, count)?)
+            let moduli = multiexp::upload_moduli(device, width, vec![modulus], count)?;
+            Ok(Residues::allocate(device, &moduli, count)?)
         });
         let plain = allocated.await?;
         let store = |first, bytes: Bytes| {

@@ -1,0 +1,144 @@
+// Conversion between sets of moduli. src/ring/conversion.rs explains the method.
+#pragma once
+#include "ring/elementwise.cuh"
+
+struct Source {
+    Modulus modulus;
+    Factor weight;
+    u64 reciprocal, shift;
+};
+
+// The rounded sum v of the fractions y_i/q_i.
+struct Wraps {
+    static constexpr int FRACTION_BITS = 55;
+    u64 sum = 1ull << (FRACTION_BITS - 1);
+
+    INLINE void add(u64 y, const Source& source) {
+        sum += __umul64hi(y << source.shift, source.reciprocal);
+    }
+    INLINE u64 count() const { return sum >> FRACTION_BITS; }
+};
+
+// Passes each weighted residue y_i to `take`, and then v as one more.
+template <typename Take>
+INLINE void split(const Source* sources, u32 count, const u64* residue, Take take) {
+    Wraps wraps;
+#pragma unroll 4
+    for (u32 i = 0; i < count; i++) {
+        const u64 y = sources[i].modulus.scale(__ldg(residue + i * N), sources[i].weight);
+        wraps.add(y, sources[i]);
+        take(i, y);
+    }
+    take(count, wraps.count());
+}
+
+// A sum of up to 128 products of words below 2^60.
+struct IntegerSum {
+    using Operand = u64;
+    u128 total = 0;
+
+    static INLINE Modulus arithmetic(const PrimeHeader& prime) { return prime.modulus; }
+    static INLINE Operand load(u64 word) { return word; }
+    INLINE void add(Operand part, Operand weight) { total += u128(part) * weight; }
+    INLINE void relax(const Modulus&) {}
+    INLINE u64 finish(const Modulus& modulus, u64 addend) const {
+        return modulus.reduce_wide(total + addend);
+    }
+};
+
+// The same for words below 2^50. The products pile up on OFFSET, and their rounding errors in
+// `total`. It must be relaxed after at most RUN of them, which keeps `total` below 2^53.
+struct FloatSum {
+    using Operand = double;
+    static constexpr double OFFSET = 0x1p102;
+    double pile = OFFSET, total = 0;
+
+    static INLINE FloatField arithmetic(const PrimeHeader& prime) { return FloatField(prime); }
+    static INLINE Operand load(u64 word) { return to_double(word); }
+
+    INLINE void add(Operand part, Operand weight) {
+        const double before = pile;
+        pile = __fma_rn(part, weight, before);
+        total = __dadd_rn(total, __fma_rn(part, weight, __dsub_rn(before, pile)));
+    }
+
+    // The quotient may pass 2^51 here, which leaves a remainder of up to 2p.
+    INLINE void relax(const FloatField& field) {
+        total = field.reduce(__dadd_rn(total, field.reduce(__dsub_rn(pile, OFFSET))));
+        pile = OFFSET;
+    }
+    INLINE u64 finish(const FloatField& field, u64 addend) const {
+        return field.store(total + load(addend));
+    }
+};
+
+constexpr u32 RUN = 6, CONVERT_THREADS = 64;
+
+// Calls `add` with each index below `count`, and `relax` after each run of them. Every length of
+// run has its own straight code.
+template <u32 LENGTH = RUN, typename Add, typename Relax>
+INLINE void in_runs(u32 count, Add add, Relax relax, u32 first = 0) {
+#pragma unroll 1
+    for (; first + LENGTH <= count; first += LENGTH) {
+#pragma unroll
+        for (u32 i = 0; i < LENGTH; i++) add(first + i);
+        relax();
+        if (LENGTH < RUN || first + LENGTH == count) return;
+    }
+    if constexpr (LENGTH > 1) in_runs<LENGTH - 1>(count, add, relax, first);
+}
+
+extern __shared__ ulonglong2 shared_pairs[];
+
+// A thread converts two positions to every target, with their parts in shared memory.
+template <typename Sum>
+INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sources) {
+    struct __align__(16) Parts {
+        typename Sum::Operand of[2];
+    };
+    const Position<2> at;
+    Parts* parts = reinterpret_cast<Parts*>(shared_pairs) + threadIdx.x;
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        split(sources, pass.sources, at.in(job, pass.input) + side,
+              [&](u32 i, u64 part) { parts[i * CONVERT_THREADS].of[side] = Sum::load(part); });
+    }
+
+    const Blend& blend = pass.blend;
+    const bool has_addend = blend.enabled && at.poly < blend.addend.count;
+    u64 *bases = at.in(job, blend.base), *output = at.in(job, pass.target.place);
+    u64* addends = job.limb(blend.addend.a, blend.addend.first + at.poly, 0) + at.index;
+    const u64* weights = reinterpret_cast<const u64*>(sources + pass.sources);
+    for (u32 limb = 0; limb < pass.target.limbs; limb++) {
+        const ulonglong2 base = blend.enabled ? pair_at(bases + limb * N) : ulonglong2{0, 0};
+        const ulonglong2 addend = has_addend ? pair_at(addends + limb * N) : ulonglong2{0, 0};
+        const auto prime = Sum::arithmetic(job.prime(pass.target.first_prime + limb));
+        Sum first, second;
+        const auto add = [&](Parts part, u64 word) {
+            const auto weight = Sum::load(word);
+            first.add(part.of[0], weight), second.add(part.of[1], weight);
+        };
+        const auto relax = [&] { first.relax(prime), second.relax(prime); };
+        weights += sizeof(Modulus) / 8;
+        in_runs(
+            pass.sources + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); },
+            relax);
+        weights += pass.sources + 1;
+        if (blend.enabled) {
+            add({Sum::load(base.x), Sum::load(base.y)}, *job.constants(blend.weights + 2 * limb));
+            relax();
+        }
+        pair_at(output + limb * N) = {first.finish(prime, addend.x),
+                                      second.finish(prime, addend.y)};
+    }
+}
+
+extern "C" __global__ void convert(Batch batch, Convert pass) {
+    const Job job(batch);
+    const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
+    // Only a lone source can be wider than the ring's primes.
+    if (USE_FLOAT && sources[0].modulus.value >> 50 == 0)
+        convert_pair<FloatSum>(job, pass, sources);
+    else
+        convert_pair<IntegerSum>(job, pass, sources);
+}
