@@ -12,13 +12,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent.parent / "docs"
-THROUGHPUT = "Thousand BGV products a second, N = 8192"
+THROUGHPUT = "Thousand products a second"
 
 
 def chart(runs: list[dict[str, Any]], x_label: str, y_label: str) -> Any:
     axes = Figure(figsize=(5.2, 3.3), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
-    axes.set_title(runs[0]["device_name"], fontsize="medium")
+    axes.set_title(f"BGV at N = 8192: {runs[0]['device_name']}", fontsize="medium")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
     return axes
