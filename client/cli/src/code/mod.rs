@@ -20,7 +20,7 @@ use crate::target::Target;
 
 #[derive(Args)]
 pub struct Source {
-    /// The file to encode, or the folder of coded blocks
+    /// The folder of coded blocks, or for `encode` the original file
     #[arg(value_name = "PATH")]
     path: PathBuf,
     /// The file's manifest, from `hearth hash`
