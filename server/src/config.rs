@@ -81,6 +81,7 @@ pub struct Config {
     pub request_memory: ByteSize,
     pub streams: usize,
     pub kernel_cache: Option<PathBuf>,
+    pub max_connections: usize,
     pub max_sessions: usize,
     pub max_session_seconds: u32,
     pub result_seconds: u32,
@@ -116,6 +117,7 @@ impl Default for Config {
             request_memory: ByteSize::gib(8),
             streams: 4,
             kernel_cache: caches.map(|folder| folder.join("hearth")),
+            max_connections: 10_000,
             max_sessions: 10_000,
             max_session_seconds: 30 * 24 * 3600,
             result_seconds: 3600,
@@ -175,6 +177,7 @@ impl Config {
             !durations.contains(&0),
             "max_session_seconds, result_seconds and stall_seconds must be at least 1"
         );
+        ensure!(self.max_connections > 0, "max_connections must be at least 1");
         ensure!(self.request_memory >= ByteSize::mib(1), "request_memory must be at least 1 MiB");
         let least = ByteSize::mib(64);
         ensure!(

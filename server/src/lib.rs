@@ -7,6 +7,7 @@
 
 mod compute;
 mod config;
+mod connections;
 mod engine;
 mod gate;
 mod grpc;

@@ -13,7 +13,6 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
@@ -22,7 +21,7 @@ use crate::gate::{Gate, admission, identity};
 use crate::grpc::Service;
 use crate::state::State;
 use crate::telemetry::{Levels, RequestLayer, health_route};
-use crate::{Config, upkeep};
+use crate::{Config, connections, upkeep};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -90,7 +89,7 @@ impl Server {
             .layer(Gate(state.clone(), admission::check))
             .add_routes(routes)
             .serve_with_incoming_shutdown(
-                TcpIncoming::from(listener).with_nodelay(Some(true)),
+                connections::accept(listener, config.max_connections),
                 draining.clone().cancelled_owned(),
             );
 

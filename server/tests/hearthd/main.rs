@@ -4,6 +4,7 @@
 
 mod access;
 mod capacity;
+mod connections;
 mod durability;
 mod fixture;
 mod limits;

@@ -52,6 +52,7 @@ fn a_bad_setting_is_named() {
         ("strems = 2", "strems"),
         ("streams = 'many'", "streams"),
         ("streams = 0", "from 1 to 32"),
+        ("max_connections = 0", "max_connections must be at least 1"),
         ("listen =", "line 1"),
         ("tls_key = 'k'", "both tls_cert and tls_key"),
         ("tokens_file = 'absent'", "cannot read absent"),
