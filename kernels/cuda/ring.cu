@@ -1,11 +1,11 @@
 // Every ring pass, for one degree and one arithmetic.
 //
-//   LOG_N         log2 of the ring degree
-//   LOG_TILE      log2 of the positions that a block transforms
-//   LOG_KEY_TILE  the same in the key switch, which also holds two sums
-//   CLUSTERED     1 if the blocks that share a limb form a cluster
-//   LOG_RELAY_TILE the same in relayed passes, or 0 if they run like any other
-//   USE_FLOAT     1 for FP64 butterflies, 0 for integer ones
+//   LOG_N           log2 of the ring degree
+//   LOG_TILE        log2 of the positions that a block transforms
+//   LOG_KEY_TILE    the same in the key switch, which also holds two sums
+//   LOG_RELAY_TILE  the same in relayed passes, or 0 if they run like any other
+//   CLUSTERED       1 if the blocks that share a limb form a cluster
+//   USE_FLOAT       1 for FP64 butterflies, 0 for integer ones
 #include "ring/conversion.cuh"
 #include "ring/elementwise.cuh"
 #include "ring/mersenne.cuh"
