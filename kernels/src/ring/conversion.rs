@@ -101,6 +101,10 @@ impl Conversion {
         }
     }
 
+    pub(super) fn sources(&self) -> usize {
+        self.sources
+    }
+
     pub(super) fn words(&self) -> &[u64] {
         &self.words
     }

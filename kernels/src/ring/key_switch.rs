@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::pass::{Forward, KeyProduct, OWN_PRIME, Pass, Polys, Target, Term};
 use super::recipe::Builder;
-use super::{Form, Modulus};
+use super::{Conversion, Form, Modulus};
 
 impl Builder<'_> {
     /// Declares a switching key as the next operand.
@@ -79,9 +79,10 @@ impl Builder<'_> {
         let digits = self.ring.digits(limbs);
         let expanded = self.temporary(digits.len(), 0..limbs + special.len()).place;
         for (index, digit) in digits.enumerate() {
+            let sources = self.ring.moduli(digit.clone());
             for (skip, primes) in self.runs_of_primes(limbs) {
                 let part = Target::new(expanded.skip_polys(index).skip_limbs(skip), 1, primes);
-                self.extend(part, coefficients.skip_limbs(digit.start), digit.clone());
+                self.extend(part, coefficients.skip_limbs(digit.start), &sources);
             }
         }
         expanded
@@ -98,23 +99,20 @@ impl Builder<'_> {
         multiple: u64,
     ) {
         let divisors = self.ring.moduli(dropped.clone());
-        let blend = self.blend(target.primes(), input, addend, |prime| {
-            let inverse = prime.invert(prime.product_of(&divisors));
-            [inverse, prime.negate(prime.multiply(inverse, multiple))]
-        });
         let tail = input.skip_limbs(target.limbs as usize);
-        let per_multiple = |prime: Modulus| prime.invert(multiple);
         if form == Form::Coefficients {
-            return self.convert(target, (tail, &divisors), per_multiple, blend);
+            return self.divide_coefficients(target, input, (tail, &divisors), addend, multiple);
         }
+        let weights = |prime| quotient_weights(prime, &divisors, multiple);
+        let blend = self.blend(target.primes(), input, addend, weights);
         let polys = target.polys as usize;
         let remainder = self.temporary(polys, dropped.clone());
-        self.inverse(remainder, Term::plain(tail, polys), per_multiple);
+        self.inverse(remainder, Term::plain(tail, polys), |prime| prime.invert(multiple));
         let (input, input_prime) = if dropped.len() == 1 {
             (remainder.place, dropped.start as u32)
         } else {
             let extended = self.temporary(polys, target.primes());
-            self.extend(extended, remainder.place, dropped);
+            self.extend(extended, remainder.place, &divisors);
             (extended.place, OWN_PRIME)
         };
         self.push(Pass::Forward(Forward { target, input, input_prime, blend, relayed: 0 }));
@@ -122,4 +120,30 @@ impl Builder<'_> {
             self.relay();
         }
     }
+
+    /// The same in coefficient form, from x at the target's primes and at the `divisors`.
+    pub fn divide_coefficients(
+        &mut self,
+        target: Target,
+        input: Polys,
+        (tail, divisors): (Polys, &[Modulus]),
+        addend: Term,
+        multiple: u64,
+    ) {
+        let weights = |prime| quotient_weights(prime, divisors, multiple);
+        let blend = self.blend(target.primes(), input, addend, |prime| [weights(prime)[0], 1]);
+        let conversion = Conversion::new(
+            divisors,
+            &self.ring.moduli(target.primes()),
+            |divisor| divisor.invert(multiple),
+            |prime| weights(prime)[1],
+        );
+        self.convert(target, tail, &conversion, blend);
+    }
+}
+
+/// The weights of x and of δ/`multiple` in (x − δ)/D.
+fn quotient_weights(prime: Modulus, divisors: &[Modulus], multiple: u64) -> [u64; 2] {
+    let inverse = prime.invert(prime.product_of(divisors));
+    [inverse, prime.negate(prime.multiply(inverse, multiple))]
 }

@@ -47,7 +47,7 @@ impl Ring {
         let (mut builder, output) = self.start(1, limbs)?;
         let input = builder.operand(1, 1);
         let residues = builder.temporary(1, 0..limbs);
-        builder.convert(residues, (input, &[source]), |_| 1, Default::default());
+        builder.extend(residues, input, &[source]);
         builder.forward(output, residues.place);
         Ok(builder.finish("expand"))
     }
@@ -138,10 +138,11 @@ impl Ring {
         let operands = [builder.operand(2, limbs), builder.operand(2, limbs)];
         let key = builder.key_operand();
         let (data, auxiliary) = (0..limbs, self.auxiliary_for(limbs, numerator)?);
+        let divisors = self.moduli(data.clone());
 
         let extended = operands.map(|operand| {
             let extended = builder.temporary(2, auxiliary.clone());
-            builder.extend(extended, operand, data.clone());
+            builder.extend(extended, operand, &divisors);
             extended.place
         });
         let [low, high] = [(operands, &data), (extended, &auxiliary)].map(|(pairs, primes)| {
@@ -156,15 +157,10 @@ impl Ring {
         });
 
         // round(x/Q) = (x − [x]_Q)/Q, which the auxiliary primes hold without wrapping.
-        let divisors = self.moduli(data.clone());
-        let blend = builder.blend(auxiliary.clone(), high, Term::default(), |prime| {
-            let inverse = prime.invert(prime.product_of(&divisors));
-            [inverse, prime.negate(inverse)]
-        });
         let quotient = builder.temporary(3, auxiliary.clone());
-        builder.convert(quotient, (low, &divisors), |_| 1, blend);
+        builder.divide_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
         let scaled = builder.temporary(3, data);
-        builder.extend(scaled, quotient.place, auxiliary);
+        builder.extend(scaled, quotient.place, &self.moduli(auxiliary));
         builder.switch_key(output, Term::plain(scaled.place, 3), key, Form::Coefficients, 1);
         Ok(builder.finish("multiply_scaled"))
     }

@@ -144,40 +144,23 @@ impl<'a> Builder<'a> {
         self.push(Pass::Inverse(Inverse { target, input, scales, relayed: 0 }));
     }
 
-    /// Writes the centred value of `before` times the input, whose moduli are `sources`.
-    pub fn convert(
-        &mut self,
-        target: Target,
-        (input, sources): (Polys, &[Modulus]),
-        before: impl Fn(Modulus) -> u64,
-        blend: Blend,
-    ) {
-        let targets = self.ring.moduli(target.primes());
-        let mut own_weights = vec![1; targets.len()];
-        if blend.enabled != 0 {
-            let pairs = self.constants[blend.weights as usize..].chunks_exact_mut(2);
-            pairs.zip(&mut own_weights).for_each(|(pair, own)| std::mem::swap(&mut pair[1], own));
-        }
-        let after =
-            |prime| own_weights[targets.iter().take_while(|&&other| other != prime).count()];
-        let conversion = Conversion::new(sources, &targets, before, after);
+    pub fn convert(&mut self, target: Target, input: Polys, conversion: &Conversion, blend: Blend) {
         let constants = self.constants(conversion.words());
-        let sources = sources.len() as u32;
-        let (relayed, first_source) = (0, 0);
         self.push(Pass::Convert(Convert {
             target,
             input,
-            sources,
+            sources: conversion.sources() as u32,
             constants,
             blend,
-            relayed,
-            first_source,
+            relayed: 0,
+            first_source: 0,
         }));
     }
 
-    /// Writes the input's centred value modulo the target's primes.
-    pub fn extend(&mut self, target: Target, input: Polys, primes: Range<usize>) {
-        self.convert(target, (input, &self.ring.moduli(primes)), |_| 1, Blend::default());
+    /// Writes the centred value of the input, whose moduli are `sources`, modulo the target's primes.
+    pub fn extend(&mut self, target: Target, input: Polys, sources: &[Modulus]) {
+        let conversion = Conversion::new(sources, &self.ring.moduli(target.primes()), |_| 1, |_| 1);
+        self.convert(target, input, &conversion, Blend::default());
     }
 
     /// Marks the latest inverse transform, and the passes since, as relayed. That takes a ring
