@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::scheduler::{Caller, Scheduler};
 use crate::tasks::blocking;
 use crate::telemetry::Metrics;
-use crate::worker;
+use crate::worker::Workers;
 
 /// Workspace is counted in these units.
 const PAGE: usize = 64 << 10;
@@ -26,6 +26,7 @@ pub(crate) struct Engine {
     /// Big-number jobs queue for up to half of the memory, oldest first, instead of failing when
     /// many arrive at once.
     workspace: Semaphore,
+    _workers: Workers,
 }
 
 impl Engine {
@@ -37,13 +38,12 @@ impl Engine {
         fault: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let scheduler = Scheduler::new(device.info().clone(), streams);
-        let engine = Self {
+        Ok(Self {
+            _workers: Workers::start(&*device, streams, &scheduler, metrics, fault)?,
             workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
             scheduler,
             device,
-        };
-        worker::spawn(&*engine.device, streams, &engine.scheduler, metrics, fault)?;
-        Ok(engine)
+        })
     }
 
     /// The memory that big-number jobs share.
@@ -109,11 +109,5 @@ impl Engine {
     ) -> Result<Vec<BigUint>> {
         let residues = self.calculate(caller, record).await?;
         self.with_device(move |device| Ok(residues.read(device)?)).await
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.scheduler.stop();
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -90,8 +91,8 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let outcome = runtime.block_on(serve(&config));
     drop(diagnostics);
-    // Work for calls that outlived the grace period is not waited for.
-    runtime.shutdown_background();
+    // The device closes on the runtime's threads. Work that outlived its call may be there too.
+    runtime.shutdown_timeout(Duration::from_secs(config.grace_period_seconds.into()) / 20);
     outcome
 }
 

@@ -18,6 +18,7 @@ mod target;
 
 use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use hearth_server::Allocator;
@@ -25,6 +26,9 @@ use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
+
+/// For a server in this process. The wait has a limit, since a read of standard input may be blocked.
+const DEVICE_CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Computes on a Hearth server. With none named, it starts one of its own.
 #[derive(Parser)]
@@ -118,13 +122,14 @@ fn runtime(Arguments { target, command }: &Arguments) -> std::io::Result<Runtime
 
 fn main() -> ExitCode {
     let arguments = parse_arguments();
+    let mut closing_time = Duration::ZERO;
     if arguments.target.named_server().is_none() {
         Allocator::return_freed_memory_sooner();
+        closing_time = DEVICE_CLOSING_TIME;
     }
     let outcome = runtime(&arguments).map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
-        // A read of standard input may still be blocked.
-        runtime.shutdown_background();
+        runtime.shutdown_timeout(closing_time);
         outcome
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };

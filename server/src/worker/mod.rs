@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Instant;
 
 use hearth_kernels::{Device, Error, Priority, Stream};
@@ -20,32 +21,48 @@ struct Worker {
     fault: CancellationToken,
 }
 
-/// Starts `streams` general workers and an express one. They end when the scheduler stops, and
-/// cancel `fault` if the device fails.
-pub(crate) fn spawn(
-    device: &dyn Device,
-    streams: usize,
-    scheduler: &Arc<Scheduler>,
-    metrics: &Arc<Metrics>,
-    fault: &CancellationToken,
-) -> anyhow::Result<()> {
-    let general = std::iter::repeat_n((Lane::General, Priority::Normal), streams);
-    for (number, (lane, priority)) in general.chain([(Lane::Express, Priority::High)]).enumerate() {
-        let worker = Mutex::new(Worker {
-            stream: device.stream(priority)?,
-            scheduler: scheduler.clone(),
-            metrics: metrics.clone(),
-            fault: fault.clone(),
-        });
-        let serve: Arc<Serve> = Arc::new(move |batch| worker.lock().serve(batch));
-        if lane == Lane::Express {
-            scheduler.lend_express(&serve);
+/// A device's workers. Dropping them stops the scheduler, and waits for the batches under way.
+pub(crate) struct Workers {
+    scheduler: Arc<Scheduler>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    /// Starts `streams` general workers and an express one. They cancel `fault` if the device fails.
+    pub fn start(
+        device: &dyn Device,
+        streams: usize,
+        scheduler: &Arc<Scheduler>,
+        metrics: &Arc<Metrics>,
+        fault: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let mut workers = Self { scheduler: scheduler.clone(), threads: Vec::new() };
+        let general = std::iter::repeat_n((Lane::General, Priority::Normal), streams);
+        for (lane, priority) in general.chain([(Lane::Express, Priority::High)]) {
+            let worker = Mutex::new(Worker {
+                stream: device.stream(priority)?,
+                scheduler: scheduler.clone(),
+                metrics: metrics.clone(),
+                fault: fault.clone(),
+            });
+            let serve: Arc<Serve> = Arc::new(move |batch| worker.lock().serve(batch));
+            if lane == Lane::Express {
+                scheduler.lend_express(&serve);
+            }
+            let (scheduler, name) = (scheduler.clone(), format!("stream-{}", workers.threads.len()));
+            let run = move || std::iter::from_fn(|| scheduler.next_batch(lane)).for_each(&*serve);
+            workers.threads.push(std::thread::Builder::new().name(name).spawn(run)?);
         }
-        let scheduler = scheduler.clone();
-        let run = move || std::iter::from_fn(|| scheduler.next_batch(lane)).for_each(&*serve);
-        std::thread::Builder::new().name(format!("stream-{number}")).spawn(run)?;
+        Ok(workers)
     }
-    Ok(())
+}
+
+// A thread that is still closing its stream can crash the GPU's driver as the process exits.
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.scheduler.stop();
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
 }
 
 impl Worker {

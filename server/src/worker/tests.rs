@@ -77,3 +77,14 @@ async fn a_bad_job_fails_alone_and_a_fault_fails_the_device() {
         (vec![Some(Reason::Unavailable); 3], true)
     );
 }
+
+#[test]
+fn no_worker_outlives_the_rest() {
+    let device = CpuDevice::new(1 << 20, Simd::PORTABLE);
+    let scheduler = Scheduler::new(device.info().clone(), 4);
+    let metrics = Metrics::new(device.info(), 0).unwrap().into();
+    let workers = Workers::start(&device, 4, &scheduler, &metrics, &Default::default()).unwrap();
+    assert_eq!(Arc::strong_count(&metrics), 6);
+    drop(workers);
+    assert_eq!(Arc::strong_count(&metrics), 1);
+}
