@@ -54,8 +54,9 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 /// HTTP/2 flow-control windows, large enough not to limit one connection's throughput.
 pub const WINDOW_BYTES: u32 = 16 << 20;
 
-/// The largest HTTP/2 frame. The default of 16 KiB costs a wake-up for each.
-pub const FRAME_BYTES: u32 = 1 << 20;
+/// The largest HTTP/2 frame. The default of 16 KiB costs a wake-up for each, and past this size a
+/// frame's copies neither overlap the next one's nor stay in the cache.
+pub const FRAME_BYTES: u32 = 256 << 10;
 
 /// The name of every RPC.
 pub fn method_names() -> Vec<String> {

@@ -40,7 +40,7 @@ impl v1::Integers {
     /// The numbers.
     pub fn decode(&self) -> Result<Vec<BigUint>> {
         self.check()?;
-        Ok(self.data.chunks(self.width.max(1) as usize).map(parse_fixed).collect())
+        Ok(parse_fixed(&self.data, self.width as usize))
     }
 }
 

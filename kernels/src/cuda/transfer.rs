@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::driver::{Context, Pinned, Queue, Wait};
+use crate::device::chunks;
 use crate::{Buffer, Priority, Result};
 
 const LANES: usize = 8;
@@ -53,14 +54,14 @@ impl Transfers {
 
     /// The `part` must lie within the buffer.
     pub fn read(&self, buffer: &Buffer, part: Range<usize>) -> Result<Vec<u64>> {
-        let (start, mut words) = (buffer.address()? + 8 * part.start as u64, vec![0; part.len()]);
-        let chunks = bytemuck::cast_slice_mut::<_, u8>(&mut words).chunks_mut(STAGING_BYTES);
-        for (chunk, address) in chunks.zip((start..).step_by(STAGING_BYTES)) {
+        let (start, mut words) = (buffer.address()?, Vec::with_capacity(part.len()));
+        for chunk in chunks(part, STAGING_BYTES / 8) {
             let Lane { queue, staging } = &mut *self.lane();
-            let staged = &mut staging.bytes()[..chunk.len()];
+            let (staged, address) =
+                (&mut staging.bytes()[..8 * chunk.len()], start + 8 * chunk.start as u64);
             // SAFETY: as in `write`.
             queue.run(Wait::Spin, |queue| unsafe { queue.copy_out(staged, address) })?;
-            chunk.copy_from_slice(staged);
+            words.extend_from_slice(bytemuck::cast_slice(staged));
         }
         Ok(words)
     }

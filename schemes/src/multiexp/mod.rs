@@ -122,9 +122,19 @@ pub fn push_fixed(number: &BigUint, width: usize, bytes: &mut Vec<u8>) {
     words.take(1).for_each(|word| top.copy_from_slice(&word.to_be_bytes()[8 - top.len()..]));
 }
 
-/// A big-endian number. Taking it by words is several times faster than `BigUint::from_bytes_be`.
-pub fn parse_fixed(bytes: &[u8]) -> BigUint {
-    let (top, whole) = bytes.as_rchunks::<4>();
-    let top = top.iter().fold(0, |word, &byte| word << 8 | u32::from(byte));
-    BigUint::new(whole.iter().rev().map(|&word| u32::from_be_bytes(word)).chain([top]).collect())
+/// Big-endian numbers of `width` bytes each. Taking them by words is several times faster than
+/// `BigUint::from_bytes_be`.
+pub fn parse_fixed(bytes: &[u8], width: usize) -> Vec<BigUint> {
+    let mut halves = Vec::new();
+    let parse = |number: &[u8]| {
+        let (top, whole) = number.as_rchunks::<8>();
+        let top = top.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let words = whole.iter().rev().map(|&word| u64::from_be_bytes(word));
+        let split = |word: u64| [word as u32, (word >> 32) as u32];
+        halves.clear();
+        halves.extend(words.map(split));
+        halves.extend((top > 0).then(|| split(top)));
+        BigUint::from_slice(halves.as_flattened())
+    };
+    bytes.chunks(width.max(1)).map(parse).collect()
 }

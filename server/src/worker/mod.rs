@@ -49,7 +49,8 @@ impl Workers {
             if lane == Lane::Express {
                 scheduler.lend_express(&serve);
             }
-            let (scheduler, name) = (scheduler.clone(), format!("stream-{}", workers.threads.len()));
+            let (scheduler, name) =
+                (scheduler.clone(), format!("stream-{}", workers.threads.len()));
             let run = move || std::iter::from_fn(|| scheduler.next_batch(lane)).for_each(&*serve);
             workers.threads.push(std::thread::Builder::new().name(name).spawn(run)?);
         }

@@ -145,10 +145,7 @@ impl Import<'_> {
         let store = |first, bytes: Bytes| {
             let (context, plain) = (context.clone(), plain.clone());
             compute.with_device(move |device| {
-                context.level.check_ciphertexts(
-                    &bytes.chunks(size).map(parse_fixed).collect::<Vec<_>>(),
-                    first,
-                )?;
+                context.level.check_ciphertexts(&parse_fixed(&bytes, size), first)?;
                 Ok(plain.write(device, first, bytes.chunks(size))?)
             })
         };
