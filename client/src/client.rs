@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use hearth_proto::v1::hearth_client::HearthClient;
-use hearth_proto::{FRAME_BYTES, MAX_MESSAGE_BYTES, SESSION_HEADER, WINDOW_BYTES, v1};
+use hearth_proto::{
+    CONNECTION_WINDOW_BYTES, FRAME_BYTES, MAX_MESSAGE_BYTES, SESSION_HEADER, WINDOW_BYTES, v1,
+};
 use hearth_schemes::{ensure, refusal};
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
@@ -135,7 +137,7 @@ impl ClientBuilder {
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
             .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(2 * WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES);
         let channel = endpoint.connect().await.map_err(|error| {
             Error::Transport(format!("cannot reach a server at {url}: {}", root_cause(&error)))

@@ -51,8 +51,11 @@ pub const MAX_NOTE_BYTES: usize = 32 << 10;
 /// The size of the messages that long data is cut into.
 pub const CHUNK_BYTES: usize = 1 << 20;
 
-/// HTTP/2 flow-control windows, large enough not to limit one connection's throughput.
-pub const WINDOW_BYTES: u32 = 16 << 20;
+/// One HTTP/2 stream's flow-control window. A larger one holds more memory and is no faster.
+pub const WINDOW_BYTES: u32 = 4 << 20;
+
+/// A connection's window, which a few stalled streams must not use up.
+pub const CONNECTION_WINDOW_BYTES: u32 = 8 * WINDOW_BYTES;
 
 /// The largest HTTP/2 frame. The default of 16 KiB costs a wake-up for each, and past this size a
 /// frame's copies neither overlap the next one's nor stay in the cache.

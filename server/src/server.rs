@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use hearth_proto::v1::hearth_server::{HearthServer, SERVICE_NAME};
-use hearth_proto::{DESCRIPTORS, FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES};
+use hearth_proto::{
+    CONNECTION_WINDOW_BYTES, DESCRIPTORS, FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES,
+};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -79,7 +81,7 @@ impl Server {
         let draining = CancellationToken::new();
         let grpc = builder(config)?
             .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(2 * WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
