@@ -30,6 +30,14 @@ use self::report::Report;
 use self::sweep::Sweep;
 use crate::target::Target;
 
+/// This many clients' largest requests, two each, take half of a tenant's default request memory.
+const BULK_CLIENTS: usize = 64;
+
+/// A batch that keeps any number of clients to the bytes in flight of [`BULK_CLIENTS`].
+fn shrunk_for(clients: usize, batch: usize) -> usize {
+    (batch * BULK_CLIENTS / clients.max(BULK_CLIENTS)).max(1)
+}
+
 /// An answered request.
 struct Done {
     operations: usize,
@@ -75,8 +83,17 @@ impl Plan<'_> {
         }
     }
 
+    fn most_clients(&self) -> usize {
+        self.client_counts().into_iter().max().unwrap_or_default()
+    }
+
     fn batch(&self, on_gpu: usize, on_cpu: usize) -> usize {
         self.or_default(self.options.batch, on_gpu, on_cpu)
+    }
+
+    /// For requests of megabytes.
+    fn bulk_batch(&self, on_gpu: usize, on_cpu: usize) -> usize {
+        self.batch(shrunk_for(self.most_clients(), on_gpu), on_cpu)
     }
 
     fn track(&self, session: Session) -> Session {
@@ -146,7 +163,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let plan = Plan { options, target, on_gpu, sessions };
 
     let swept = async {
-        let most = plan.client_counts().into_iter().max().unwrap_or_default();
+        let most = plan.most_clients();
         let progress = Progress::new(report::clients(most))?;
         progress.say("making keys and operands");
         let shared = plan.share(&observer).await?;
@@ -170,4 +187,10 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let written = write_page(plan.options.report.as_deref(), &reports);
     let closed = try_join_all(opened.try_iter().map(Session::close)).await;
     swept.and(written).and(closed.map(drop).map_err(Into::into))
+}
+
+#[test]
+fn a_crowd_sends_smaller_batches_but_never_empty_ones() {
+    let batches = [1, 32, 64, 256, 100_000].map(|clients| shrunk_for(clients, 1024));
+    assert_eq!(batches, [1024, 1024, 1024, 256, 1]);
 }

@@ -43,7 +43,7 @@ impl Hashing {
     /// Each request sends all of its data again.
     pub fn sender(&self, plan: &Plan, client: Client) -> Sender {
         let (parameters, group, blocks) =
-            (self.parameters, self.group.clone(), plan.batch(1024, 4));
+            (self.parameters, self.group.clone(), plan.bulk_batch(1024, 4));
         let data = Bytes::from(plain::random_bytes(blocks * self.block_bytes()));
         Arc::new(move |_| {
             let (client, group, data) = (client.clone(), group.clone(), data.clone());
@@ -87,7 +87,7 @@ impl Progression {
 pub(super) async fn multi_exp(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sender> {
     let (bits, bases) = (plan.options.bits.unwrap_or(4096), plan.options.bases as usize);
     // About 4 MB a request, which keeps a GPU full from 32 clients.
-    let count = plan.batch(((16 << 20) / (bits as usize * bases)).clamp(1, 1024), 1);
+    let count = plan.bulk_batch(((16 << 20) / (bits as usize * bases)).clamp(1, 1024), 1);
     let generate = move || (0..count).map(|_| Progression::random(bits, bases)).collect();
     let known: Arc<[Progression]> = tokio::task::spawn_blocking(generate).await?;
     let done = move |known: Arc<[Progression]>, mut results: Vec<BigUint>, shared_bases: bool| {
