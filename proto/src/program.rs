@@ -1,7 +1,6 @@
 //! Programs.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use hearth_schemes::program::{
     MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Operand, Program, Source, Step,
 };
@@ -29,13 +28,13 @@ pub fn decode_program(steps: Vec<v1::Step>, outputs: &[u32]) -> Result<(Program,
         LimitExceeded,
         "the program has {count} outputs; the limit is {MAX_STEPS}"
     );
-    let mut decoder = Decoder::default();
-    let step = |(index, step)| {
-        decoder.step(step).map_err(|refusal| refusal.at(format_args!("step {index}")))
-    };
-    let steps = steps.into_iter().enumerate().map(step).collect::<Result<_>>()?;
+    let (mut decoder, mut decoded) = (Decoder::default(), Vec::with_capacity(steps.len()));
+    for (index, step) in steps.into_iter().enumerate() {
+        decoded
+            .push(decoder.step(step).map_err(|refusal| refusal.at(format_args!("step {index}")))?);
+    }
     let outputs = outputs.iter().map(|&step| Source::Step(step as usize)).collect();
-    Ok((Program { steps, outputs }, decoder.handles))
+    Ok((Program { steps: decoded, outputs }, decoder.handles))
 }
 
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! From expressions to a program.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hearth_proto::v1;
 use hearth_proto::v1::operand::Kind;
 use hearth_schemes::program::MAX_STEPS;
@@ -22,6 +22,9 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<Arc<Program>> {
         let mut compiler = Self::default();
+        compiler.numbers.reserve(outputs.len());
+        compiler.program.steps.reserve(outputs.len());
+        compiler.program.inputs.reserve(2 * outputs.len());
         compiler.program.outputs =
             outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
         Ok(compiler.program.into())

@@ -112,9 +112,11 @@ impl Session {
         if objects.len() != count {
             return Err(Error::protocol(format!("{} results in place of {count}", objects.len())));
         }
-        let handle =
-            |(object, &step)| Handle::new(object, Some((program.clone(), step)), &self.0.releases);
-        objects.into_iter().zip(&program.outputs).map(handle).collect()
+        let mut handles = Vec::with_capacity(count);
+        for (object, &step) in objects.into_iter().zip(&program.outputs) {
+            handles.push(Handle::new(object, Some((program.clone(), step)), &self.0.releases)?);
+        }
+        Ok(handles)
     }
 
     /// Releases that may not have arrived go with a later call.

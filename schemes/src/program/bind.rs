@@ -6,11 +6,15 @@ use std::sync::Arc;
 
 use hearth_kernels::ring::{LoadedRing, Recipe, RingWork};
 use hearth_kernels::{Buffer, Device, SLICE, Work};
+use smallvec::SmallVec;
 
 use super::Plan;
 use super::graph::{Node, NodeId};
 use crate::rlwe::{Context, Entry, EvaluationKey, Op};
 use crate::{Result, refusal};
+
+/// A vector's buffers. Most have one.
+pub type Ciphertexts = SmallVec<[Buffer; 1]>;
 
 /// What a plan runs on.
 pub struct Resources<'a> {
@@ -31,7 +35,7 @@ pub struct Schedule {
     /// Each stage must finish before the next starts. Within one, any order will do.
     pub stages: Vec<Vec<Work>>,
     /// Each output's entry, and the buffers that will hold its ciphertexts.
-    pub outputs: Vec<(Entry, Vec<Buffer>)>,
+    pub outputs: Vec<(Entry, Ciphertexts)>,
 }
 
 /// The nodes of one stage that share a recipe.

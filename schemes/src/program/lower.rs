@@ -67,6 +67,8 @@ impl<'a> Pass<'a> {
 
     pub fn run(&mut self, program: &Program) -> Result<Plan> {
         program.check_size()?;
+        self.steps.reserve(program.steps.len());
+        self.graph.nodes.reserve(program.steps.len() + 1);
         for (index, step) in program.steps.iter().enumerate() {
             let locate = |refusal| step.locate(index, refusal);
             let mut value = self.step(step).map(|value| self.graph.checked(value)).map_err(locate);
@@ -79,10 +81,11 @@ impl<'a> Pass<'a> {
             }
             self.steps.push(self.graph.retain(value?).map_err(locate)?);
         }
-        let output =
-            |&source: &Source| self.value(source).and_then(|value| self.graph.retain(value));
-        let outputs = program.outputs.iter().map(output).collect::<Result<_>>();
-        let outputs = outputs.map_err(|refusal| refusal.at("an output"))?;
+        let mut outputs = Vec::with_capacity(program.outputs.len());
+        for &source in &program.outputs {
+            let output = self.value(source).and_then(|value| self.graph.retain(value));
+            outputs.push(output.map_err(|refusal| refusal.at("an output"))?);
+        }
         let mut keys: Vec<_> = self.graph.keys.keys().copied().collect();
         keys.sort_unstable();
         Ok(Plan { nodes: std::mem::take(&mut self.graph.nodes), outputs, keys })

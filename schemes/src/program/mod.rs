@@ -13,7 +13,7 @@ mod polynomial;
 mod rotation;
 mod rules;
 
-pub use bind::{Resources, Schedule};
+pub use bind::{Ciphertexts, Resources, Schedule};
 pub(crate) use graph::{Graph, Value};
 pub use lower::{Plan, lower};
 pub(crate) use rules::{Aligned, Multiplier, Rules, SlotRules};

@@ -1,9 +1,9 @@
 //! Programs, alone or pipelined. The one-step calls are programs too.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashSet;
 use futures_util::{Stream, StreamExt};
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_proto::v1::operand::Kind;

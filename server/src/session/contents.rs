@@ -143,13 +143,13 @@ impl Session {
         maker: &Bytes,
         objects: Vec<Object>,
     ) -> Result<Vec<(Handle, Arc<Slot>)>> {
-        let now = clock();
-        let slot = |object: Object| {
+        let (now, mut named) = (clock(), Vec::with_capacity(objects.len()));
+        for object in objects {
             let record = object.record(&self.scheme, maker.clone());
             let quota = self.claim(&record)?;
-            Ok((result_handle(self.epoch), Arc::new(Slot::volatile(record, object, quota, now))))
-        };
-        let named = objects.into_iter().map(slot).collect::<Result<Vec<_>>>()?;
+            let slot = Arc::new(Slot::volatile(record, object, quota, now));
+            named.push((result_handle(self.epoch), slot));
+        }
         self.slots[0]
             .lock()
             .extend(named.iter().map(|(handle, slot)| (Name::Object(*handle), slot.clone())));
@@ -196,7 +196,7 @@ impl Session {
 
     /// Frees objects. Those that are unknown, or that a credential did not make itself, are ignored.
     pub async fn release(&self, maker: &[u8], handles: &[Handle]) -> Result<()> {
-        let (mut freed, mut stored) = (Vec::new(), Vec::new());
+        let (mut freed, mut stored) = (Vec::with_capacity(handles.len()), Vec::new());
         {
             let mut objects = self.slots[0].lock();
             for name in handles.iter().map(|&handle| Name::Object(handle)) {

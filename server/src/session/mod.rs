@@ -12,10 +12,10 @@ mod scheme;
 mod slot;
 mod transfer;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use foldhash::HashMap;
 use hearth_proto::v1;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;

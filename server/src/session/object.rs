@@ -9,6 +9,7 @@ use hearth_kernels::matrix::{Placement, Rows};
 use hearth_proto::stored::{Form, Record};
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::multiexp::Bases;
+use hearth_schemes::program::Ciphertexts;
 use hearth_schemes::retrieval::TableShape;
 use hearth_schemes::{Refusal, Result, lwe, paillier, refusal, rlwe};
 
@@ -17,7 +18,7 @@ use crate::matrices::Matrix;
 
 pub(crate) struct RingVector {
     pub entry: rlwe::Entry,
-    pub ciphertexts: Vec<Buffer>,
+    pub ciphertexts: Ciphertexts,
 }
 
 pub(crate) struct PaillierVector {

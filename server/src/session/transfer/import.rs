@@ -102,7 +102,7 @@ impl Import<'_> {
             .with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
             .await?;
         self.unpack(format, ciphertexts.iter().map(|buffer| (buffer.clone(), 0)).collect()).await?;
-        Ok(Object::Ring(RingVector { entry, ciphertexts }))
+        Ok(Object::Ring(RingVector { entry, ciphertexts: ciphertexts.into() }))
     }
 
     async fn key(mut self, tables: &Tables, seeded: bool) -> Result<Object> {
