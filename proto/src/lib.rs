@@ -51,7 +51,7 @@ pub const MAX_NOTE_BYTES: usize = 32 << 10;
 /// The size of the messages that long data is cut into.
 pub const CHUNK_BYTES: usize = 1 << 20;
 
-/// One HTTP/2 stream's flow-control window. A larger one holds more memory and is no faster.
+/// What one HTTP/2 stream can send in a round trip. On loopback, more gains little and costs memory.
 pub const WINDOW_BYTES: u32 = 4 << 20;
 
 /// A connection's window, which a few stalled streams must not use up.
