@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::error::require;
 use crate::{Error, Result};
 
 const WORD: usize = size_of::<u64>();
+
+/// Enough that two threads seldom return buffers to the same tray at once.
+const TRAYS: usize = 16;
 
 /// Storage obtained from the system.
 pub(crate) enum Block {
@@ -23,7 +26,7 @@ type Allocator = Box<dyn Fn(usize) -> Result<Block> + Send + Sync>;
 
 /// A device's memory. Objects, tables and scratch all count against its budget.
 pub struct Arena {
-    pool: Arc<Mutex<Pool>>,
+    pool: Mutex<Pool>,
     budget: usize,
     allocator: Allocator,
 }
@@ -34,7 +37,15 @@ struct Pool {
     leased: usize,
     cached: usize,
     free: BTreeMap<usize, Vec<Block>>,
+    trays: [Arc<Tray>; TRAYS],
+    next_tray: usize,
 }
+
+/// Where dropped buffers wait for the pool, each with its size class and its block if it got one.
+/// Taking the pool's own lock for every one would hold many cores to 750,000 results a second.
+#[derive(Default)]
+#[repr(align(64))]
+struct Tray(Mutex<Vec<(usize, Option<Block>)>>);
 
 /// Sixteen sizes per power of two, so rounding wastes under 7%.
 fn size_class(words: usize) -> usize {
@@ -43,6 +54,24 @@ fn size_class(words: usize) -> usize {
 }
 
 impl Pool {
+    fn empty_trays(&mut self) {
+        for tray in &self.trays {
+            for (class, block) in tray.0.lock().drain(..) {
+                self.leased -= class;
+                if let Some(block) = block {
+                    self.cached += class;
+                    self.free.entry(class).or_default().push(block);
+                }
+            }
+        }
+    }
+
+    /// Buffers that are made together tend to be dropped together, so they share one.
+    fn next_tray(&mut self) -> Arc<Tray> {
+        self.next_tray = (self.next_tray + 1) % TRAYS;
+        self.trays[self.next_tray].clone()
+    }
+
     fn take(&mut self, class: usize) -> Option<Block> {
         let block = self.free.get_mut(&class)?.pop()?;
         self.cached -= class;
@@ -65,7 +94,14 @@ impl Pool {
 
 impl Arena {
     pub(crate) fn new(budget_bytes: usize, allocator: Allocator) -> Self {
-        Self { pool: Arc::default(), budget: budget_bytes / WORD, allocator }
+        Self { pool: Mutex::default(), budget: budget_bytes / WORD, allocator }
+    }
+
+    /// The pool, with everything that has been dropped so far.
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        let mut pool = self.pool.lock();
+        pool.empty_trays();
+        pool
     }
 
     /// The most bytes that can be in use at once.
@@ -75,12 +111,12 @@ impl Arena {
 
     /// Bytes held by live buffers.
     pub fn used(&self) -> usize {
-        self.pool.lock().leased * WORD
+        self.pool().leased * WORD
     }
 
     /// Fails unless `count` buffers of `words` words would fit now. It reserves nothing.
     pub(crate) fn check_room(&self, count: usize, words: usize) -> Result<()> {
-        self.check_free(&self.pool.lock(), size_class(words).saturating_mul(count))
+        self.check_free(&self.pool(), size_class(words).saturating_mul(count))
     }
 
     fn check_free(&self, pool: &Pool, needed: usize) -> Result<()> {
@@ -98,11 +134,12 @@ impl Arena {
     pub fn allocate_all(&self, sizes: &[usize]) -> Result<Vec<Buffer>> {
         let needed = sizes.iter().fold(0, |sum, &words| size_class(words).saturating_add(sum));
         let mut leases = Vec::with_capacity(sizes.len());
-        let mut pool = self.pool.lock();
+        let mut pool = self.pool();
         self.check_free(&pool, needed)?;
         pool.leased += needed;
+        let tray = pool.next_tray();
         leases.extend(sizes.iter().map(|&words| Lease {
-            pool: self.pool.clone(),
+            tray: tray.clone(),
             block: pool.take(size_class(words)),
             words,
         }));
@@ -118,20 +155,14 @@ impl Arena {
 }
 
 struct Lease {
-    pool: Arc<Mutex<Pool>>,
+    tray: Arc<Tray>,
     block: Option<Block>,
     words: usize,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let class = size_class(self.words);
-        let mut pool = self.pool.lock();
-        pool.leased -= class;
-        if let Some(block) = self.block.take() {
-            pool.cached += class;
-            pool.free.entry(class).or_default().push(block);
-        }
+        self.tray.0.lock().push((size_class(self.words), self.block.take()));
     }
 }
 
@@ -211,6 +242,16 @@ mod tests {
     }
 
     #[test]
+    fn what_any_thread_has_dropped_can_be_had_at_once() {
+        const THREADS: usize = 4;
+        let (arena, calls) = counting_arena(THREADS * 8 * 512);
+        let churn = || (0..2000).for_each(|_| drop(arena.allocate_all(&[512; 8]).unwrap()));
+        std::thread::scope(|scope| (0..THREADS).for_each(|_| _ = scope.spawn(churn)));
+        assert_eq!(arena.used(), 0);
+        assert!(calls.load(Relaxed) <= THREADS * 8);
+    }
+
+    #[test]
     fn a_request_past_the_budget_takes_nothing() {
         let (arena, _) = counting_arena(4096);
         for sizes in [&[2048, 2048, 1][..], &[usize::MAX, usize::MAX]] {
@@ -224,7 +265,7 @@ mod tests {
         let (arena, _) = counting_arena(4096);
         drop(arena.allocate_all(&[1024; 4]).unwrap());
         let _whole = arena.allocate(4096).unwrap();
-        assert_eq!(arena.pool.lock().cached, 0);
+        assert_eq!(arena.pool().cached, 0);
     }
 
     #[test]
