@@ -75,9 +75,10 @@ impl Program {
 
     /// The request, with the handles that its inputs have now.
     pub fn request(&self) -> v1::EvaluateRequest {
-        let changed = self.inputs.iter().map(|(named, input)| (named, input.handle()));
-        let (changed, mut steps): (HashMap<_, _>, _) =
-            (changed.filter(|(named, now)| *named != now).collect(), self.steps.clone());
+        let changed = self.inputs.iter().filter(|(named, input)| *input.handle.lock() != named);
+        let changed: HashMap<_, _> =
+            changed.map(|(named, input)| (named, input.handle())).collect();
+        let mut steps = self.steps.clone();
         for operand in
             steps.iter_mut().flat_map(|step| &mut step.operation).flat_map(operands).flatten()
         {
