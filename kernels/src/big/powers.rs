@@ -182,7 +182,13 @@ impl Calculation<'_> {
         let Table { layout, entries, lists } = table;
         let (count, length) =
             (instances * layout.rows(), layout.terms() + (1 << layout.window) - 1);
-        let room = Kind::Sweep.concurrency(layout.width, self.device.info()).div_ceil(count);
+        let device = self.device.info();
+        let at_once = Kind::Sweep.concurrency(layout.width, device);
+        // A GPU's runs all end together, so even one more than fit would take a second wave.
+        let room = match device.kind {
+            DeviceKind::Cpu => at_once.div_ceil(count),
+            DeviceKind::Cuda => at_once / count,
+        };
         let runs = room.min(length / MIN_SWEEP_RUN).max(1);
         let sort = Sort { digits, run: length.div_ceil(runs) as u32, runs: runs as u32 };
         let schedules = self.device.arena().allocate((count * sort.words()).div_ceil(2))?;
