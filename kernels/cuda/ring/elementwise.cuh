@@ -50,14 +50,33 @@ extern "C" __global__ void dot(Batch batch, Dot pass) {
                                               modulus.reduce_wide(second)};
 }
 
+// Reads a limb of a(X^galois) from the coefficients of a(X). Scattered writes would cost more.
+struct Substitution {
+    const u64* limb;
+    u64 prime;
+    u32 inverse;
+
+    // Newton's method inverts to 24 bits.
+    INLINE Substitution(const u64* limb, u64 prime, u32 galois)
+        : limb(limb), prime(prime), inverse(galois) {
+        for (int i = 0; i < 3; i++) inverse *= 2 - galois * inverse;
+    }
+
+    INLINE u64 operator[](u32 index) const {
+        const u32 exponent = index * inverse;
+        const u64 value = __ldg(limb + exponent % N);
+        return exponent & N && value ? prime - value : value;
+    }
+};
+
+// A thread waits for four scattered reads at once.
 extern "C" __global__ void substitute(Batch batch, Map pass) {
     const Job job(batch);
-    const Position<> at;
-    // Scattered reads cost less than scattered writes. Newton's method inverts to 24 bits.
-    u32 inverse = job.galois();
-    for (int i = 0; i < 3; i++) inverse *= 2 - job.galois() * inverse;
-    const u32 exponent = at.index * inverse;
-    const u64 value = __ldg(job.limb(pass.input, at.poly, at.limb) + exponent % N);
-    *at.in(job, pass.target.place) =
-        exponent & N ? at.modulus(job, pass.target).negate(value) : value;
+    const Position<4> at;
+    const Substitution input(job.limb(pass.input, at.poly, at.limb),
+                             at.modulus(job, pass.target).value, job.galois());
+    const ulonglong2 low = {input[at.index], input[at.index + 1]};
+    const ulonglong2 high = {input[at.index + 2], input[at.index + 3]};
+    u64* output = at.in(job, pass.target.place);
+    pair_at(output) = low, pair_at(output + 2) = high;
 }

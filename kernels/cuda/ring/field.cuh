@@ -59,6 +59,11 @@ struct FloatField {
         return __dadd_rn(reduce(high), __fma_rn(a, b, -high));
     }
 
+    // The product with the centred value of a residue modulo `source`.
+    INLINE Value multiply_centred(u64 residue, u64 source, Value b) const {
+        return multiply(lift<true>(residue, source), b);
+    }
+
     INLINE Value settle(Value x) const { return reduce(x); }
     INLINE Value add(Value a, Value b) const { return __dadd_rn(a, b); }
 
@@ -112,6 +117,11 @@ struct IntegerField {
     INLINE Value multiply(Value a, Value b) const { return modulus.divide_by_radix(u128(a) * b); }
     INLINE Value settle(Value x) const { return multiply(x, modulus.radix_squared); }
     INLINE Value add(Value a, Value b) const { return trim(a + b, twice); }
+
+    INLINE Value multiply_centred(u64 residue, u64 source, Value b) const {
+        const bool negative = residue > source / 2;
+        return multiply(negative ? source - residue : residue, negative ? twice - b : b);
+    }
 
     // A stage adds up to 4p, so at least every second one must trim.
     INLINE void forward(Value& x, Value& y, Root root, bool trims) const {

@@ -30,12 +30,13 @@ struct Forward {
     Polys input;
     u32 input_prime;
     Blend blend;
-    u32 relayed;
 };
 struct Inverse {
     Target target;
     Term input;
-    u32 scales, relayed;
+    u32 scales;
+    Blend blend;
+    u32 base_prime, relayed;
 };
 struct Convert {
     Target target;
@@ -77,6 +78,15 @@ struct KeyProduct {
     Term transformed;
     Polys key;
     u32 key_digit_stride, relayed;
+
+    INLINE u32 prime(u32 limb) const {
+        return limb < data_limbs ? limb : first_special + limb - data_limbs;
+    }
+};
+
+struct KeyQuotient {
+    KeyProduct product;
+    Forward forward;
 };
 
 // One row of addresses for each job: its ring's tables, its constants, then its buffers.

@@ -23,6 +23,7 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
     static constexpr int TRANSFORMED = 4;
     // Stages whose butterflies span tiles.
     static constexpr int OUTER_STAGES = LOG_N - LOG_SIZE;
+    static constexpr bool FINISHES_INVERSE = CLUSTERED || OUTER_STAGES == 0;
     // The values that a thread has of each tile, during those stages.
     static constexpr int SHARE = PER_THREAD >> OUTER_STAGES;
     // One word of padding in sixteen keeps every layout free of bank conflicts.
@@ -46,10 +47,10 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
 
     // Where value i of the coefficients lies. In a cluster, each block takes a share of every tile,
     // so that the outer stages run in registers too.
-    template <typename Word> static INLINE Word* coefficient(Word* limb, int i) {
-        if (!CLUSTERED) return limb + start<TOP>() + i * THREADS;
-        limb += number() * SHARE * THREADS + threadIdx.x;
-        return limb + i / SHARE * SIZE + i % SHARE * THREADS;
+    static INLINE u64 coefficient(int i) {
+        if (!CLUSTERED) return u64(start<TOP>()) + i * THREADS;
+        const u64 first = number() * SHARE * THREADS + threadIdx.x;
+        return first + i / SHARE * SIZE + i % SHARE * THREADS;
     }
 
     // Starts this tile of a limb on its way to the cache.
@@ -62,7 +63,7 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
     INLINE void forward(Values& x, const u64* coefficients, u64 source, const Root* roots) const {
         if constexpr (RELAYED)
             FOR_EACH_VALUE(i)
-                x[i] = __ldcs(reinterpret_cast<const Value*>(coefficient(coefficients, i)));
+                x[i] = __ldcs(reinterpret_cast<const Value*>(coefficients + coefficient(i)));
         else if (field.lifts_directly())
             begin_forward<true>(x, coefficients, source, roots);
         else
@@ -151,7 +152,7 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
     INLINE void begin_forward(Values& x, const u64* limb, u64 source, const Root* roots) const {
         if constexpr (CLUSTERED) {
             Cluster::vacate();
-            FOR_EACH_VALUE(i) x[i] = field.lift<DIRECT>(__ldg(coefficient(limb, i)), source);
+            FOR_EACH_VALUE(i) x[i] = field.lift<DIRECT>(__ldg(limb + coefficient(i)), source);
         } else {
             FOR_EACH_VALUE(i)
                 x[i] = outer<DIRECT, OUTER_STAGES>(limb + threadIdx.x + i * THREADS, source, roots);

@@ -1,9 +1,10 @@
 // The passes built on transforms. Their operands are read, multiplied and blended in registers.
 #pragma once
+#include "ring/elementwise.cuh"
 #include "ring/tile.cuh"
 
-// Threads that must fit on a multiprocessor, which leaves each 64, 80 and 128 registers.
-constexpr u32 TILE_RESIDENCY = 1024, RELAY_RESIDENCY = 768, KEY_RESIDENCY = 512;
+// Threads that must fit on a multiprocessor, which leaves each 64 and 80 registers.
+constexpr u32 TILE_RESIDENCY = 1024, RELAY_RESIDENCY = 768;
 
 // The distance between a thread's transformed values.
 constexpr u32 STEP = 1 << WholeTile::TRANSFORMED;
@@ -42,6 +43,35 @@ INLINE void evaluate(const Job& job, const Field& field, Term term, u32 poly, u3
     }
 }
 
+template <int COUNT, typename Step> INLINE void repeat(Step step) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) step(i);
+}
+
+// Writes a thread's coefficients of an inverse transform, under its blend. `index` gives their
+// places in the limb.
+template <int COUNT, typename Index, typename Own>
+INLINE void write_coefficients(const Job& job, const Field& field, const Inverse& pass, u32 poly,
+                               u32 limb, bool blends, Index index, Own own) {
+    const Blend& blend = pass.blend;
+    u64* output = job.limb(pass.target.place, poly, limb);
+    const auto write = [&](int i, Value value) { output[index(i)] = field.store(value); };
+    if (!blends) return repeat<COUNT>([&](int i) { write(i, own(i)); });
+
+    const Value weight = field.settle(field.load(*job.constants(blend.weights + 2 * limb)));
+    const u64* base = job.limb(blend.base, poly, 0);
+    const u64 source = job.prime(pass.base_prime).modulus.value;
+    const auto blended = [&](int i) {
+        return field.add(own(i), field.multiply_centred(__ldg(base + index(i)), source, weight));
+    };
+    if (poly >= blend.addend.count) return repeat<COUNT>([&](int i) { write(i, blended(i)); });
+
+    const Substitution addend(job.limb(blend.addend.a, blend.addend.first + poly, limb),
+                              job.prime(pass.target.first_prime + limb).modulus.value,
+                              blend.addend.kind == Term::PERMUTED ? job.galois() : 1);
+    repeat<COUNT>([&](int i) { write(i, field.add(blended(i), field.load(addend[index(i)]))); });
+}
+
 // The second pass of an inverse transform that spans several tiles and no cluster, in place.
 extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
     constexpr int TILES = WholeTile::TILES;
@@ -56,13 +86,16 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
 #pragma unroll
     for (int i = 0; i < TILES; i++) x[i] = field.load(words[i * WholeTile::SIZE]);
     tile.inverse_outer(x, job.inverse_roots(prime));
-#pragma unroll
-    for (int i = 0; i < TILES; i++) words[i * WholeTile::SIZE] = field.store(field.reduce(x[i]));
+    write_coefficients<TILES>(
+        job, field, pass, blockIdx.y, limb, pass.blend.enabled,
+        [&](int i) { return u64(index % WholeTile::SIZE) + i * WholeTile::SIZE; },
+        [&](int i) { return field.reduce(x[i]); });
 }
 
-template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pass) {
-    const Job job(batch, Tile::job());
-    const u32 poly = Tile::poly(), limb = Tile::limb(), prime = pass.target.first_prime + limb;
+// Writes this block's tile of one polynomial. `base` gives the values of the blend's base.
+template <typename Tile, typename Base>
+INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Base base) {
+    const u32 limb = Tile::limb(), prime = pass.target.first_prime + limb;
     const u32 start = Tile::template start<Tile::TRANSFORMED>();
     const Tile tile(job.prime(prime));
     const Field& field = tile.field;
@@ -76,9 +109,8 @@ template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pas
         const u64* weights = job.constants(blend.weights + 2 * limb);
         const Value base_weight = field.settle(field.load(weights[0]));
         const Value own_weight = field.settle(field.load(weights[1]));
-        const u64* base = job.limb(blend.base, poly, limb) + start;
         FOR_EACH_VALUE(i) {
-            const Value weighted = field.multiply(field.load(__ldg(base + i * STEP)), base_weight);
+            const Value weighted = field.multiply(base(field, i), base_weight);
             x[i] = field.add(weighted, field.multiply(x[i], own_weight));
         }
         if (poly < blend.addend.count) {
@@ -90,6 +122,14 @@ template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pas
     }
     u64* output = job.limb(pass.target.place, poly, limb) + start;
     FOR_EACH_VALUE(i) output[i * STEP] = field.store(x[i]);
+}
+
+template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pass) {
+    const Job job(batch, Tile::job());
+    write_forward<Tile>(job, pass, Tile::poly(), [&](const Field& field, int i) {
+        const u64* base = job.limb(pass.blend.base, Tile::poly(), Tile::limb());
+        return field.load(__ldg(base + Tile::template start<Tile::TRANSFORMED>() + i * STEP));
+    });
 }
 
 template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pass) {
@@ -104,68 +144,10 @@ template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pas
     tile.inverse(x, job.inverse_roots(prime));
 
     const Value scale = field.settle(field.load(*job.constants(pass.scales + limb)));
-    u64* output = job.limb(pass.target.place, poly, limb);
-    FOR_EACH_VALUE(i) *Tile::coefficient(output, i) = field.store(field.multiply(x[i], scale));
-}
-
-// The fused key switch: one block transforms every digit at one prime, and keeps both sums on chip.
-// The first sum stays in registers, and the second in shared memory behind the tile.
-template <typename Tile> INLINE void run_key_product(Batch batch, const KeyProduct& pass) {
-    const Job job(batch, Tile::job());
-    const u32 limb = Tile::limb(), start = Tile::template start<Tile::TRANSFORMED>();
-    const bool is_data = limb < pass.data_limbs, lifted = pass.digit_width == 1;
-    const u32 prime = is_data ? limb : pass.first_special + limb - pass.data_limbs;
-    const u32 own_digit = is_data && pass.transformed.count ? limb / pass.digit_width : ~0u;
-    const Tile tile(job.prime(prime));
-    const Field& field = tile.field;
-
-    Values first;
-    Value* shared_sums = shared_values + Tile::SHARED_VALUES + threadIdx.x;
-    const auto second = [&](int i) -> Value& { return shared_sums[i * Tile::THREADS]; };
-    FOR_EACH_VALUE(i) first[i] = second(i) = 0;
-
-    const auto key = [&](u32 digit, u32 poly) {
-        return job.limb(pass.key, poly, digit * pass.key_digit_stride + prime);
-    };
-    const auto accumulate = [&](const Values& x, u32 digit) {
-        const u64 *key0 = key(digit, 0) + start, *key1 = key0 + pass.key.stride * N;
-        FOR_EACH_VALUE(i) {
-            first[i] =
-                field.add(first[i], field.multiply(x[i], field.load(__ldg(key0 + i * STEP))));
-            second(i) =
-                field.add(second(i), field.multiply(x[i], field.load(__ldg(key1 + i * STEP))));
-        }
-    };
-
-    Values x;
-    if (own_digit < pass.digit_count) {
-        evaluate(job, field, pass.transformed, 0, limb, start,
-                 [&](int i, Value value) { x[i] = value; });
-        accumulate(x, own_digit);
-    }
-#pragma unroll 1
-    for (u32 digit = 0; digit < pass.digit_count; digit++) {
-        if (digit != own_digit) {
-            const u64* coefficients =
-                lifted ? job.limb(pass.digits, 0, digit) : job.limb(pass.digits, digit, limb);
-            const u64 source = job.prime(lifted ? digit : prime).modulus.value;
-            // Measured on Hopper: this gains 3% here, and loses as much at other degrees.
-            if (LOG_N == 14) Tile::prefetch(key(digit, 0)), Tile::prefetch(key(digit, 1));
-            __syncthreads();  // The previous digit's values have all been read.
-            tile.forward(x, coefficients, source, job.roots(prime));
-            accumulate(x, digit);
-        }
-        // Nine products of at most 3p/4 keep an FP64 sum exact.
-        if (digit % 8 == 7) {
-            FOR_EACH_VALUE(i) first[i] = field.relax(first[i]), second(i) = field.relax(second(i));
-        }
-    }
-    u64* output0 = job.limb(pass.target.place, 0, limb) + start;
-    u64* output1 = job.limb(pass.target.place, 1, limb) + start;
-    FOR_EACH_VALUE(i) {
-        output0[i * STEP] = field.store(field.settle(first[i]));
-        output1[i * STEP] = field.store(field.settle(second(i)));
-    }
+    write_coefficients<PER_THREAD>(
+        job, field, pass, poly, limb, Tile::FINISHES_INVERSE && pass.blend.enabled,
+        [](int i) { return Tile::coefficient(i); },
+        [&](int i) { return field.multiply(x[i], scale); });
 }
 
 #define TILE_KERNEL(name, Pass, run, Tile, RESIDENCY)                                              \
@@ -176,9 +158,6 @@ template <typename Tile> INLINE void run_key_product(Batch batch, const KeyProdu
 
 TILE_KERNEL(forward, Forward, run_forward, WholeTile, TILE_RESIDENCY)
 TILE_KERNEL(inverse, Inverse, run_inverse, WholeTile, TILE_RESIDENCY)
-TILE_KERNEL(key_product, KeyProduct, run_key_product, KeyTile, KEY_RESIDENCY)
 #if LOG_RELAY_TILE
-TILE_KERNEL(relayed_forward, Forward, run_forward, RelayTile, RELAY_RESIDENCY)
 TILE_KERNEL(relayed_inverse, Inverse, run_inverse, RelayTile, RELAY_RESIDENCY)
-TILE_KERNEL(relayed_key_product, KeyProduct, run_key_product, RelayTile, KEY_RESIDENCY)
 #endif

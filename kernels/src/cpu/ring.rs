@@ -1,14 +1,16 @@
 //! The ring passes on the host. A job runs pass by pass, with its limbs spread over the threads.
 
+use std::borrow::Cow;
+
 use bytemuck::cast_slice;
 use rayon::prelude::*;
 
 use crate::ring::mersenne::{self, Reconstruction};
 use crate::ring::pass::{
-    Blend, Convert, Dot, Forward, Gather, KeyProduct, Linear, Map, OWN_PRIME, Pass, Polys, Target,
-    Term, WideSum,
+    Blend, Convert, Dot, Forward, Gather, Inverse, KeyProduct, Linear, Map, OWN_PRIME, Pass, Polys,
+    Target, Term, WideSum,
 };
-use crate::ring::{ConversionView, Factor, Limbs, Recipe, Ring};
+use crate::ring::{ConversionView, Factor, Form, Limbs, Recipe, Ring};
 use crate::{Buffer, Result, Simd};
 
 /// Runs one job: `buffers` are its output and operands.
@@ -43,6 +45,17 @@ struct Job<'a> {
     simd: Simd,
 }
 
+/// Where a blend finds its base.
+#[derive(Clone, Copy)]
+enum Base {
+    /// In the polynomials that it names.
+    Named,
+    /// In their one limb, which is modulo the prime of this index.
+    Lifted(usize),
+    /// In the target, before it is overwritten.
+    InPlace,
+}
+
 fn fill(limb: &mut [u64], value: impl Fn(usize) -> u64) {
     limb.iter_mut().enumerate().for_each(|(index, word)| *word = value(index));
 }
@@ -50,16 +63,14 @@ fn fill(limb: &mut [u64], value: impl Fn(usize) -> u64) {
 impl Job<'_> {
     fn run(&self, pass: &Pass, slot: &mut [u64]) {
         match pass {
-            Pass::Forward(pass) => self.forward(pass, slot),
-            Pass::Inverse(pass) => {
-                self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-                    self.evaluate(pass.input, poly, limb, prime, out);
-                    let scale = self.constants[pass.scales as usize + limb];
-                    self.ring.transforms()[prime].inverse_scaled(self.simd, out, scale);
-                })
-            }
+            Pass::Forward(pass) => self.forward(pass, Base::Named, slot),
+            Pass::Inverse(pass) => self.inverse(pass, slot),
             Pass::Convert(pass) => self.convert(pass, slot),
             Pass::KeyProduct(pass) => self.key_product(pass, slot),
+            Pass::KeyQuotient(pass) => {
+                self.key_product(&pass.product, slot);
+                self.forward(&pass.forward, Base::InPlace, slot);
+            }
             Pass::Linear(pass) => self.linear(pass, slot),
             Pass::Dot(pass) => self.dot(pass, slot),
             Pass::Substitute(pass) => self.substitute(pass, slot),
@@ -100,13 +111,22 @@ impl Job<'_> {
         });
     }
 
-    fn evaluate(&self, term: Term, poly: usize, limb: usize, prime: usize, out: &mut [u64]) {
+    fn evaluate(&self, term: Term, form: Form, [poly, limb, prime]: [usize; 3], out: &mut [u64]) {
         if poly >= term.count as usize {
             return out.fill(0);
         }
         let poly = poly + term.first as usize;
         let (a, b) = (|poly| self.limb(term.a, poly, limb), |poly| self.limb(term.b, poly, limb));
         match (term.kind, poly) {
+            (Term::PERMUTED, _) if form == Form::Coefficients => {
+                let (degree, galois) = (self.ring.degree(), self.constants[0] as usize);
+                let prime = self.ring.modulus(prime);
+                for (index, &value) in a(poly).iter().enumerate() {
+                    let exponent = index * galois;
+                    out[exponent % degree] =
+                        if exponent & degree == 0 { value } else { prime.negate(value) };
+                }
+            }
             (Term::PERMUTED, _) => {
                 let a = a(poly);
                 fill(out, |i| a[self.ring.permuted_index(i, self.constants[0])]);
@@ -134,7 +154,8 @@ impl Job<'_> {
     /// Writes a pass's limbs, given how to compute each before the `blend`.
     fn for_each_blended(
         &self,
-        (target, blend): (Target, Blend),
+        (target, form): (Target, Form),
+        (blend, base): (Blend, Base),
         slot: &mut [u64],
         write: impl Fn(usize, usize, usize, &mut [u64]) + Sync,
     ) {
@@ -145,21 +166,40 @@ impl Job<'_> {
             let mut scratch = vec![0; 2 * out.len()];
             let (own, addend) = scratch.split_at_mut(out.len());
             write(poly, limb, prime, own);
-            self.evaluate(blend.addend, poly, limb, prime, addend);
+            self.evaluate(blend.addend, form, [poly, limb, prime], addend);
             let weights = &self.constants[blend.weights as usize + 2 * limb..];
-            let base = self.limb(blend.base, poly, limb);
-            let terms = [(base, weights[0]), (own, weights[1]), (addend, 1)];
+            let base = match base {
+                Base::Named => Cow::Borrowed(self.limb(blend.base, poly, limb)),
+                Base::Lifted(source) => {
+                    let (input, mut lifted) = (self.limb(blend.base, poly, 0), vec![0; out.len()]);
+                    self.modulo(prime).lift(input, self.ring.modulus(source), &mut lifted);
+                    Cow::Owned(lifted)
+                }
+                Base::InPlace => Cow::Owned(out.to_vec()),
+            };
+            let terms = [(&*base, weights[0]), (own, weights[1]), (addend, 1)];
             self.modulo(prime).sum_products(&terms, out);
         });
     }
 
-    fn forward(&self, pass: &Forward, slot: &mut [u64]) {
-        self.for_each_blended((pass.target, pass.blend), slot, |poly, limb, prime, out| {
+    fn forward(&self, pass: &Forward, base: Base, slot: &mut [u64]) {
+        let target = (pass.target, Form::Transformed);
+        self.for_each_blended(target, (pass.blend, base), slot, |poly, limb, prime, out| {
             let (input_limb, source) = match pass.input_prime {
                 OWN_PRIME => (limb, prime),
                 source => (0, source as usize),
             };
             self.transform(self.limb(pass.input, poly, input_limb), source, prime, out);
+        });
+    }
+
+    fn inverse(&self, pass: &Inverse, slot: &mut [u64]) {
+        let target = (pass.target, Form::Coefficients);
+        let blend = (pass.blend, Base::Lifted(pass.base_prime as usize));
+        self.for_each_blended(target, blend, slot, |poly, limb, prime, out| {
+            self.evaluate(pass.input, Form::Transformed, [poly, limb, prime], out);
+            let scale = self.constants[pass.scales as usize + limb];
+            self.ring.transforms()[prime].inverse_scaled(self.simd, out, scale);
         });
     }
 
@@ -170,7 +210,8 @@ impl Job<'_> {
             .into_par_iter()
             .map(|poly| conversion.split(self.limbs(pass.input, poly, 0, sources)))
             .collect();
-        self.for_each_blended((pass.target, pass.blend), slot, |poly, limb, _, out| {
+        let target = (pass.target, Form::Coefficients);
+        self.for_each_blended(target, (pass.blend, Base::Named), slot, |poly, limb, _, out| {
             conversion.combine(self.simd, &parts[poly], limb, out);
         });
     }
@@ -186,7 +227,7 @@ impl Job<'_> {
                 .then_some(limb / pass.digit_width as usize);
             for (digit, out) in digits.chunks_exact_mut(degree).enumerate() {
                 if own_digit == Some(digit) {
-                    self.evaluate(pass.transformed, 0, limb, prime, out);
+                    self.evaluate(pass.transformed, Form::Transformed, [0, limb, prime], out);
                 } else if pass.digit_width == 1 {
                     self.transform(self.limb(pass.digits, 0, digit), digit, prime, out);
                 } else {
@@ -224,14 +265,8 @@ impl Job<'_> {
     }
 
     fn substitute(&self, pass: &Map, slot: &mut [u64]) {
-        let (degree, galois) = (self.ring.degree(), self.constants[0] as usize);
         self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-            let prime = self.ring.modulus(prime);
-            for (index, &value) in self.limb(pass.input, poly, limb).iter().enumerate() {
-                let exponent = index * galois;
-                out[exponent % degree] =
-                    if exponent & degree == 0 { value } else { prime.negate(value) };
-            }
+            self.evaluate(Term::permuted(pass.input), Form::Coefficients, [poly, limb, prime], out);
         });
     }
 

@@ -22,6 +22,7 @@ const RING_SOURCES: &[(&str, &str)] = sources![
     "ring/conversion.cuh",
     "ring/elementwise.cuh",
     "ring/field.cuh",
+    "ring/key_switch.cuh",
     "ring/mersenne.cuh",
     "ring/modulus.cuh",
     "ring/pass.cuh",

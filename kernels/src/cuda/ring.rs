@@ -23,9 +23,9 @@ const CONVERT_THREADS: u32 = 64;
 const MAX_JOBS: usize = 65_535;
 
 /// The kernels of the passes that may be relayed.
-const UNRELAYED: [&str; 4] = ["forward", "inverse", "key_product", "convert"];
+const UNRELAYED: [&str; 4] = ["inverse", "key_product", "key_quotient", "convert"];
 const RELAYED: [&str; 4] =
-    ["relayed_forward", "relayed_inverse", "relayed_key_product", "relayed_convert"];
+    ["relayed_inverse", "relayed_key_product", "relayed_key_quotient", "relayed_convert"];
 
 /// Shared memory for a tile of words, with one word of padding in sixteen.
 fn tile_bytes(log_tile: u32) -> u32 {
@@ -40,12 +40,15 @@ fn key_bytes(log_tile: u32) -> u32 {
 /// Each kernel, with the most shared memory that it is launched with.
 pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
     let with_shared = |names: [&'static str; 4], whole, key| {
-        names.into_iter().zip([tile_bytes(whole), tile_bytes(whole), key_bytes(key), 96 << 10])
+        names.into_iter().zip([tile_bytes(whole), key_bytes(key), key_bytes(key), 96 << 10])
     };
     let relayed = tiles.relay.into_iter().flat_map(|tile| with_shared(RELAYED, tile, tile));
     let others = ["inverse_outer", "linear", "dot", "substitute", "spread", "gather", "wide_sum"];
     let kernels = with_shared(UNRELAYED, tiles.whole, tiles.key).chain(relayed);
-    kernels.chain(others.map(|name| (name, 0))).collect()
+    kernels
+        .chain([("forward", tile_bytes(tiles.whole))])
+        .chain(others.map(|name| (name, 0)))
+        .collect()
 }
 
 /// For each prime its `PrimeHeader`, roots and inverse roots, as `cuda/ring/pass.cuh` reads them.
@@ -184,12 +187,13 @@ impl Round<'_> {
             };
             Grid { blocks, threads: (1 << log_tile) / PER_THREAD as u32, shared_bytes }
         };
-        let [forward, inverse, key_product, convert] = relay.map_or(UNRELAYED, |_| RELAYED);
+        let [inverse, key_product, key_quotient, convert] = relay.map_or(UNRELAYED, |_| RELAYED);
         let [tile, key_tile] = [self.tiles.whole, self.tiles.key].map(|tile| relay.unwrap_or(tile));
         let whole = tiled(tile, polys, tile_bytes(tile));
+        let keyed = tiled(key_tile, 1, key_bytes(key_tile));
         let flat = |columns| grid(columns, polys, ELEMENTWISE_THREADS, 0);
         match pass {
-            Pass::Forward(pass) => self.kernel(forward, whole, pass),
+            Pass::Forward(pass) => self.kernel("forward", whole, pass),
             Pass::Inverse(pass) => {
                 self.kernel(inverse, whole, pass)?;
                 if relay.is_some() || self.tiles.clustered || self.degree == 1 << tile {
@@ -197,9 +201,8 @@ impl Round<'_> {
                 }
                 self.kernel("inverse_outer", flat(limbs << tile), pass)
             }
-            Pass::KeyProduct(pass) => {
-                self.kernel(key_product, tiled(key_tile, 1, key_bytes(key_tile)), pass)
-            }
+            Pass::KeyProduct(pass) => self.kernel(key_product, keyed, pass),
+            Pass::KeyQuotient(pass) => self.kernel(key_quotient, keyed, pass),
             Pass::Convert(pass) => {
                 let per_thread = relay.map_or(2, |tile| self.degree >> tile);
                 let shared_bytes = 8 * per_thread * (pass.sources + 1) * CONVERT_THREADS;
@@ -208,7 +211,7 @@ impl Round<'_> {
             }
             Pass::Linear(pass) => self.kernel("linear", flat(positions / 2), pass),
             Pass::Dot(pass) => self.kernel("dot", flat(positions / 2), pass),
-            Pass::Substitute(pass) => self.kernel("substitute", flat(positions), pass),
+            Pass::Substitute(pass) => self.kernel("substitute", flat(positions / 4), pass),
             Pass::Spread(pass) => self.kernel("spread", flat(positions), pass),
             Pass::Gather(pass) => self.kernel("gather", flat(self.degree), pass),
             Pass::WideSum(pass) => self.kernel("wide_sum", flat(self.degree), pass),

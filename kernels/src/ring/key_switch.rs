@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::pass::{Forward, KeyProduct, OWN_PRIME, Pass, Polys, Target, Term};
+use super::pass::{Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Target, Term};
 use super::recipe::Builder;
 use super::{Conversion, Form, Modulus};
 
@@ -14,7 +14,7 @@ impl Builder<'_> {
     }
 
     /// Switches the last polynomial of `input` through `key`, and adds the others to the result.
-    /// In coefficient form the input must be plain.
+    /// In coefficient form the input must be plain or permuted.
     pub fn switch_key(
         &mut self,
         target: Target,
@@ -23,41 +23,91 @@ impl Builder<'_> {
         form: Form,
         multiple: u64,
     ) {
+        match form {
+            Form::Transformed => self.switch_transformed(target, input, key, multiple),
+            Form::Coefficients => self.switch_coefficients(target, input, key, multiple),
+        }
+    }
+
+    fn switch_transformed(&mut self, target: Target, input: Term, key: Polys, multiple: u64) {
+        let (data, special) = (target.primes(), self.ring.special());
+        let (addend, transformed) = input.split_last();
+        let coefficients = self.temporary(1, data.clone());
+        self.inverse(coefficients, transformed, |_| 1);
+        let digits = self.expand_digits(coefficients.place, data.end);
+        // The sums at a lone special prime are too few to fill a GPU in a pass of their own.
+        if special.len() == 1 {
+            let sums = self.temporary(2, 0..data.end + 1);
+            let product = self.key_product(sums, (digits, data.end), key);
+            self.push(Pass::KeyProduct(KeyProduct { transformed, ..product }));
+            return self.divide(target, (sums.place, special), addend, Form::Transformed, multiple);
+        }
+        let product =
+            KeyProduct { transformed, ..self.key_product(target, (digits, data.end), key) };
+        let (tail, digits) = (self.temporary(2, special), digits.skip_limbs(data.end));
+        self.push(Pass::KeyProduct(KeyProduct { target: tail, data_limbs: 0, digits, ..product }));
+        self.relay();
+        let forward = self.prepare_division(target, (Polys::default(), tail), addend, multiple);
+        self.push(Pass::KeyQuotient(KeyQuotient { product, forward }));
+        self.relay();
+    }
+
+    fn switch_coefficients(&mut self, target: Target, input: Term, key: Polys, multiple: u64) {
         let (data, special) = (target.primes(), self.ring.special());
         let (addend, switched) = input.split_last();
-        let (coefficients, transformed) = match form {
-            Form::Coefficients => (switched.a.skip_polys(switched.first as usize), Term::default()),
-            Form::Transformed => {
-                let coefficients = self.temporary(1, data.clone());
-                self.inverse(coefficients, switched, |_| 1);
-                (coefficients.place, switched)
-            }
-        };
-        let digits = self.expand_digits(coefficients, data.end);
-        let mut sums = self.temporary(2, 0..data.end + special.len());
-        self.push(Pass::KeyProduct(KeyProduct {
-            target: sums,
-            data_limbs: target.limbs,
-            first_special: special.start as u32,
+        let switched = self.written_out(switched, data.clone());
+        let digits = self.expand_digits(switched.a.skip_polys(switched.first as usize), data.end);
+        let sums = self.temporary(2, 0..data.end + special.len());
+        self.push(Pass::KeyProduct(self.key_product(sums, (digits, data.end), key)));
+        let sums_from = |limb| Term::plain(sums.place.skip_limbs(limb), 2);
+        // A lone special prime needs no conversion, so the inverse transform can divide by it.
+        if special.len() == 1 {
+            let (tail, divisors) = (self.temporary(2, special.clone()), self.ring.moduli(special));
+            self.inverse(tail, sums_from(data.end), |prime| prime.invert(multiple));
+            let weights = |prime| quotient_weights(prime, &divisors, multiple);
+            let blend = self.blend(data, tail.place, addend, |prime| [weights(prime)[1], 1]);
+            let scale = |prime| weights(prime)[0];
+            return self.blended_inverse(target, sums_from(0), scale, (blend, tail.first_prime));
+        }
+        let coefficients = self.temporary(2, sums.primes()).place;
+        for (skip, primes) in self.runs_of_primes(data.end) {
+            let part = Target::new(coefficients.skip_limbs(skip), 2, primes);
+            self.inverse(part, sums_from(skip), |_| 1);
+        }
+        let addend = self.written_out(addend, data);
+        self.divide(target, (coefficients, special), addend, Form::Coefficients, multiple);
+    }
+
+    /// Coefficients as a plain term, through a pass of their own if they are permuted.
+    fn written_out(&mut self, term: Term, primes: Range<usize>) -> Term {
+        if term.kind == Term::PLAIN {
+            return term;
+        }
+        let target = self.temporary(term.count as usize, primes);
+        self.push(Pass::Substitute(Map { target, input: term.a.skip_polys(term.first as usize) }));
+        Term::plain(target.place, term.count as usize)
+    }
+
+    /// The pass that sums the products of the key with the digits of a polynomial of `limbs` limbs.
+    fn key_product(
+        &self,
+        target: Target,
+        (digits, limbs): (Polys, usize),
+        key: Polys,
+    ) -> KeyProduct {
+        let special = self.ring.special();
+        KeyProduct {
+            target,
             digits,
-            digit_count: self.ring.digits(data.end).len() as u32,
+            data_limbs: limbs as u32,
+            first_special: special.start as u32,
+            digit_count: self.ring.digits(limbs).len() as u32,
             digit_width: special.len() as u32,
-            transformed,
+            transformed: Term::default(),
             key,
             key_digit_stride: 2 * key.stride,
             relayed: 0,
-        }));
-        if form == Form::Transformed {
-            self.relay();
-        } else {
-            let transformed =
-                std::mem::replace(&mut sums, self.temporary(2, 0..data.end + special.len()));
-            for (skip, primes) in self.runs_of_primes(data.end) {
-                let part = Target::new(sums.place.skip_limbs(skip), 2, primes);
-                self.inverse(part, Term::plain(transformed.place.skip_limbs(skip), 2), |_| 1);
-            }
         }
-        self.divide(target, (sums.place, special), addend, form, multiple);
     }
 
     /// The live primes and then the special ones, each run with the limbs that come before it. At the
@@ -98,16 +148,30 @@ impl Builder<'_> {
         form: Form,
         multiple: u64,
     ) {
-        let divisors = self.ring.moduli(dropped.clone());
         let tail = input.skip_limbs(target.limbs as usize);
         if form == Form::Coefficients {
+            let divisors = self.ring.moduli(dropped);
             return self.divide_coefficients(target, input, (tail, &divisors), addend, multiple);
         }
+        let tail = Target::new(tail, target.polys as usize, dropped);
+        let forward = self.prepare_division(target, (input, tail), addend, multiple);
+        self.push(Pass::Forward(forward));
+    }
+
+    /// Computes δ from the `tail` of a transformed x, and returns the pass that divides.
+    fn prepare_division(
+        &mut self,
+        target: Target,
+        (input, tail): (Polys, Target),
+        addend: Term,
+        multiple: u64,
+    ) -> Forward {
+        let (dropped, divisors) = (tail.primes(), self.ring.moduli(tail.primes()));
         let weights = |prime| quotient_weights(prime, &divisors, multiple);
         let blend = self.blend(target.primes(), input, addend, weights);
         let polys = target.polys as usize;
         let remainder = self.temporary(polys, dropped.clone());
-        self.inverse(remainder, Term::plain(tail, polys), |prime| prime.invert(multiple));
+        self.inverse(remainder, Term::plain(tail.place, polys), |prime| prime.invert(multiple));
         let (input, input_prime) = if dropped.len() == 1 {
             (remainder.place, dropped.start as u32)
         } else {
@@ -115,10 +179,7 @@ impl Builder<'_> {
             self.extend(extended, remainder.place, &divisors);
             (extended.place, OWN_PRIME)
         };
-        self.push(Pass::Forward(Forward { target, input, input_prime, blend, relayed: 0 }));
-        if input_prime == OWN_PRIME {
-            self.relay();
-        }
+        Forward { target, input, input_prime, blend }
     }
 
     /// The same in coefficient form, from x at the target's primes and at the `divisors`.

@@ -4,7 +4,7 @@
 //! A pass never reads the slot that it writes. Fields named `constants`, `scales` or `weights` are
 //! offsets into the recipe's constants.
 //!
-//! An inverse transform, the conversions that read it and the transforms that read those may be
+//! An inverse transform, the conversions that read it and the key passes that read those may be
 //! `relayed`. Nothing else reads what they hand on, so a device may move stages of the transforms
 //! into the conversions, and leave out the limbs that a key product has at hand.
 
@@ -59,7 +59,7 @@ pub(crate) struct Term {
 impl Term {
     /// `a` as it is.
     pub const PLAIN: u32 = 0;
-    /// Transformed `a` under the recipe's automorphism.
+    /// `a` under the recipe's automorphism.
     pub const PERMUTED: u32 = 1;
     /// The tensor product of transformed pairs: a0·b0, a0·b1 + a1·b0, a1·b1.
     pub const TENSOR: u32 = 2;
@@ -105,16 +105,20 @@ pub(crate) struct Forward {
     pub input: Polys,
     pub input_prime: u32,
     pub blend: Blend,
-    pub relayed: u32,
 }
 
 /// Transforms back to coefficients, with a scale per limb in place of 1/N.
+///
+/// The blend's base is a single limb modulo `base_prime`, whose centred value goes to every output
+/// limb. Its addend is plain or permuted, and its w1 is 1, since the scales take that weight.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Inverse {
     pub target: Target,
     pub input: Term,
     pub scales: u32,
+    pub blend: Blend,
+    pub base_prime: u32,
     pub relayed: u32,
 }
 
@@ -153,6 +157,15 @@ pub(crate) struct KeyProduct {
     pub key: Polys,
     pub key_digit_stride: u32,
     pub relayed: u32,
+}
+
+/// A key product at the data primes, and a transform that takes its sums as the base of its blend.
+/// The two have one target, and the sums are never stored.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct KeyQuotient {
+    pub product: KeyProduct,
+    pub forward: Forward,
 }
 
 /// w0·`a` + w1·`b`, with a pair of `Factor`s per limb. `b` has only `b_polys` polynomials.
@@ -212,6 +225,7 @@ pub(crate) enum Pass {
     Inverse(Inverse),
     Convert(Convert),
     KeyProduct(KeyProduct),
+    KeyQuotient(KeyQuotient),
     Linear(Linear),
     Dot(Dot),
     /// The recipe's automorphism on coefficients.
@@ -229,6 +243,7 @@ impl Pass {
             | Self::Inverse(Inverse { target, .. })
             | Self::Convert(Convert { target, .. })
             | Self::KeyProduct(KeyProduct { target, .. })
+            | Self::KeyQuotient(KeyQuotient { product: KeyProduct { target, .. }, .. })
             | Self::Linear(Linear { target, .. })
             | Self::Dot(Dot { target, .. })
             | Self::Substitute(Map { target, .. })
@@ -241,10 +256,12 @@ impl Pass {
     #[cfg(feature = "cuda")]
     pub fn is_relayed(&self) -> bool {
         match self {
-            Self::Forward(Forward { relayed, .. })
-            | Self::Inverse(Inverse { relayed, .. })
+            Self::Inverse(Inverse { relayed, .. })
             | Self::Convert(Convert { relayed, .. })
-            | Self::KeyProduct(KeyProduct { relayed, .. }) => *relayed != 0,
+            | Self::KeyProduct(KeyProduct { relayed, .. })
+            | Self::KeyQuotient(KeyQuotient { product: KeyProduct { relayed, .. }, .. }) => {
+                *relayed != 0
+            }
             _ => false,
         }
     }
@@ -254,9 +271,11 @@ impl Pass {
     pub fn effort(&self, log_degree: u32) -> f64 {
         const MEMORY: f64 = 2.0;
         let transform = 1.7 * f64::from(log_degree.max(12) - 9);
+        let digits = |pass: &KeyProduct| f64::from(pass.digit_count) * 0.65 * transform;
         let per_output = match self {
             Self::Forward(_) | Self::Inverse(_) => transform,
-            Self::KeyProduct(pass) => f64::from(pass.digit_count) * 0.65 * transform,
+            Self::KeyProduct(pass) => digits(pass),
+            Self::KeyQuotient(pass) => digits(&pass.product) + transform,
             Self::Convert(Convert { sources, .. }) | Self::Gather(Gather { sources, .. }) => {
                 1.0 + f64::from(*sources) / 2.0
             }

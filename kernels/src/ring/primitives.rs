@@ -5,7 +5,7 @@
 
 use bytemuck::cast_slice;
 
-use super::pass::{Dot, Linear, Map, Pass, Polys, Target, Term};
+use super::pass::{Dot, Linear, Pass, Polys, Target, Term};
 use super::recipe::Builder;
 use super::{Modulus, Recipe, Ring};
 use crate::Result;
@@ -119,15 +119,7 @@ impl Ring {
         let (mut builder, output) = self.start_switching(limbs)?;
         let (input, key) = (builder.operand(2, limbs), builder.key_operand());
         builder.set_galois(galois);
-        let substituted = match form {
-            Form::Transformed => Term::permuted(input),
-            Form::Coefficients => {
-                let target = builder.temporary(2, 0..limbs);
-                builder.push(Pass::Substitute(Map { target, input }));
-                Term::plain(target.place, 2)
-            }
-        };
-        builder.switch_key(output, substituted, key, form, multiple);
+        builder.switch_key(output, Term::permuted(input), key, form, multiple);
         Ok(builder.finish("automorphism"))
     }
 

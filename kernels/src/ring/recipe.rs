@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::pass::{
-    Blend, Convert, Forward, Inverse, KeyProduct, OWN_PRIME, Pass, Polys, Target, Term,
+    Blend, Convert, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term,
 };
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
@@ -131,17 +131,28 @@ impl<'a> Builder<'a> {
 
     pub fn forward(&mut self, target: Target, input: Polys) {
         let (input_prime, blend) = (OWN_PRIME, Blend::default());
-        self.push(Pass::Forward(Forward { target, input, input_prime, blend, relayed: 0 }));
+        self.push(Pass::Forward(Forward { target, input, input_prime, blend }));
     }
 
     /// Writes the coefficients of `input`, times `scale`.
     pub fn inverse(&mut self, target: Target, input: Term, scale: impl Fn(Modulus) -> u64) {
+        self.blended_inverse(target, input, scale, (Blend::default(), 0));
+    }
+
+    /// The same under a blend, whose base is modulo the prime of that index.
+    pub fn blended_inverse(
+        &mut self,
+        target: Target,
+        input: Term,
+        scale: impl Fn(Modulus) -> u64,
+        (blend, base_prime): (Blend, u32),
+    ) {
         let scales: Vec<_> = self.ring.transforms()[target.primes()]
             .iter()
             .map(|ntt| ntt.modulus().multiply(ntt.degree_inverse(), scale(ntt.modulus())))
             .collect();
         let scales = self.constants(&scales);
-        self.push(Pass::Inverse(Inverse { target, input, scales, relayed: 0 }));
+        self.push(Pass::Inverse(Inverse { target, input, scales, blend, base_prime, relayed: 0 }));
     }
 
     pub fn convert(&mut self, target: Target, input: Polys, conversion: &Conversion, blend: Blend) {
@@ -181,8 +192,9 @@ impl<'a> Builder<'a> {
                     pass.relayed = 1;
                     pass.first_source = inverse.target.first_prime + pass.input.offset;
                 }
-                Pass::Forward(Forward { relayed, .. })
-                | Pass::KeyProduct(KeyProduct { relayed, .. }) => *relayed = 1,
+                Pass::KeyProduct(product) | Pass::KeyQuotient(KeyQuotient { product, .. }) => {
+                    product.relayed = 1
+                }
                 _ => {}
             }
         }
