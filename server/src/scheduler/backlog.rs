@@ -38,6 +38,10 @@ impl Backlogs {
 }
 
 impl Debt<'_> {
+    pub fn left(&self) -> Duration {
+        self.left
+    }
+
     pub fn pay(&mut self, cost: Duration) {
         let paid = cost.min(self.left);
         if !paid.is_zero() {

@@ -13,11 +13,15 @@ use tokio::sync::oneshot;
 use tracing::{Span, debug_span};
 
 use self::backlog::Backlogs;
-use self::policy::{Lane, Policy, Tenant, Ticket, Turn};
+use self::policy::{Lane, Place, Policy, Tenant, Ticket, Turn};
 
 /// Ring work up to this cost may use the express stream. Big-number slices never do: they can be
 /// cheap and still take milliseconds.
 const SHORT: Duration = Duration::from_micros(50);
+
+/// A job with no more than this left keeps its place among its tenant's. If all took turns to the
+/// end, they would finish together, and the device would idle while their clients sent more.
+const HOME_STRETCH: Duration = SLICE.saturating_mul(4);
 
 /// On whose behalf work is done.
 #[derive(Clone, Copy, Debug)]
@@ -108,11 +112,14 @@ impl Scheduler {
         stages: impl Iterator<Item = Vec<Work>>,
     ) -> Result<()> {
         let is_alone = cost <= SHORT && !self.is_busy();
-        let mut debt = self.backlogs.incur(caller.tenant, cost);
+        let (mut debt, mut place) = (self.backlogs.incur(caller.tenant, cost), None);
         for stage in stages {
             let cost = stage.iter().map(|work| work.cost(&self.device)).sum();
-            for done in self.submit(caller, stage, is_alone)? {
+            for done in self.submit(caller, stage, &mut place, is_alone)? {
                 done.await.map_err(|_| stopped())??;
+            }
+            if debt.left() > HOME_STRETCH {
+                place = None;
             }
             debt.pay(cost);
         }
@@ -137,6 +144,7 @@ impl Scheduler {
         &self,
         caller: Caller,
         work: Vec<Work>,
+        place: &mut Option<Place>,
         is_alone: bool,
     ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
         let (Caller { tenant, client, deadline }, submitted) = (caller, Instant::now());
@@ -162,7 +170,8 @@ impl Scheduler {
 
         let mut state = self.state.lock();
         ensure!(!state.stopped, Unavailable, "{}", stopped());
-        tickets.into_iter().for_each(|ticket| state.policy.push(ticket));
+        let place = *place.get_or_insert_with(|| state.policy.last_place());
+        tickets.into_iter().for_each(|ticket| state.policy.insert(place, ticket));
         let express = self.express.get().filter(|_| is_alone && all_short).and_then(Weak::upgrade);
         if let Some(serve) = express {
             let batch = self.take_batch(&mut state, Lane::Express);

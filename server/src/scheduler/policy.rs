@@ -1,8 +1,8 @@
 //! What runs next. A pure state machine: the caller supplies the time and does the waiting.
 //!
-//! Tenants take turns by deficit round robin. The tenant whose turn it is chooses the batch's shape
-//! with its oldest ticket, and every tenant that is in credit may add tickets of that shape. There
-//! is no delay: a batch is whatever is waiting when a stream has room.
+//! Tenants take turns by deficit round robin. The tenant whose turn it is chooses the batch's shape,
+//! taking its shapes in rotation, and every tenant that is in credit may add tickets of that shape.
+//! There is no delay: a batch is whatever is waiting when a stream has room.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -44,13 +44,18 @@ pub struct Turn<Shape, Item> {
     pub dropped: Vec<Ticket<Shape, Item>>,
 }
 
-/// One tenant's tickets of one shape and length, with their order of arrival. Never empty.
-type Queue<Shape, Item> = VecDeque<(u64, Ticket<Shape, Item>)>;
+/// Orders a tenant's tickets of one shape. The earliest runs first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place(u64);
+
+/// One tenant's tickets of one shape and length, in the order of their places. Never empty.
+type Queue<Shape, Item> = VecDeque<(Place, Ticket<Shape, Item>)>;
 
 struct Account<Shape, Item> {
     tenant: Tenant,
     /// Nanoseconds of device time that it may still use this round.
     credit: i64,
+    /// The one that was served longest ago is first.
     queues: Vec<Queue<Shape, Item>>,
 }
 
@@ -107,17 +112,31 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         &mut self.accounts[position]
     }
 
-    /// Adds a ticket.
+    /// Adds a ticket behind all others.
     pub fn push(&mut self, ticket: Ticket<Shape, Item>) {
+        let place = self.last_place();
+        self.insert(place, ticket);
+    }
+
+    /// A place behind every one that has been given out.
+    pub(super) fn last_place(&mut self) -> Place {
         self.arrivals += 1;
+        Place(self.arrivals)
+    }
+
+    /// Adds a ticket ahead of its tenant's tickets of that shape that have later places.
+    pub(super) fn insert(&mut self, place: Place, ticket: Ticket<Shape, Item>) {
         self.queued += ticket.cost;
-        let (arrival, queues) = (self.arrivals, &mut self.account(ticket.tenant).queues);
+        let queues = &mut self.account(ticket.tenant).queues;
         let same = |queue: &&mut Queue<Shape, Item>| {
             (queue[0].1.shape, queue[0].1.short) == (ticket.shape, ticket.short)
         };
         match queues.iter_mut().find(same) {
-            Some(queue) => queue.push_back((arrival, ticket)),
-            None => queues.push([(arrival, ticket)].into()),
+            Some(queue) => {
+                let later = queue.iter().rev().take_while(|(other, _)| *other > place).count();
+                queue.insert(queue.len() - later, (place, ticket));
+            }
+            None => queues.push([(place, ticket)].into()),
         }
     }
 
@@ -140,7 +159,7 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         turn
     }
 
-    /// Brings the next tenant that has work and credit to the front, and returns its oldest shape.
+    /// Brings the next tenant that has work and credit to the front, and returns its next shape.
     fn start_turn(&mut self, lane: Lane) -> Option<Shape> {
         let is_waiting =
             |account: &Account<Shape, Item>| account.queues.iter().any(|queue| lane.takes(queue));
@@ -162,9 +181,7 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         let position =
             self.accounts.iter().position(|account| account.credit > 0 && is_waiting(account))?;
         self.accounts.rotate_left(position);
-        let heads =
-            self.accounts[0].queues.iter().filter(|queue| lane.takes(queue)).map(|queue| &queue[0]);
-        heads.min_by_key(|(arrival, _)| arrival).map(|(_, ticket)| ticket.shape)
+        self.accounts[0].queues.iter().find(|queue| lane.takes(queue)).map(|queue| queue[0].1.shape)
     }
 
     fn fill(
@@ -182,9 +199,10 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
                     .enumerate()
                     .filter(|(_, queue)| lane.takes(queue) && queue[0].1.shape == shape);
                 let Some((index, _)) = matching.min_by_key(|(_, queue)| queue[0].0) else { break };
-                let Some((_, ticket)) = queues[index].pop_front() else { break };
-                if queues[index].is_empty() {
-                    queues.swap_remove(index);
+                let mut queue = queues.remove(index);
+                let Some((_, ticket)) = queue.pop_front() else { break };
+                if !queue.is_empty() {
+                    queues.push(queue);
                 }
                 self.queued -= ticket.cost;
                 if is_dead(&ticket) {

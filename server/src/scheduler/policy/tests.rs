@@ -81,11 +81,25 @@ fn a_ticket_larger_than_a_batch_runs_alone() {
 }
 
 #[test]
-fn a_rare_shape_does_not_wait_behind_later_tickets() {
+fn a_rare_shape_does_not_wait_for_the_backlog_of_another() {
     let mut bench =
-        Bench::with((0..20).map(|item| ticket(0, if item == 4 { 'b' } else { 'a' }, MS, item)));
+        Bench::with((0..20).map(|item| ticket(0, if item == 19 { 'b' } else { 'a' }, MS, item)));
     assert_eq!(bench.next(Lane::General), [0, 1, 2, 3]);
-    assert_eq!(bench.next(Lane::General), [4]);
+    assert_eq!(bench.next(Lane::General), [19]);
+    assert_eq!(bench.next(Lane::General), [4, 5, 6, 7]);
+}
+
+#[test]
+fn a_kept_place_goes_ahead_within_its_tenant_and_shape() {
+    let mut bench = Bench::with([]);
+    let kept = bench.policy.last_place();
+    for (tenant, shape, item) in [(0, 'a', 1), (1, 'a', 2), (1, 'b', 3)] {
+        bench.policy.push(ticket(tenant, shape, 4 * MS, item));
+    }
+    for item in [4, 5] {
+        bench.policy.insert(kept, ticket(1, 'b', 4 * MS, item));
+    }
+    assert_eq!([(); 5].map(|()| bench.next(Lane::General)), [[1], [2], [4], [5], [3]]);
 }
 
 #[test]
