@@ -53,6 +53,7 @@ fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
         match CudaDevice::open(&CudaOptions {
             budget,
             host_budget: host_budget.unwrap_or(DEFAULT_HOST_MEMORY),
+            streams: config.streams,
             cache: config.kernel_cache.clone(),
             integers_only: false,
         }) {

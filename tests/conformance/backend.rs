@@ -40,6 +40,7 @@ impl Backend {
             Self::Cuda | Self::CudaInteger => Arc::new(CudaDevice::open(&CudaOptions {
                 budget: Some(BUDGET),
                 host_budget: BUDGET,
+                streams: 4,
                 cache: std::env::var_os("HEARTHD_KERNEL_CACHE").map(Into::into),
                 integers_only: self == Self::CudaInteger,
             })?),

@@ -35,6 +35,8 @@ pub struct CudaOptions {
     pub budget: Option<usize>,
     /// The budget in bytes for pinned host memory.
     pub host_budget: usize,
+    /// How many streams will share the memory for temporaries.
+    pub streams: usize,
     /// Where compiled kernels are kept between runs.
     pub cache: Option<PathBuf>,
     /// Use integer arithmetic even if the card's FP64 is fast.
@@ -52,6 +54,7 @@ pub struct CudaDevice {
 /// What the device's streams need of it.
 struct Shared {
     arena: Arena,
+    scratch_bytes: usize,
     kernels: Kernels,
     context: Arc<Context>,
 }
@@ -82,12 +85,13 @@ impl CudaDevice {
         let transfers = Transfers::new(&context)?;
         let kernels = Kernels::new(context.clone(), compiler, use_float);
         let arena = Arena::new(budget, Box::new(allocator));
+        let scratch_bytes = stream::scratch_bytes(budget, options.streams);
         let pinning = context.clone();
         let pin = move |words: usize| Ok(Block::Pinned(Pinned::new(&pinning, 8 * words)?));
         let host_arena = Arena::new(options.host_budget, Box::new(pin));
         Ok(Self {
             info,
-            shared: Arc::new(Shared { arena, kernels, context }),
+            shared: Arc::new(Shared { arena, scratch_bytes, kernels, context }),
             host_arena,
             transfers,
         })

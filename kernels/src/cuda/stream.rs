@@ -13,10 +13,11 @@ use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
 /// Longer batches are worth the latency of a sleep and a wake-up, to free a core.
 const SPIN_LIMIT: Duration = Duration::from_micros(500);
 
-/// A stream keeps this share of the budget for temporaries. The more jobs that holds, the less of
-/// the device idles as each launch ends: at N = 32768, forty run a tenth faster than twelve.
-const SCRATCH_SHARE: usize = 64;
-const MAX_SCRATCH_BYTES: usize = 2 << 30;
+/// What one of `streams` keeps for temporaries. The more jobs that holds, the less of the device
+/// idles as each launch ends. All of them together take about a sixteenth of the budget.
+pub(super) fn scratch_bytes(budget: usize, streams: usize) -> usize {
+    (budget / 16 / streams.max(4)).min(2 << 30)
+}
 
 pub(super) struct CudaStream {
     queue: Queue,
@@ -30,8 +31,7 @@ pub(super) struct CudaStream {
 impl CudaStream {
     pub fn new(shared: Arc<Shared>, info: DeviceInfo, priority: Priority) -> Result<Self> {
         let queue = Queue::new(&shared.context, priority)?;
-        let scratch_bytes = MAX_SCRATCH_BYTES.min(shared.arena.budget() / SCRATCH_SHARE);
-        let scratch = shared.arena.allocate(scratch_bytes / 8)?;
+        let scratch = shared.arena.allocate(shared.scratch_bytes / 8)?;
         Ok(Self {
             queue,
             scratch,

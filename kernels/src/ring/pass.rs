@@ -1,8 +1,8 @@
 //! The fused passes that recipes are made of. Each is one launch on a GPU, where the structure is
 //! the kernel's argument: keep them in step with `cuda/ring/pass.cuh`.
 //!
-//! A pass never reads the slot that it writes. Fields named `constants`, `scales` or `weights` are
-//! offsets into the recipe's constants.
+//! No input of a pass is in the slot that it writes. Fields named `constants`, `scales` or `weights`
+//! are offsets into the recipe's constants.
 //!
 //! An inverse transform, the conversions that read it and the key passes that read those may be
 //! `relayed`. Nothing else reads what they hand on, so a device may move stages of the transforms
@@ -160,7 +160,7 @@ pub(crate) struct KeyProduct {
 }
 
 /// A key product at the data primes, and a transform that takes its sums as the base of its blend.
-/// The two have one target, and the sums are never stored.
+/// The two have one target, and a GPU never stores the sums.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct KeyQuotient {

@@ -100,7 +100,7 @@ impl Scheduler {
         self.run_all(caller, cost, stages.into_iter()).await
     }
 
-    /// Runs slices one after another, each taking its turn in the queue.
+    /// Runs slices one after another, and lets other work run in between.
     pub async fn run_in_order(&self, caller: Caller, slices: Slices) -> Result<()> {
         self.run_all(caller, slices.cost(), slices.map(|slice| vec![slice])).await
     }
@@ -230,3 +230,6 @@ impl Scheduler {
         self.idle.iter().for_each(|idle| _ = idle.notify_all());
     }
 }
+
+#[cfg(test)]
+mod tests;

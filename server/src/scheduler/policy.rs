@@ -133,8 +133,7 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         };
         match queues.iter_mut().find(same) {
             Some(queue) => {
-                let later = queue.iter().rev().take_while(|(other, _)| *other > place).count();
-                queue.insert(queue.len() - later, (place, ticket));
+                queue.insert(queue.partition_point(|(other, _)| *other <= place), (place, ticket));
             }
             None => queues.push([(place, ticket)].into()),
         }
@@ -192,17 +191,15 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         turn: &mut Turn<Shape, Item>,
     ) {
         let mut cost = Duration::ZERO;
+        let matches = |queue: &Queue<Shape, Item>| lane.takes(queue) && queue[0].1.shape == shape;
         for Account { credit, queues, .. } in &mut self.accounts {
+            let credit_before = *credit;
             while *credit > 0 && cost < self.batch_cost {
-                let matching = queues
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, queue)| lane.takes(queue) && queue[0].1.shape == shape);
+                let matching = queues.iter().enumerate().filter(|(_, queue)| matches(queue));
                 let Some((index, _)) = matching.min_by_key(|(_, queue)| queue[0].0) else { break };
-                let mut queue = queues.remove(index);
-                let Some((_, ticket)) = queue.pop_front() else { break };
-                if !queue.is_empty() {
-                    queues.push(queue);
+                let Some((_, ticket)) = queues[index].pop_front() else { break };
+                if queues[index].is_empty() {
+                    queues.remove(index);
                 }
                 self.queued -= ticket.cost;
                 if is_dead(&ticket) {
@@ -211,6 +208,9 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
                     (cost, *credit) = (cost + ticket.cost, *credit - nanoseconds(ticket.cost));
                     turn.batch.push(ticket);
                 }
+            }
+            if *credit < credit_before {
+                queues.sort_by_key(matches);
             }
         }
     }

@@ -20,6 +20,7 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     degree_65536,
     many_digits,
     many_special_primes,
+    one_digit_of_several_primes,
     a_batch_larger_than_the_scratch,
 ];
 
@@ -148,12 +149,21 @@ fn many_digits(gpu: Arc<dyn Device>) {
     }
 }
 
-/// On both sides of the most that a relayed conversion takes.
+/// From ten digits to two, on both sides of the most that a relayed conversion takes.
 fn many_special_primes(gpu: Arc<dyn Device>) {
-    for (log_degree, special) in [(14, 6), (16, 16), (14, 17)] {
+    for (log_degree, special) in [(14, 2), (14, 6), (16, 16), (14, 17)] {
         let sizes = [&[50; 19][..], &vec![50; special], &[]];
         let rings = [0, 1].map(|skip| make_ring(log_degree, sizes, skip));
         compare(&*gpu, &rings, 19, &[MULTIPLY], [2, 0]);
+    }
+}
+
+/// At the lowest levels a key switch has no digit to transform at the data primes.
+fn one_digit_of_several_primes(gpu: Arc<dyn Device>) {
+    let switching = [MULTIPLY, PRIMITIVES[11], PRIMITIVES[12]];
+    for (log_degree, bits, limbs) in [(12, 50, 2), (14, 50, 1), (14, 60, 3)] {
+        let rings = [0, 1].map(|skip| make_ring(log_degree, [&[bits; 4], &[bits; 3], &[]], skip));
+        compare(&*gpu, &rings, limbs, &switching, [2, 1]);
     }
 }
 

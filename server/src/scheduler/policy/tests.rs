@@ -90,6 +90,14 @@ fn a_rare_shape_does_not_wait_for_the_backlog_of_another() {
 }
 
 #[test]
+fn short_and_long_tickets_of_a_shape_have_one_turn() {
+    let short = (0..20).map(|item| Ticket { short: true, ..ticket(0, 'a', MS, item) });
+    let mut bench = Bench::with(short.chain([ticket(0, 'a', MS, 20), ticket(0, 'b', MS, 21)]));
+    assert_eq!(bench.next(Lane::General), [0, 1, 2, 3]);
+    assert_eq!(bench.next(Lane::General), [21]);
+}
+
+#[test]
 fn a_kept_place_goes_ahead_within_its_tenant_and_shape() {
     let mut bench = Bench::with([]);
     let kept = bench.policy.last_place();
