@@ -86,7 +86,8 @@ fn a_rare_shape_does_not_wait_for_the_backlog_of_another() {
         Bench::with((0..20).map(|item| ticket(0, if item == 19 { 'b' } else { 'a' }, MS, item)));
     assert_eq!(bench.next(Lane::General), [0, 1, 2, 3]);
     assert_eq!(bench.next(Lane::General), [19]);
-    assert_eq!(bench.next(Lane::General), [4, 5, 6, 7]);
+    // Three milliseconds of that round's credit are left.
+    assert_eq!(bench.next(Lane::General), [4, 5, 6]);
 }
 
 #[test]
