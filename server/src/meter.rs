@@ -55,6 +55,15 @@ impl Meter {
     }
 }
 
+impl Claim {
+    /// Moves up to `amount` to a claim of its own.
+    pub fn split_off(&mut self, amount: usize) -> Self {
+        let amount = amount.min(self.amount);
+        self.amount -= amount;
+        Self { meter: self.meter.clone(), amount }
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
         self.meter.0.used.fetch_sub(self.amount, Relaxed);

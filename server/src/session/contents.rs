@@ -22,6 +22,11 @@ fn footprint(record: &Record) -> usize {
     (1 << 10) + 4 * prost::Message::encoded_len(record)
 }
 
+/// What it takes of each part of a [`Quota`].
+fn amounts(record: &Record) -> [usize; 2] {
+    [record.bytes as usize, footprint(record)]
+}
+
 impl Session {
     fn table(&self, name: Name) -> &Slots {
         &self.slots[usize::from(!matches!(name, Name::Object(_)))]
@@ -119,7 +124,11 @@ impl Session {
     }
 
     pub fn claim(&self, record: &Record) -> Result<Quota> {
-        let (meter, bytes) = (&self.account.bytes, record.bytes as usize);
+        self.claim_amounts(amounts(record))
+    }
+
+    fn claim_amounts(&self, [bytes, footprint]: [usize; 2]) -> Result<Quota> {
+        let meter = &self.account.bytes;
         let data = meter.claim(bytes).ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
@@ -128,7 +137,7 @@ impl Session {
                 meter.limit()
             )
         })?;
-        let slot = self.account.records.claim(footprint(record));
+        let slot = self.account.records.claim(footprint);
         Ok([
             data,
             slot.ok_or_else(|| {
@@ -137,16 +146,27 @@ impl Session {
         ])
     }
 
+    /// All of a tenant's calls contend for its meters, so these are claimed in one go.
+    fn claim_each(&self, records: &[Record]) -> Result<Vec<Quota>> {
+        let each: Vec<_> = records.iter().map(amounts).collect();
+        let total = |part: usize| each.iter().map(|amounts| amounts[part]).sum();
+        let [mut data, mut slots] = self.claim_amounts([0, 1].map(total))?;
+        let split =
+            |[bytes, footprint]: [usize; 2]| [data.split_off(bytes), slots.split_off(footprint)];
+        Ok(each.into_iter().map(split).collect())
+    }
+
     /// Gives results their random handles. It adds all of them, or none.
     pub fn add_results(
         &self,
         maker: &Bytes,
         objects: Vec<Object>,
     ) -> Result<Vec<(Handle, Arc<Slot>)>> {
+        let record = |object: &Object| object.record(&self.scheme, maker.clone());
+        let records: Vec<_> = objects.iter().map(record).collect();
+        let quotas = self.claim_each(&records)?;
         let (now, mut named) = (clock(), Vec::with_capacity(objects.len()));
-        for object in objects {
-            let record = object.record(&self.scheme, maker.clone());
-            let quota = self.claim(&record)?;
+        for ((object, record), quota) in objects.into_iter().zip(records).zip(quotas) {
             let slot = Arc::new(Slot::volatile(record, object, quota, now));
             named.push((result_handle(self.epoch), slot));
         }

@@ -161,3 +161,19 @@ async fn a_stalled_upload_is_refused_and_its_quota_released() {
     );
     assert!(server.peak_mib() < 200, "{} MiB", server.peak_mib());
 }
+
+#[tokio::test]
+async fn results_take_their_quota_together_and_return_it_one_by_one() {
+    // A ciphertext takes 128 KiB, so there is room for the input and five results.
+    let server = Running::with(&[("TENANT_BYTES", "768 KiB")]);
+    let session = server.client().await.create_session(&bgv_key()).await.unwrap();
+    let x = session.encrypt(&[3i64]).await.unwrap();
+    let doubles =
+        async |count| session.evaluate_all(&(0..count).map(|_| &x + &x).collect::<Vec<_>>()).await;
+    assert_refused(doubles(6).await, Reason::OutOfCapacity, "takes 786432 bytes");
+    let mut held = doubles(5).await.unwrap();
+    held.truncate(3);
+    assert_refused(doubles(3).await, Reason::OutOfCapacity, "has 262144 left");
+    held.extend(doubles(2).await.unwrap());
+    assert_eq!(session.decrypt(&held[4]).await.unwrap(), [6]);
+}
