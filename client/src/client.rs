@@ -8,8 +8,12 @@ use hearth_proto::{
 };
 use hearth_schemes::{ensure, refusal};
 use tonic::Request;
+use tonic::body::Body;
+use tonic::client::GrpcService;
+use tonic::codegen::http;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tower::util::MapRequest;
 
 use crate::retry::call;
 use crate::{Error, Result, SessionId};
@@ -21,7 +25,7 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 /// One connection to a server. Clones share it.
 #[derive(Clone)]
 pub struct Client {
-    rpc: HearthClient<Channel>,
+    channel: Channel,
     authorization: Option<AsciiMetadataValue>,
     session: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
@@ -59,6 +63,14 @@ pub struct ServerInfo {
     pub batches: u64,
     /// Jobs in those batches.
     pub batched_jobs: u64,
+}
+
+type Sent = http::Request<Body>;
+
+fn rpc_over<S: GrpcService<Body, ResponseBody = Body>>(service: S) -> HearthClient<S> {
+    HearthClient::new(service)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {
@@ -142,11 +154,8 @@ impl ClientBuilder {
         let channel = endpoint.connect().await.map_err(|error| {
             Error::Transport(format!("cannot reach a server at {url}: {}", root_cause(&error)))
         })?;
-        let rpc = HearthClient::new(channel)
-            .max_decoding_message_size(MAX_MESSAGE_BYTES)
-            .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let Self { timeout, retry_for, allow_insecure, .. } = self;
-        Ok(Client { rpc, authorization, session: None, timeout, retry_for, allow_insecure })
+        Ok(Client { channel, authorization, session: None, timeout, retry_for, allow_insecure })
     }
 }
 
@@ -199,7 +208,16 @@ impl Client {
     }
 
     pub(crate) fn rpc(&self) -> HearthClient<Channel> {
-        self.rpc.clone()
+        rpc_over(self.channel.clone())
+    }
+
+    /// For one streaming call, which sends `body` in place of its messages. tonic copies those.
+    pub(crate) fn rpc_sending(
+        &self,
+        mut body: Body,
+    ) -> HearthClient<MapRequest<Channel, impl FnMut(Sent) -> Sent + use<>>> {
+        let replace = move |request: Sent| request.map(|_| std::mem::take(&mut body));
+        rpc_over(MapRequest::new(self.channel.clone(), replace))
     }
 
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {

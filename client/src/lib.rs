@@ -26,6 +26,7 @@
 
 #![forbid(unsafe_code)]
 
+mod body;
 mod ciphertext;
 mod client;
 mod element;

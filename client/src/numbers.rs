@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use hearth_proto::{MAX_MESSAGE_BYTES, encode_case, encode_coded_blocks, v1};
+use hearth_proto::{MAX_MESSAGE_BYTES, encode_case, encode_coded_blocks, frame_hash_request, v1};
 use hearth_schemes::{ensure, hash, multiexp};
 use num_bigint::BigUint;
 
 use crate::error::answer;
 use crate::retry::call;
-use crate::{Client, CodedBlock, Error, HashParameters, MultiExp, Result};
+use crate::{Client, CodedBlock, Error, HashParameters, MultiExp, Result, body};
 
 /// The server hashes each message as one job, and this size fills a GPU's warps.
 const HASH_MESSAGE_BYTES: usize = 4 << 20;
@@ -75,7 +75,8 @@ impl Client {
         let pieces = chunks.flat_map(move |chunk| stream::iter(hearth_proto::chunks(chunk, size)));
         let messages = stream::iter([header])
             .chain(pieces.map(|data| v1::HashRequest { parameters: None, data }));
-        let replies = answer(self.rpc().hash(self.request(messages)).await)?;
+        let body = body::from_pieces(messages.map(frame_hash_request).flat_map(stream::iter));
+        let replies = answer(self.rpc_sending(body).hash(self.request(stream::empty())).await)?;
         Ok(replies.map(|reply| integers(reply.map_err(Error::from_status)?.hashes)))
     }
 

@@ -16,6 +16,7 @@ pub mod stored;
 
 use prost::Message;
 
+pub use codec::frame_hash_request;
 pub use ledger::Ledgered;
 pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
 pub use program::{Handle, decode_handle, decode_program};

@@ -56,11 +56,13 @@ async fn hashes_are_homomorphic_however_the_stream_is_cut(rig: Rig) {
         rig.client.hash(parameters, b).await.unwrap(),
     );
 
-    let chunks = stream::iter(hearth_proto::chunks(sum, 50_021));
-    let found =
-        rig.client.hash_stream(parameters, chunks).await.unwrap().try_concat().await.unwrap();
-    assert!(found == a.iter().zip(&b).map(|(a, b)| a * b % &p).collect::<Vec<_>>());
-    assert!(found.len() == 4500 && found[0] != found[1]);
+    let products: Vec<_> = a.iter().zip(&b).map(|(a, b)| a * b % &p).collect();
+    assert!(products.len() == 4500 && products[0] != products[1]);
+    for size in [3, 50_021] {
+        let chunks = stream::iter(hearth_proto::chunks(sum.clone(), size));
+        let replies = rig.client.hash_stream(parameters, chunks).await.unwrap();
+        assert!(replies.try_concat().await.unwrap() == products, "chunks of {size}");
+    }
 }
 
 async fn multiexp_vectors(rig: Rig) {
