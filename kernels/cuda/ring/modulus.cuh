@@ -7,16 +7,23 @@ struct Factor {
     u64 value, quotient;
 };
 
-// The high word of a·b, or one less: it leaves out the lowest partial product.
-INLINE u64 rough_high(u64 a, u64 b) {
-    asm("{ .reg .u32 a0, a1, b0, b1, m0, m1, m2; mov.b64 {a0, a1}, %0; mov.b64 {b0, b1}, %1;"
-        "  mul.lo.u32 m0, a1, b0; mul.hi.u32 m1, a1, b0;"
-        "  mad.lo.cc.u32 m0, a0, b1, m0; madc.hi.cc.u32 m1, a0, b1, m1; addc.u32 m2, 0, 0;"
-        "  mad.lo.cc.u32 m1, a1, b1, m1; madc.hi.u32 m2, a1, b1, m2; mov.b64 %0, {m1, m2}; }"
-        : "+l"(a)
-        : "l"(b));
-    return a;
-}
+// The top 96 bits of a·b without its lowest partial product, so `high` may be one too small.
+struct RoughProduct {
+    u64 high;
+    u32 middle;
+
+    INLINE RoughProduct(u64 a, u64 b) {
+        asm("{ .reg .u32 a0, a1, b0, b1, h0, h1; mov.b64 {a0, a1}, %2; mov.b64 {b0, b1}, %3;"
+            "  mul.lo.u32 %1, a1, b0; mul.hi.u32 h0, a1, b0;"
+            "  mad.lo.cc.u32 %1, a0, b1, %1; madc.hi.cc.u32 h0, a0, b1, h0; addc.u32 h1, 0, 0;"
+            "  mad.lo.cc.u32 h0, a1, b1, h0; madc.hi.u32 h1, a1, b1, h1; mov.b64 %0, {h0, h1}; }"
+            : "=l"(high), "=r"(middle)
+            : "l"(a), "l"(b));
+    }
+
+    // The true low word shows whether the missing product would have carried.
+    INLINE u64 exact_high(u64 low) const { return high + (u32(low >> 32) < middle); }
+};
 
 // a·b + c modulo 2^64. Spelled out, it takes three instructions and no carries.
 INLINE u64 multiply_add(u64 a, u64 b, u64 c) {
@@ -44,7 +51,7 @@ struct Modulus {
 
     // In [0, 3·value), for any word.
     INLINE u64 scale_roughly(u64 word, Factor factor) const {
-        const u64 quotient = rough_high(word, factor.quotient);
+        const u64 quotient = RoughProduct(word, factor.quotient).high;
         return multiply_add(quotient, -value, multiply_add(word, factor.value, 0));
     }
 
@@ -54,7 +61,8 @@ struct Modulus {
 
     // Montgomery's reduction: wide / 2^64, at most the high word plus the modulus.
     INLINE u64 divide_by_radix(u128 wide) const {
-        return u64(wide >> 64) + value - __umul64hi(u64(wide) * inverse, value);
+        const u64 low = wide;
+        return u64(wide >> 64) + value - RoughProduct(low * inverse, value).exact_high(low);
     }
 
     // The residue of a value below 2^127.
