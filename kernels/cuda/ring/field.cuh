@@ -7,10 +7,9 @@
 #include "ring/modulus.cuh"
 
 // The start of each prime's table. N roots follow, then N inverse roots.
-struct PrimeHeader {
+struct __align__(16) PrimeHeader {
     Modulus modulus;
     double reciprocal;
-    u64 largest_ring_prime;
 };
 
 // For primes p < 2^50. Values are signed integers in doubles, and must stay below 2^52.
@@ -34,7 +33,7 @@ struct FloatField {
         : prime(header.modulus.value), p(to_double(prime)), reciprocal(header.reciprocal) {}
 
     INLINE bool grows_fast() const { return prime >> 48; }
-    INLINE bool lifts_directly() const { return true; }
+    INLINE bool lifts_directly(u64) const { return true; }
 
     INLINE Value load(u64 residue) const { return to_double(residue); }
 
@@ -91,16 +90,14 @@ struct IntegerField {
 
     Modulus modulus;
     u64 twice;
-    bool direct;
 
     INLINE explicit IntegerField(const PrimeHeader& header)
-        : modulus(header.modulus), twice(2 * modulus.value),
-          direct(header.largest_ring_prime <= 2 * twice) {}
+        : modulus(header.modulus), twice(2 * modulus.value) {}
 
     INLINE bool grows_fast() const { return false; }
 
-    // Whether every centred residue of the ring is at most 2p in magnitude.
-    INLINE bool lifts_directly() const { return direct; }
+    // Whether every centred residue modulo `source` is at most 2p in magnitude.
+    INLINE bool lifts_directly(u64 source) const { return source <= 2 * twice; }
 
     INLINE Value load(u64 residue) const { return residue; }
 

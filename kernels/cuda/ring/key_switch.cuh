@@ -51,6 +51,7 @@ INLINE void sum_key_products(const Job& job, const KeyProduct& pass, Values& fir
             if (LOG_N == 14) Tile::prefetch(key(digit, 0)), Tile::prefetch(key(digit, 1));
             __syncthreads();  // The previous digit's values have all been read.
             tile.forward(x, coefficients, source, job.roots(prime));
+            FOR_EACH_VALUE(i) x[i] = field.relax(x[i]);
             accumulate(x, digit);
         }
         // Nine products of at most 3p/4 keep an FP64 sum exact.
@@ -90,7 +91,3 @@ template <typename Tile> INLINE void run_key_quotient(Batch batch, const KeyQuot
 
 TILE_KERNEL(key_product, KeyProduct, run_key_product, KeyTile, KEY_RESIDENCY)
 TILE_KERNEL(key_quotient, KeyQuotient, run_key_quotient, KeyTile, KEY_RESIDENCY)
-#if LOG_RELAY_TILE
-TILE_KERNEL(relayed_key_product, KeyProduct, run_key_product, RelayTile, KEY_RESIDENCY)
-TILE_KERNEL(relayed_key_quotient, KeyQuotient, run_key_quotient, RelayTile, KEY_RESIDENCY)
-#endif

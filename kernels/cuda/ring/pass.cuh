@@ -43,7 +43,7 @@ struct Convert {
     Polys input;
     u32 sources, constants;
     Blend blend;
-    u32 relayed, first_source;
+    u32 relayed, first_source, scales;
 };
 struct Linear {
     Target target;

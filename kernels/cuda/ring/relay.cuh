@@ -1,12 +1,54 @@
-// A conversion between two transforms. A thread holds one position of every tile, so it can finish
-// the inverse transform and start the forward ones. It hands on FP64 values, not residues.
+// Relayed passes: an inverse transform, a conversion, and the key passes that transform its output.
+// They hand on FP64 values, not residues.
 #pragma once
 #include "ring/conversion.cuh"
-#include "ring/tile.cuh"
+#include "ring/key_switch.cuh"
 
 #if LOG_RELAY_TILE
 #define FOR_EACH_TILE(t) _Pragma("unroll") for (int t = 0; t < RelayTile::TILES; t++)
 
+// This leaves each thread 80 registers.
+constexpr u32 RELAY_RESIDENCY = 768;
+
+// Runs the inverse stages within a tile. The other stages and the scale are left to the conversion.
+template <typename Tile>
+INLINE void begin_inverse(const Job& job, const Target& target, u32 poly, Values& x) {
+    const u32 prime = target.first_prime + Tile::limb();
+    Tile(job.prime(prime)).inverse(x, job.inverse_roots(prime));
+    u64* output = job.limb(target.place, poly, Tile::limb());
+    FOR_EACH_VALUE(i) output[Tile::coefficient(i)] = __double_as_longlong(x[i]);
+}
+
+template <typename Tile> INLINE void run_relayed_inverse(Batch batch, const Inverse& pass) {
+    const Job job(batch, Tile::job());
+    const Field field(job.prime(pass.target.first_prime + Tile::limb()));
+    Values x;
+    evaluate(job, field, pass.input, Tile::poly(), Tile::limb(),
+             Tile::template start<Tile::TRANSFORMED>(), [&](int i, Value value) { x[i] = value; });
+    begin_inverse<Tile>(job, pass.target, Tile::poly(), x);
+}
+
+// The special primes' sums go into their inverse transform without leaving the chip.
+template <typename Tile> INLINE void run_key_inverse(Batch batch, const KeyProduct& pass) {
+    const Job job(batch, Tile::job());
+    Values sum;
+    sum_key_products<Tile>(job, pass, sum);
+    const Field field(job.prime(pass.prime(Tile::limb())));
+#pragma unroll 1
+    for (u32 poly = 0; poly < 2; poly++) {
+        __syncthreads();  // The previous transform's values have all been read.
+        FOR_EACH_VALUE(i) sum[i] = field.settle(sum[i]);
+        begin_inverse<Tile>(job, pass.target, poly, sum);
+        FOR_EACH_VALUE(i) sum[i] = second_sum<Tile>(i);
+    }
+}
+
+TILE_KERNEL(relayed_inverse, Inverse, run_relayed_inverse, RelayTile, RELAY_RESIDENCY)
+TILE_KERNEL(relayed_key_inverse, KeyProduct, run_key_inverse, RelayTile, KEY_RESIDENCY)
+TILE_KERNEL(relayed_key_quotient, KeyQuotient, run_key_quotient, RelayTile, KEY_RESIDENCY)
+
+// A thread holds one position of every tile, so it can finish the inverse transform and start the
+// forward ones.
 extern "C" __global__ void relayed_convert(Batch batch, Convert pass) {
     const Job job(batch);
     const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
@@ -24,9 +66,10 @@ extern "C" __global__ void relayed_convert(Batch batch, Convert pass) {
     for (u32 source = 0; source < pass.sources; source++) {
         const RelayTile tile(job.prime(pass.first_source + source));
         const u64* input = job.limb(pass.input, blockIdx.y, source) + index;
-        FOR_EACH_TILE(t) x[t] = to_double(__ldg(input + t * RelayTile::SIZE));
+        FOR_EACH_TILE(t) x[t] = __longlong_as_double(__ldg(input + t * RelayTile::SIZE));
         tile.inverse_outer(x, job.inverse_roots(pass.first_source + source));
-        const double weight = to_double(sources[source].weight.value);
+        const double weight = tile.field.multiply(to_double(sources[source].weight.value),
+                                                  to_double(*job.constants(pass.scales + source)));
         FOR_EACH_TILE(t) {
             const u64 y = tile.field.store(tile.field.multiply(x[t], weight));
             wraps[t].add(y, sources[source]);

@@ -59,12 +59,12 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
     }
 
     // Transforms the centred residues modulo `source`, or goes on from a relay's values. The
-    // results are relaxed.
+    // results may be stored or take a centred multiplier; any other needs them relaxed first.
     INLINE void forward(Values& x, const u64* coefficients, u64 source, const Root* roots) const {
         if constexpr (RELAYED)
             FOR_EACH_VALUE(i)
                 x[i] = __ldcs(reinterpret_cast<const Value*>(coefficients + coefficient(i)));
-        else if (field.lifts_directly())
+        else if (field.lifts_directly(source))
             begin_forward<true>(x, coefficients, source, roots);
         else
             begin_forward<false>(x, coefficients, source, roots);
@@ -86,7 +86,6 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
         relax_if_growing(x);
         forward_stages<0>(x, roots);
         exchange<0, TRANSFORMED>(x);
-        FOR_EACH_VALUE(i) x[i] = field.relax(x[i]);
     }
 
     // Without a cluster, it leaves out the outer stages. Inputs and outputs are at most p in FP64.

@@ -3,8 +3,8 @@
 #include "ring/elementwise.cuh"
 #include "ring/tile.cuh"
 
-// Threads that must fit on a multiprocessor, which leaves each 64 and 80 registers.
-constexpr u32 TILE_RESIDENCY = 1024, RELAY_RESIDENCY = 768;
+// Threads that must fit on a multiprocessor, which leaves each 64 registers.
+constexpr u32 TILE_RESIDENCY = 1024;
 
 // The distance between a thread's transformed values.
 constexpr u32 STEP = 1 << WholeTile::TRANSFORMED;
@@ -158,6 +158,3 @@ template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pas
 
 TILE_KERNEL(forward, Forward, run_forward, WholeTile, TILE_RESIDENCY)
 TILE_KERNEL(inverse, Inverse, run_inverse, WholeTile, TILE_RESIDENCY)
-#if LOG_RELAY_TILE
-TILE_KERNEL(relayed_inverse, Inverse, run_inverse, RelayTile, RELAY_RESIDENCY)
-#endif

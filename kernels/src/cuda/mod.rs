@@ -77,7 +77,7 @@ impl CudaDevice {
             kind: DeviceKind::Cuda,
             name: context.name()?,
             threads: 512 * processors,
-            modular_rate: processors as f64 * if use_float { 9e9 } else { 4e9 },
+            modular_rate: processors as f64 * if use_float { 8.3e9 } else { 4e9 },
             digit_rate: processors as f64 * if use_float { 25e9 } else { 9e9 },
             memory_rate: processors as f64 * if architecture.has_fast_float() { 22e9 } else { 6e9 },
             link_rate: 40e9,

@@ -25,7 +25,7 @@ const MAX_JOBS: usize = 65_535;
 /// The kernels of the passes that may be relayed.
 const UNRELAYED: [&str; 4] = ["inverse", "key_product", "key_quotient", "convert"];
 const RELAYED: [&str; 4] =
-    ["relayed_inverse", "relayed_key_product", "relayed_key_quotient", "relayed_convert"];
+    ["relayed_inverse", "relayed_key_inverse", "relayed_key_quotient", "relayed_convert"];
 
 /// Shared memory for a tile of words, with one word of padding in sixteen.
 fn tile_bytes(log_tile: u32) -> u32 {
@@ -53,12 +53,12 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
 
 /// For each prime its `PrimeHeader`, roots and inverse roots, as `cuda/ring/pass.cuh` reads them.
 pub(super) fn tables(ring: &Ring, use_float: bool) -> Vec<u64> {
-    let largest = ring.transforms().iter().map(|ntt| ntt.modulus().value()).max().unwrap_or(0);
     let mut words = Vec::new();
     for ntt in ring.transforms() {
         let modulus = ntt.modulus();
         words.extend(cast_slice::<_, u64>(&[modulus]));
-        words.extend([(1.0 / modulus.value() as f64).to_bits(), largest]);
+        // The last word is padding, which aligns the roots.
+        words.extend([(1.0 / modulus.value() as f64).to_bits(), 0]);
         for root in
             [&ntt.roots, &ntt.inverse_roots].into_iter().flat_map(|roots| thread_order(roots))
         {
@@ -107,6 +107,7 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
 
     let (tiles, degree) =
         (shared.kernels.tiles(shape.log_degree, variant.use_float), 1 << shape.log_degree);
+    let passes = if tiles.relay.is_some() { fused(&recipe.passes) } else { recipe.passes.clone() };
     stream.submit(
         &arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),
@@ -115,11 +116,25 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
                 let rows = [base + 8 * (first * row_words) as u64, row_words as u64];
                 let jobs = round_jobs.min(jobs - first) as u32;
                 let round = Round { queue, module, tiles, degree, rows, jobs };
-                recipe.passes.iter().try_for_each(|pass| round.launch(pass))?;
+                passes.iter().try_for_each(|pass| round.launch(pass))?;
             }
             Ok(())
         },
     )
+}
+
+/// A relayed key product also does the work of the inverse transform that follows it.
+fn fused(passes: &[Pass]) -> Vec<Pass> {
+    let mut fused = Vec::with_capacity(passes.len());
+    for &pass in passes {
+        match (fused.last_mut(), pass) {
+            (Some(Pass::KeyProduct(product)), Pass::Inverse(inverse)) if product.relayed != 0 => {
+                product.target = inverse.target;
+            }
+            _ => fused.push(pass),
+        }
+    }
+    fused
 }
 
 /// Every job's row of addresses, followed by the constants, which will lie at `constants_address`.

@@ -5,8 +5,9 @@
 //! are offsets into the recipe's constants.
 //!
 //! An inverse transform, the conversions that read it and the key passes that read those may be
-//! `relayed`. Nothing else reads what they hand on, so a device may move stages of the transforms
-//! into the conversions, and leave out the limbs that a key product has at hand.
+//! `relayed`. Nothing else reads what they hand on, so a device may move the scales and stages of
+//! the transforms into the conversions, and leave out the limbs that a key product has at hand. Only
+//! the next pass reads a relayed `KeyProduct`: the inverse transform that starts another relay.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -133,8 +134,9 @@ pub(crate) struct Convert {
     pub constants: u32,
     pub blend: Blend,
     pub relayed: u32,
-    /// In a relay, the prime of the input's first limb.
+    /// In a relay, the prime of the input's first limb, and the inverse's scales from that limb on.
     pub first_source: u32,
+    pub scales: u32,
 }
 
 /// Transforms each digit and accumulates its products with both components of a key.
@@ -253,7 +255,6 @@ impl Pass {
         }
     }
 
-    #[cfg(feature = "cuda")]
     pub fn is_relayed(&self) -> bool {
         match self {
             Self::Inverse(Inverse { relayed, .. })

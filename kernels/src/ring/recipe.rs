@@ -12,7 +12,9 @@ use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
 
 /// How much longer a pass takes in integers than in FP64.
-const INTEGER_EFFORT: f64 = 1.6;
+const INTEGER_EFFORT: f64 = 1.55;
+/// What is left of a pass's time where a GPU relays it: in FP64, from N = 16384.
+const RELAYED_EFFORT: f64 = 0.75;
 
 /// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -165,6 +167,7 @@ impl<'a> Builder<'a> {
             blend,
             relayed: 0,
             first_source: 0,
+            scales: 0,
         }));
     }
 
@@ -191,6 +194,7 @@ impl<'a> Builder<'a> {
                 Pass::Convert(pass) => {
                     pass.relayed = 1;
                     pass.first_source = inverse.target.first_prime + pass.input.offset;
+                    pass.scales = inverse.scales + pass.input.offset;
                 }
                 Pass::KeyProduct(product) | Pass::KeyQuotient(KeyQuotient { product, .. }) => {
                     product.relayed = 1
@@ -216,8 +220,12 @@ impl<'a> Builder<'a> {
         let Self { ring, passes, constants, slot_limbs, operands } = self;
         let log_degree = ring.log_degree();
         let layout = HASHER.hash_one((&passes, &slot_limbs, operands));
-        let effort: f64 = passes.iter().map(|pass| pass.effort(log_degree)).sum();
-        let effort = if ring.fits_float() { effort } else { INTEGER_EFFORT * effort };
+        let factor = |pass: &Pass| match ring.fits_float() {
+            false => INTEGER_EFFORT,
+            true if pass.is_relayed() && log_degree > 13 => RELAYED_EFFORT,
+            true => 1.0,
+        };
+        let effort: f64 = passes.iter().map(|pass| factor(pass) * pass.effort(log_degree)).sum();
         Recipe {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
             passes,
