@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::nvrtc;
 use crate::big::Width;
 use crate::ring::LOG_DEGREES;
+use crate::ring::pass::gpu_relays;
 use crate::{Error, Result};
 
 macro_rules! sources {
@@ -173,7 +174,7 @@ impl Compiler {
         // Its barriers cost more than the FP64 butterflies that a cluster would save.
         let clustered = !use_float && log_degree > 13 && key == 13 && self.architecture.0 >= 90;
         // There, smaller tiles cost nothing, and two blocks of a key switch hide each other's loads.
-        let relay = (use_float && log_degree > 13).then(|| 12.max(log_degree - 3));
+        let relay = gpu_relays(log_degree, use_float).then(|| 12.max(log_degree - 3));
         Tiles { whole, key: log_degree.min(key), clustered, relay }
     }
 

@@ -1,5 +1,6 @@
 //! The ring passes' tables and launches.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,7 +108,10 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
 
     let (tiles, degree) =
         (shared.kernels.tiles(shape.log_degree, variant.use_float), 1 << shape.log_degree);
-    let passes = if tiles.relay.is_some() { fused(&recipe.passes) } else { recipe.passes.clone() };
+    let passes = match tiles.relay {
+        Some(_) => Cow::from(fused(&recipe.passes)),
+        None => Cow::from(&recipe.passes),
+    };
     stream.submit(
         &arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),

@@ -11,6 +11,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
+/// Whether a GPU relays the passes that allow it. Elsewhere they run like any other.
+pub(crate) fn gpu_relays(log_degree: u32, use_float: bool) -> bool {
+    use_float && log_degree > 13
+}
+
 /// Polynomials in one of a job's buffers. Limb `l` of polynomial `p` is the buffer's limb
 /// `offset + p·stride + l`.
 #[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]

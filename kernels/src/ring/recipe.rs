@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::pass::{
-    Blend, Convert, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term,
+    Blend, Convert, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term, gpu_relays,
 };
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
 
 /// How much longer a pass takes in integers than in FP64.
 const INTEGER_EFFORT: f64 = 1.55;
-/// What is left of a pass's time where a GPU relays it: in FP64, from N = 16384.
+/// What is left of a pass's time where a GPU relays it.
 const RELAYED_EFFORT: f64 = 0.75;
 
 /// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
@@ -220,11 +220,10 @@ impl<'a> Builder<'a> {
         let Self { ring, passes, constants, slot_limbs, operands } = self;
         let log_degree = ring.log_degree();
         let layout = HASHER.hash_one((&passes, &slot_limbs, operands));
-        let factor = |pass: &Pass| match ring.fits_float() {
-            false => INTEGER_EFFORT,
-            true if pass.is_relayed() && log_degree > 13 => RELAYED_EFFORT,
-            true => 1.0,
-        };
+        let relays = gpu_relays(log_degree, ring.fits_float());
+        let unrelayed = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
+        let factor =
+            |pass: &Pass| if relays && pass.is_relayed() { RELAYED_EFFORT } else { unrelayed };
         let effort: f64 = passes.iter().map(|pass| factor(pass) * pass.effort(log_degree)).sum();
         Recipe {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
