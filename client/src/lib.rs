@@ -41,6 +41,7 @@ mod registered;
 mod retry;
 mod secret;
 mod session;
+mod tolerance;
 
 pub use ciphertext::Ciphertext;
 pub use client::{Client, ClientBuilder, ServerInfo};
@@ -60,3 +61,4 @@ pub use num_complex::Complex64;
 pub use registered::{Bases, Matrix, Registered, Registrable, Table};
 pub use secret::{Answer, PublicKey, Query, SecretKey};
 pub use session::{Credential, CredentialId, Forecast, Role, Session, SessionId, SessionOptions};
+pub use tolerance::Tolerance;

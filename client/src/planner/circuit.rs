@@ -29,6 +29,16 @@ pub(super) enum Gate {
     Sum(Wire),
 }
 
+/// A call that reduces rows to one value.
+pub(super) struct Aggregate {
+    /// The index of the formula that it is in.
+    pub formula: usize,
+    /// The call as it was typed.
+    pub text: String,
+    /// It leaves out the rows that have an empty cell in any of these.
+    pub columns: Mask,
+}
+
 #[derive(Default)]
 pub(super) struct Circuit {
     pub formulas: Vec<Formula>,
@@ -39,6 +49,7 @@ pub(super) struct Circuit {
     pub masks: Vec<Mask>,
     /// One for each formula.
     pub roots: Vec<Wire>,
+    pub aggregates: Vec<Aggregate>,
     known: HashMap<Gate, Wire>,
 }
 
@@ -69,8 +80,7 @@ impl Circuit {
         self.roots.iter().flat_map(|&root| self.row_sets_of(root))
     }
 
-    /// The same for one formula.
-    pub fn row_sets_of(&self, root: Wire) -> impl Iterator<Item = Mask> {
+    fn row_sets_of(&self, root: Wire) -> impl Iterator<Item = Mask> {
         let summed =
             self.cone(root, |_| true).into_iter().filter_map(|wire| match self.gates[wire] {
                 Gate::Sum(operand) => Some(operand),
@@ -120,6 +130,19 @@ impl Circuit {
             *wire = self.term(formula, operand)?;
         }
         let [a, b] = operands;
+        if let Kind::Sum(_)
+        | Kind::Mean(_)
+        | Kind::Variance(_)
+        | Kind::Covariance(_)
+        | Kind::Dot(_) = term.kind
+        {
+            let read = &operands[..term.operands().len()];
+            self.aggregates.push(Aggregate {
+                formula: self.formulas.len(),
+                text: formula.call_text(term.at),
+                columns: read.iter().fold(0, |columns, &wire| columns | self.masks[wire]),
+            });
+        }
         Ok(match &term.kind {
             Kind::Column(name) => {
                 let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();
@@ -145,7 +168,23 @@ impl Circuit {
                 let (mean_square, square_mean) = (self.mean(square), self.multiply(mean, mean));
                 self.subtract(mean_square, square_mean)
             }
+            Kind::Covariance(_) => {
+                let product = self.multiply(a, b);
+                let joint = self.mean(product);
+                let left = self.mean_beside(a, b);
+                let right = self.mean_beside(b, a);
+                let apart = self.multiply(left, right);
+                self.subtract(joint, apart)
+            }
         })
+    }
+
+    /// The mean of `a` over the rows in which `b` has a value too.
+    fn mean_beside(&mut self, a: Wire, b: Wire) -> Wire {
+        let zero = self.push(Gate::Constant(BigInt::ZERO.into()));
+        let nothing = self.multiply(zero, b);
+        let restricted = self.push(Gate::Add(a, nothing));
+        self.mean(restricted)
     }
 
     fn multiply(&mut self, a: Wire, b: Wire) -> Wire {

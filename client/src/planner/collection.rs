@@ -16,7 +16,8 @@ use super::plan::{is_approximate, run, upload};
 use super::{Cells, Column, Combine, Outcome, Plan, Refusable};
 use crate::session::Inventory;
 use crate::{
-    Client, Error, Handle, PublicKey, Reason, Result, SecretKey, Session, SessionId, SessionOptions,
+    Client, Error, Handle, PublicKey, Reason, Result, SecretKey, Session, SessionId,
+    SessionOptions, Tolerance,
 };
 
 /// What the names of bundles start with.
@@ -32,6 +33,8 @@ pub struct Collection {
     key: PublicKey,
     circuit: Circuit,
     rows: usize,
+    trusts_owner: bool,
+    tolerance: Tolerance,
 }
 
 /// What a run was computed from.
@@ -83,12 +86,14 @@ impl Collection {
             let _ = session.close().await;
             return Err(error);
         }
-        Ok((Self { session: session.id(), key, circuit: plan.circuit, rows: plan.rows }, secret))
+        let Plan { circuit, rows, tolerance, .. } = plan;
+        let session = session.id();
+        Ok((Self { session, key, circuit, rows, trusts_owner: true, tolerance }, secret))
     }
 
     /// A versioned and checksummed file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let column = |Column { name, decimals, largest }: &Column| files::Column {
+        let column = |Column { name, decimals, largest, .. }: &Column| files::Column {
             name: name.clone(),
             decimals: *decimals,
             largest: largest.to_string(),
@@ -121,7 +126,7 @@ impl Collection {
         let column = |files::Column { name, decimals, largest }| {
             let largest =
                 largest.parse().map_err(|_| refusal!(InvalidInput, "a range is malformed"))?;
-            Ok(Column { name, decimals, largest })
+            Ok(Column::new(name, decimals, largest))
         };
         let columns = columns.into_iter().map(column).collect::<Refusable<Vec<_>>>()?;
         let combine = Combine::ALL.get(combine as usize).ok_or_else(|| {
@@ -135,7 +140,24 @@ impl Collection {
             key: PublicKey::from_bytes(&key)?,
             circuit: Circuit::new(&expressions, &columns, *combine)?,
             rows: check_rows(rows as usize)? as usize,
+            trusts_owner: false,
+            tolerance: Tolerance::default(),
         })
+    }
+
+    /// Consents to contributing under a key whose one owner can decrypt every contribution.
+    pub fn trust_owner(self) -> Self {
+        Self { trusts_owner: true, ..self }
+    }
+
+    /// Whether `key` is the one that decrypts this collection.
+    pub fn is_owned_by(&self, key: &SecretKey) -> bool {
+        key.fingerprint() == self.key.identity().1
+    }
+
+    /// Sets how precise the answers of [`Self::get`] must be under CKKS.
+    pub fn with_tolerance(self, tolerance: Tolerance) -> Self {
+        Self { tolerance, ..self }
     }
 
     /// Its session, where credentials are issued and its life is renewed or ended.
@@ -153,8 +175,15 @@ impl Collection {
         self.circuit.formulas.iter().map(|formula| formula.text().into()).collect()
     }
 
-    /// Encrypts and contributes a table: all of it, or nothing. A name is accepted once.
+    /// Encrypts and contributes a table: all of it, or nothing. A name is accepted once. Anyone
+    /// but the collection's creator must first call [`Self::trust_owner`].
     pub async fn put(&self, client: &Client, name: &str, cells: &Cells) -> Result<()> {
+        ensure!(
+            self.trusts_owner,
+            PermissionDenied,
+            "the key's owner could decrypt this contribution, so nothing was sent; consent with \
+             Collection::trust_owner"
+        );
         check_name(name)?;
         let singles = (0..self.columns().len()).map(|column| 1 << column);
         let layout = lay_out(&self.circuit, cells, self.circuit.row_sets().chain(singles))?;

@@ -22,14 +22,22 @@ pub struct Column {
     pub name: String,
     /// Digits after the point.
     pub decimals: u32,
-    /// No cell's magnitude exceeds this many units of the last decimal. The server learns it.
+    /// No cell's magnitude exceeds this many units of the last decimal.
     pub largest: u128,
+    /// Whether `decimals` and `largest` were found in the cells, and so are kept from the server.
+    pub is_private: bool,
 }
 
 impl Column {
-    /// With 2 `decimals`, a `largest` of 1000 allows from −10.00 to 10.00.
+    /// With 2 `decimals`, a `largest` of 1000 allows from −10.00 to 10.00. The server learns both.
     pub fn new(name: impl Into<String>, decimals: u32, largest: u128) -> Self {
-        Self { name: name.into(), decimals, largest }
+        Self { name: name.into(), decimals, largest, is_private: false }
+    }
+
+    /// A column whose `decimals` and `largest` were found in its cells. The server learns them only
+    /// in steps of 2^16.
+    pub fn private(name: impl Into<String>, decimals: u32, largest: u128) -> Self {
+        Self { is_private: true, ..Self::new(name, decimals, largest) }
     }
 
     pub(super) fn unit(&self) -> Rational {
@@ -56,7 +64,7 @@ pub(super) fn check_columns(columns: &[Column]) -> Refusable<()> {
         Mask::BITS
     );
     let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
-    for Column { name, decimals, largest } in columns {
+    for Column { name, decimals, largest, .. } in columns {
         find_name(&names, name)?;
         ensure!(
             *decimals <= Decimal::MAX_PLACES && *largest <= i128::MAX.unsigned_abs(),

@@ -14,7 +14,7 @@ use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
 use super::layout::{complete_rows, count_rows};
 use super::program::{Output, Program, imagine, locate, share};
-use super::{Cells, Refusable};
+use super::{Cells, Mask, Refusable};
 use crate::{Handle, Result, Session};
 
 /// Numbers are decimal text with no exponent. They are exact, except that a fraction whose decimals
@@ -37,8 +37,22 @@ pub struct Outcome {
     pub value: Value,
     /// The most rows that any part of it left out for having an empty cell.
     pub rows_left_out: u64,
+    /// The parts of it that left rows out. Any other part used every row.
+    pub omissions: Vec<Omission>,
     /// Under CKKS, how far the answer can be from the true one.
     pub error_bound: Option<String>,
+}
+
+/// The rows that one part of an expression left out, for having an empty cell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Omission {
+    /// An aggregate, or a whole row-wise expression, as it was typed.
+    pub part: String,
+    /// The number of rows.
+    pub count: u64,
+    /// Their indices in the table. Contributions do not say which they were.
+    pub rows: Vec<usize>,
 }
 
 /// The true value is within `error` of `value`.
@@ -156,13 +170,36 @@ impl Finisher<'_> {
             }
             _ => (Value::Rows(self.rows(root)), self.opened[&root].1.clone()),
         };
-        let (all, mut rows_left_out) = (count_rows(self.circuit, self.layouts, 0)?, 0);
-        for set in self.circuit.row_sets_of(root) {
-            rows_left_out = rows_left_out.max(all - count_rows(self.circuit, self.layouts, set)?);
+        let omissions = self.omissions(formula)?;
+        Ok(Outcome {
+            expression: self.circuit.formulas[formula].text().into(),
+            value,
+            rows_left_out: omissions.iter().map(|omission| omission.count).max().unwrap_or(0),
+            omissions,
+            error_bound: Rounding::new(&error).bound(&error),
+        })
+    }
+
+    fn omissions(&self, formula: usize) -> Refusable<Vec<Omission>> {
+        let Circuit { aggregates, formulas, masks, roots, .. } = self.circuit;
+        let aggregates = aggregates.iter().filter(|aggregate| aggregate.formula == formula);
+        let parts = aggregates.map(|aggregate| (&aggregate.text[..], aggregate.columns));
+        let row_wise = (formulas[formula].text(), masks[roots[formula]]);
+        let mut omissions = Vec::<Omission>::new();
+        for (part, columns) in parts.chain([row_wise]) {
+            let count = count_rows(self.circuit, self.layouts, 0)?
+                - count_rows(self.circuit, self.layouts, columns)?;
+            if count > 0 && omissions.iter().all(|known| known.part != part) {
+                let rows = self.incomplete_rows(columns);
+                omissions.push(Omission { part: part.into(), count, rows });
+            }
         }
-        let (expression, error_bound) =
-            (self.circuit.formulas[formula].text().into(), Rounding::new(&error).bound(&error));
-        Ok(Outcome { expression, value, rows_left_out, error_bound })
+        Ok(omissions)
+    }
+
+    fn incomplete_rows(&self, columns: Mask) -> Vec<usize> {
+        let complete = self.cells.map(|cells| complete_rows(cells, columns)).unwrap_or_default();
+        (0..complete.len()).filter(|&row| !complete[row]).collect()
     }
 
     fn rows(&self, root: Wire) -> Vec<Option<String>> {

@@ -32,7 +32,7 @@ mod search;
 
 pub use self::collection::{Collection, Report};
 pub use self::column::{Cells, Column};
-pub use self::finish::{Outcome, Value};
+pub use self::finish::{Omission, Outcome, Value};
 pub use self::layout::Combine;
 pub use self::plan::{Plan, Size};
 pub use self::search::Choice;

@@ -14,7 +14,7 @@ use super::{Cells, Choice, Column, Combine, Outcome, Refusable};
 use crate::element::Prepared;
 use crate::error::blocking;
 use crate::{Ciphertext, Client, EvaluationKey, Expr, Handle, KeyParameters, Result};
-use crate::{Scheme, SecretKey, Session};
+use crate::{Scheme, SecretKey, Session, Tolerance};
 
 const MAX_CONTRIBUTORS: usize = 256;
 
@@ -42,6 +42,7 @@ pub struct Plan {
     pub(super) rows: usize,
     pub(super) is_shared: bool,
     pub(super) fit: Fit,
+    pub(super) tolerance: Tolerance,
 }
 
 /// Whether keys of these parameters encrypt `f64`, and not `i128`.
@@ -71,7 +72,12 @@ impl Plan {
         };
         let search = if choice == Choice::Ckks { search::<f64> } else { search::<i128> };
         let fit = search(&circuit, &layouts, is_shared, choice)?;
-        Ok(Self { circuit, layouts, rows, is_shared, fit })
+        Ok(Self { circuit, layouts, rows, is_shared, fit, tolerance: Tolerance::default() })
+    }
+
+    /// Sets how precise the answers must be under CKKS.
+    pub fn with_tolerance(self, tolerance: Tolerance) -> Self {
+        Self { tolerance, ..self }
     }
 
     /// The parameters of the key to make.

@@ -57,6 +57,8 @@ pub enum Kind {
     Mean(Box<Term>),
     /// Of the population.
     Variance(Box<Term>),
+    /// Of the population, over the rows that have both values.
+    Covariance(Box<[Term; 2]>),
     Dot(Box<[Term; 2]>),
 }
 
@@ -83,6 +85,25 @@ impl Formula {
         found
     }
 
+    /// The call whose name starts at character `at`, as it was typed.
+    pub fn call_text(&self, at: usize) -> String {
+        let mut text = String::new();
+        let mut depth = 0;
+        let mut is_quoted = false;
+        for char in self.text.chars().skip(at) {
+            text.push(char);
+            match char {
+                '"' => is_quoted = !is_quoted,
+                _ if is_quoted => {}
+                '(' => depth += 1,
+                ')' if depth == 1 => break,
+                ')' => depth -= 1,
+                _ => {}
+            }
+        }
+        text
+    }
+
     /// A refusal that shows the text, with a mark under character `at`.
     pub fn refuse(&self, reason: Reason, at: usize, cause: impl std::fmt::Display) -> Refusal {
         pointing(&self.text, reason, at, cause)
@@ -95,7 +116,9 @@ impl Term {
         use Kind::*;
         match &self.kind {
             Column(_) | Constant(_) => &[],
-            Add(sides) | Subtract(sides) | Multiply(sides) | Dot(sides) => &sides[..],
+            Add(sides) | Subtract(sides) | Multiply(sides) | Covariance(sides) | Dot(sides) => {
+                &sides[..]
+            }
             Negate(one) | Power(one, _) | Rotate(one, _) | Sum(one) | Mean(one) | Variance(one) => {
                 std::slice::from_ref(one)
             }

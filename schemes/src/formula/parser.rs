@@ -219,8 +219,8 @@ impl Parser<'_> {
 
     fn call(&mut self, at: usize, name: &str) -> Result<Kind> {
         let name = name.to_lowercase();
-        if !["sum", "mean", "var", "dot", "rotate"].contains(&&name[..]) {
-            return Err(self.invalid(at, "the functions are sum, mean, var, dot and rotate"));
+        if !["sum", "mean", "var", "cov", "dot", "rotate"].contains(&&name[..]) {
+            return Err(self.invalid(at, "the functions are sum, mean, var, cov, dot and rotate"));
         }
         let first = self.sum()?;
         let second = self.take(",").map(|_| self.sum()).transpose()?;
@@ -229,6 +229,7 @@ impl Parser<'_> {
             ("sum", None) => Kind::Sum(first.into()),
             ("mean", None) => Kind::Mean(first.into()),
             ("var", None) => Kind::Variance(first.into()),
+            ("cov", Some(second)) => Kind::Covariance([first, second].into()),
             ("dot", Some(second)) => Kind::Dot([first, second].into()),
             ("rotate", Some(steps)) => {
                 let unfit = || self.invalid(steps.at, "a rotation is by a whole constant");

@@ -1,14 +1,14 @@
 //! `hearth put`, `run` and `get`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use hearth_client::SecretKey;
 use hearth_schemes::formula::find_name;
 use zeroize::Zeroizing;
 
-use super::{Reading, open_collection, print, to_cells, unshield};
+use super::{Precision, Reading, open_collection, print, to_cells, unshield};
 use crate::input::{read, unreadable};
 use crate::sheet::Sheet;
 use crate::target::Target;
@@ -22,6 +22,9 @@ pub struct Put {
     /// Who contributes. Each name is accepted once
     #[arg(long)]
     name: String,
+    /// Consent to a key whose one owner could decrypt this contribution
+    #[arg(long)]
+    trust_owner: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -51,14 +54,31 @@ pub struct Get {
     /// The name that run printed [default: the latest]
     #[arg(long, value_name = "NAME")]
     run: Option<String>,
+    #[command(flatten)]
+    precision: Precision,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
+fn read_key(path: &Path) -> anyhow::Result<SecretKey> {
+    // This read sizes its buffer once, so that no copy is left behind.
+    let bytes = Zeroizing::new(std::fs::read(path).with_context(|| unreadable(path))?);
+    SecretKey::from_bytes(&bytes).with_context(|| path.display().to_string())
+}
+
 pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyhow::Result<()> {
-    let Put { public, file, name, reading } = options;
-    let (collection, bytes) = (open_collection(target, &public).await?, read(&file).await?);
+    let Put { public, file, name, trust_owner, reading } = options;
+    let collection = open_collection(target, &public).await?;
+    let own_key = read_key(&public.with_extension("key"));
+    ensure!(
+        trust_owner || own_key.is_ok_and(|key| collection.is_owned_by(&key)),
+        "the owner of {} could decrypt every row of this contribution, so nothing was sent; \
+         add --trust-owner to consent",
+        public.display()
+    );
+    let collection = collection.trust_owner();
+    let bytes = read(&file).await?;
     let wanted: Vec<_> = collection.columns().iter().map(|column| &column.name[..]).collect();
     let read_cells = || {
         let sheet = Sheet::open(&bytes, &wanted)?;
@@ -86,12 +106,10 @@ pub async fn run(target: &Target, options: Run, output: &mut impl Write) -> anyh
 }
 
 pub async fn get(target: &Target, options: Get, output: &mut impl Write) -> anyhow::Result<()> {
-    let Get { public, key, run, json } = options;
-    let (collection, path) =
-        (open_collection(target, &public).await?, key.unwrap_or(public.with_extension("key")));
-    // This read sizes its buffer once, so that no copy is left behind.
-    let bytes = Zeroizing::new(std::fs::read(&path).with_context(|| unreadable(&path))?);
-    let key = SecretKey::from_bytes(&bytes).with_context(|| path.display().to_string())?;
+    let Get { public, key, run, precision, json } = options;
+    let collection = open_collection(target, &public).await?.with_tolerance(precision.tolerance()?);
+    let key = read_key(&key.unwrap_or(public.with_extension("key")))?;
     let (report, outcomes) = collection.get(&target.connect().await?, &key, run.as_deref()).await?;
+    print::omissions(&outcomes, &[]);
     print::outcomes(&outcomes, Some(&report), json, output)
 }

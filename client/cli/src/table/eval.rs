@@ -9,7 +9,7 @@ use hearth_client::planner::{Column, Plan, Size};
 use hearth_schemes::formula::{Decimal, Formula, find_name};
 use tokio::task::block_in_place;
 
-use super::{Planning, Reading, print, to_cells, unshield};
+use super::{Planning, Precision, Reading, print, to_cells, unshield};
 use crate::input::read;
 use crate::sheet::{Mark, Sheet};
 use crate::target::Target;
@@ -24,22 +24,23 @@ pub struct Options {
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
+    precision: Precision,
+    #[command(flatten)]
     reading: Reading,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-/// The server learns the range, so that is only the next power of ten.
 fn describe(name: &str, cells: &[Option<Decimal>]) -> Column {
     let decimals = cells.iter().flatten().map(|cell| cell.places).max().unwrap_or(0);
     let units = cells.iter().flatten().filter_map(|cell| cell.units_at(decimals));
     let largest = units.map(i128::unsigned_abs).max().unwrap_or(0);
-    let mut powers = (0..=Decimal::MAX_PLACES).map(|digits| 10u128.pow(digits));
-    Column::new(name, decimals, powers.find(|&power| power >= largest).unwrap_or(largest))
+    Column::private(name, decimals, largest)
 }
 
-type Table = (Vec<Column>, Vec<Vec<Option<i128>>>);
+/// The columns, their cells, and each row's number in the file.
+type Table = (Vec<Column>, Vec<Vec<Option<i128>>>, Vec<u64>);
 
 /// The columns that the formulas name.
 fn read_table(bytes: &[u8], formulas: &[Formula], mark: Option<Mark>) -> anyhow::Result<Table> {
@@ -68,20 +69,22 @@ fn read_table(bytes: &[u8], formulas: &[Formula], mark: Option<Mark>) -> anyhow:
     if columns.is_empty() {
         (columns, cells) = (vec![Column::new("", 0, 0)], vec![vec![None; numbers.rows.len()]]);
     }
-    Ok((columns, cells))
+    Ok((columns, cells, numbers.rows))
 }
 
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
-    let Options { file, expressions, planning, reading, json } = options;
+    let Options { file, expressions, planning, precision, reading, json } = options;
     let formulas =
         expressions.iter().map(|text| Formula::parse(text)).collect::<Result<Vec<_>, _>>()?;
     let table = read_table(&read(&file).await?, &formulas, reading.decimal);
-    let (columns, cells) = table.with_context(|| file.display().to_string())?;
+    let (columns, cells, row_numbers) = table.with_context(|| file.display().to_string())?;
     let choice = planning.scheme.unwrap_or_default();
     let plan = block_in_place(|| Plan::new(&expressions, &columns, Size::Table(&cells), choice))?;
     if planning.explain {
         return print::plan(&plan, json, output);
     }
+    let plan = plan.with_tolerance(precision.tolerance()?);
     let outcomes = plan.evaluate(&target.connect().await?, &cells).await?;
+    print::omissions(&outcomes, &row_numbers);
     print::outcomes(&outcomes, None, json, output)
 }

@@ -10,6 +10,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use hearth_client::Tolerance;
 use hearth_client::planner::{Choice, Collection, Column};
 use hearth_schemes::formula::{Decimal, to_text};
 
@@ -28,6 +29,22 @@ struct Planning {
     /// Print the plan, its sizes and what the server would learn, and send nothing
     #[arg(long)]
     explain: bool,
+}
+
+#[derive(clap::Args)]
+struct Precision {
+    /// Under ckks, the error to accept, as a share of the answer
+    #[arg(long, default_value_t = Tolerance::RTOL)]
+    rtol: f64,
+    /// Under ckks, the error to accept beyond that
+    #[arg(long, default_value_t = Tolerance::ATOL)]
+    atol: f64,
+}
+
+impl Precision {
+    fn tolerance(&self) -> hearth_client::Result<Tolerance> {
+        Tolerance::new(self.rtol, self.atol)
+    }
 }
 
 #[derive(clap::Args)]

@@ -1,8 +1,9 @@
 //! Plans, runs and answers, as text or as JSON.
 
+use std::collections::HashSet;
 use std::io::Write;
 
-use hearth_client::planner::{Outcome, Plan, Report, Value};
+use hearth_client::planner::{Omission, Outcome, Plan, Report, Value};
 use serde::Serialize;
 use serde_json::json;
 
@@ -67,18 +68,31 @@ pub fn report(report: &Report, json: bool, output: &mut impl Write) -> anyhow::R
     Ok(())
 }
 
+/// Notes which parts of the expressions left which rows out. `row_numbers` has the number that each
+/// of the table's rows has in its file.
+pub fn omissions(outcomes: &[Outcome], row_numbers: &[u64]) {
+    const MOST_LISTED: usize = 10;
+    let mut noted = HashSet::new();
+    let omissions = outcomes.iter().flat_map(|outcome| &outcome.omissions);
+    for Omission { part, count, rows, .. } in omissions.filter(|found| noted.insert(&found.part)) {
+        let noun = if *count == 1 { "row" } else { "rows" };
+        let numbers = rows.iter().take(MOST_LISTED).filter_map(|&row| row_numbers.get(row));
+        let numbers = numbers.map(u64::to_string).collect::<Vec<_>>().join(", ");
+        let listed = match rows.len() {
+            0 => String::new(),
+            1..=MOST_LISTED => format!(": {noun} {numbers}"),
+            _ => format!(": {noun} {numbers} and others"),
+        };
+        eprintln!("hearth: {part:?} leaves out {count} {noun} with an empty cell{listed}");
+    }
+}
+
 pub fn outcomes(
     outcomes: &[Outcome],
     run: Option<&Report>,
     json: bool,
     output: &mut impl Write,
 ) -> anyhow::Result<()> {
-    for Outcome { expression, rows_left_out, .. } in
-        outcomes.iter().filter(|outcome| outcome.rows_left_out > 0)
-    {
-        let rows = if *rows_left_out == 1 { "row" } else { "rows" };
-        eprintln!("hearth: {expression:?} leaves out {rows_left_out} {rows} with an empty cell");
-    }
     if json {
         let results = outcomes.iter().map(Answer::from).collect();
         return write_json(&Answers { results, run: run.map(run_json) }, output);

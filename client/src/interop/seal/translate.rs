@@ -79,6 +79,12 @@ impl<T: Element> Translator<'_, T> {
                 let (mean, square) = (self.mean(at, x.clone())?, self.power(at, &x, 2)?);
                 Ok(self.mean(at, square)?.zip(&mean, |square, mean| square - mean.square()))
             }
+            Kind::Covariance(sides) => {
+                let joint = self.product(at, sides).and_then(|x| self.mean(at, x))?;
+                let left = self.translate(&sides[0]).and_then(|x| self.mean(at, x))?;
+                let right = self.translate(&sides[1]).and_then(|x| self.mean(at, x))?;
+                Ok(joint.zip(&left.zip(&right, |x, y| x * y), |joint, apart| joint - apart))
+            }
         }
     }
 
