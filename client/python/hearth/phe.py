@@ -1,10 +1,12 @@
 """Sums and scalar products of python-paillier's encrypted numbers, with nothing rounded.
 
-`bound` is the largest magnitude among the numbers. A result that might then overflow is refused,
-since `phe` can decode that wrongly. The server sees the weights.
+`bound` is the largest magnitude among the numbers, by default the largest float. A result that
+might then overflow is refused, since `phe` can decode that wrongly. The server sees the weights.
+Every result is re-randomised, so that it shows them to nobody else.
 """
 
 import json
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral
@@ -20,7 +22,7 @@ from .errors import InvalidInputError, WrongKeyError
 
 __all__ = ["dot", "dot_files", "sum"]
 
-_DEFAULT_BOUND = 1e38
+_DEFAULT_BOUND = sys.float_info.max
 
 _Pair = tuple[bytes, int]
 

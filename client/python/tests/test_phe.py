@@ -1,5 +1,8 @@
 """python-paillier encrypts, Hearth sums and weighs, and python-paillier decrypts."""
 
+import itertools
+import json
+from base64 import urlsafe_b64encode
 from fractions import Fraction
 
 import numpy as np
@@ -60,6 +63,58 @@ def test_what_phe_would_overflow_is_refused(client, keys):
     except (OverflowError, ValueError):
         theirs = None
     assert theirs is None or Fraction(theirs) / 10**310 != pytest.approx(1)
+
+
+def test_the_default_bound_covers_every_float(client, keys):
+    public, private = keys
+    # Their exponents alone fit the key, so a smaller default would let the sum overflow.
+    large, small = 1e300, 1e-307
+    with pytest.raises(hearth.RangeError, match="give a smaller bound"):
+        hearth.phe.sum(client, [public.encrypt(large), public.encrypt(small)])
+    total = hearth.phe.sum(client, [public.encrypt(1.0), public.encrypt(small)], bound=1)
+    assert exactly(private, total) == 1 + Fraction(small)
+    assert private.decrypt(hearth.phe.dot(client, [0.5], [public.encrypt(large)])) == large / 2
+
+
+def recovered_weights(public, inputs, result):
+    """The weights up to 2 whose product of powers is `result`, found with no secret key."""
+    for guess in itertools.product(range(-2, 3), repeat=len(inputs)):
+        product = 1
+        for ciphertext, weight in zip(inputs, guess, strict=True):
+            product = product * pow(ciphertext, weight, public.nsquare) % public.nsquare
+        if product == result:
+            return list(guess)
+    return None
+
+
+@pytest.mark.parametrize("weights", [[0, 1, 0], [2, -1, 1], [0, 0, 0]])
+def test_results_do_not_give_the_weights_away(client, keys, weights):
+    public, private = keys
+    values = [10, 20, 30]
+    numbers = [public.encrypt(value) for value in values]
+    inputs = [number.ciphertext() for number in numbers]
+    # phe's own arithmetic is a bare product of powers, until it is read securely.
+    bare = np.dot(numbers, weights).ciphertext(be_secure=False)
+    assert recovered_weights(public, inputs, bare) == weights
+
+    n = urlsafe_b64encode(public.n.to_bytes(256, "big")).decode()
+    key = json.dumps({"kty": "DAJ", "alg": "PAI-GN1", "n": n}).encode()
+    files = [json.dumps({"v": str(ciphertext), "e": 0}).encode() for ciphertext in inputs]
+    results = [
+        *(int(json.loads(hearth.phe.dot_files(client, key, weights, files))["v"]) for _ in "ab"),
+        *(number.ciphertext(False) for number in hearth.phe.dot(client, [weights] * 2, numbers)),
+    ]
+    assert len(set(results)) == 4
+    for result in results:
+        assert recovered_weights(public, inputs, result) is None
+        assert private.raw_decrypt(result) == np.dot(values, weights)
+
+
+@pytest.mark.parametrize("choices", [[1, 16, -3, 0], [1.0, 0.5, 0.1, 1e-20, 1e9, 0.0]])
+def test_a_results_exponent_does_not_give_the_weights_away(client, numbers, choices):
+    matrix = np.concatenate([weight * np.eye(len(numbers), dtype=int) for weight in choices])
+    assert len({number.exponent for number in numbers}) > 3
+    assert len({result.exponent for result in hearth.phe.dot(client, matrix, numbers)}) == 1
 
 
 def test_mistakes_are_named(client, keys, numbers):

@@ -17,13 +17,15 @@
 mod json;
 mod sum;
 
-use hearth_schemes::ensure;
 use hearth_schemes::paillier::Level;
+use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
+use rand::TryRng;
+use rand::rngs::SysRng;
 use rayon::prelude::*;
 
-use self::sum::Sum;
-use crate::{Client, Element, Result};
+use self::sum::{Exponents, Sum};
+use crate::{Client, Element, Error, MultiExp, Result};
 
 /// A `PaillierPublicKey`.
 #[derive(Clone)]
@@ -47,7 +49,8 @@ impl PublicKey {
     /// For each list, the sum of its numbers times their weights. Nothing is rounded.
     ///
     /// No number's magnitude may exceed `range`. A sum that might then overflow is refused, since
-    /// `phe` can decode that wrongly. The server sees the weights, and results are not randomised.
+    /// `phe` can decode that wrongly. The server sees the weights. Each result is re-randomised, so
+    /// that whoever holds the numbers cannot test a guess at the weights against it.
     pub async fn weighted_sums<T: Element>(
         &self,
         client: &Client,
@@ -59,26 +62,50 @@ impl PublicKey {
         ensure!(
             range.is_finite() && range >= 0.0,
             InvalidInput,
-            "the range must be finite and not negative"
+            "the bound on the numbers must be finite and not negative"
         );
-        let (mut cases, mut shapes) = (Vec::new(), Vec::new());
-        let sums: Vec<_> = lists.par_iter().map(|terms| Sum::new(level, terms, range)).collect();
-        for (index, sum) in sums.into_iter().enumerate() {
-            let Sum { added, subtracted, exponent } =
-                sum.map_err(|refusal| refusal.at(format_args!("sum {index}")))?;
-            shapes.push((exponent, subtracted.is_some()));
-            cases.extend([added].into_iter().chain(subtracted));
+        let planned: Vec<_> = lists.par_iter().map(|terms| Sum::new(level, terms, range)).collect();
+        let mut cases = Vec::new();
+        let mut exponents = Vec::new();
+        for (index, sum) in planned.into_iter().enumerate() {
+            let sum = sum.map_err(|refusal| refusal.at(format_args!("sum {index}")))?;
+            cases.extend([sum.added, sum.subtracted]);
+            exponents.push(sum.exponents);
         }
-        let mut products = client.multi_exp(&cases).await?.into_iter();
-        let finish = |(exponent, subtracts)| {
-            let mut ciphertext = products.next()?;
-            if subtracts {
-                ciphertext = ciphertext * products.next()?.modinv(&level.modulus)? % &level.modulus;
-            }
-            Some(EncryptedNumber { ciphertext, exponent })
+        let products = client.multi_exp(&cases).await?;
+
+        let pairs = products.as_chunks().0.iter().zip(&exponents);
+        let finishing = pairs.map(|(pair, exponents)| self.finishing(pair, exponents));
+        let results = client.multi_exp(&finishing.collect::<Result<Vec<_>>>()?).await?;
+        let number = |(ciphertext, exponents): (_, Exponents)| EncryptedNumber {
+            ciphertext,
+            exponent: exponents.published,
         };
-        let sums = shapes.into_iter().map(finish).collect::<Option<_>>();
-        sums.ok_or_else(|| crate::Error::protocol("a product that has no inverse"))
+        Ok(results.into_iter().zip(exponents).map(number).collect())
+    }
+
+    /// The product that subtracts, lowers the exponent to the published one, and multiplies by a
+    /// fresh r^n. The server may know r, since it has seen the weights.
+    fn finishing(
+        &self,
+        [added, subtracted]: &[BigUint; 2],
+        exponents: &Exponents,
+    ) -> Result<MultiExp> {
+        let Level { n, modulus, .. } = &self.0;
+        let inverse = subtracted
+            .modinv(modulus)
+            .ok_or_else(|| Error::protocol("a product that has no inverse"))?;
+        let lowering = BigUint::from(1u8) << (4 * (exponents.computed - exponents.published));
+        // The 128 extra bits make the remainder uniform.
+        let mut random = vec![0; n.bits().div_ceil(8) as usize + 16];
+        SysRng
+            .try_fill_bytes(&mut random)
+            .map_err(|error| refusal!(Unavailable, "the system gives no randomness: {error}"))?;
+        Ok(MultiExp {
+            modulus: modulus.clone(),
+            bases: vec![added * inverse % modulus, BigUint::from_bytes_be(&random) % n],
+            exponents: vec![lowering, n.clone()],
+        })
     }
 }
 
