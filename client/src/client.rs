@@ -1,5 +1,7 @@
 //! The connection to a server.
 
+mod connection;
+
 use std::time::Duration;
 
 use hearth_proto::v1::hearth_client::HearthClient;
@@ -12,11 +14,12 @@ use tonic::body::Body;
 use tonic::client::GrpcService;
 use tonic::codegen::http;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use tower::util::MapRequest;
 
+use self::connection::{Connection, root_cause};
 use crate::retry::call;
-use crate::{Error, Result, SessionId};
+use crate::{Result, SessionId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(30);
@@ -25,7 +28,7 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 /// One connection to a server. Clones share it.
 #[derive(Clone)]
 pub struct Client {
-    channel: Channel,
+    connection: Connection,
     authorization: Option<AsciiMetadataValue>,
     session: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
@@ -71,10 +74,6 @@ fn rpc_over<S: GrpcService<Body, ResponseBody = Body>>(service: S) -> HearthClie
     HearthClient::new(service)
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES)
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl ClientBuilder {
@@ -151,11 +150,9 @@ impl ClientBuilder {
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES);
-        let channel = endpoint.connect().await.map_err(|error| {
-            Error::Transport(format!("cannot reach a server at {url}: {}", root_cause(&error)))
-        })?;
+        let connection = Connection::open(endpoint).await?;
         let Self { timeout, retry_for, allow_insecure, .. } = self;
-        Ok(Client { channel, authorization, session: None, timeout, retry_for, allow_insecure })
+        Ok(Client { connection, authorization, session: None, timeout, retry_for, allow_insecure })
     }
 }
 
@@ -207,17 +204,17 @@ impl Client {
         Self { session: format!("{:032x}", id.0).try_into().ok(), ..self.clone() }
     }
 
-    pub(crate) fn rpc(&self) -> HearthClient<Channel> {
-        rpc_over(self.channel.clone())
+    pub(crate) fn rpc(&self) -> HearthClient<Connection> {
+        rpc_over(self.connection.clone())
     }
 
     /// For one streaming call, which sends `body` in place of its messages. tonic copies those.
     pub(crate) fn rpc_sending(
         &self,
         mut body: Body,
-    ) -> HearthClient<MapRequest<Channel, impl FnMut(Sent) -> Sent + use<>>> {
+    ) -> HearthClient<MapRequest<Connection, impl FnMut(Sent) -> Sent + use<>>> {
         let replace = move |request: Sent| request.map(|_| std::mem::take(&mut body));
-        rpc_over(MapRequest::new(self.channel.clone(), replace))
+        rpc_over(MapRequest::new(self.connection.clone(), replace))
     }
 
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod coding;
+mod connecting;
 mod contributions;
 mod eval;
 

@@ -1,0 +1,166 @@
+//! The channel to a server, which names the failures that no retry would cure.
+//!
+//! HTTP/2 reports an oversized request, a missing `https://` and a rejected certificate all as a
+//! broken stream, which looks like a server that is restarting.
+
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use hearth_proto::{MAX_MESSAGE_BYTES, to_status};
+use hearth_schemes::{Refusal, refusal};
+use http_body_util::BodyExt;
+use tokio::sync::OnceCell;
+use tonic::body::Body;
+use tonic::codegen::http::{Request, Response, Uri};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic::{Code, Status, TimeoutExpired};
+use tower::{BoxError, Service, ServiceExt};
+
+use crate::{Error, Result};
+
+/// How long a server gets to show that it speaks TLS, after a call without TLS has failed.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    channel: Channel,
+    peer: Arc<Peer>,
+}
+
+struct Peer {
+    address: Uri,
+    /// Whether the address lacks an `https://` that the server needs. One answer rules that out.
+    lacks_https: OnceCell<bool>,
+}
+
+pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+impl Connection {
+    pub async fn open(endpoint: Endpoint) -> Result<Self> {
+        let address = endpoint.uri().clone();
+        let is_secure = address.scheme_str() == Some("https");
+        let peer = Peer { address, lacks_https: OnceCell::new_with(is_secure.then_some(false)) };
+        match endpoint.connect().await {
+            Ok(channel) => Ok(Self { channel, peer: peer.into() }),
+            Err(error) => Err(peer.unreachable(&root_cause(&error))),
+        }
+    }
+
+    async fn send(self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        // The encoder's own error never reaches the caller, who sees only the stream's reset.
+        let too_large = Arc::new(OnceLock::new());
+        let noted = too_large.clone();
+        let note = move |status: Status| {
+            if status.code() == Code::OutOfRange {
+                noted.get_or_init(|| to_status(oversized()));
+            }
+            status
+        };
+        let request = request.map(|body| Body::new(body.map_err(note)));
+        match self.channel.oneshot(request).await {
+            Ok(response) => {
+                let _ = self.peer.lacks_https.set(false);
+                let explain = move |status| too_large.get().cloned().unwrap_or(status);
+                Ok(response.map(|body| Body::new(body.map_err(explain))))
+            }
+            Err(error) => {
+                if let Some(status) = too_large.get() {
+                    return Err(status.clone().into());
+                }
+                let cause = root_cause(&error);
+                let refusal = self.peer.diagnose(&cause).await;
+                Err(refusal.map_or(error.into(), |refusal| to_status(refusal).into()))
+            }
+        }
+    }
+}
+
+impl Service<Request<Body>> for Connection {
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        Box::pin(self.clone().send(request))
+    }
+}
+
+fn oversized() -> Refusal {
+    refusal!(
+        LimitExceeded,
+        "the request is larger than {} MiB, the most that one call can carry; split it, such as by \
+         giving a long plaintext or a large matrix in parts",
+        MAX_MESSAGE_BYTES >> 20
+    )
+}
+
+impl Peer {
+    fn authority(&self) -> &str {
+        self.address.authority().map_or("", |authority| authority.as_str())
+    }
+
+    /// The error for a connection that could not be made, with the fix if TLS is the cause.
+    fn unreachable(&self, cause: &str) -> Error {
+        let authority = self.authority();
+        let explained = if cause.contains("InvalidContentType") {
+            format!("it does not use TLS, so write the address as http://{authority}")
+        } else if cause.contains("CaUsedAsEndEntity") {
+            let fix = self.certificate_advice();
+            format!("it presents an authority's certificate, which cannot name a server; {fix}")
+        } else if cause.contains("not valid for name") {
+            format!("{cause}; {}", self.certificate_advice())
+        } else if cause.contains("UnknownIssuer") {
+            "its certificate is from an authority that is not trusted here; give that authority's \
+             certificate, or the server's if it is self-signed, as the CA certificate"
+                .into()
+        } else {
+            cause.into()
+        };
+        let scheme = self.address.scheme_str().unwrap_or_default();
+        Error::Transport(format!("cannot reach a server at {scheme}://{authority}: {explained}"))
+    }
+
+    /// By default `openssl req -x509` marks its certificate as an authority, and names no host.
+    fn certificate_advice(&self) -> String {
+        let host = self.address.host().unwrap_or_default().trim_matches(['[', ']']);
+        let kind = if host.parse::<std::net::IpAddr>().is_ok() { "IP" } else { "DNS" };
+        format!(
+            "to make a self-signed one that suits, add these to `openssl req -x509`: \
+             -addext basicConstraints=critical,CA:FALSE -addext subjectAltName={kind}:{host}"
+        )
+    }
+
+    /// Why a call broke off, if it would do so every time.
+    async fn diagnose(&self, cause: &str) -> Option<Refusal> {
+        if cause == TimeoutExpired(()).to_string() {
+            return None;
+        }
+        let authority = self.authority();
+        let lacks_https = *self.lacks_https.get_or_init(|| self.speaks_tls()).await;
+        lacks_https.then(|| {
+            refusal!(
+                InvalidInput,
+                "the server at {authority} uses TLS, so write its address as https://{authority}"
+            )
+        })
+    }
+
+    /// Starts a handshake that trusts nobody, so it ends at the server's certificate.
+    async fn speaks_tls(&self) -> bool {
+        let endpoint = Endpoint::from_shared(format!("https://{}", self.authority()))
+            .and_then(|endpoint| endpoint.tls_config(ClientTlsConfig::new()));
+        let Ok(endpoint) = endpoint else { return false };
+        match tokio::time::timeout(PROBE_TIMEOUT, endpoint.connect()).await {
+            Ok(Err(error)) => root_cause(&error).contains("invalid peer certificate"),
+            _ => false,
+        }
+    }
+}
