@@ -8,12 +8,15 @@ use hearth_proto::{Fingerprint, v1};
 use hearth_schemes::rlwe::Encryption;
 
 use crate::Description;
+use crate::ledger::OwnEntry;
 
 /// An encrypted vector of `T`, in this process.
 #[derive(Clone)]
 pub struct Ciphertext<T> {
     pub(crate) fingerprint: Fingerprint,
     pub(crate) packed: Packed,
+    /// What this client knows of it, if that is more than its ledger says.
+    pub(crate) own: Option<OwnEntry>,
     element: PhantomData<T>,
 }
 
@@ -28,12 +31,20 @@ pub(crate) struct Packed {
 
 impl<T> Ciphertext<T> {
     pub(crate) fn new(fingerprint: Fingerprint, packed: Packed) -> Self {
-        Self { fingerprint, packed, element: PhantomData }
+        Self { fingerprint, packed, own: None, element: PhantomData }
+    }
+
+    pub(crate) fn with_own_entry(self, own: Option<OwnEntry>) -> Self {
+        Self { own, ..self }
     }
 
     /// Its length, level, noise, range and error bound.
     pub fn description(&self) -> Description {
-        Description::new(self.packed.ledger.clone())
+        let public = &self.packed.ledger;
+        match &self.own {
+            Some(own) => own.describe(public),
+            None => Description::new(public),
+        }
     }
 
     /// The bytes that it takes on the wire.

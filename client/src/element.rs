@@ -2,11 +2,13 @@
 
 use hearth_kernels::secrecy::declassify;
 use hearth_proto::v1;
-use hearth_schemes::rlwe::{Number, Scheme};
+use hearth_schemes::rlwe::{Encryption, Number, Scheme};
 use hearth_schemes::{Result, System, ensure, refusal};
 use num_complex::Complex64;
 use subtle::{ConditionallySelectable, ConstantTimeGreater};
 use zeroize::Zeroizing;
+
+use crate::ledger::{Range, Shape};
 
 /// A value that can be encrypted: `i64` or `i128` under the exact schemes, `f64` or [`Complex64`]
 /// under CKKS, and any but the last under Paillier.
@@ -95,18 +97,12 @@ pub(crate) fn to_message<T: Element>(values: &[T]) -> Result<v1::Plain> {
     Ok(plain)
 }
 
-#[derive(Clone, Copy)]
-enum Range {
-    FromValues,
-    Declared(f64),
-    Wrapping,
-}
-
 /// Values to encrypt, and what the server is told about them. Slices, arrays and vectors convert
 /// to this.
 ///
-/// The server needs a bound on the values to refuse results that would wrap around. By default it
-/// learns their largest magnitude, rounded up to a power of two.
+/// By default their magnitude is private: it is sealed under the secret key, whose holder checks
+/// every program. Values that others will compute on, or that a public key encrypts, need
+/// [`Self::with_range`].
 #[derive(Clone, Copy)]
 pub struct Plaintext<'a, T> {
     values: &'a [T],
@@ -115,9 +111,9 @@ pub struct Plaintext<'a, T> {
 }
 
 impl<'a, T: Element> Plaintext<'a, T> {
-    /// Values with the default range.
+    /// Values whose magnitude is private.
     pub fn new(values: &'a [T]) -> Self {
-        Self { values, range: Range::FromValues, modulus: None }
+        Self { values, range: Range::Private, modulus: None }
     }
 
     /// Declares that no magnitude exceeds `range`, and reveals nothing else.
@@ -136,46 +132,50 @@ impl<'a, T: Element> Plaintext<'a, T> {
         Self { modulus: Some(index), ..self }
     }
 
-    /// Copies the values and settles their range.
-    pub(crate) fn prepare(self) -> Result<Prepared> {
+    /// Copies the values, for a key of this kind to encrypt.
+    pub(crate) fn prepare(self, encryption: Encryption) -> Result<Prepared> {
         let numbers =
             Zeroizing::new(self.values.iter().map(|value| value.to_number()).collect::<Vec<_>>());
         let largest = largest_magnitude(&numbers);
         ensure!(largest.is_finite(), InvalidInput, "a value is not finite, or is too large");
-        let range = match self.range {
-            Range::FromValues => Some(power_of_two_above(largest)),
-            Range::Declared(range) => {
-                ensure!(
-                    largest <= range,
-                    RangeExceeded,
-                    "a value lies outside the declared range of ±{range}"
-                );
-                Some(range)
-            }
-            Range::Wrapping => {
-                ensure!(
-                    T::IS_EXACT,
-                    InvalidInput,
-                    "only integers wrap around; fractions need a range"
-                );
-                None
-            }
+        match self.range {
+            Range::Private => ensure!(
+                encryption == Encryption::SecretKey,
+                InvalidInput,
+                "a public key cannot keep the values' magnitude private; declare a bound on it with \
+                 Plaintext::with_range"
+            ),
+            Range::Declared(range) => ensure!(
+                largest <= range,
+                RangeExceeded,
+                "a value lies outside the declared range of ±{range}"
+            ),
+            Range::Wrapping => ensure!(
+                T::IS_EXACT,
+                InvalidInput,
+                "only integers wrap around; fractions need a range"
+            ),
+        }
+        let shape = Shape {
+            length: numbers.len(),
+            is_exact: T::IS_EXACT,
+            largest,
+            range: self.range,
+            moduli: self.modulus.map(|index| 1u8.checked_shl(index.into()).unwrap_or(0)),
+            encryption,
         };
-        let moduli = self.modulus.map(|index| 1u8.checked_shl(index.into()).unwrap_or(0));
-        Ok(Prepared { numbers, is_exact: T::IS_EXACT, range, moduli })
+        Ok(Prepared { numbers, shape })
     }
 }
 
 /// A [`Plaintext`] that owns its values, and wipes them.
 pub(crate) struct Prepared {
     pub numbers: Zeroizing<Vec<Number>>,
-    pub is_exact: bool,
-    pub range: Option<f64>,
-    pub moduli: Option<u8>,
+    pub shape: Shape,
 }
 
 /// Finds the maximum without a branch on any one value. NaN comes out as NaN.
-fn largest_magnitude(numbers: &[Number]) -> f64 {
+pub(crate) fn largest_magnitude(numbers: &[Number]) -> f64 {
     // Non-negative floats are ordered as their bits are.
     let key = |number: &Number| match *number {
         Number::Integer(value) => ((value ^ value >> 127).wrapping_sub(value >> 127)) as u128,
@@ -183,7 +183,7 @@ fn largest_magnitude(numbers: &[Number]) -> f64 {
     };
     let larger = |a: u128, b: u128| u128::conditional_select(&a, &b, b.ct_gt(&a));
     let mut largest = [numbers.iter().map(key).fold(0, larger)];
-    // It is about to be rounded up and told to the server, or compared with a declared range.
+    // The ledger and the tolerance decide by it.
     declassify(&mut largest);
     let [largest] = largest;
     match numbers.first() {
@@ -192,12 +192,6 @@ fn largest_magnitude(numbers: &[Number]) -> f64 {
         _ if (largest as f64 as u128) < largest => (largest as f64).next_up(),
         _ => largest as f64,
     }
-}
-
-/// At least `value`, and 1 for zero.
-fn power_of_two_above(value: f64) -> f64 {
-    const FRACTION: u64 = (1 << 52) - 1;
-    if value == 0.0 { 1.0 } else { f64::from_bits((value.to_bits() + FRACTION) & !FRACTION) }
 }
 
 impl<'a, T: Element> From<&'a [T]> for Plaintext<'a, T> {
@@ -219,11 +213,13 @@ impl<'a, T: Element> From<&'a Vec<T>> for Plaintext<'a, T> {
 }
 
 #[test]
-fn the_default_range_is_the_next_power_of_two() {
-    let exact = |values: &[i128]| Plaintext::new(values).prepare().unwrap().range.unwrap();
-    assert_eq!([exact(&[0]), exact(&[3, -4]), exact(&[-5, 1])], [1.0, 4.0, 8.0]);
-    assert_eq!([exact(&[(1 << 100) + 1]), exact(&[i128::MIN])], [2f64.powi(101), 2f64.powi(127)]);
-    let approximate = |values: &[f64]| Plaintext::new(values).prepare().map(|p| p.range.unwrap());
-    assert_eq!(approximate(&[0.1, -0.3]), Ok(0.5));
-    assert!(approximate(&[1.0, f64::NAN]).is_err());
+fn the_largest_magnitude_is_never_rounded_down() {
+    fn largest<T: Element>(values: &[T]) -> Result<f64> {
+        Ok(Plaintext::new(values).prepare(Encryption::SecretKey)?.shape.largest)
+    }
+    assert_eq!([largest(&[0i64]), largest(&[3i64, -4])], [Ok(0.0), Ok(4.0)]);
+    assert_eq!(largest(&[(1i128 << 100) + 1]), Ok(2f64.powi(100).next_up()));
+    assert_eq!(largest(&[i128::MIN]), Ok(2f64.powi(127)));
+    assert_eq!(largest(&[0.1, -0.3]), Ok(0.3));
+    assert!(largest(&[1.0, f64::NAN]).is_err());
 }

@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use hearth_proto::v1;
-use hearth_schemes::refusal;
 use parking_lot::Mutex;
 
-use crate::lineage::{Lineage, Program};
-use crate::{Element, Error, Expr, Result};
+use crate::lineage::Lineage;
+use crate::{Complex64, Element, Error, Expr, Result};
 
 /// An object's name within its session. Any number may be wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,7 +22,7 @@ impl HandleId {
     }
 }
 
-/// What the server's ledger knows about an encrypted vector.
+/// What the ledger knows about an encrypted vector.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Description {
@@ -37,18 +36,21 @@ pub struct Description {
     pub noise_bits: f64,
     /// Bits of growth that are left before decryption may fail.
     pub noise_budget_bits: f64,
-    /// No value's magnitude exceeds this. Absent if the values may wrap around.
+    /// No value's magnitude exceeds this. Absent if the values may wrap around, or if it is
+    /// private and the secret key is not at hand.
     pub range: Option<f64>,
     /// CKKS and Paillier: what the values are multiplied by.
     pub scale: Option<f64>,
     /// How far a decrypted `f64` or `Complex64` can be from the true one.
     pub error_bound: Option<f64>,
+    /// How far it is likely to be, at most. Under CKKS that is far less than the bound.
+    pub error_estimate: Option<f64>,
     /// Why the values may be wrong, in a session that prefers warnings to refusals.
     pub warning: Option<String>,
 }
 
 impl Description {
-    pub(crate) fn new(ledger: v1::Ledger) -> Self {
+    pub(crate) fn new(ledger: &v1::Ledger) -> Self {
         Self {
             length: ledger.length as usize,
             primes: ledger.primes,
@@ -58,7 +60,8 @@ impl Description {
             range: ledger.range,
             scale: ledger.scale,
             error_bound: ledger.error_bound,
-            warning: Some(ledger.warning).filter(|warning| !warning.is_empty()),
+            error_estimate: ledger.error_estimate,
+            warning: (!ledger.warning.is_empty()).then(|| ledger.warning.clone()),
         }
     }
 }
@@ -114,19 +117,17 @@ pub struct Handle<T> {
 
 impl<T: Element> Handle<T> {
     pub(crate) fn new(
-        object: v1::Object,
-        origin: Option<(Arc<Program>, u32)>,
+        lineage: Arc<Lineage>,
+        description: Description,
         releases: &Releases,
     ) -> Result<Self> {
-        let ledger = object
-            .ledger
-            .ok_or_else(|| refusal!(InvalidInput, "the object is not an encrypted vector"))?;
-        let remote = Remote::new(Lineage::new(object.handle, origin), releases)?;
-        Ok(Self {
-            expr: Expr::input(remote.clone()),
-            description: Description::new(ledger),
-            remote,
-        })
+        let remote = Remote::new(lineage, releases)?;
+        Ok(Self { expr: Expr::input(remote.clone()), description, remote })
+    }
+
+    /// Has later programs compute `expr` again, in place of reading this object.
+    pub(crate) fn standing_for(self, expr: Expr<T>) -> Self {
+        Self { expr, ..self }
     }
 
     /// The object's name. A result's changes if it is lost and made again.
@@ -143,6 +144,14 @@ impl<T: Element> Handle<T> {
     /// result is still volatile, unless it is [persisted](crate::Session::persist).
     pub fn keep(&self) -> HandleId {
         self.remote.keep()
+    }
+}
+
+impl Handle<Complex64> {
+    /// The same vector, which the caller knows to be real. Its decryption checks that.
+    pub fn real(&self) -> Handle<f64> {
+        let Self { remote, description, expr } = self;
+        Handle { remote: remote.clone(), description: description.clone(), expr: expr.cast() }
     }
 }
 

@@ -21,8 +21,8 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A result that might decrypt wrongly is never computed: the server answers with a [`Refusal`]
-//! that names the step, what ran out, and what would fit.
+//! A result that might decrypt wrongly is never computed: the answer is a [`Refusal`] that names
+//! the line that made the step, what ran out, and what would fit.
 
 #![forbid(unsafe_code)]
 
@@ -34,6 +34,7 @@ mod error;
 mod expr;
 mod handle;
 mod interop;
+mod ledger;
 mod lineage;
 mod numbers;
 pub mod planner;
@@ -54,7 +55,7 @@ pub use hearth_schemes::lwe::LweParameters;
 pub use hearth_schemes::multiexp::MultiExp;
 pub use hearth_schemes::paillier::PaillierParameters;
 pub use hearth_schemes::rlwe::{EvaluationKey, Parameters, Scheme};
-pub use hearth_schemes::{KeyParameters, Reason, Refusal};
+pub use hearth_schemes::{Fault, Imprecision, KeyParameters, Reason, Refusal};
 pub use interop::{phe, seal};
 pub use num_bigint::BigUint;
 pub use num_complex::Complex64;

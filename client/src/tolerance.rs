@@ -1,6 +1,6 @@
 //! How precise an approximate answer must be.
 
-use hearth_schemes::ensure;
+use hearth_schemes::{Imprecision, ensure};
 
 use crate::Result;
 
@@ -18,6 +18,9 @@ impl Tolerance {
     /// The absolute part of the default.
     pub const ATOL: f64 = 1e-6;
 
+    /// The tolerance that accepts any error.
+    pub const ANY: Self = Self { rtol: 0.0, atol: f64::INFINITY };
+
     /// A tolerance with these relative and absolute parts.
     pub fn new(rtol: f64, atol: f64) -> Result<Self> {
         for (name, part) in [("rtol", rtol), ("atol", atol)] {
@@ -26,9 +29,11 @@ impl Tolerance {
         Ok(Self { rtol, atol })
     }
 
-    /// The error that is accepted in values whose largest magnitude is `largest`.
-    pub fn allowed(self, largest: f64) -> f64 {
-        self.atol + (self.rtol * largest).max(0.0)
+    /// Rejects values that may be `error` from the true ones, if that is too far. `largest` is the
+    /// largest magnitude among them as they were decrypted.
+    pub(crate) fn check(self, error: f64, largest: f64) -> Result<(), Imprecision> {
+        let allowed = self.atol + (self.rtol * (largest - error)).max(0.0);
+        if error <= allowed { Ok(()) } else { Err(Imprecision { error, allowed }) }
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use hearth_schemes::ckks::Estimate;
 use hearth_schemes::rlwe::{self, Bound, Fill, Scheme};
 use hearth_schemes::{Result, ensure, linear, lwe, paillier};
 
+use crate::v1::ledger::Deviations;
 use crate::{required, v1};
 
 const MAX_WARNING_BYTES: usize = 1024;
@@ -39,6 +41,8 @@ impl Ledgered for rlwe::Context {
     type Entry = rlwe::Entry;
 
     fn encode_ledger(&self, entry: &rlwe::Entry) -> v1::Ledger {
+        let is_approximate = self.scheme() == Scheme::Ckks;
+        let Estimate { slot, spread, spare } = entry.estimate;
         v1::Ledger {
             length: entry.length as u64,
             repeated_value: entry.fill == Fill::Repeated,
@@ -47,17 +51,20 @@ impl Ledgered for rlwe::Context {
             depth: entry.depth,
             noise_bits: Some(entry.noise.bits()),
             range: entry.range,
-            scale: (self.scheme() == Scheme::Ckks).then_some(entry.scale),
+            scale: is_approximate.then_some(entry.scale),
+            unit: is_approximate.then_some(entry.unit),
+            deviations: is_approximate.then_some(Deviations { slot, spread, spare }),
             correction_factor: entry.correction,
             warning: entry.warning.as_deref().unwrap_or_default().into(),
-            unpacked: false,
             noise_budget_bits: self.noise_budget(entry),
             error_bound: self.error_bound(entry),
+            error_estimate: self.error_estimate(entry),
+            ..v1::Ledger::default()
         }
     }
 
     fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<rlwe::Entry> {
-        let entry = rlwe::Entry {
+        let mut entry = rlwe::Entry {
             length: length(ledger),
             fill: if ledger.repeated_value { Fill::Repeated } else { Fill::Zeros },
             limbs: if ledger.primes == 0 { self.top_limbs() } else { ledger.primes as usize },
@@ -69,9 +76,17 @@ impl Ledgered for rlwe::Context {
             noise: ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits),
             range: ledger.range,
             scale: ledger.scale.unwrap_or_else(|| self.fresh_scale()),
+            unit: ledger.unit.unwrap_or(1.0),
+            estimate: Estimate::default(),
             correction: ledger.correction_factor.max(1),
             warning: warning(ledger)?,
         };
+        if self.scheme() == Scheme::Ckks {
+            entry.estimate = match ledger.deviations {
+                Some(Deviations { slot, spread, spare }) => Estimate { slot, spread, spare },
+                None => self.worst_estimate(&entry),
+            };
+        }
         self.check_entry(&entry).map(|()| entry)
     }
 }
@@ -105,7 +120,9 @@ impl Ledgered for paillier::Context {
             scale: Some(scale_bits.exp2()),
             unpacked: !bounds.packed,
             noise_budget_bits: self.headroom(bounds),
+            mask: bounds.mask,
             error_bound: self.error_bound(bounds),
+            error_estimate: self.error_bound(bounds),
             ..encode_linear(entry)
         }
     }
@@ -123,6 +140,7 @@ impl Ledgered for paillier::Context {
             range: required(ledger.range, "the range")?,
             scale_bits,
             error: ledger.noise_bits.map_or(0.0, f64::exp2) / scale,
+            mask: ledger.mask,
         };
         let entry = decode_linear(ledger, bounds)?;
         self.check_entry(&entry).map(|()| entry)

@@ -72,6 +72,9 @@ impl Decoder {
                     self.numbers(required(polynomial.coefficients, "the polynomial")?)?;
                 Step::Polynomial(coefficients, self.source(polynomial.operand)?)
             }
+            Operation::Rescale(rescale) => {
+                Step::Rescale(self.source(rescale.operand)?, rescale.scale)
+            }
         })
     }
 

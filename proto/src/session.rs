@@ -56,8 +56,11 @@ pub fn decode_system(message: v1::Parameters, allow_insecure: bool) -> Result<Sy
             let own = required(message.paillier, "the paillier field")?;
             let n = BigUint::from_bytes_be(&own.modulus);
             let mut parameters = PaillierParameters::new(n.bits() as u32);
-            (parameters.level, parameters.scale_bits) = (own.level, message.scale_bits);
-            (parameters.slot_bits, parameters.slots) = (own.slot_bits, own.slots);
+            parameters.level = own.level;
+            parameters.scale_bits = message.scale_bits;
+            parameters.slot_bits = own.slot_bits.saturating_sub(own.guard_bits);
+            parameters.guard_bits = own.guard_bits;
+            parameters.slots = own.slots;
             System::Paillier(paillier::Context::new(parameters, n, allow_insecure)?.into())
         }
         v1::Scheme::Lwe => {
@@ -82,10 +85,15 @@ impl From<&System> for v1::Parameters {
                 Self { scheme: v1::Scheme::Lwe.into(), lwe, ..Self::default() }
             }
             System::Paillier(context) => {
-                let PaillierParameters { level, slot_bits, slots, scale_bits, .. } =
+                let PaillierParameters { level, guard_bits, slots, scale_bits, .. } =
                     context.parameters;
-                let modulus = context.level.n.to_bytes_be().into();
-                let paillier = Some(v1::parameters::Paillier { modulus, level, slot_bits, slots });
+                let paillier = Some(v1::parameters::Paillier {
+                    modulus: context.level.n.to_bytes_be().into(),
+                    level,
+                    slot_bits: context.parameters.slot_width(),
+                    slots,
+                    guard_bits,
+                });
                 Self {
                     scheme: v1::Scheme::Paillier.into(),
                     scale_bits,
@@ -139,6 +147,7 @@ impl From<EvaluationKey> for v1::EvaluationKey {
             EvaluationKey::Relinearization => (Kind::Relinearization, 0),
             EvaluationKey::Rotation(steps) => (Kind::Rotation, steps),
             EvaluationKey::RowSwap => (Kind::RowSwap, 0),
+            EvaluationKey::Public => (Kind::Public, 0),
             _ => (Kind::Unspecified, 0),
         };
         Self { kind: kind.into(), steps }
@@ -153,6 +162,7 @@ impl TryFrom<v1::EvaluationKey> for EvaluationKey {
             Kind::Relinearization => Ok(Self::Relinearization),
             Kind::Rotation => Ok(Self::Rotation(key.steps)),
             Kind::RowSwap => Ok(Self::RowSwap),
+            Kind::Public => Ok(Self::Public),
             Kind::Unspecified => {
                 Err(refusal!(InvalidInput, "{} is not a kind of evaluation key", key.kind))
             }

@@ -22,5 +22,5 @@ pub mod rlwe;
 mod system;
 pub mod yashe;
 
-pub use refusal::{Reason, Refusal, Result};
+pub use refusal::{Fault, Imprecision, Reason, Refusal, Result};
 pub use system::{KeyParameters, System};

@@ -1,5 +1,6 @@
 //! How Hearth says no.
 
+use std::fmt;
 use std::time::Duration;
 
 /// The kind of a refusal. Its name travels in the gRPC status's `ErrorInfo`.
@@ -44,12 +45,14 @@ pub enum Reason {
     Overloaded,
     /// A result that was not kept is gone. Its program may be run again.
     ResultLost,
-    /// What was stored is damaged.
+    /// What was stored is damaged, or a ciphertext failed the check at its decryption.
     DataLoss,
+    /// An approximate result is less precise than the caller's tolerance.
+    Imprecise,
 }
 
 impl Reason {
-    const NAMES: [(Self, &'static str); 20] = [
+    const NAMES: [(Self, &'static str); 21] = [
         (Self::InvalidInput, "INVALID_INPUT"),
         (Self::LimitExceeded, "LIMIT_EXCEEDED"),
         (Self::Insecure, "INSECURE"),
@@ -70,6 +73,7 @@ impl Reason {
         (Self::Overloaded, "OVERLOADED"),
         (Self::ResultLost, "RESULT_LOST"),
         (Self::DataLoss, "DATA_LOSS"),
+        (Self::Imprecise, "IMPRECISE"),
     ];
 
     /// Every reason.
@@ -83,8 +87,11 @@ impl Reason {
     }
 }
 
+// Its figures are never NaN.
+impl Eq for Refusal {}
+
 /// A request that was not carried out, with its cause and, where there is one, the fix.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Refusal {
@@ -97,6 +104,59 @@ pub struct Refusal {
     /// Within the server: the bytes of device memory that could not be had.
     #[doc(hidden)]
     pub shortfall: usize,
+    /// The parts of the message, if one step of a program is at fault.
+    pub fault: Option<Box<Fault>>,
+    /// The figures, if a result is less precise than its tolerance.
+    pub imprecision: Option<Imprecision>,
+}
+
+/// By how much an approximate result misses its tolerance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Imprecision {
+    /// How far its values may be from the true ones.
+    pub error: f64,
+    /// How far the tolerance lets them be.
+    pub allowed: f64,
+}
+
+impl Imprecision {
+    /// The error rounded up to two digits: an absolute tolerance that accepts it.
+    pub fn sufficient_atol(self) -> f64 {
+        let step = 10f64.powf(self.error.log10().floor() - 1.0);
+        ((self.error / step * (1.0 + 1e-9)).ceil() * step).max(self.error)
+    }
+
+    /// The refusal of such a result. `advice` may be empty, or else is a sentence.
+    pub fn refusal(self, advice: &str) -> Refusal {
+        let message =
+            format!("{self}. An atol of {:.1e} accepts it. {advice}", self.sufficient_atol());
+        let message = message.trim_end_matches([' ', '.']);
+        Refusal { imprecision: Some(self), ..Refusal::new(Reason::Imprecise, message) }
+    }
+}
+
+impl fmt::Display for Imprecision {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let error = self.sufficient_atol();
+        write!(
+            formatter,
+            "the error may reach {error:.1e}, and the tolerance is {:.1e}",
+            self.allowed
+        )
+    }
+}
+
+/// Why a step of a program was refused, in parts that a front end can put in its own words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The step, counted from 0.
+    pub step: usize,
+    /// What the message calls the step.
+    pub place: String,
+    /// What went wrong there.
+    pub cause: String,
+    /// The parameters that would fit, in the terms of Hearth's presets.
+    pub advice: Option<String>,
 }
 
 /// A value, or the refusal to produce it.
@@ -105,7 +165,28 @@ pub type Result<T> = std::result::Result<T, Refusal>;
 impl Refusal {
     #[doc(hidden)]
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), retry_after: None, shortfall: 0 }
+        Self {
+            reason,
+            message: message.into(),
+            retry_after: None,
+            shortfall: 0,
+            fault: None,
+            imprecision: None,
+        }
+    }
+
+    /// A refusal whose message is put together from `fault`.
+    pub fn from_fault(reason: Reason, fault: Fault) -> Self {
+        let advice = fault.advice.as_ref().map_or(String::new(), |advice| format!(". {advice}"));
+        let refusal = Self::new(reason, format!("{}: {}{advice}", fault.place, fault.cause));
+        Self { fault: Some(fault.into()), ..refusal }
+    }
+
+    /// The same refusal after `change` has reworded its fault, if it has one.
+    pub fn reworded(self, change: impl FnOnce(&mut Fault)) -> Self {
+        let Some(mut fault) = self.fault else { return self };
+        change(&mut fault);
+        Self::from_fault(self.reason, *fault)
     }
 
     #[doc(hidden)]
@@ -115,7 +196,7 @@ impl Refusal {
 
     /// Says where in the request the cause lies.
     #[doc(hidden)]
-    pub fn at(self, place: impl std::fmt::Display) -> Self {
+    pub fn at(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Result;
 use crate::lwe::{self, LweParameters};
 use crate::paillier::{self, PaillierParameters};
 use crate::rlwe::{self, Parameters};
@@ -54,6 +55,17 @@ pub enum System {
 }
 
 impl System {
+    /// A system that serves only to run the ledger, since it belongs to no key.
+    pub fn without_key(parameters: KeyParameters) -> Result<Self> {
+        Ok(match parameters {
+            KeyParameters::Ring(ring) => Self::Ring(rlwe::Context::new(ring, false)?.into()),
+            KeyParameters::Lwe(lwe) => Self::Lwe(lwe::Context::new(lwe, false)?.into()),
+            KeyParameters::Paillier(paillier) => {
+                Self::Paillier(paillier::Context::without_key(paillier)?.into())
+            }
+        })
+    }
+
     /// What it was made from.
     pub fn parameters(&self) -> KeyParameters {
         match self {

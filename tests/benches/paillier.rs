@@ -13,8 +13,9 @@ fn main() -> Result<(), Error> {
     let values: Vec<f64> = (0..VALUES).map(|_| rand::random_range(-1e4..1e4)).collect();
     for key in ["public", "secret"] {
         let start = Instant::now();
+        let plaintext = hearth_client::Plaintext::new(&values).with_range(1e4);
         let encrypted =
-            if key == "public" { public.encrypt(&values)? } else { secret.encrypt(&values)? };
+            if key == "public" { public.encrypt(plaintext)? } else { secret.encrypt(plaintext)? };
         let rate = VALUES as f64 / start.elapsed().as_secs_f64();
         let found = secret.decrypt(&encrypted)?;
         let is_close = |(found, value): (&f64, &f64)| (found - value).abs() < 1e-9;

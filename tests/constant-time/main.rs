@@ -4,8 +4,8 @@
 //! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
 
 use hearth_client::{
-    Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters, Parameters, Result,
-    Scheme, SecretKey,
+    Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters, Parameters,
+    Plaintext, Result, Scheme, SecretKey,
 };
 use hearth_kernels::secrecy::{classify, declassify};
 
@@ -20,9 +20,11 @@ fn round_trips<T: Element>(
         key.make_key_digit(EvaluationKey::Relinearization)?;
         if parameters.scheme != Scheme::Yashe {
             key.make_key_digit(EvaluationKey::Rotation(5))?;
+            key.make_key_digit(EvaluationKey::Public)?;
         }
     }
-    let ciphertexts = [key.encrypt(&values)?, key.public_key()?.encrypt(&values)?];
+    let declared = Plaintext::new(&values).with_range(256.0);
+    let ciphertexts = [key.encrypt(&values)?, key.public_key()?.encrypt(declared)?];
     Ok([key.decrypt(&ciphertexts[0])?, key.decrypt(&ciphertexts[1])?].concat())
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import hearth
 
-# The lender's model, with one row for each product. The server sees it.
+# The lender's model, with one row for each product. The server sees it, and the applicant does not.
 WEIGHTS = np.array([[0.42, -1.3, 0.07, 2.5], [-0.8, 0.25, 0.6, 1.1], [0.1, 0.1, -0.33, 0.9]])
 BIASES = np.array([0.5, -1.0, 0.25])
 
@@ -23,4 +23,5 @@ with hearth.connect().session(hearth.SecretKey("ckks")) as session:
 
     scores = session.open(score(session.create_token("compute"), session.id, applicant.keep()))
     print("scores:", *scores.decrypt().round(3))
+    print(f"error estimate: {scores.error_estimate():.1e}")
     print(f"error bound: {scores.error_bound():.1e}")

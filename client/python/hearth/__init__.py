@@ -16,6 +16,7 @@ from ._keys import PublicKey, SecretKey
 from ._session import Session, Table
 from .errors import (
     AccessError,
+    DataLossError,
     DeadlineError,
     HearthError,
     InsecureError,
@@ -24,6 +25,7 @@ from .errors import (
     MissingKeyError,
     NoiseError,
     NotFoundError,
+    PrecisionError,
     RangeError,
     UnavailableError,
     UncheckedWarning,
@@ -37,6 +39,7 @@ __path__ = extend_path(__path__, __name__)
 __all__ = [
     "AccessError",
     "Client",
+    "DataLossError",
     "DeadlineError",
     "EncryptedArray",
     "HearthError",
@@ -46,6 +49,7 @@ __all__ = [
     "MissingKeyError",
     "NoiseError",
     "NotFoundError",
+    "PrecisionError",
     "PublicKey",
     "RangeError",
     "SecretKey",

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from . import _native, _numbers
+from . import _native, _numbers, _pandas
+from ._caller import caller
 from ._numbers import Array, Plain, Values
 from .errors import InvalidInputError, LimitError, UnsupportedError, WrongKeyError
 
@@ -23,6 +25,27 @@ Shape = tuple[int, ...]
 _MAX_MATRIX_ENTRIES = 1 << 23
 
 
+@dataclass(frozen=True)
+class Scale:
+    """What turns an array's encrypted numerators into its values."""
+
+    denominator: int
+    # What the values are: int, float or complex.
+    kind: type
+    # A factor of the denominator that came from the values, and that the server must not see.
+    secret: int = 1
+
+    def times(self, other: Scale) -> Scale:
+        kind = _numbers.wider(self.kind, other.kind)
+        return Scale(self.denominator * other.denominator, kind, self.secret * other.secret)
+
+    def common(self, other: Scale) -> Scale:
+        """The least scale that holds both."""
+        kind = _numbers.wider(self.kind, other.kind)
+        denominator = math.lcm(self.denominator, other.denominator)
+        return Scale(denominator, kind, math.lcm(self.secret, other.secret))
+
+
 class EncryptedArray:
     """An array on the server, from `Session.encrypt`, or a computation on such arrays.
 
@@ -31,12 +54,17 @@ class EncryptedArray:
 
     # Makes NumPy leave `plain + encrypted` to the methods here.
     __array_ufunc__ = None
+    __pandas_priority__ = _pandas.PRIORITY
 
     def __init__(
-        self, session: Session, vector: _native.Vector, shape: Shape, denominator: int, kind: type
+        self, session: Session, vector: _native.Vector, shape: Shape, scale: Scale
     ) -> None:
-        self._session, self._vector, self._shape = session, vector, shape
-        self._denominator, self._kind = denominator, kind
+        self._session = session
+        self._vector = vector
+        self._shape = shape
+        self._scale = scale
+        vector.at(caller())
+        _pandas.defer_matrix_products()
 
     @property
     def shape(self) -> Shape:
@@ -47,7 +75,7 @@ class EncryptedArray:
         return math.prod(self._shape)
 
     def __repr__(self) -> str:
-        return f"EncryptedArray(shape={self._shape}, {self._kind.__name__})"
+        return f"EncryptedArray(shape={self._shape}, {self._scale.kind.__name__})"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an encrypted array has no truth value; decrypt it first")
@@ -63,34 +91,45 @@ class EncryptedArray:
         def __array__(self, *_: object, **__: object) -> NoReturn:
             raise TypeError("NumPy cannot read an encrypted array; use its methods, or decrypt it")
 
+        # Without this, pandas' methods would take the array for one value, and repeat it.
+        def __iter__(self) -> NoReturn:
+            raise TypeError("an encrypted array's values cannot be read; use its operators")
+
     def evaluate(self) -> EncryptedArray:
         """Runs the program now, so that later ones start from its result. Returns this array."""
         self._vector = self._session._native.evaluate(self._vector)
         return self
 
-    def decrypt(self) -> Any:
+    def decrypt(self, rtol: float = 1e-3, atol: float = 1e-6) -> Any:
         """A NumPy array, or a Python number if the shape is `()`.
 
         Integers are int64, or objects where that is too small. Exact fractions are rounded once.
+        CKKS values are within `atol` + `rtol` times the largest of them, or else this raises
+        `PrecisionError`. They carry noise that hides the key, the same on every repeat.
         """
-        if not self._session._is_exact:
-            values = np.frombuffer(self._decrypt(), "<c16")
-            return self._shaped(np.array(values if self._kind is complex else values.real))
-        units = _numbers.unpack_integers(self._decrypt())
-        if self._kind is int:
-            return self._shaped(units)
-        return self._shaped((units.astype(object) / self._denominator).astype(np.float64))
+        return self._values((rtol, atol))
+
+    def decrypt_raw(self) -> Any:
+        """The values with no tolerance and no added noise.
+
+        Under CKKS they and their ciphertext give the key away, so keep them as secret as the key.
+        """
+        return self._values(None)
 
     def decrypt_exact(self) -> Any:
-        """The same as `Fraction` objects, with no rounding. CKKS has no exact values."""
+        """The values as `Fraction` objects, with no rounding. CKKS has no exact values."""
         if not self._session._is_exact:
-            raise UnsupportedError("ckks is approximate; use decrypt and error_bound")
-        units = _numbers.unpack_integers(self._decrypt()).tolist()
-        return self._shaped(np.array([Fraction(unit, self._denominator) for unit in units]))
+            raise UnsupportedError("ckks is approximate; use decrypt and error_estimate")
+        units = _numbers.unpack_integers(self._decrypt(None)).tolist()
+        return self._shaped(np.array([Fraction(unit, self._scale.denominator) for unit in units]))
 
     def error_bound(self) -> float:
-        """How far a decrypted value can be from the true one: 0 except under CKKS."""
+        """How far a decrypted value can be from the true one at worst: 0 except under CKKS."""
         return self._session._native.error_bound(self.evaluate()._vector) or 0.0
+
+    def error_estimate(self) -> float:
+        """The realistic figure for that error, which `decrypt` holds against its tolerance."""
+        return self._session._native.error_estimate(self.evaluate()._vector) or 0.0
 
     def keep(self) -> str:
         """Leaves the array on the server, and returns a reference for `Session.open`.
@@ -98,11 +137,24 @@ class EncryptedArray:
         A result that a "compute" token made is volatile: it goes after an hour unused.
         """
         handle = self._session._native.keep(self.evaluate()._vector)
+        scale = self._scale
         shape = "x".join(map(str, self._shape))
-        return f"{handle:032x}:{self._kind.__name__}:{self._denominator}:{shape}"
+        reference = f"{handle:032x}:{scale.kind.__name__}:{scale.denominator}:{shape}"
+        return reference if scale.secret == 1 else f"{reference}:{scale.secret}"
 
-    def _decrypt(self) -> bytes:
-        return self._session._native.decrypt(self.evaluate()._vector)
+    def _values(self, tolerance: tuple[float, float] | None) -> Any:
+        data = self._decrypt(tolerance)
+        if not self._session._is_exact:
+            values = np.frombuffer(data, "<c16")
+            return self._shaped(np.array(values if self._scale.kind is complex else values.real))
+        units = _numbers.unpack_integers(data)
+        if self._scale.kind is int:
+            return self._shaped(units)
+        return self._shaped((units.astype(object) / self._scale.denominator).astype(np.float64))
+
+    def _decrypt(self, tolerance: tuple[float, float] | None) -> bytes:
+        is_real = self._scale.kind is not complex
+        return self._session._native.decrypt(self.evaluate()._vector, is_real, tolerance)
 
     def _shaped(self, values: Array) -> Any:
         return values.reshape(self._shape) if self._shape else values.item()
@@ -126,15 +178,18 @@ class EncryptedArray:
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Values) -> EncryptedArray:
-        """Divides by a plain scalar. The exact schemes lose nothing, and do no work."""
-        if isinstance(divisor, EncryptedArray) or np.ndim(_numbers.as_array(divisor)) != 0:
-            raise UnsupportedError("an encrypted array can be divided only by a plain scalar")
-        ratio = _numbers.fraction(_numbers.as_array(divisor)[()])
-        if ratio == 0:
+        """Divides by plain values. The exact schemes lose nothing, and do no work for a scalar."""
+        if isinstance(divisor, EncryptedArray):
+            self.__rtruediv__(divisor)
+        divisors = _numbers.as_array(divisor)
+        ratios = [_numbers.fraction(value) for value in divisors.flat]
+        if 0 in ratios:
             raise InvalidInputError("division by zero")
-        quotient = self * (1 / ratio)
-        quotient._kind = _numbers.wider(self._kind, float)
-        return quotient
+        quotient = self * np.array([1 / ratio for ratio in ratios]).reshape(divisors.shape)
+        return quotient._rescaled(quotient._scale.common(Scale(1, float)))
+
+    def __rtruediv__(self, _: object) -> NoReturn:
+        raise UnsupportedError("only plain values can be divided by, and not an encrypted array")
 
     def __pow__(self, exponent: int) -> EncryptedArray:
         power = operator.index(exponent)
@@ -191,12 +246,13 @@ class EncryptedArray:
         return self._shape[axis]
 
     def _derive(self, vector: _native.Vector, shape: Shape) -> EncryptedArray:
-        return EncryptedArray(self._session, vector, shape, self._denominator, self._kind)
+        return EncryptedArray(self._session, vector, shape, self._scale)
+
+    def _rescaled(self, scale: Scale) -> EncryptedArray:
+        return EncryptedArray(self._session, self._vector, self._shape, scale)
 
     def _product(self, vector: _native.Vector, other: Operand, shape: Shape) -> EncryptedArray:
-        denominator, kind = _scale(other)
-        kind = _numbers.wider(self._kind, kind)
-        return EncryptedArray(self._session, vector, shape, self._denominator * denominator, kind)
+        return EncryptedArray(self._session, vector, shape, self._scale.times(_scale(other)))
 
     def _operand(self, other: EncryptedArray | Values) -> Operand:
         if not isinstance(other, EncryptedArray):
@@ -206,11 +262,21 @@ class EncryptedArray:
         return other
 
     def _add(self, other: Operand) -> EncryptedArray:
-        common = math.lcm(self._denominator, _scale(other)[0])
-        other = other._over(common) if isinstance(other, EncryptedArray) else other.over(common)
-        total = self._over(common)._combine("add", other, _common_shape(self._shape, other.shape))
-        total._denominator = common
-        return total
+        shape = _common_shape(self._shape, other.shape)
+        scale = self._scale.common(_scale(other))
+        if isinstance(other, EncryptedArray):
+            other = other._over(scale)
+        else:
+            other = self._hidden(other.over(scale.denominator), shape, scale.secret > 1)
+        return self._over(scale)._combine("add", other, shape)._rescaled(scale)
+
+    def _hidden(self, plain: Plain, shape: Shape, is_secret: bool) -> Operand:
+        """An operand for arrays of this shape, which is encrypted if it would show a secret."""
+        if not is_secret:
+            return plain
+        spread = replace(plain, units=np.broadcast_to(plain.units, shape))
+        encrypted = self._session._encrypt(spread, None, 1)
+        return encrypted if shape else encrypted.sum()
 
     def _multiply(self, other: Operand) -> EncryptedArray:
         shape = _common_shape(self._shape, other.shape)
@@ -218,10 +284,13 @@ class EncryptedArray:
             return self._product(self._vector, other, shape)
         return self._combine("multiply", other, shape)
 
-    def _over(self, denominator: int) -> EncryptedArray:
+    def _over(self, scale: Scale) -> EncryptedArray:
         """The same values, over a multiple of their denominator."""
-        factor = denominator // self._denominator
-        return self if factor == 1 else self._multiply(Plain(np.array(factor, object), factor, int))
+        factor = scale.denominator // self._scale.denominator
+        if factor == 1:
+            return self
+        one = Plain(np.array(factor, object), factor, int)
+        return self._multiply(self._hidden(one, self._shape, math.gcd(factor, scale.secret) > 1))
 
     def _combine(self, operation: str, other: Operand, shape: Shape) -> EncryptedArray:
         """Applies an operation to the numerators. The denominators multiply."""
@@ -260,10 +329,8 @@ class EncryptedArray:
 Operand = EncryptedArray | Plain
 
 
-def _scale(operand: Operand) -> tuple[int, type]:
-    if isinstance(operand, Plain):
-        return operand.denominator, operand.kind
-    return operand._denominator, operand._kind
+def _scale(operand: Operand) -> Scale:
+    return Scale(operand.denominator, operand.kind) if isinstance(operand, Plain) else operand._scale
 
 
 def _common_shape(left: Shape, right: Shape) -> Shape:

@@ -29,10 +29,16 @@ class Client:
             return Session(self._native.create_keyless_session(lifetime), None, owns=True)
         return Session(self._native.create_session(key._native, lifetime), None, owns=True)
 
-    def join(self, session_id: str, key: SecretKey | PublicKey | None = None) -> Session:
-        """Uses a session that exists. Encrypting needs a key, and decrypting the secret one."""
+    def join(self, session_id: str, key: SecretKey | PublicKey | None = None, *, public_operands: bool = False) -> Session:
+        """Uses a session that exists. Encrypting needs a key, and decrypting the secret one.
+
+        The results of a "compute" token are concealed, so that the key's holder learns their values
+        and not the plain operands. `public_operands` skips that.
+        """
         secret = key._native if isinstance(key, SecretKey) else None
         native = self._native.join_session(identifier("a session's id", session_id), secret)
+        if public_operands:
+            native = native.with_public_operands()
         return Session(native, key if isinstance(key, PublicKey) else None, owns=False)
 
     def hash(

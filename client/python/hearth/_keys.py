@@ -19,15 +19,17 @@ class SecretKey:
         *,
         size: int | None = None,
         plain_bits: int | None = None,
+        scale_bits: int | None = None,
     ) -> None:
         """Makes a new key.
 
         `size` is the ring's degree, 8192 by default, or Paillier's modulus bits, 3072 by default.
         A larger degree allows more products in a row. `plain_bits` is the room for each exact
-        value, with its sign and decimals: 96 by default, or 32 for BGV.
+        value, with its sign and decimals: 96 by default, or 32 for BGV. `scale_bits`, from 30 to
+        58, sets the precision of CKKS: each bit halves the error, and fewer products fit.
         """
         self._native = _native.SecretKey.generate(
-            scheme, optional_count("size", size), optional_count("plain_bits", plain_bits)
+            scheme, optional_count("size", size), optional_count("plain_bits", plain_bits), optional_count("scale_bits", scale_bits)
         )
 
     @staticmethod

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _native, _pandas
 from .errors import InvalidInputError, RangeError
 
 Array = NDArray[Any]
@@ -46,6 +47,19 @@ class Plain:
             return self
         return Plain(_times(self.units, denominator // self.denominator), denominator, self.kind)
 
+    def largest(self) -> Fraction:
+        """The largest magnitude among exact values."""
+        return Fraction(max(int(self.units.max()), -int(self.units.min())), self.denominator)
+
+    def over_coarse_decimals(self) -> tuple["Plain", int]:
+        """The same values over a coarse power of ten times the rest of their denominator, and that
+        rest."""
+        decimals, rest = 0, self.denominator
+        while (factor := math.gcd(rest, 10)) > 1:
+            decimals += 1
+            rest //= factor
+        return self.over(10 ** _native.coarse_decimals(decimals) * rest), rest
+
 
 def wider(*kinds: type) -> type:
     return max(kinds, key=[int, float, complex].index)
@@ -65,10 +79,23 @@ def as_array(values: Values) -> Array:
     if array.dtype.kind in "fc" and not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
         raise InvalidInputError(f"the value at {place} is not finite")
-    # NumPy rounds a list's large integers when it has to make floats of them.
-    if array.dtype.kind == "f" and isinstance(values, list | tuple) and _is_large(array):
-        return np.array(values, dtype=object)
-    return array
+    return _without_upcast(values, array) if array.dtype.kind == "f" else array
+
+
+def _without_upcast(values: Values, floats: Array) -> Array:
+    """Undoes what NumPy did to large integers and to narrow floats, to make `floats` of them all."""
+    columns = [np.asarray(column) for column in _pandas.columns(values) or []]
+    is_widened = any(column.dtype.kind == "f" and column.dtype != floats.dtype for column in columns)
+    is_mixed = any(column.dtype != floats.dtype for column in columns)
+    if is_widened or (is_mixed and (_is_large(floats) or floats.dtype != np.float64)):
+        return np.array([list(column) for column in columns], dtype=object).T
+    if columns or not _is_large(floats):
+        return floats
+    if hasattr(values, "columns"):
+        raise InvalidInputError(
+            "NumPy may have rounded this table's large integers; give its columns one by one"
+        )
+    return np.array(values, dtype=object) if isinstance(values, list | tuple) else floats
 
 
 def _is_large(array: Array) -> bool:
@@ -77,6 +104,8 @@ def _is_large(array: Array) -> bool:
 
 def fraction(value: object) -> Fraction:
     """A float stands for the decimal that it prints as."""
+    if isinstance(value, np.bool_):
+        return Fraction(bool(value))
     if isinstance(value, Rational):
         return Fraction(int(value.numerator), int(value.denominator))
     if isinstance(value, float | np.floating | Decimal) and Decimal(str(value)).is_finite():

@@ -10,13 +10,15 @@ from typing import Literal
 
 from . import _native, _numbers
 from ._arguments import identifier
-from ._array import EncryptedArray
+from ._array import EncryptedArray, Scale
 from ._keys import PublicKey, SecretKey
 from ._numbers import Plain, Values
-from .errors import InvalidInputError
+from .errors import InvalidInputError, RangeError
 
 _KINDS = {kind.__name__: kind for kind in (int, float, complex)}
-_REFERENCE = re.compile(r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,4000}):((?:\d{1,12}x?)*)")
+_REFERENCE = re.compile(
+    r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,4000}):((?:\d{1,12}x?)*)(?::([1-9]\d{0,4000}))?"
+)
 
 
 class Session:
@@ -37,16 +39,30 @@ class Session:
         """Encrypts an array or a scalar, and uploads it.
 
         The exact schemes round to `decimals` places if that is given, and otherwise never. The
-        server learns `bound`, which no magnitude may exceed; by default, the largest magnitude
-        rounded up to a power of two.
+        server learns `decimals`, and `bound`, which no magnitude may exceed. Without them, the
+        magnitude and the decimals are private, and only the secret key's holder can compute on the
+        array. Whole numbers need no `decimals`.
         """
         if decimals is not None and not self._is_exact:
             raise InvalidInputError("ckks is approximate, so it takes no decimals")
         plain = self._plain(values, decimals)
         limit = None if bound is None else _scaled_bound(bound, plain, self._is_exact)
+        secret = 1
+        if decimals is None and plain.denominator > 1:
+            # A bound on the numerators would show their denominator.
+            limit = None
+            plain, secret = plain.over_coarse_decimals()
+        if self._public and limit is None:
+            raise InvalidInputError(
+                "a public key cannot keep the values' magnitude or decimals private; declare bound="
+                + (", and decimals= unless they are whole" if self._is_exact else "")
+            )
+        return self._encrypt(plain, limit, secret)
+
+    def _encrypt(self, plain: Plain, limit: float | None, secret: int) -> EncryptedArray:
         public = self._public._native if self._public else None
         vector = self._native.encrypt(_numbers.pack(plain.units), limit, public)
-        return EncryptedArray(self, vector, plain.shape, plain.denominator, plain.kind)
+        return EncryptedArray(self, vector, plain.shape, Scale(plain.denominator, plain.kind, secret))
 
     def open(self, reference: str) -> EncryptedArray:
         """The array that `EncryptedArray.keep` gave this reference to."""
@@ -58,7 +74,7 @@ class Session:
         vector, length = self._native.open(int(match[1], 16))
         if length != math.prod(shape) or (denominator > 1 and (kind is int or not self._is_exact)):
             raise InvalidInputError("the reference does not describe the array that it names")
-        return EncryptedArray(self, vector, shape, denominator, kind)
+        return EncryptedArray(self, vector, shape, Scale(denominator, kind, int(match[5] or 1)))
 
     def create_token(self, role: Literal["upload", "compute"]) -> str:
         """A token for `connect` that allows only this work, and only in this session."""
@@ -90,12 +106,14 @@ class Session:
 
 
 def _scaled_bound(bound: float, plain: Plain, is_exact: bool) -> float:
-    """The bound on the numerators, never rounded down."""
+    """The bound on the numerators, never rounded down. It refuses exact values that are past it."""
     scaled = _numbers.fraction(bound) * plain.denominator
     if not 0 <= scaled < 1 << 1000:
         raise InvalidInputError(f"the bound cannot be {bound}")
     if not is_exact:
         return float(bound)
+    if plain.largest() > _numbers.fraction(bound):
+        raise RangeError(f"a value lies outside the declared range of ±{bound}")
     whole = math.ceil(scaled)
     return float(whole) if float(whole) >= whole else math.nextafter(whole, math.inf)
 

@@ -43,6 +43,18 @@ class RangeError(HearthError, ArithmeticError):
     reason = "RANGE_EXCEEDED"
 
 
+class PrecisionError(HearthError, ArithmeticError):
+    """A CKKS result may be further from the true one than its tolerance allows."""
+
+    reason = "IMPRECISE"
+
+
+class DataLossError(HearthError):
+    """A ciphertext failed the check at its decryption, or what was stored is damaged."""
+
+    reason = "DATA_LOSS"
+
+
 class MissingKeyError(HearthError):
     """An evaluation key is missing, and only the secret key's holder can make it."""
 

@@ -1,4 +1,6 @@
-//! Keys, and the parameters that a scheme's name and two sizes stand for.
+//! Keys, and the parameters that a scheme's name and its sizes stand for.
+
+use std::fmt;
 
 use hearth_client::{KeyParameters, PaillierParameters, Parameters, Result, Scheme};
 use hearth_schemes::{ensure, refusal};
@@ -7,37 +9,64 @@ use pyo3::types::PyBytes;
 
 use crate::runtime::compute;
 
-/// Wider BFV moduli would cost depth, and narrower ones more ciphertexts.
-const BFV_MODULUS_BITS: u32 = 32;
+/// The arguments of Python's `SecretKey`.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    pub scheme: &'a str,
+    pub size: Option<u32>,
+    pub plain_bits: Option<u32>,
+    pub scale_bits: Option<u32>,
+}
 
-fn parameters(scheme: &str, size: Option<u32>, plain_bits: Option<u32>) -> Result<KeyParameters> {
-    let preset = |scheme| Parameters::preset(scheme, size.unwrap_or(8192) as usize);
-    ensure!(
-        plain_bits.is_none_or(|bits| (22..=126).contains(&bits)),
-        InvalidInput,
-        "plain_bits must be from 22 to 126"
-    );
-    Ok(match scheme {
-        "bfv" => {
-            let bits = plain_bits.unwrap_or(96);
-            let count = bits.div_ceil(BFV_MODULUS_BITS);
-            let each = bits.div_ceil(count).clamp(22, 126 / count);
-            preset(Scheme::Bfv)?.with_plain_moduli(count as usize, each)?.into()
-        }
-        "bgv" => preset(Scheme::Bgv)?.with_plain_moduli(1, plain_bits.unwrap_or(32))?.into(),
-        "ckks" => {
-            ensure!(plain_bits.is_none(), InvalidInput, "ckks has no plain_bits");
-            preset(Scheme::Ckks)?.into()
-        }
-        "paillier" => {
-            let parameters = size.map_or_else(PaillierParameters::default, PaillierParameters::new);
-            parameters.with_slot_bits(plain_bits.unwrap_or(parameters.slot_bits)).into()
-        }
-        _ => Err(refusal!(
+impl Recipe<'_> {
+    pub fn parameters(self) -> Result<KeyParameters> {
+        let Self { scheme, size, plain_bits, scale_bits } = self;
+        let degree = size.unwrap_or(8192) as usize;
+        let exact = |scheme, default_bits| {
+            Parameters::preset(scheme, degree)?.with_plain_bits(plain_bits.unwrap_or(default_bits))
+        };
+        let most_bits = if scheme == "bgv" { 60 } else { 126 };
+        ensure!(
+            plain_bits.is_none_or(|bits| (22..=most_bits).contains(&bits)),
             InvalidInput,
-            "the schemes are bfv, bgv, ckks and paillier, not {scheme:?}"
-        ))?,
-    })
+            "plain_bits must be from 22 to {most_bits} under {scheme}"
+        );
+        ensure!(scale_bits.is_none() || scheme == "ckks", InvalidInput, "only ckks has scale_bits");
+        Ok(match scheme {
+            "bfv" => exact(Scheme::Bfv, 96)?.into(),
+            "bgv" => exact(Scheme::Bgv, 32)?.into(),
+            "ckks" => {
+                ensure!(plain_bits.is_none(), InvalidInput, "ckks has no plain_bits");
+                match scale_bits {
+                    Some(bits) => Parameters::precise(degree, bits)?.into(),
+                    None => Parameters::preset(Scheme::Ckks, degree)?.into(),
+                }
+            }
+            "paillier" => {
+                let parameters =
+                    size.map_or_else(PaillierParameters::default, PaillierParameters::new);
+                parameters.with_slot_bits(plain_bits.unwrap_or(parameters.slot_bits)).into()
+            }
+            _ => Err(refusal!(
+                InvalidInput,
+                "the schemes are bfv, bgv, ckks and paillier, not {scheme:?}"
+            ))?,
+        })
+    }
+}
+
+/// The call that makes such a key.
+impl fmt::Display for Recipe<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "SecretKey({:?}", self.scheme)?;
+        let Self { size, plain_bits, scale_bits, .. } = *self;
+        for (name, value) in
+            [("size", size), ("plain_bits", plain_bits), ("scale_bits", scale_bits)]
+        {
+            value.iter().try_for_each(|value| write!(formatter, ", {name}={value}"))?;
+        }
+        formatter.write_str(")")
+    }
 }
 
 #[pyclass(frozen)]
@@ -51,9 +80,10 @@ impl SecretKey {
         scheme: &str,
         size: Option<u32>,
         plain_bits: Option<u32>,
+        scale_bits: Option<u32>,
     ) -> PyResult<Self> {
-        compute(py, || hearth_client::SecretKey::generate(parameters(scheme, size, plain_bits)?))
-            .map(Self)
+        let recipe = Recipe { scheme, size, plain_bits, scale_bits };
+        compute(py, || hearth_client::SecretKey::generate(recipe.parameters()?)).map(Self)
     }
 
     #[staticmethod]

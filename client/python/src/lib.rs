@@ -1,6 +1,7 @@
 //! The native half of the Python package. `hearth/_native.pyi` lists what it exports, and the
 //! Python half turns arrays and integers into the bytes that cross here.
 
+mod advice;
 mod client;
 mod interop;
 mod keys;
@@ -17,7 +18,7 @@ mod _native {
     #[pymodule_export]
     use crate::keys::{PublicKey, SecretKey};
     #[pymodule_export]
-    use crate::session::{Session, Table};
+    use crate::session::{Session, Table, coarse_decimals};
     #[pymodule_export]
     use crate::vector::Vector;
 }

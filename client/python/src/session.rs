@@ -1,20 +1,28 @@
 //! Sessions, and the tables in them.
 
 use hearth_client::{
-    Complex64, Handle, HandleId, Plaintext, Reason, Registered, Result, Role, Scheme,
+    Complex64, Element, Handle, HandleId, Plaintext, Reason, Registered, Result, Role, Scheme,
+    Tolerance,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::advice::{name_a_key, name_a_scale};
 use crate::keys::{PublicKey, SecretKey};
-use crate::runtime::wait;
-use crate::vector::{Node, Packed, Vector, pack, typed, unpack};
+use crate::runtime::{raise, wait};
+use crate::vector::{Node, Packed, Typed, Vector, pack, typed, unpack};
 
 #[pyclass(frozen)]
 pub struct Session(pub hearth_client::Session);
 
 #[pyclass(frozen)]
 pub struct Table(Registered<hearth_client::Table>);
+
+/// The decimals that stand for a private number of them.
+#[pyfunction]
+pub fn coarse_decimals(decimals: u32) -> u32 {
+    hearth_client::planner::coarse_decimals(decimals)
+}
 
 fn stored<T: Packed>(handle: Handle<T>) -> Vector {
     T::wrap(Node::Stored(handle))
@@ -38,8 +46,22 @@ impl Session {
     async fn handle<T: Packed>(&self, node: &Node<T>) -> Result<Handle<T>> {
         match node {
             Node::Stored(handle) => Ok(handle.clone()),
-            Node::Pending(expr) => self.0.evaluate(expr.clone()).await,
+            Node::Pending(expr) => {
+                let outcome = self.0.evaluate(expr.clone()).await;
+                outcome.map_err(|error| name_a_key(&self.0, expr, error))
+            }
         }
+    }
+
+    /// With no tolerance, the decryption is raw.
+    async fn values<T: Element>(
+        &self,
+        handle: &Handle<T>,
+        tolerance: Option<Tolerance>,
+    ) -> Result<Vec<T>> {
+        let Some(tolerance) = tolerance else { return self.0.decrypt_raw(handle).await };
+        let outcome = self.0.decrypt_within(handle, tolerance).await;
+        outcome.map_err(|error| name_a_scale(&self.0, handle, error))
     }
 
     /// Only the session's owner may make a result durable. A guest's is still kept for a while.
@@ -86,10 +108,35 @@ impl Session {
         typed!(vector, |node| wait(py, self.handle(node)).map(stored))
     }
 
-    fn decrypt(&self, py: Python, vector: &Vector) -> PyResult<Vec<u8>> {
+    /// `tolerance` is `rtol` and `atol`. Without it, the decryption is raw.
+    fn decrypt(
+        &self,
+        py: Python,
+        vector: &Vector,
+        is_real: bool,
+        tolerance: Option<(f64, f64)>,
+    ) -> PyResult<Vec<u8>> {
+        let tolerance =
+            tolerance.map(|(rtol, atol)| Tolerance::new(rtol, atol)).transpose().map_err(raise)?;
+        match &vector.0 {
+            Typed::Approximate(node) if is_real => wait(py, async {
+                let reals = self.values(&self.handle(node).await?.real(), tolerance).await?;
+                Ok(pack(reals.into_iter().map(Complex64::from).collect()))
+            }),
+            _ => typed!(vector, |node| wait(py, async {
+                self.values(&self.handle(node).await?, tolerance).await.map(pack)
+            })),
+        }
+    }
+
+    fn error_estimate(&self, py: Python, vector: &Vector) -> PyResult<Option<f64>> {
         typed!(vector, |node| wait(py, async {
-            self.0.decrypt(&self.handle(node).await?).await.map(pack)
+            self.0.error_estimate(&self.handle(node).await?).await
         }))
+    }
+
+    fn with_public_operands(&self) -> Self {
+        Self(self.0.clone().with_public_operands())
     }
 
     fn error_bound(&self, py: Python, vector: &Vector) -> PyResult<Option<f64>> {

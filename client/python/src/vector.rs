@@ -131,6 +131,11 @@ impl Vector {
         py.detach(|| typed!(self, |node| node.matrix_product(entries, columns)))
     }
 
+    /// Has refusals call the steps that are not yet named by `label`.
+    fn at(&self, label: &str) {
+        typed!(self, |node| drop(node.expr().clone().at(label)))
+    }
+
     fn negate(&self) -> Self {
         typed!(self, |node| node.then(|x| -x))
     }

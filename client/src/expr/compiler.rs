@@ -8,7 +8,7 @@ use hearth_proto::v1::operand::Kind;
 use hearth_schemes::program::MAX_STEPS;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 
-use super::{Expr, Node, Side};
+use super::{Expr, Node, Place, Side};
 use crate::Element;
 use crate::lineage::Program;
 
@@ -24,6 +24,7 @@ impl Compiler {
         let mut compiler = Self::default();
         compiler.numbers.reserve(outputs.len());
         compiler.program.steps.reserve(outputs.len());
+        compiler.program.places.reserve(outputs.len());
         compiler.program.inputs.reserve(2 * outputs.len());
         compiler.program.outputs =
             outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
@@ -41,8 +42,9 @@ impl Compiler {
                 ));
             }
         };
-        let mut path = vec![root];
-        while let Some(&node) = path.last() {
+        // Each node comes with its own label, or else that of the nearest node that uses it.
+        let mut path = vec![(root, root.label.get())];
+        while let Some(&(node, label)) = path.last() {
             ensure!(
                 self.program.steps.len() + path.len() <= MAX_STEPS,
                 LimitExceeded,
@@ -55,7 +57,7 @@ impl Compiler {
                 _ => None,
             });
             if let Some(operand) = unnumbered {
-                path.push(operand);
+                path.push((operand, operand.label.get().or(label)));
                 continue;
             }
             if !self.numbers.contains_key(&Arc::as_ptr(node)) {
@@ -65,6 +67,8 @@ impl Compiler {
                     .map(|side| side.as_ref().map(|side| self.operand(side)).transpose());
                 self.numbers.insert(Arc::as_ptr(node), self.program.steps.len() as u32);
                 self.program.steps.push((node.finish)([left?, right?]).into());
+                let place = label.cloned().map_or(Place::Caller(node.caller), Place::Label);
+                self.program.places.push(place);
             }
             path.pop();
         }

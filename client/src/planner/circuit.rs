@@ -30,6 +30,7 @@ pub(super) enum Gate {
 }
 
 /// A call that reduces rows to one value.
+#[derive(Clone)]
 pub(super) struct Aggregate {
     /// The index of the formula that it is in.
     pub formula: usize,
@@ -39,7 +40,7 @@ pub(super) struct Aggregate {
     pub columns: Mask,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Circuit {
     pub formulas: Vec<Formula>,
     pub columns: Vec<Column>,
@@ -73,6 +74,11 @@ impl Circuit {
             circuit.formulas.push(formula);
         }
         Ok(circuit)
+    }
+
+    /// The same gates over columns that are encoded differently.
+    pub fn with_columns(&self, change: impl Fn(&Column) -> Column) -> Self {
+        Self { columns: self.columns.iter().map(change).collect(), ..self.clone() }
     }
 
     /// The sets of columns whose complete rows are summed or returned.

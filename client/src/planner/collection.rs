@@ -10,13 +10,14 @@ use prost::Message;
 
 use super::circuit::Circuit;
 use super::column::Unit;
-use super::finish::finish;
+use super::finish::Run;
+use super::fit::fit;
 use super::layout::{Part, check_layout, check_rows, count_rows, lay_out, places, whole_layout};
-use super::plan::{is_approximate, run, upload};
-use super::{Cells, Column, Combine, Outcome, Plan, Refusable};
+use super::plan::{Encryptor, download, is_approximate, run, upload, worst_layouts};
+use super::{Cells, Choice, Column, Combine, Outcome, Plan, Refusable};
 use crate::session::Inventory;
 use crate::{
-    Client, Error, Handle, PublicKey, Reason, Result, SecretKey, Session, SessionId,
+    Client, Error, Handle, PublicKey, Reason, Refusal, Result, SecretKey, Session, SessionId,
     SessionOptions, Tolerance,
 };
 
@@ -214,7 +215,8 @@ impl Collection {
         without: &[String],
     ) -> Result<Report> {
         let circuit = Circuit::new(expressions, self.columns(), self.circuit.combine)?;
-        let session = self.join(client, None).await?;
+        // The expressions are stored with the run, so its operands are no secret.
+        let session = self.join(client, None).await?.with_public_operands();
         match self.is_approximate() {
             true => self.run_in::<f64>(&session, &circuit, without).await,
             false => self.run_in::<i128>(&session, &circuit, without).await,
@@ -242,13 +244,17 @@ impl Collection {
         check_name(name)?;
         note.contributions.iter().try_for_each(|name| check_name(name))?;
         self.check_layouts(&note.layouts)?;
-        let shape = (
-            &Circuit::new(&note.expressions, self.columns(), self.circuit.combine)?,
-            &note.layouts[..],
-        );
+        let circuit = Circuit::new(&note.expressions, self.columns(), self.circuit.combine)?;
+        let run = Run { circuit: &circuit, layouts: &note.layouts, cells: None };
         let outcomes = match self.is_approximate() {
-            true => finish::<f64>(&session, shape, &inventory.members(bundle).await?, None).await,
-            false => finish::<i128>(&session, shape, &inventory.members(bundle).await?, None).await,
+            true => {
+                let results = download::<f64>(&session, &inventory.members(bundle).await?).await?;
+                run.finish(key, results, self.tolerance).await
+            }
+            false => {
+                let results = download::<i128>(&session, &inventory.members(bundle).await?).await?;
+                run.finish(key, results, self.tolerance).await
+            }
         };
         Ok((report(name, &note), outcomes?))
     }
@@ -303,9 +309,8 @@ impl Collection {
         layout: &Layout,
         cells: &Cells,
     ) -> Result<()> {
-        let key = self.key.clone();
-        let encrypt = move |prepared| key.encrypt_prepared(prepared);
-        let vectors = upload::<T>(session, (&self.circuit, layout), cells, encrypt).await?;
+        let key = Encryptor::Public(self.key.clone());
+        let vectors = upload::<T>(session, (&self.circuit, layout), cells, key).await?;
         session.commit(&format!("{CONTRIBUTION}{name}"), &vectors, layout.encode_to_vec()).await
     }
 
@@ -360,21 +365,45 @@ impl Collection {
             parts.push(part);
         }
         self.check_layouts(&note.layouts)?;
-        let results = run(session, circuit, parts).await.map_err(unplanned)?;
+        let results = run(session, circuit, parts).await;
+        let results =
+            results.map_err(|error| self.unplanned(error, circuit, note.layouts.len()))?;
         // Names sort by time.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("{now:013}-{:04x}", rand::random::<u16>());
         session.commit(&format!("{RUN}{name}"), &results, note.encode_to_vec()).await?;
         Ok(report(&name, &note))
     }
-}
 
-fn unplanned(error: Error) -> Error {
-    use Reason::{MissingKey, NoiseExhausted, RangeExceeded};
-    match error.reason() {
-        Some(MissingKey | NoiseExhausted | RangeExceeded) => {
-            error.at("the key was not made for these expressions or this many contributors")
-        }
-        _ => error,
+    /// Says what to do about expressions that the key cannot compute over so many `contributors`.
+    fn unplanned(&self, error: Error, circuit: &Circuit, contributors: usize) -> Error {
+        use Reason::{MissingKey, NoiseExhausted, RangeExceeded};
+        let refusal = match error {
+            Error::Refused(refusal)
+                if matches!(refusal.reason, MissingKey | NoiseExhausted | RangeExceeded) =>
+            {
+                refusal
+            }
+            other => return other,
+        };
+        let cause = match &refusal.fault {
+            Some(fault) => format!("{}: {}", fault.place, fault.cause),
+            None => "the server lacks evaluation keys that they need".into(),
+        };
+        let fits = |choice| {
+            let layouts = worst_layouts(circuit, self.rows, contributors)?;
+            fit(circuit.clone(), &layouts, true, choice).map(drop)
+        };
+        let advice = match fits(Choice::Exact) {
+            Ok(()) => "A keygen with these expressions would fit them".into(),
+            Err(_) if fits(Choice::Ckks).is_ok() => {
+                "A keygen with these expressions and the scheme ckks would fit them".into()
+            }
+            Err(other) => format!("Nor would a new key fit: {other}"),
+        };
+        let message = format!(
+            "the key was not made for these expressions or this many contributors; {cause}. {advice}"
+        );
+        Refusal::new(refusal.reason, message).into()
     }
 }

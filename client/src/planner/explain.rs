@@ -84,10 +84,14 @@ impl fmt::Display for Plan {
             megabytes(self.key_bytes())
         )?;
         writeln!(out, "upload    {at_most}{}", megabytes(self.fit.upload_bytes))?;
+        let columns = match self.circuit.columns.iter().all(|column| column.is_private) {
+            true => "each column's magnitude and decimals in steps of 2^16",
+            false => "each column's declared range and decimals",
+        };
         write!(
             out,
-            "The server learns the operations, the constants inside products, each column's range, \
-             and how many rows are complete. It learns no cell and no result."
+            "The server learns the operations, the constants inside products, {columns}, and how \
+             many rows are complete. It learns no cell and no result."
         )?;
         if self.is_shared {
             write!(

@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 
 use hearth_proto::files::Layout;
+use hearth_proto::v1;
 use hearth_schemes::formula::{Rational, to_text};
-use hearth_schemes::{ensure, refusal};
+use hearth_schemes::{Refusal, refusal};
 use num_bigint::BigInt;
-use num_traits::{Signed, Zero};
+use num_traits::{Signed, ToPrimitive, Zero};
 use rayon::prelude::*;
 
-use super::affine::check_size;
+use super::affine::{Affine, check_size};
 use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
+use super::fit::fit;
 use super::layout::{complete_rows, count_rows};
 use super::program::{Output, Program, imagine, locate, share};
-use super::{Cells, Mask, Refusable};
-use crate::{Handle, Result, Session};
+use super::{Cells, Choice, Mask, Refusable};
+use crate::error::blocking;
+use crate::{Ciphertext, Result, SecretKey, Tolerance};
 
 /// Numbers are decimal text with no exponent. They are exact, except that a fraction whose decimals
 /// never end has 20 significant digits, and that CKKS comes with an error bound.
@@ -39,7 +42,7 @@ pub struct Outcome {
     pub rows_left_out: u64,
     /// The parts of it that left rows out. Any other part used every row.
     pub omissions: Vec<Omission>,
-    /// Under CKKS, how far the answer can be from the true one.
+    /// Under CKKS, how far the answer may be from the true one, by the ledger's estimate.
     pub error_bound: Option<String>,
 }
 
@@ -80,10 +83,10 @@ struct Rounding {
 }
 
 impl Rounding {
-    /// Bounds are pessimistic, so about five digits past the error's first are kept.
+    /// An error is rarely as large as its figure, so about three digits past its first are kept.
     fn new(error: &Rational) -> Self {
         let bits = error.numer().bits() as f64 - error.denom().bits() as f64;
-        let exponent = (bits * std::f64::consts::LOG10_2).floor() as i32 - 5;
+        let exponent = (bits * std::f64::consts::LOG10_2).floor() as i32 - 3;
         Self { step: (!error.is_zero()).then(|| Rational::from(BigInt::from(10)).pow(exponent)) }
     }
 
@@ -94,63 +97,93 @@ impl Rounding {
     }
 
     /// It covers the rounding too, and has two or three digits.
-    fn bound(&self, error: &Rational) -> Option<String> {
-        let (step, coarse) = self.step.as_ref().map(|step| (step, step * BigInt::from(10_000)))?;
-        Some(to_text(&(((error + step) / &coarse).ceil() * coarse)))
+    fn bound(&self, error: &Rational) -> Option<Rational> {
+        let (step, coarse) = self.step.as_ref().map(|step| (step, step * BigInt::from(100)))?;
+        Some(((error + step) / &coarse).ceil() * coarse)
     }
+}
+
+/// The nearest float, for a fraction that is not negative.
+fn to_float(fraction: &Rational) -> f64 {
+    // Both parts may be past a float's range, so only the top bits of each are read.
+    let top = |part: &BigInt| {
+        let shift = part.bits().saturating_sub(64);
+        ((part >> shift).to_f64().unwrap_or(0.0), shift as f64)
+    };
+    let (numerator, numerator_shift) = top(fraction.numer());
+    let (denominator, denominator_shift) = top(fraction.denom());
+    numerator / denominator * (numerator_shift - denominator_shift).exp2()
 }
 
 /// One output's values, and the bound on the error of each.
 type Opened = (Vec<Rational>, Rational);
 
-async fn open<T: Unit>(
-    session: &Session,
-    output: &Output<T>,
-    handle: Option<&Handle<T>>,
-) -> Result<Opened> {
-    let (factor, offset) = (&output.value.factor, &output.value.offset);
-    let Some(handle) = handle else {
+fn mismatch() -> Refusal {
+    refusal!(InvalidInput, "the results do not match their expressions")
+}
+
+/// A result's values, and the ledger entry that they were checked against.
+type Decrypted<T> = (Vec<T>, v1::Ledger);
+
+fn open<T: Unit>(output: &Output<T>, result: Option<Decrypted<T>>) -> Refusable<Opened> {
+    let Affine { factor, offset, .. } = &output.value;
+    let Some((numbers, ledger)) = result else {
         return Ok((vec![offset.clone(); output.length], Rational::zero()));
     };
-    let (numbers, description) = session.decrypt_described(handle).await?;
-    let malformed = || refusal!(InvalidInput, "the results do not match their expressions");
-    let error = description.error_bound.map_or(Some(Rational::zero()), f64::to_rational);
+    let error = ledger.error_estimate.map_or(Some(Rational::zero()), f64::to_rational);
     let values = numbers.par_iter().map(|number| Some(number.to_rational()? * factor + offset));
     let values = values.collect::<Option<Vec<_>>>().and_then(|values| match &values[..] {
         [value] if output.value.is_single() => Some(vec![value.clone(); output.length]),
         _ => (values.len() == output.length).then_some(values),
     });
-    let sound = values.zip(error).filter(|_| description.warning.is_none());
-    Ok(sound.map(|(values, error)| (values, error * factor.abs())).ok_or_else(malformed)?)
+    let sound = values.zip(error).filter(|_| ledger.warning.is_empty());
+    sound.map(|(values, error)| (values, error * factor.abs())).ok_or_else(mismatch)
 }
 
-/// Decrypts the `results` of the circuit's program on these layouts. `cells` says where the empty
-/// rows were.
-pub(super) async fn finish<T: Unit>(
-    session: &Session,
-    (circuit, layouts): (&Circuit, &[Layout]),
-    results: &[Handle<T>],
-    cells: Option<&Cells>,
-) -> Result<Vec<Outcome>> {
-    let program = Program::<T>::new(circuit, &imagine(layouts), false)?;
-    ensure!(
-        results.len() == program.hidden().count(),
-        InvalidInput,
-        "the results do not match their expressions"
-    );
-    let (mut results, mut opened) = (results.iter(), HashMap::<_, Opened>::new());
-    for (&wire, outputs) in &program.outputs {
-        let (values, error) = opened.entry(wire).or_default();
-        for output in outputs {
-            let handle = output.value.hidden.as_ref().and_then(|_| results.next());
-            let (more, other_error) = open(session, output, handle).await?;
-            values.extend(more);
-            *error = other_error.max(error.clone());
+/// What a program was built from.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub circuit: &'a Circuit,
+    pub layouts: &'a [Layout],
+    /// The table, which says where the empty rows were, unless it was made of contributions.
+    pub cells: Option<&'a Cells>,
+}
+
+impl Run<'_> {
+    /// Decrypts the program's `results`, and works out the answers.
+    pub async fn finish<T: Unit>(
+        self,
+        key: &SecretKey,
+        results: Vec<Ciphertext<T>>,
+        tolerance: Tolerance,
+    ) -> Result<Vec<Outcome>> {
+        let Self { circuit, layouts, cells } = self;
+        let program = Program::<T>::new(circuit, &imagine(layouts), false)?;
+        if results.len() != program.hidden().count() {
+            return Err(mismatch().into());
         }
+        let key = key.clone();
+        // The tolerance is for the answers, which may be far more or less precise than these.
+        let decrypt = move |result| {
+            Ok((key.decrypt_within(&result, Tolerance::ANY)?, key.own_ledger(&result)?))
+        };
+        let decrypted: Vec<_> =
+            blocking(move || results.into_iter().map(decrypt).collect()).await?;
+        let mut decrypted = decrypted.into_iter();
+        let mut opened = HashMap::<_, Opened>::new();
+        for (&wire, outputs) in &program.outputs {
+            let (values, error) = opened.entry(wire).or_default();
+            for output in outputs {
+                let result = output.value.hidden.as_ref().and_then(|_| decrypted.next());
+                let (more, other_error) = open(output, result)?;
+                values.extend(more);
+                *error = other_error.max(error.clone());
+            }
+        }
+        let finisher = Finisher { circuit, layouts, opened, cells, tolerance };
+        let outcome = |formula| finisher.outcome(formula).map_err(locate(circuit, formula));
+        Ok((0..circuit.roots.len()).map(outcome).collect::<Refusable<_>>()?)
     }
-    let finisher = Finisher { circuit, layouts, opened, cells };
-    let outcome = |formula| finisher.outcome(formula).map_err(locate(circuit, formula));
-    Ok((0..circuit.roots.len()).map(outcome).collect::<Refusable<_>>()?)
 }
 
 struct Finisher<'a> {
@@ -158,6 +191,7 @@ struct Finisher<'a> {
     layouts: &'a [Layout],
     opened: HashMap<Wire, Opened>,
     cells: Option<&'a Cells>,
+    tolerance: Tolerance,
 }
 
 impl Finisher<'_> {
@@ -166,9 +200,14 @@ impl Finisher<'_> {
         let (value, error) = match self.circuit.masks[root] {
             0 => {
                 let Estimate { value, error } = self.single(root)?;
+                self.check_precision(std::slice::from_ref(&value), &error)?;
                 (Value::Single(Rounding::new(&error).text(&value)), error)
             }
-            _ => (Value::Rows(self.rows(root)), self.opened[&root].1.clone()),
+            _ => {
+                let (values, error) = &self.opened[&root];
+                self.check_precision(values, error)?;
+                (Value::Rows(self.rows(root)), error.clone())
+            }
         };
         let omissions = self.omissions(formula)?;
         Ok(Outcome {
@@ -176,7 +215,25 @@ impl Finisher<'_> {
             value,
             rows_left_out: omissions.iter().map(|omission| omission.count).max().unwrap_or(0),
             omissions,
-            error_bound: Rounding::new(&error).bound(&error),
+            error_bound: Rounding::new(&error).bound(&error).as_ref().map(to_text),
+        })
+    }
+
+    /// Refuses values whose `error`, as it would be reported, is past the tolerance.
+    fn check_precision(&self, values: &[Rational], error: &Rational) -> Refusable<()> {
+        let Some(error) = Rounding::new(error).bound(error) else { return Ok(()) };
+        let error = to_float(&error);
+        let largest =
+            values.par_iter().map(|value| to_float(&value.abs())).reduce(|| 0.0, f64::max);
+        self.tolerance.check(error, largest).map_err(|imprecision| {
+            let is_shared = self.cells.is_none();
+            imprecision.refusal(
+                match fit(self.circuit.clone(), self.layouts, is_shared, Choice::Exact) {
+                    Ok(_) if is_shared => "A new key of the scheme exact would have no error",
+                    Ok(_) => "The scheme exact has no error",
+                    Err(_) => "",
+                },
+            )
         })
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use hearth_proto::files::{Block, Layout};
+use hearth_schemes::rlwe::Encryption;
 use hearth_schemes::{Refusal, ensure, refusal};
 
 use super::circuit::Circuit;
@@ -144,10 +145,14 @@ pub(super) fn plaintext<T: Unit>(
     cells: &Cells,
     block: &Block,
     column: usize,
+    encryption: Encryption,
 ) -> Refusable<Prepared> {
     let (declared, complete) = (&circuit.columns[column], complete_rows(cells, block.columns));
     let kept = cells[column].iter().zip(complete).filter_map(|(cell, keep)| cell.filter(|_| keep));
-    let shift = T::shift(declared);
-    let values: Vec<_> = kept.map(|units| T::from_cell(units, shift)).collect();
-    Plaintext::new(&values).with_range(declared.range::<T>()).prepare()
+    let values: Vec<T> = kept.map(declared.plain()).collect();
+    // Under CKKS every private column has the same range, which tells nothing.
+    match declared.is_private && T::IS_EXACT {
+        true => Plaintext::new(&values).prepare(encryption),
+        false => Plaintext::new(&values).with_range(declared.range::<T>()).prepare(encryption),
+    }
 }

@@ -10,7 +10,7 @@
 //! # let server = Server::start(&Config { listen, metrics_listen, ..Config::default() }).await?;
 //! # let client = Client::connect(&format!("http://{}", server.address())).await?;
 //! // Two decimals, up to 100.00. The cells are 19.99, 5.00, an empty one and -0.50.
-//! let columns = [Column::new("price", 2, 100_00)];
+//! let columns = [Column::private("price", 2, 100_00)];
 //! let cells = [vec![Some(19_99), Some(5_00), None, Some(-50)]];
 //! let plan = Plan::new(&["sum(price) / 2"], &columns, Size::Table(&cells), Choice::Exact)?;
 //! let outcomes = plan.evaluate(&client, &cells).await?;
@@ -25,13 +25,14 @@ mod collection;
 mod column;
 mod explain;
 mod finish;
+mod fit;
 mod layout;
 mod plan;
 mod program;
 mod search;
 
 pub use self::collection::{Collection, Report};
-pub use self::column::{Cells, Column};
+pub use self::column::{Cells, Column, coarse_decimals};
 pub use self::finish::{Omission, Outcome, Value};
 pub use self::layout::Combine;
 pub use self::plan::{Plan, Size};

@@ -1,20 +1,20 @@
 //! A plan, and carrying it out on one table.
 
 use hearth_proto::files::Layout;
+use hearth_schemes::ensure;
 use hearth_schemes::rlwe::Encryption;
-use hearth_schemes::{Reason, ensure};
 
 use super::circuit::Circuit;
 use super::column::Unit;
-use super::finish::finish;
+use super::finish::Run;
+use super::fit::fit;
 use super::layout::{Part, check_rows, lay_out, places, plaintext, whole_layout};
-use super::program::{Program, imagine, locate};
-use super::search::{Fit, Input, Search};
+use super::program::Program;
+use super::search::Fit;
 use super::{Cells, Choice, Column, Combine, Outcome, Refusable};
-use crate::element::Prepared;
 use crate::error::blocking;
 use crate::{Ciphertext, Client, EvaluationKey, Expr, Handle, KeyParameters, Result};
-use crate::{Scheme, SecretKey, Session, Tolerance};
+use crate::{PublicKey, Scheme, SecretKey, Session, Tolerance};
 
 const MAX_CONTRIBUTORS: usize = 256;
 
@@ -60,18 +60,18 @@ impl Plan {
     ) -> Result<Self> {
         let combine =
             if let Size::Contributions { combine, .. } = size { combine } else { Combine::Stack };
-        let circuit = Circuit::new(expressions, columns, combine)?;
+        let mut circuit = Circuit::new(expressions, columns, combine)?;
         let (layouts, rows, is_shared) = match size {
             Size::Table(cells) => {
                 let layout = lay_out(&circuit, cells, circuit.row_sets())?;
                 (vec![layout.clone()], layout.rows as usize, false)
             }
             Size::Contributions { rows, contributors, .. } => {
+                circuit = circuit.with_columns(Column::declared);
                 (worst_layouts(&circuit, rows, contributors)?, rows, true)
             }
         };
-        let search = if choice == Choice::Ckks { search::<f64> } else { search::<i128> };
-        let fit = search(&circuit, &layouts, is_shared, choice)?;
+        let (circuit, fit) = fit(circuit, &layouts, is_shared, choice)?;
         Ok(Self { circuit, layouts, rows, is_shared, fit, tolerance: Tolerance::default() })
     }
 
@@ -97,16 +97,10 @@ impl Plan {
 
     /// Makes a key and a session, encrypts the table, evaluates, decrypts, and closes the session.
     pub async fn evaluate(&self, client: &Client, cells: &Cells) -> Result<Vec<Outcome>> {
-        let layout = lay_out(&self.circuit, cells, self.circuit.row_sets())?;
-        let key = self.generate_key().await?;
-        let session = client.create_session(&key).await?;
-        let outcomes = match is_approximate(self.parameters()) {
-            true => self.evaluate_in::<f64>(&session, key, layout, cells).await,
-            false => self.evaluate_in::<i128>(&session, key, layout, cells).await,
-        };
-        // The session expires anyway, so the answers outweigh a failure to close it.
-        let _ = session.close().await;
-        outcomes
+        match is_approximate(self.parameters()) {
+            true => self.evaluate_as::<f64>(client, cells).await,
+            false => self.evaluate_as::<i128>(client, cells).await,
+        }
     }
 
     pub(super) async fn generate_key(&self) -> Result<SecretKey> {
@@ -118,35 +112,73 @@ impl Plan {
         if self.keys().is_empty() { Ok(()) } else { session.upload_keys(self.keys()).await }
     }
 
-    async fn evaluate_in<T: Unit>(
+    async fn evaluate_as<T: Unit>(&self, client: &Client, cells: &Cells) -> Result<Vec<Outcome>> {
+        let layout = lay_out(&self.circuit, cells, self.circuit.row_sets())?;
+        let key = self.generate_key().await?;
+        let session = client.create_session(&key).await?;
+        let results = self.results::<T>(&session, &key, &layout, cells).await;
+        // The session expires anyway, so the answers outweigh a failure to close it. It is closed
+        // first, so that the server sees nothing that depends on a decryption.
+        let _ = session.close().await;
+        let run = Run { circuit: &self.circuit, layouts: &[layout], cells: Some(cells) };
+        run.finish(&key, results?, self.tolerance).await
+    }
+
+    async fn results<T: Unit>(
         &self,
         session: &Session,
-        key: SecretKey,
-        layout: Layout,
+        key: &SecretKey,
+        layout: &Layout,
         cells: &Cells,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<Vec<Ciphertext<T>>> {
         self.upload_keys(session).await?;
-        let encrypt = move |prepared| key.encrypt_prepared(prepared);
-        let vectors = upload::<T>(session, (&self.circuit, &layout), cells, encrypt).await?;
-        let results =
-            run(session, &self.circuit, vec![Part { layout: layout.clone(), vectors }]).await?;
-        finish(session, (&self.circuit, &[layout]), &results, Some(cells)).await
+        let key = Encryptor::Secret(key.clone());
+        let vectors = upload::<T>(session, (&self.circuit, layout), cells, key).await?;
+        let part = Part { layout: layout.clone(), vectors };
+        download(session, &run(session, &self.circuit, vec![part]).await?).await
     }
+}
+
+/// The key that a table is encrypted with.
+#[derive(Clone)]
+pub(super) enum Encryptor {
+    Secret(SecretKey),
+    Public(PublicKey),
 }
 
 pub(super) async fn upload<T: Unit>(
     session: &Session,
     (circuit, layout): (&Circuit, &Layout),
     cells: &Cells,
-    encrypt: impl Fn(Prepared) -> Refusable<Ciphertext<T>> + Clone + Send + 'static,
+    key: Encryptor,
 ) -> Result<Vec<Handle<T>>> {
+    let encryption = match key {
+        Encryptor::Secret(_) => Encryption::SecretKey,
+        Encryptor::Public(_) => Encryption::PublicKey,
+    };
     let mut vectors = Vec::new();
     for (block, column) in Vec::from_iter(places(layout)) {
-        let (prepared, encrypt) =
-            (plaintext::<T>(circuit, cells, &layout.blocks[block], column)?, encrypt.clone());
-        vectors.push(session.upload(&blocking(move || Ok(encrypt(prepared)?)).await?).await?);
+        let prepared = plaintext::<T>(circuit, cells, &layout.blocks[block], column, encryption)?;
+        let key = key.clone();
+        let ciphertext = blocking(move || match key {
+            Encryptor::Secret(key) => Ok(key.encrypt_prepared(prepared)?),
+            Encryptor::Public(key) => Ok(key.encrypt_prepared(prepared)?),
+        });
+        vectors.push(session.upload(&ciphertext.await?).await?);
     }
     Ok(vectors)
+}
+
+/// All of the results are downloaded before any is decrypted, so a failure shows the server nothing.
+pub(super) async fn download<T: Unit>(
+    session: &Session,
+    results: &[Handle<T>],
+) -> Result<Vec<Ciphertext<T>>> {
+    let mut ciphertexts = Vec::with_capacity(results.len());
+    for result in results {
+        ciphertexts.push(session.download_shrunk(result).await?);
+    }
+    Ok(ciphertexts)
 }
 
 pub(super) async fn run<T: Unit>(
@@ -159,13 +191,17 @@ pub(super) async fn run<T: Unit>(
         vectors: vectors.iter().map(Expr::from).collect(),
     };
     let parts: Vec<_> = parts.into_iter().map(as_exprs).collect();
-    let exprs = Program::new(circuit, &parts, false)?.exprs();
+    let exprs = Program::new(circuit, &parts, false)?.exprs(circuit);
     if exprs.is_empty() { Ok(Vec::new()) } else { session.evaluate_all(&exprs).await }
 }
 
 /// In a stack, one contribution with all of the rows and the others with one each have the most
 /// ciphertexts.
-fn worst_layouts(circuit: &Circuit, rows: usize, contributors: usize) -> Refusable<Vec<Layout>> {
+pub(super) fn worst_layouts(
+    circuit: &Circuit,
+    rows: usize,
+    contributors: usize,
+) -> Refusable<Vec<Layout>> {
     ensure!(rows > 0, InvalidInput, "there must be room for at least one row");
     ensure!(
         (1..=MAX_CONTRIBUTORS).contains(&contributors),
@@ -179,35 +215,4 @@ fn worst_layouts(circuit: &Circuit, rows: usize, contributors: usize) -> Refusab
         [first].repeat(contributors - 1)
     };
     Ok([first].into_iter().chain(others).map(|rows| whole_layout(circuit, rows)).collect())
-}
-
-fn search<T: Unit>(
-    circuit: &Circuit,
-    layouts: &[Layout],
-    is_shared: bool,
-    choice: Choice,
-) -> Refusable<Fit> {
-    let program = Program::<T>::new(circuit, &imagine(layouts), is_shared)?;
-    let inputs = layouts.iter().flat_map(|layout| {
-        places(layout).map(|(block, column)| Input {
-            length: layout.blocks[block].rows as usize,
-            range: circuit.columns[column].range::<T>(),
-        })
-    });
-    let (mut inputs, mut exprs): (Vec<_>, _) = (inputs.collect(), program.exprs());
-    // Constants alone still get parameters, so that nothing later is a special case.
-    if exprs.is_empty() {
-        exprs.push(-Expr::imagined(inputs.len()));
-        inputs.push(Input { length: 1, range: 1.0 });
-    }
-    let widest = program.hidden().max_by(|a, b| a.1.range.total_cmp(&b.1.range));
-    let (formula, range) =
-        widest.map_or((0, 1.0), |(output, hidden)| (output.formula, hidden.range));
-    let encryption = if is_shared { Encryption::PublicKey } else { Encryption::SecretKey };
-    Search::new(&exprs, inputs, range, encryption)?.best(choice).map_err(|refusal| {
-        match refusal.reason {
-            Reason::RangeExceeded => locate(circuit, formula)(refusal),
-            _ => refusal,
-        }
-    })
 }

@@ -36,9 +36,15 @@ pub(super) fn share(count: u64) -> Refusable<Rational> {
     Ok(Rational::new(1.into(), count.into()))
 }
 
-pub(super) fn locate(circuit: &Circuit, formula: usize) -> impl Fn(Refusal) -> Refusal {
+/// What a refusal calls a formula.
+fn label(circuit: &Circuit, formula: usize) -> String {
     let text: String = circuit.formulas[formula].text().chars().take(80).collect();
-    move |refusal| refusal.at(format_args!("{text:?}"))
+    format!("{text:?}")
+}
+
+pub(super) fn locate(circuit: &Circuit, formula: usize) -> impl Fn(Refusal) -> Refusal {
+    let label = label(circuit, formula);
+    move |refusal| refusal.at(&label)
 }
 
 impl<T: Unit> Program<T> {
@@ -69,8 +75,12 @@ impl<T: Unit> Program<T> {
         outputs.filter_map(|output| Some((output, output.value.hidden.as_ref()?)))
     }
 
-    pub fn exprs(&self) -> Vec<Expr<T>> {
-        self.hidden().map(|(_, hidden)| hidden.expr.clone()).collect()
+    /// What the server computes, with each step named by a formula that needs it.
+    pub fn exprs(&self, circuit: &Circuit) -> Vec<Expr<T>> {
+        let labelled = |(output, hidden): (&Output<T>, &Hidden<T>)| {
+            hidden.expr.clone().at(label(circuit, output.formula))
+        };
+        self.hidden().map(labelled).collect()
     }
 }
 

@@ -1,17 +1,17 @@
 //! Finding the smallest parameters under which the ledger admits a program.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use hearth_proto::decode_program;
-use hearth_schemes::program::{self, Program};
+use hearth_schemes::program::{self, Options, Program};
 use hearth_schemes::rlwe::{Context, Encryption};
 use hearth_schemes::{Refusal, ensure, linear, paillier, refusal};
-use num_bigint::BigUint;
 
 use super::Refusable;
 use super::column::Unit;
 use crate::expr::Compiler;
-use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme};
+use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme, lineage};
 
 const DEGREES: [usize; 5] = [4096, 8192, 16_384, 32_768, 65_536];
 
@@ -73,6 +73,8 @@ pub(super) struct Fit {
 }
 
 pub(super) struct Search {
+    /// The program as it was compiled, which knows where its steps come from.
+    compiled: Arc<lineage::Program>,
     program: Program,
     uploads: Vec<Input>,
     /// The upload that is each of the program's inputs.
@@ -80,28 +82,32 @@ pub(super) struct Search {
     encryption: Encryption,
     /// Of the largest result, with its sign.
     bits: f64,
+    /// The same as far as the server may know it. The parameters show this much.
+    coarse_bits: f64,
 }
 
 impl Search {
-    /// `uploads` go by the handles of imagined vectors.
+    /// `uploads` go by the handles of imagined vectors. No value exceeds `range`, and the server may
+    /// know that none exceeds `coarse_range`.
     pub fn new<T: Unit>(
         exprs: &[Expr<T>],
         uploads: Vec<Input>,
         range: f64,
+        coarse_range: f64,
         encryption: Encryption,
     ) -> Refusable<Self> {
-        let request = Compiler::compile(exprs)?.request();
+        let compiled = Compiler::compile(exprs)?;
+        let request = compiled.request();
         let (program, inputs) = decode_program(request.steps, &request.outputs)?;
-        // An upload must fit even if nothing reads it.
-        let range = uploads.iter().fold(range, |range, upload| range.max(upload.range));
-        Ok(Self { program, uploads, inputs, encryption, bits: (range + 1.0).log2() + 1.001 })
+        let [bits, coarse_bits] = [range, coarse_range].map(|range| (range + 1.0).log2() + 1.001);
+        Ok(Self { compiled, program, uploads, inputs, encryption, bits, coarse_bits })
     }
 
     fn inputs_among<'a, Entry>(&self, entries: &'a [Entry]) -> Vec<&'a Entry> {
         self.inputs.iter().map(|&index| &entries[index as usize]).collect()
     }
 
-    pub fn best(&self, choice: Choice) -> Refusable<Fit> {
+    pub fn best(mut self, choice: Choice) -> Refusable<Fit> {
         let (most, other) = match choice {
             Choice::Ckks => (f64::MAX_EXP as u32, "smaller powers"),
             Choice::Bgv => (MODULUS_BITS, "the scheme bfv or ckks"),
@@ -113,6 +119,7 @@ impl Search {
             "its values may take {:.0} bits, and there is room for {most}; use {other}",
             self.bits.ceil()
         );
+        self.bits = self.bits.max(self.coarse_bits.min(f64::from(most) - 1.0));
         if choice == Choice::Paillier {
             return self.paillier();
         }
@@ -171,23 +178,32 @@ impl Search {
         let context = Context::new(parameters.clone(), false)?;
         let entry = |&Input { length, range }: &Input| {
             let entry = context.fresh_entry(length, Some(range), context.all_moduli());
+            let is_approximate = parameters.scheme == Scheme::Ckks;
+            let entry = if is_approximate { context.with_declared_unit(entry) } else { entry };
             context.admit(entry, self.encryption, true)
         };
         let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
         // Warnings are quicker than refusals, which look for advice.
-        let plan = match program::lower(&context, &self.program, &self.inputs_among(&entries), true)
-        {
-            Ok(plan) if plan.outputs().chain(&entries).all(|entry| entry.warning.is_none()) => plan,
-            Err(refusal) if refusal.reason != crate::Reason::NoiseExhausted => return Err(refusal),
-            _ => return Ok(None),
-        };
+        let options = Options { warn: true, ..Options::default() };
+        let plan =
+            match program::check(&context, &self.program, &self.inputs_among(&entries), options) {
+                Ok(plan)
+                    if plan.outputs.iter().chain(&entries).all(|entry| entry.warning.is_none()) =>
+                {
+                    plan
+                }
+                Err(refusal) if refusal.reason != crate::Reason::NoiseExhausted => {
+                    return Err(self.compiled.locate(refusal));
+                }
+                _ => return Ok(None),
+            };
         let ((digit, digits), is_seeded) =
             (context.key_format(true)?, self.encryption == Encryption::SecretKey);
         let ciphertexts: usize = entries.iter().map(|entry| context.ciphertext_count(entry)).sum();
         Ok(Some(Fit {
             parameters: parameters.clone().into(),
-            keys: plan.keys().into(),
-            key_bytes: plan.keys().len() * digits * digit.bytes(),
+            key_bytes: plan.keys.len() * digits * digit.bytes(),
+            keys: plan.keys,
             upload_bytes: ciphertexts
                 * context.ciphertext_format(context.top_limbs(), is_seeded)?.bytes(),
         }))
@@ -196,15 +212,14 @@ impl Search {
     fn paillier(&self) -> Refusable<Fit> {
         let parameters =
             PaillierParameters::default().with_slot_bits((self.bits.ceil() as u32).max(8));
-        // The ledger looks only at the size of the modulus.
-        let stand_in = (BigUint::from(1u8) << (parameters.bits - 1)) + 1u8;
-        let context = paillier::Context::new(parameters, stand_in, false)?;
+        let context = paillier::Context::without_key(parameters)?;
         let entry = |&Input { length, range }: &Input| {
-            let bounds = paillier::Bounds { packed: true, range, scale_bits: 0, error: 0.0 };
+            let bounds = paillier::Bounds::fresh(range, 0);
             context.admit(linear::Entry { length, repeated: false, warning: None, bounds }, false)
         };
         let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
-        paillier::lower(&context, &self.program, &self.inputs_among(&entries), false)?;
+        paillier::lower(&context, &self.program, &self.inputs_among(&entries), Options::default())
+            .map_err(|refusal| self.compiled.locate(refusal))?;
         let count = |entry: &paillier::Entry| context.ciphertext_count(entry.length, &entry.bounds);
         let upload_bytes =
             entries.iter().map(count).sum::<usize>() * context.level.ciphertext_bytes();

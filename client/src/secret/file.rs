@@ -33,15 +33,22 @@ fn read(header: &[u8; 12], file: &[u8]) -> Refusable<(System, Fingerprint, Zeroi
     Ok((system, decode_fingerprint(&fingerprint)?, copy))
 }
 
+impl Secret {
+    /// What is saved of it.
+    pub(super) fn material(&self) -> Refusable<Zeroizing<Vec<u8>>> {
+        match self {
+            Self::Ring(key) => key.save(),
+            Self::Paillier(key) => Ok(key.primes.save()),
+            Self::Lwe(_) => Err(unsaved()),
+        }
+    }
+}
+
 impl SecretKey {
     /// The key in a versioned and checksummed form, which is not encrypted. YASHE's and LWE's keys
     /// cannot be saved.
     pub fn to_bytes(&self) -> Result<Zeroizing<Vec<u8>>> {
-        let mut material = match &self.secret {
-            Secret::Ring(key) => key.save()?,
-            Secret::Paillier(key) => key.primes.save(),
-            Secret::Lwe(_) => return Err(unsaved().into()),
-        };
+        let mut material = self.secret.material()?;
         declassify(&mut material);
         let material = Bytes::from_owner(material);
         Ok(write(SECRET_KEY_HEADER, &self.system(), self.fingerprint, material).into())
@@ -60,7 +67,7 @@ impl SecretKey {
             }
             System::Lwe(_) => return Err(unsaved().into()),
         };
-        Ok(Self { fingerprint, secret })
+        Ok(Self::from_secret(fingerprint, secret)?)
     }
 }
 

@@ -31,7 +31,7 @@ impl SecretKey {
     /// A Paillier key with known primes.
     pub fn from_primes(parameters: PaillierParameters, primes: [&BigUint; 2]) -> Result<Self> {
         let key = paillier::SecretKey::new(parameters, Primes::new(primes.map(boxed)))?;
-        Ok(Self { fingerprint: rand::random(), secret: Secret::Paillier(key.into()) })
+        Ok(Self::from_secret(rand::random(), Secret::Paillier(key.into()))?)
     }
 
     /// A Damgård–Jurik encryption at level `s` with the given randomness.
@@ -52,5 +52,21 @@ impl SecretKey {
         let mut bytes = level.decrypt(&boxed(ciphertext)).to_be_bytes();
         declassify(&mut bytes);
         Ok(BigUint::from_bytes_be(&bytes))
+    }
+}
+
+#[doc(hidden)]
+impl<T> Ciphertext<T> {
+    /// Each ciphertext in its wire form.
+    pub fn pieces(&self) -> &[Bytes] {
+        &self.packed.pieces
+    }
+
+    /// Flips one bit, counted over all of the pieces.
+    pub fn flip_bit(&mut self, bit: usize) {
+        let mut bytes = self.packed.pieces.concat();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        let mut bytes = Bytes::from(bytes);
+        self.packed.pieces.iter_mut().for_each(|piece| *piece = bytes.split_to(piece.len()));
     }
 }

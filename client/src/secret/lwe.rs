@@ -9,16 +9,17 @@ use bytes::Bytes;
 use hearth_kernels::Simd;
 use hearth_kernels::matrix::{Kernel, Seed, expand};
 use hearth_kernels::secrecy::declassify;
-use hearth_proto::Ledgered;
-use hearth_schemes::lwe::{Bounds, Context, ERROR_BITS, Entry};
-use hearth_schemes::rlwe::{Bound, Encryption, Number};
+use hearth_proto::{Ledgered, v1};
+use hearth_schemes::lwe::Context;
+use hearth_schemes::rlwe::{ERROR_BITS, Number};
+use num_bigint::BigUint;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
+use super::check::Decrypted;
 use super::sample::{Sampler, Small, system_seed};
 use super::{Numbers, Refusable};
 use crate::ciphertext::Packed;
-use crate::element::Prepared;
 
 /// Values that share one expansion of the matrix.
 const VALUES_IN_A_PASS: usize = 64;
@@ -81,26 +82,20 @@ fn publish(mut residues: Vec<u32>) -> Bytes {
     residues.iter().flat_map(|residue| residue.to_le_bytes()).collect()
 }
 
-/// The values modulo t, and a vector's description with no ciphertexts yet.
-fn begin(
-    context: &Context,
-    prepared: Prepared,
-    encryption: Encryption,
-) -> Refusable<(Zeroizing<Vec<i128>>, Packed)> {
-    let Prepared { numbers, range, .. } = prepared;
-    let entry = Entry {
-        length: numbers.len(),
-        repeated: false,
-        warning: None,
-        bounds: Bounds { noise: Bound::ZERO, range },
-    };
-    let ledger = context.encode_ledger(&context.admit(entry, encryption, false)?);
-    let values = numbers.iter().map(|number| context.centre(number.integer().unwrap_or(0)));
-    let seeded = encryption == Encryption::SecretKey;
-    Ok((
-        Zeroizing::new(values.collect()),
-        Packed { ledger, encryption, seeded, pieces: Vec::new() },
-    ))
+/// The values modulo t.
+fn reduced(context: &Context, numbers: &[Number]) -> Zeroizing<Vec<i128>> {
+    Zeroizing::new(
+        numbers.iter().map(|number| context.centre(number.integer().unwrap_or(0))).collect(),
+    )
+}
+
+/// Whether one number is at most another. Both are given by words, the least significant first.
+fn is_at_most(a: &[u32], b: &[u32]) -> bool {
+    let word = |words: &[u32], index| i64::from(words.get(index).copied().unwrap_or(0));
+    let borrow = (0..a.len().max(b.len())).fold(0, |borrow, index| {
+        word(b, index).wrapping_sub(word(a, index)).wrapping_add(borrow) >> 63
+    });
+    borrow == 0
 }
 
 pub(super) struct SecretKey {
@@ -143,9 +138,9 @@ impl SecretKey {
     }
 
     /// A seed's rows stand for the ciphertexts, and only what is added to each one's c₀ is sent.
-    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
-        let ((values, packed), seed) =
-            (begin(&self.context, prepared, Encryption::SecretKey)?, *system_seed()?);
+    pub fn encrypt(&self, numbers: &[Number]) -> Refusable<Vec<Bytes>> {
+        let values = reduced(&self.context, numbers);
+        let seed = *system_seed()?;
         let errors = Sampler::new()?.error(values.len(), ERROR_BITS);
         let offsets = (0..values.len()).into_par_iter().flat_map_iter(|row| {
             let (value, error) = (values[row], errors[row]);
@@ -154,7 +149,7 @@ impl SecretKey {
                 prime.disguise(prime.negate(phase), value, error)
             })
         });
-        Ok(Packed { pieces: vec![seed.to_vec().into(), publish(offsets.collect())], ..packed })
+        Ok(vec![seed.to_vec().into(), publish(offsets.collect())])
     }
 
     /// Each value's phase, modulo each prime.
@@ -185,26 +180,36 @@ impl SecretKey {
     }
 
     /// Half of M is added to each phase, so that the number with its residues is not reduced.
-    pub fn decrypt(&self, packed: &Packed) -> Refusable<Numbers> {
-        let (basis, half) =
-            (&self.context.basis, (self.context.basis.product() >> 1u8).to_u32_digits());
+    pub fn decrypt(&self, packed: &Packed, ledger: &v1::Ledger) -> Refusable<Decrypted> {
+        let basis = &self.context.basis;
+        let bounds = self.context.decode_ledger(ledger)?.bounds;
+        let half = basis.product() >> 1u8;
+        let noise_bits = bounds.noise.bits().ceil().min(half.bits() as f64) as usize;
+        let noise = (BigUint::from(1u8) << noise_bits).min(half.clone());
+        let least = (&half - &noise).to_u32_digits();
+        let most = (&half + &noise).to_u32_digits();
         let low_bits = |words: &[u32]| {
             words.iter().take(4).rfold(0, |high, &word| high << 32 | i128::from(word))
         };
+        let offset = low_bits(&half.to_u32_digits());
+        let mut is_sound = true;
         let value = |mut words: Line| {
             for (word, divisor) in words.iter_mut().zip(basis.divisors()) {
                 *word = divisor.multiply_add(*word, 1, divisor.value() / 2);
             }
             basis.reconstruct(&mut words);
-            Number::Integer(self.context.centre(low_bits(&words).wrapping_sub(low_bits(&half))))
+            is_sound &= is_at_most(&least, &words) & is_at_most(&words, &most);
+            Number::Integer(self.context.centre(low_bits(&words).wrapping_sub(offset)))
         };
-        Ok(Numbers::new(self.phases(packed)?.into_iter().map(value).collect()))
+        let slots = Numbers::new(self.phases(packed)?.into_iter().map(value).collect());
+        Ok(Decrypted { slots, is_sound }.check_integers(ledger, bounds.range))
     }
 }
 
 impl PublicKey {
-    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
-        let (values, mut packed) = begin(&self.context, prepared, Encryption::PublicKey)?;
+    pub fn encrypt(&self, numbers: &[Number]) -> Refusable<Vec<Bytes>> {
+        let values = reduced(&self.context, numbers);
+        let mut pieces = Vec::with_capacity(values.len());
         let (n, mut sampler) = (self.context.parameters.dimension, Sampler::new()?);
         for values in values.chunks(VALUES_IN_A_PASS) {
             let draw = |_| [sampler.ternary(n), sampler.error(n + 1, ERROR_BITS)];
@@ -221,9 +226,9 @@ impl PublicKey {
                     .copied()
                     .collect()
             };
-            packed.pieces.extend((0..values.len()).map(ciphertext).map(publish));
+            pieces.extend((0..values.len()).map(ciphertext).map(publish));
         }
-        Ok(packed)
+        Ok(pieces)
     }
 
     /// Column by column, that entry of every value's ciphertext. Each value has its r and its errors.

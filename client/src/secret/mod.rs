@@ -1,9 +1,12 @@
 //! Keys, encryption and decryption.
 //!
-//! No branch, address or division here depends on a secret. Secrets are held in `Zeroizing`
+//! No branch, address or integer division here depends on a secret. Secrets are held in `Zeroizing`
 //! buffers that are sized once, and no type prints them.
 
+mod check;
 mod damgard_jurik;
+mod decrypt;
+mod derived;
 mod file;
 #[cfg(feature = "test-hooks")]
 mod hooks;
@@ -16,15 +19,19 @@ mod sample;
 use std::fmt;
 use std::sync::Arc;
 
-use hearth_kernels::secrecy::declassify;
+use bytes::Bytes;
 use hearth_proto::Fingerprint;
-use hearth_schemes::rlwe::{Context, Number};
+use hearth_schemes::program::Clear;
+use hearth_schemes::rlwe::{Context, Encryption, Number, Scheme};
 use hearth_schemes::{System, ensure, refusal};
 use zeroize::Zeroizing;
 
+use self::derived::Prf;
 pub use self::retrieval::{Answer, Query};
-pub(crate) use self::retrieval::{LENGTH_BYTES, push_record};
+pub(crate) use self::retrieval::{RECORD_OVERHEAD, push_record};
+use crate::ciphertext::Packed;
 use crate::element::{Prepared, check_type};
+use crate::ledger::{Fresh, OwnEntry, Range};
 use crate::{Ciphertext, Element, KeyParameters, Plaintext, Result};
 
 type Words = Zeroizing<Vec<u64>>;
@@ -37,6 +44,7 @@ pub struct SecretKey {
     /// Random, so it says nothing about the key.
     fingerprint: Fingerprint,
     secret: Secret,
+    prf: Prf,
 }
 
 #[derive(Clone)]
@@ -86,7 +94,16 @@ impl SecretKey {
             }
             _ => return Err(refusal!(Unsupported, "this client has no such scheme")),
         };
-        Ok(Self { fingerprint: rand::random(), secret })
+        Self::from_secret(rand::random(), secret)
+    }
+
+    fn from_secret(fingerprint: Fingerprint, secret: Secret) -> Refusable<Self> {
+        let prf = match secret.material() {
+            Ok(material) => Prf::of_key(&material),
+            // A key that cannot be saved needs the same function only while it lives.
+            Err(_) => Prf::of_key(&*sample::system_seed()?),
+        };
+        Ok(Self { fingerprint, secret, prf })
     }
 
     /// Its parameters.
@@ -122,29 +139,7 @@ impl SecretKey {
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Ciphertext<T>> {
         check_type::<T>(&self.system())?;
-        Ok(self.encrypt_prepared(values.into().prepare()?)?)
-    }
-
-    /// Decrypts. Never tell the server what came out, or whether it looked right: with CKKS or
-    /// YASHE one such answer can reveal the key.
-    pub fn decrypt<T: Element>(&self, ciphertext: &Ciphertext<T>) -> Result<Vec<T>> {
-        self.check_fingerprint(&ciphertext.fingerprint)?;
-        let numbers = match &self.secret {
-            Secret::Ring(key) => key.decrypt(&ciphertext.packed)?,
-            Secret::Lwe(key) => key.decrypt(&ciphertext.packed)?,
-            Secret::Paillier(key) => key.decrypt(&ciphertext.packed, T::IS_EXACT)?,
-        };
-        // Whether all of the values fit is revealed, and nothing about which do not.
-        let numbers = &numbers[..ciphertext.packed.ledger.length as usize];
-        let mut all_fit = [numbers.iter().fold(true, |all_fit, &number| all_fit & T::fits(number))];
-        declassify(&mut all_fit);
-        ensure!(
-            all_fit[0],
-            RangeExceeded,
-            "a value does not fit {}; use i128",
-            std::any::type_name::<T>()
-        );
-        Ok(numbers.iter().map(|&number| T::from_number(number)).collect())
+        Ok(self.encrypt_prepared(values.into().prepare(Encryption::SecretKey)?)?)
     }
 
     fn check_fingerprint(&self, fingerprint: &Fingerprint) -> Refusable<()> {
@@ -172,33 +167,71 @@ impl SecretKey {
     }
 
     pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
-        let packed = match &self.secret {
-            Secret::Ring(key) => key.encrypt(prepared),
-            Secret::Lwe(key) => key.encrypt(prepared),
-            Secret::Paillier(key) => key.encrypt(prepared),
+        let mut shape = prepared.shape;
+        // YASHE has only public-key encryption.
+        if matches!(self.system(), System::Ring(context) if context.scheme() == Scheme::Yashe) {
+            shape.encryption = Encryption::PublicKey;
+        }
+        let mut fresh = shape.admit(&self.system())?;
+        if shape.range == Range::Private {
+            fresh.own.sealed = self.seal(&fresh.own)?;
+            fresh.public.sealed = fresh.own.sealed.clone();
+        }
+        let pieces = match &self.secret {
+            Secret::Ring(key) => key.encrypt(&prepared.numbers, &fresh.public),
+            Secret::Lwe(key) => key.encrypt(&prepared.numbers),
+            Secret::Paillier(key) => key.encrypt(&prepared.numbers, &fresh.public),
         };
-        Ok(Ciphertext::new(self.fingerprint, packed?))
+        Ok(ciphertext(
+            self.fingerprint,
+            &self.system(),
+            Prepared { shape, ..prepared },
+            fresh,
+            pieces?,
+        ))
     }
 }
 
 impl PublicKey {
-    /// Encrypts a vector of any length, on all cores.
+    /// Encrypts a vector of any length, on all cores. It needs a [declared](Plaintext::with_range)
+    /// range, or else must [wrap around](Plaintext::wrapping).
     pub fn encrypt<'a, T: Element>(
         &self,
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Ciphertext<T>> {
         check_type::<T>(&self.system)?;
-        Ok(self.encrypt_prepared(values.into().prepare()?)?)
+        Ok(self.encrypt_prepared(values.into().prepare(Encryption::PublicKey)?)?)
     }
 
     pub(crate) fn encrypt_prepared<T>(&self, prepared: Prepared) -> Refusable<Ciphertext<T>> {
-        let packed = match &*self.public {
-            Public::Ring(key) => key.encrypt(prepared),
-            Public::Lwe(key) => key.encrypt(prepared),
-            Public::Paillier(key) => key.encrypt(prepared),
+        let fresh = prepared.shape.admit(&self.system)?;
+        let pieces = match &*self.public {
+            Public::Ring(key) => key.encrypt(&prepared.numbers, &fresh.public),
+            Public::Lwe(key) => key.encrypt(&prepared.numbers),
+            Public::Paillier(key) => key.encrypt(&prepared.numbers, &fresh.public),
         };
-        Ok(Ciphertext::new(self.fingerprint, packed?))
+        Ok(ciphertext(self.fingerprint, &self.system, prepared, fresh, pieces?))
     }
+}
+
+/// The ciphertext whose `pieces` encrypt `prepared`.
+fn ciphertext<T>(
+    fingerprint: Fingerprint,
+    system: &System,
+    Prepared { numbers, shape }: Prepared,
+    fresh: Fresh,
+    pieces: Vec<Bytes>,
+) -> Ciphertext<T> {
+    let is_lattice = !matches!(system, System::Paillier(_));
+    let encryption = if is_lattice { shape.encryption } else { Encryption::PublicKey };
+    let seeded = encryption == Encryption::SecretKey;
+    let values = match is_lattice && !shape.is_exact {
+        true => Clear::new(numbers.iter().map(|number| number.complex())),
+        false => None,
+    };
+    let own = OwnEntry { ledger: fresh.own, is_locked: false, values, shape: Some(shape) };
+    let packed = Packed { ledger: fresh.public, encryption, seeded, pieces };
+    Ciphertext::new(fingerprint, packed).with_own_entry(Some(own))
 }
 
 impl fmt::Debug for SecretKey {

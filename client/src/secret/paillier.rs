@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use crypto_bigint::{BoxedUint, Resize};
-use hearth_proto::Ledgered;
-use hearth_schemes::paillier::{Bounds, Context, Entry, PaillierParameters};
-use hearth_schemes::rlwe::{Encryption, Number};
+use hearth_proto::{Ledgered, v1};
+use hearth_schemes::paillier::{Bounds, Context, PaillierParameters};
+use hearth_schemes::rlwe::Number;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
+use super::Refusable;
+use super::check::{Decrypted, magnitude};
 use super::damgard_jurik::{Primes, PublicLevel, Secret, SecretLevel, boxed};
-use super::{Numbers, Refusable};
 use crate::ciphertext::Packed;
-use crate::element::Prepared;
 
 pub(super) struct SecretKey {
     pub context: Arc<Context>,
@@ -46,32 +46,40 @@ fn to_integer(mut value: f64) -> i128 {
 
 fn to_real(value: i128) -> f64 {
     let sign = value >> 127;
-    let magnitude = (value ^ sign).wrapping_sub(sign) as u128;
+    let magnitude = magnitude(value);
     let piece =
         |&place: &i32| ((magnitude >> place) as i64 & ((1 << 43) - 1)) as f64 * 2f64.powi(place);
     f64::from_bits(PIECES.iter().map(piece).sum::<f64>().to_bits() | (sign as u64) << 63)
 }
 
-/// Half of the range of each of the first `slots` slots.
-fn bias(parameters: &PaillierParameters, slots: usize) -> BigUint {
-    (1..=slots).map(|slot| BigUint::from(1u8) << (slot * parameters.slot_bits as usize - 1)).sum()
+/// Σ 2^`bit`, over the given bit of each slot from the first.
+fn one_bit_in_each(parameters: &PaillierParameters, bits: impl Iterator<Item = usize>) -> BigUint {
+    let width = parameters.slot_width() as usize;
+    bits.enumerate().map(|(slot, bit)| BigUint::from(1u8) << (slot * width + bit)).sum()
+}
+
+/// The bits that each slot's content may take, with its sign, from the first slot to the last in use.
+fn slot_sizes(context: &Context, bounds: &Bounds) -> Vec<usize> {
+    let parameters = &context.parameters;
+    let values = context.value_slots(bounds);
+    let partial_sums = (bounds.scaled_range() + bounds.mask).max(1.0).log2() + 2.0;
+    let partial_sums = (partial_sums.ceil() as usize).min(parameters.slot_width() as usize);
+    let size =
+        |slot| if values.contains(&slot) { parameters.slot_bits as usize } else { partial_sums };
+    (0..values.end + values.start).map(size).collect()
 }
 
 fn encrypt(
     context: &Context,
-    Prepared { numbers, is_exact, range, .. }: Prepared,
+    numbers: &[Number],
+    ledger: &v1::Ledger,
     encrypt_whole: impl Fn(&BoxedUint) -> Refusable<Vec<u8>> + Sync,
-) -> Refusable<Packed> {
-    let (parameters, modulus) = (&context.parameters, &context.level.plain_modulus);
-    let range = range.ok_or_else(|| {
-        refusal!(InvalidInput, "paillier's slots do not wrap around, so it needs a range")
-    })?;
-    let scale_bits = if is_exact { 0 } else { parameters.scale_bits };
-    let bounds = Bounds { packed: true, range, scale_bits, error: 0.0 };
-    let entry = context
-        .admit(Entry { length: numbers.len(), repeated: false, warning: None, bounds }, false)?;
-
-    let (width, scale) = (parameters.slot_bits as usize, f64::from(scale_bits).exp2());
+) -> Refusable<Vec<Bytes>> {
+    let parameters = &context.parameters;
+    let modulus = &context.level.plain_modulus;
+    let width = parameters.slot_width() as usize;
+    let room = parameters.slot_bits as usize;
+    let scale = ledger.scale.unwrap_or(1.0);
     let pieces = numbers.par_chunks(parameters.slots as usize).map(|values| {
         let mut message = Zeroizing::new(BoxedUint::zero_with_precision(modulus.bits() as u32 + 1));
         for (slot, &number) in values.iter().enumerate() {
@@ -79,16 +87,16 @@ fn encrypt(
                 Number::Integer(value) => value,
                 Number::Complex(value) => to_integer(value.re * scale),
             };
-            let field = (value as u128).wrapping_add(1 << (width - 1));
-            for (bit, place) in (slot * width..).take(width).enumerate() {
+            let field = (value as u128).wrapping_add(1 << (room - 1));
+            for (bit, place) in (slot * width..).take(room).enumerate() {
                 message.as_mut_words()[place / 64] |= ((field >> bit) as u64 & 1) << (place % 64);
             }
         }
-        message.wrapping_add_assign(boxed(&(modulus - bias(parameters, values.len()))));
+        let bias = one_bit_in_each(parameters, values.iter().map(|_| room - 1));
+        message.wrapping_add_assign(boxed(&(modulus - bias)));
         encrypt_whole(&message).map(Bytes::from)
     });
-    let (ledger, pieces) = (context.encode_ledger(&entry), pieces.collect::<Refusable<_>>()?);
-    Ok(Packed { ledger, encryption: Encryption::PublicKey, seeded: false, pieces })
+    pieces.collect()
 }
 
 impl SecretKey {
@@ -101,44 +109,70 @@ impl SecretKey {
         Ok(Self { level: SecretLevel::new(&primes, &context.level)?, context, primes })
     }
 
-    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
-        encrypt(&self.context, prepared, |message| self.level.encrypt(message))
+    pub fn encrypt(&self, numbers: &[Number], ledger: &v1::Ledger) -> Refusable<Vec<Bytes>> {
+        encrypt(&self.context, numbers, ledger, |message| self.level.encrypt(message))
     }
 
-    pub fn decrypt(&self, packed: &Packed, as_integers: bool) -> Refusable<Numbers> {
-        let (context, parameters) = (&self.context, &self.context.parameters);
-        let bounds = context.decode_ledger(&packed.ledger)?.bounds;
+    pub fn decrypt(
+        &self,
+        packed: &Packed,
+        ledger: &v1::Ledger,
+        as_integers: bool,
+    ) -> Refusable<Decrypted> {
+        let bounds = self.context.decode_ledger(ledger)?.bounds;
         ensure!(
             !as_integers || bounds.scale_bits == 0,
             InvalidInput,
             "the vector holds fractions; use f64"
         );
+        // The product that gives the range may have been rounded.
+        let range = bounds.scaled_range() * (1.0 + 1e-12);
+        let mut decrypted =
+            self.unpack(packed, &bounds)?.check_integers(ledger, Some(range.floor()));
+        if !as_integers {
+            let step = (-f64::from(bounds.scale_bits)).exp2();
+            for slot in decrypted.slots.iter_mut() {
+                *slot = Number::Complex((to_real(slot.integer()?) * step).into());
+            }
+        }
+        Ok(decrypted)
+    }
+
+    /// The integers in the slots that hold values. No other bit may be set that `bounds` rule out.
+    fn unpack(&self, packed: &Packed, bounds: &Bounds) -> Refusable<Decrypted> {
+        let context = &self.context;
+        let parameters = &context.parameters;
         let modulus = boxed(&context.level.plain_modulus).into_nz().into_option();
         let modulus = modulus.ok_or_else(|| refusal!(Internal, "the modulus is zero"))?;
-        let bias = boxed(&bias(parameters, parameters.capacity() as usize))
-            .resize_unchecked(modulus.bits_precision());
+        let widened = |number: BigUint| boxed(&number).resize_unchecked(modulus.bits_precision());
+        let sizes = slot_sizes(context, bounds);
+        let bit_in_each =
+            |bit: fn(usize) -> usize| one_bit_in_each(parameters, sizes.iter().copied().map(bit));
+        let bias = widened(bit_in_each(|size| size - 1));
+        let allowed = widened(bit_in_each(|size| size) - bit_in_each(|_| 0));
 
-        let (slots, width) = (context.value_slots(&bounds), parameters.slot_bits as usize);
-        let step = (-f64::from(bounds.scale_bits)).exp2();
+        let slots = context.value_slots(bounds);
+        let width = parameters.slot_width() as usize;
+        let room = parameters.slot_bits as usize;
         let mut numbers = Zeroizing::new(vec![Number::ZERO; packed.pieces.len() * slots.len()]);
-        numbers.par_chunks_mut(slots.len()).zip(&packed.pieces).for_each(|(numbers, piece)| {
-            let message = self.level.decrypt(&BoxedUint::from_be_slice_vartime(piece));
-
-            let fields = Secret::new(message.add_mod(&bias, &modulus));
-            for (number, slot) in numbers.iter_mut().zip(slots.clone()) {
-                let bit =
-                    |place: usize| u128::from(fields.as_words()[place / 64] >> (place % 64) & 1);
-                let field = (slot * width..(slot + 1) * width)
-                    .rfold(0, |high, place| high << 1 | bit(place));
-                let value = field.wrapping_sub(1 << (width - 1)) as i128;
-                *number = if as_integers {
-                    Number::Integer(value)
-                } else {
-                    Number::Complex((to_real(value) * step).into())
-                };
-            }
-        });
-        Ok(numbers)
+        let findings =
+            numbers.par_chunks_mut(slots.len()).zip(&packed.pieces).map(|(numbers, piece)| {
+                let message = self.level.decrypt(&BoxedUint::from_be_slice_vartime(piece));
+                let fields = Secret::new(message.add_mod(&bias, &modulus));
+                let words = fields.as_words();
+                for (number, slot) in numbers.iter_mut().zip(slots.clone()) {
+                    let bit = |place: usize| u128::from(words[place / 64] >> (place % 64) & 1);
+                    let field = (slot * width..slot * width + room)
+                        .rfold(0, |high, place| high << 1 | bit(place));
+                    *number = Number::Integer(field.wrapping_sub(1 << (room - 1)) as i128);
+                }
+                words
+                    .iter()
+                    .zip(allowed.as_words())
+                    .fold(0, |stray, (word, allowed)| stray | word & !allowed)
+            });
+        let stray_bits = findings.reduce(|| 0, |a, b| a | b);
+        Ok(Decrypted { slots: numbers, is_sound: stray_bits == 0 })
     }
 }
 
@@ -147,8 +181,8 @@ impl PublicKey {
         Self { level: PublicLevel::new(&context.level), context }
     }
 
-    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
-        encrypt(&self.context, prepared, |message| self.level.encrypt(message))
+    pub fn encrypt(&self, numbers: &[Number], ledger: &v1::Ledger) -> Refusable<Vec<Bytes>> {
+        encrypt(&self.context, numbers, ledger, |message| self.level.encrypt(message))
     }
 }
 

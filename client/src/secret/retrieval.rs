@@ -12,19 +12,42 @@ use rayon::prelude::*;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use super::check::{damaged, reveal};
 use super::damgard_jurik::{self, SecretLevel};
 use super::{Refusable, Secret, SecretKey, paillier};
 use crate::{Error, Registered, Result, Table};
 
 /// A record starts with its length, big-endian in this many bytes.
-pub(crate) const LENGTH_BYTES: usize = 4;
+const LENGTH_BYTES: usize = 4;
 
-/// Appends a record with its length, padded with zeros to `size`.
+/// A record ends with a checksum of this many bytes.
+const CHECKSUM_BYTES: usize = 8;
+
+/// What a table adds to each record.
+pub(crate) const RECORD_OVERHEAD: usize = LENGTH_BYTES + CHECKSUM_BYTES;
+
+fn checksum(record: &[u8]) -> blake2b_simd::Hash {
+    blake2b_simd::Params::new().hash_length(CHECKSUM_BYTES).hash(record)
+}
+
+/// Appends a record with its length and its checksum, padded with zeros to `size`.
 pub(crate) fn push_record(record: &[u8], size: usize, bytes: &mut Vec<u8>) {
     let end = bytes.len() + size;
     bytes.extend((record.len() as u32).to_be_bytes());
     bytes.extend(record);
+    bytes.extend(checksum(record).as_bytes());
     bytes.resize(end, 0);
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |bits, byte| bits | byte) == 0
+}
+
+/// Whether `rest` is what follows `record` in a table. A table need not have checksums.
+fn is_padding(record: &[u8], rest: &[u8]) -> bool {
+    let (found, zeros) = rest.split_at(rest.len().min(CHECKSUM_BYTES));
+    let matches = found.ct_eq(checksum(record).as_bytes()).unwrap_u8() == 1;
+    (matches | is_zero(found)) & is_zero(zeros)
 }
 
 /// An encrypted request for one record. Sending it twice shows that both are for the same one.
@@ -61,10 +84,8 @@ impl SecretKey {
     /// query for a small table.
     pub fn query(&self, table: &Registered<Table>, index: usize, arity: usize) -> Result<Query> {
         let (primes, records) = (&self.paillier()?.primes, table.records());
-        let mut is_inside = [index < records];
-        declassify(&mut is_inside);
         ensure!(
-            is_inside[0],
+            reveal(index < records),
             InvalidInput,
             "the index is past the end: the table has {records} records, counted from 0"
         );
@@ -106,21 +127,27 @@ impl SecretKey {
         let stripes = padded
             .par_chunks_mut(stripe_bytes)
             .zip(ciphertexts.data.par_chunks(ciphertexts.width as usize));
-        stripes.for_each(|(stripe, ciphertext)| {
+        let findings = stripes.map(|(stripe, ciphertext)| {
             let outermost =
                 damgard_jurik::Secret::new(BoxedUint::from_be_slice_vartime(ciphertext));
             let value = levels.iter().rfold(outermost, |value, level| level.decrypt(&value));
             let bytes = Zeroizing::new(value.to_be_bytes());
-            stripe.copy_from_slice(&bytes[bytes.len() - stripe_bytes..]);
+            let (above, stored) = bytes.split_at(bytes.len() - stripe_bytes);
+            stripe.copy_from_slice(stored);
+            is_zero(above)
         });
+        let are_stripes = findings.reduce(|| true, |a, b| a & b);
         // The record's length is about to be the result's.
         declassify(&mut padded[..LENGTH_BYTES.min(stripe_bytes)]);
-        let record = padded.split_first_chunk::<LENGTH_BYTES>();
-        let record =
-            record.and_then(|(length, rest)| rest.get(..u32::from_be_bytes(*length) as usize));
-        record
-            .map(<[u8]>::to_vec)
-            .ok_or_else(|| Error::protocol("a record that is longer than its padding"))
+        let parts = padded.split_first_chunk::<LENGTH_BYTES>();
+        let parts = parts
+            .and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize));
+        match parts {
+            Some((record, rest)) if reveal(are_stripes & is_padding(record, rest)) => {
+                Ok(record.to_vec())
+            }
+            _ => Err(damaged("").into()),
+        }
     }
 
     pub(super) fn paillier(&self) -> Refusable<&paillier::SecretKey> {
@@ -132,6 +159,17 @@ impl SecretKey {
             ));
         };
         Ok(key)
+    }
+}
+
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+impl Answer {
+    /// Flips one bit, counted cyclically.
+    pub fn flip_bit(&mut self, bit: usize) {
+        let mut bytes = self.ciphertexts.data.to_vec();
+        bytes[bit / 8 % self.ciphertexts.data.len()] ^= 1 << (bit % 8);
+        self.ciphertexts.data = bytes.into();
     }
 }
 

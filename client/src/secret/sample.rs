@@ -29,6 +29,17 @@ impl Sampler {
         Ok(Self(ChaCha20Rng::from_seed(*seed)))
     }
 
+    /// A generator that repeats for one secret seed.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(ChaCha20Rng::from_seed(*seed))
+    }
+
+    /// The sum of twelve uniform numbers. It is nearly Gaussian, with deviation 1, and is within ±6.
+    pub fn gaussian(&mut self) -> f64 {
+        let sum = (0..12).fold(0i64, |sum, _| sum.wrapping_add((self.0.next_u32() as i32).into()));
+        sum as f64 * 2f64.powi(-32)
+    }
+
     fn poly(&mut self, degree: usize, coefficient: impl Fn(&mut ChaCha20Rng) -> i64) -> Small {
         Zeroizing::new((0..degree).map(|_| coefficient(&mut self.0)).collect())
     }
@@ -68,4 +79,6 @@ fn samples_have_the_stated_moments() {
         assert!(moment(1).abs() < 0.01 * f64::sqrt(variance));
         assert!((moment(2) / variance - 1.0).abs() < 0.02);
     }
+    let squares: f64 = (0..count).map(|_| sampler.gaussian().powi(2)).sum();
+    assert!((squares / count as f64 - 1.0).abs() < 0.02);
 }

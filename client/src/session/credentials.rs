@@ -6,7 +6,7 @@ use hearth_proto::v1;
 
 use super::Session;
 use crate::retry::call;
-use crate::{Error, Result};
+use crate::{Error, EvaluationKey, Result, Scheme};
 
 /// What a credential allows. Neither can download, make keys, or release what others made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,14 @@ pub struct Credential {
 
 impl Session {
     /// Issues a credential. The server keeps only its digest.
+    ///
+    /// For [`Role::Compute`] it also uploads a public key, if the secret one is at hand. The server
+    /// conceals the guest's results with that.
     pub async fn create_credential(&self, role: Role) -> Result<Credential> {
+        let ring = self.0.key.as_ref().and_then(|key| key.parameters().ring());
+        if role == Role::Compute && ring.is_some_and(|ring| ring.scheme != Scheme::Yashe) {
+            self.upload_keys(&[EvaluationKey::Public]).await?;
+        }
         let role = if role == Role::Upload { v1::Role::Upload } else { v1::Role::Compute }.into();
         let v1::Credential { id, token } =
             call!(self.0.client, create_credential, v1::CreateCredentialRequest { role })?;

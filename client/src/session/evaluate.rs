@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use hearth_proto::v1;
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_proto::v1::operand::Kind;
 use hearth_proto::v1::step::{Binary, Operation, Rotation};
-use hearth_schemes::Reason;
+use hearth_schemes::program::private_range;
+use hearth_schemes::{Reason, Refusal, System};
 use tokio::sync::mpsc;
 
-use super::Session;
-use crate::error::answer;
+use super::{Operands, Session};
+use crate::error::{answer, blocking};
 use crate::expr::Compiler;
-use crate::lineage::Program;
+use crate::ledger::{Checked, OwnEntry, rehearse};
+use crate::lineage::{Origin, Program};
 use crate::retry::call;
-use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, Result};
+use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, Result};
 
 /// More keys than this take gigabytes, so they are made only on request.
 const MAX_AUTOMATIC_KEYS: usize = 128;
@@ -41,10 +44,12 @@ impl Session {
     /// independent steps are batched.
     pub async fn evaluate_all<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Vec<Handle<T>>> {
         let program = Compiler::compile(exprs)?;
-        let attempt = || self.replaying(|| program.lineages(), || self.send(&program));
+        self.check_if_private(&program).await?;
+        let sealed = self.seal_outputs(&program)?;
+        let attempt = || self.replaying(|| program.lineages(), || self.send(&program, &sealed));
         let objects = match attempt().await {
             Err(error) if error.reason() == Some(Reason::MissingKey) && self.0.key.is_some() => {
-                let keys = self.check(exprs).await?.keys;
+                let keys = self.forecast(&program).await?.keys;
                 if keys.len() > MAX_AUTOMATIC_KEYS {
                     return Err(error);
                 }
@@ -53,21 +58,68 @@ impl Session {
             }
             outcome => outcome,
         };
-        self.handles(objects?, &program)
+        let objects = objects.map_err(|error| locate(&program, error))?;
+        self.handles(objects, Sent { program, sealed, exprs })
     }
 
     /// Runs only the ledger.
     pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Forecast> {
-        let program = Compiler::compile(exprs)?;
-        let attempt = || async { call!(self.0.client, check, program.request()) };
-        let reply = self.replaying(|| program.lineages(), attempt).await?;
-        let keys = reply
-            .keys
-            .into_iter()
-            .map(TryInto::try_into)
-            .collect::<Result<_, _>>()
-            .map_err(Error::protocol)?;
-        Ok(Forecast { outputs: reply.outputs.into_iter().map(Description::new).collect(), keys })
+        self.forecast(&Compiler::compile(exprs)?).await
+    }
+
+    /// What the ledger would say if everything that led to `expr` had been done under a key with these
+    /// parameters. It needs no such key, and calls no server.
+    pub fn rehearse<T: Element>(
+        &self,
+        expr: &Expr<T>,
+        parameters: impl Into<KeyParameters>,
+    ) -> Result<Description> {
+        // A program's output is a step, and negation changes none of the ledger's figures.
+        let program = Compiler::compile(&[-expr])?;
+        let outputs = rehearse(&program, System::without_key(parameters.into())?)?;
+        Ok(Description::new(&outputs[0].ledger))
+    }
+
+    async fn forecast(&self, program: &Arc<Program>) -> Result<Forecast> {
+        if program.is_private() {
+            self.check_if_private(program).await?;
+            let Checked { outputs, keys } = program.checked(self.rules()?)?;
+            let outputs = outputs.iter().map(|output| Description::new(&output.ledger));
+            return Ok(Forecast { outputs: outputs.collect(), keys: keys.clone() });
+        }
+        let attempt = || async { call!(self.0.client, check, self.request(program, Vec::new())) };
+        let reply = self.replaying(|| program.lineages(), attempt).await;
+        let reply = reply.map_err(|error| locate(program, error))?;
+        let keys = reply.keys.into_iter().map(TryInto::try_into).collect::<Result<_, _>>();
+        Ok(Forecast {
+            outputs: reply.outputs.iter().map(Description::new).collect(),
+            keys: keys.map_err(Error::protocol)?,
+        })
+    }
+
+    /// Checks a program that the server cannot, off the async threads.
+    async fn check_if_private(&self, program: &Arc<Program>) -> Result<()> {
+        if !program.is_private() {
+            return Ok(());
+        }
+        let program = program.clone();
+        let rules = self.rules()?.clone();
+        blocking(move || Ok(program.checked(&rules).map(drop)?)).await
+    }
+
+    /// The sealed range of each output, if the program reads a private one.
+    fn seal_outputs(&self, program: &Program) -> Result<Vec<Bytes>, Refusal> {
+        if !program.is_private() {
+            return Ok(Vec::new());
+        }
+        let key = self.0.key.as_ref().ok_or_else(private_range)?;
+        let outputs = &program.checked(self.rules()?)?.outputs;
+        outputs.iter().map(|output| key.seal(&output.ledger)).collect()
+    }
+
+    pub(super) fn request(&self, program: &Program, sealed: Vec<Bytes>) -> v1::EvaluateRequest {
+        let public_operands = self.1 == Operands::Public;
+        v1::EvaluateRequest { sealed, public_operands, ..program.request() }
     }
 
     /// Pipelines programs over one stream, and yields each one's results or refusal in order. Their
@@ -79,26 +131,32 @@ impl Session {
         &self,
         programs: Programs,
     ) -> Result<impl Stream<Item = Result<Vec<Handle<T>>>> + Send + use<T, Programs>> {
-        // A program that does not compile is sent empty, to keep its place, and answered from here.
-        let ((sent, mut compiled), sender) = (mpsc::unbounded_channel(), self.clone());
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        let session = self.clone();
         let requests = programs.map(move |exprs| {
-            let program = Compiler::compile(&exprs);
-            let request = program.as_ref().map(|program| program.request()).unwrap_or_default();
+            let sent = Compiler::compile(&exprs).and_then(|program| {
+                Ok(Sent { sealed: session.seal_outputs(&program)?, program, exprs })
+            });
+            // A program that is refused here is sent empty, to keep its place.
+            let request =
+                sent.as_ref().map(|sent| session.request(&sent.program, sent.sealed.clone()));
+            let request = request.unwrap_or_default();
             // Holding the program keeps its inputs from being released until it has been answered.
-            let _ = sent.send(program.map(|program| (program, exprs)));
-            v1::EvaluateRequest { release: sender.take_releases(), ..request }
+            let _ = sender.send(sent);
+            v1::EvaluateRequest { release: session.take_releases(), ..request }
         });
-        let (replies, session) = (
-            answer(self.0.client.rpc().evaluate_stream(self.0.client.request(requests)).await)?,
-            self.clone(),
-        );
+        let replies =
+            answer(self.0.client.rpc().evaluate_stream(self.0.client.request(requests)).await)?;
+        let session = self.clone();
         Ok(replies.map(move |reply| {
             let outcome = reply.map_err(Error::from_status)?.outcome;
-            let (program, _exprs) =
-                compiled.try_recv().map_err(|_| Error::protocol("an answer to no program"))??;
+            let sent =
+                receiver.try_recv().map_err(|_| Error::protocol("an answer to no program"))??;
             match outcome.ok_or_else(|| Error::protocol("no outcome"))? {
-                Outcome::Result(result) => session.handles(result.outputs, &program),
-                Outcome::Refusal(refusal) => Err(Error::from_status(refusal.into())),
+                Outcome::Result(result) => session.handles(result.outputs, sent),
+                Outcome::Refusal(refusal) => {
+                    Err(locate(&sent.program, Error::from_status(refusal.into())))
+                }
             }
         }))
     }
@@ -106,24 +164,40 @@ impl Session {
     fn handles<T: Element>(
         &self,
         objects: Vec<v1::Object>,
-        program: &Arc<Program>,
+        Sent { program, sealed, exprs }: Sent<impl AsRef<[Expr<T>]>>,
     ) -> Result<Vec<Handle<T>>> {
         let count = program.outputs.len();
         if objects.len() != count {
             return Err(Error::protocol(format!("{} results in place of {count}", objects.len())));
         }
         let mut handles = Vec::with_capacity(count);
-        for (object, &step) in objects.into_iter().zip(&program.outputs) {
-            handles.push(Handle::new(object, Some((program.clone(), step)), &self.0.releases)?);
+        for (output, object) in objects.into_iter().enumerate() {
+            let is_concealed = object.ledger.as_ref().is_some_and(|ledger| ledger.concealed);
+            let own = |public| match sealed.get(output) {
+                None => OwnEntry::from_public(public, None),
+                Some(sealed) => {
+                    let mut own = program.checked(self.rules()?)?.outputs[output].clone();
+                    own.ledger.sealed = sealed.clone();
+                    Ok(own)
+                }
+            };
+            let handle =
+                self.handle_with(object, Some(Origin { program: program.clone(), output }), own)?;
+            // Concealing uses up the noise budget, so a guest goes on from what came before it.
+            handles.push(match is_concealed {
+                true => handle.standing_for(exprs.as_ref()[output].clone()),
+                false => handle,
+            });
         }
         Ok(handles)
     }
 
     /// Releases that may not have arrived go with a later call.
-    async fn send(&self, program: &Program) -> Result<Vec<v1::Object>> {
+    async fn send(&self, program: &Program, sealed: &[Bytes]) -> Result<Vec<v1::Object>> {
         let release = self.take_releases();
         let attempt = || {
-            self.send_once(v1::EvaluateRequest { release: release.clone(), ..program.request() })
+            let request = self.request(program, sealed.to_vec());
+            self.send_once(v1::EvaluateRequest { release: release.clone(), ..request })
         };
         self.0
             .client
@@ -134,25 +208,23 @@ impl Session {
 
     /// A lone step goes by its own RPC where there is one, so that the server's metrics name it.
     async fn send_once(&self, request: v1::EvaluateRequest) -> Result<Vec<v1::Object>> {
-        let (client, mut rpc) = (&self.0.client, self.0.client.rpc());
-        let binary = |Binary { left, right }, release| {
-            client.request(v1::BinaryRequest { left, right, release })
+        let client = &self.0.client;
+        let mut rpc = client.rpc();
+        let binary = |Binary { left, right }, v1::EvaluateRequest { release, sealed, .. }| {
+            client.request(v1::BinaryRequest { left, right, release, sealed })
         };
-        let is_lone = request.steps.len() == 1 && request.outputs.len() == 1;
-        let object = match request
-            .steps
-            .first()
-            .filter(|_| is_lone)
-            .and_then(|step| step.operation.clone())
-        {
-            Some(Operation::Add(sides)) => rpc.add(binary(sides, request.release)).await,
-            Some(Operation::Subtract(sides)) => rpc.subtract(binary(sides, request.release)).await,
-            Some(Operation::Multiply(sides)) => rpc.multiply(binary(sides, request.release)).await,
+        let is_lone =
+            request.steps.len() == 1 && request.outputs.len() == 1 && !request.public_operands;
+        let lone_step = request.steps.first().filter(|_| is_lone);
+        let object = match lone_step.and_then(|step| step.operation.clone()) {
+            Some(Operation::Add(sides)) => rpc.add(binary(sides, request)).await,
+            Some(Operation::Subtract(sides)) => rpc.subtract(binary(sides, request)).await,
+            Some(Operation::Multiply(sides)) => rpc.multiply(binary(sides, request)).await,
             Some(Operation::Rotate(rotation)) => {
-                rpc.rotate(client.request(rotate_request(rotation, false, request.release))).await
+                rpc.rotate(client.request(rotate_request(rotation, false, request))).await
             }
             Some(Operation::RotateRows(rotation)) => {
-                rpc.rotate(client.request(rotate_request(rotation, true, request.release))).await
+                rpc.rotate(client.request(rotate_request(rotation, true, request))).await
             }
             _ => return Ok(answer(rpc.evaluate(client.request(request)).await)?.outputs),
         };
@@ -160,10 +232,35 @@ impl Session {
     }
 }
 
-fn rotate_request(rotation: Rotation, rows: bool, release: Vec<bytes::Bytes>) -> v1::RotateRequest {
+/// A program that has gone to the server, with the expressions that it was compiled from.
+struct Sent<Exprs> {
+    program: Arc<Program>,
+    sealed: Vec<Bytes>,
+    exprs: Exprs,
+}
+
+/// Names the step that the server has refused by where the caller wrote it.
+fn locate(program: &Program, error: Error) -> Error {
+    match error {
+        Error::Refused(refusal) => program.locate(refusal).into(),
+        other => other,
+    }
+}
+
+fn rotate_request(
+    rotation: Rotation,
+    rows: bool,
+    request: v1::EvaluateRequest,
+) -> v1::RotateRequest {
     let handle = match rotation.operand.and_then(|operand| operand.kind) {
         Some(Kind::Handle(handle)) => handle,
         _ => Default::default(),
     };
-    v1::RotateRequest { handle, steps: rotation.steps, rows, release }
+    v1::RotateRequest {
+        handle,
+        steps: rotation.steps,
+        rows,
+        release: request.release,
+        sealed: request.sealed,
+    }
 }

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod credentials;
+mod decrypt;
 mod evaluate;
 mod matrices;
 mod registered;
@@ -20,6 +21,8 @@ pub use self::credentials::{Credential, CredentialId, Role};
 pub use self::evaluate::Forecast;
 use crate::element::check_type;
 use crate::handle::Releases;
+use crate::ledger::{OwnEntry, Rules};
+use crate::lineage::{Lineage, Origin};
 use crate::retry::call;
 use crate::{Client, Element, Error, Handle, HandleId, KeyParameters, Result, SecretKey};
 
@@ -48,12 +51,20 @@ impl SessionOptions {
 
 /// A session on the server. Clones share it. It stays open until [`Session::close`], or until it expires.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session(Arc<Shared>, Operands);
+
+/// Whether the key's holder may learn the plaintext operands of a guest's programs.
+#[derive(Clone, Copy, PartialEq)]
+enum Operands {
+    Hidden,
+    Public,
+}
 
 struct Shared {
     client: Client,
     id: SessionId,
-    system: Option<System>,
+    /// Absent if the session has no key.
+    rules: Option<Rules>,
     fingerprint: Fingerprint,
     key: Option<SecretKey>,
     releases: Releases,
@@ -92,7 +103,8 @@ impl Client {
             lifetime_seconds: options.lifetime.as_secs_f64().ceil() as u64,
         };
         let id = SessionId(rand::random());
-        Session::new(self, id, Some(system), fingerprint, key).create(request).await
+        let rules = Rules { system, warn: options.warn };
+        Session::new(self, id, Some(rules), fingerprint, key).create(request).await
     }
 
     /// Opens a new session that has no key, and holds only [registered](crate::Registered) objects.
@@ -116,7 +128,8 @@ impl Client {
                 .map(|given| decode_system(given, self.allow_insecure))
                 .transpose()?,
         };
-        Ok(Session::new(self, id, system, fingerprint, key.cloned()))
+        let rules = system.map(|system| Rules { system, warn: session.warn_instead_of_refusing });
+        Ok(Session::new(self, id, rules, fingerprint, key.cloned()))
     }
 }
 
@@ -124,27 +137,32 @@ impl Session {
     fn new(
         client: &Client,
         id: SessionId,
-        system: Option<System>,
+        rules: Option<Rules>,
         fingerprint: Fingerprint,
         key: Option<SecretKey>,
     ) -> Self {
-        let (client, (releases, making_keys, replaying)) =
-            (client.in_session(id), Default::default());
-        Self(Arc::new(Shared {
-            client,
+        let shared = Shared {
+            client: client.in_session(id),
             id,
-            system,
+            rules,
             fingerprint,
             key,
-            releases,
-            making_keys,
-            replaying,
-        }))
+            releases: Default::default(),
+            making_keys: Default::default(),
+            replaying: Default::default(),
+        };
+        Self(Arc::new(shared), Operands::Hidden)
     }
 
     async fn create(self, request: v1::CreateSessionRequest) -> Result<Self> {
         call!(self.0.client, create_session, request)?;
         Ok(self)
+    }
+
+    /// For a guest: lets the key's holder learn the plaintext operands of this handle's programs. Their
+    /// results are then left as they were computed, which needs no public key and no spare noise budget.
+    pub fn with_public_operands(self) -> Self {
+        Self(self.0, Operands::Public)
     }
 
     /// The name that others join it by.
@@ -154,7 +172,7 @@ impl Session {
 
     /// Its key's parameters, if it has a key.
     pub fn parameters(&self) -> Option<KeyParameters> {
-        self.0.system.as_ref().map(System::parameters)
+        self.system().ok().map(System::parameters)
     }
 
     /// A handle to an object that someone has kept. Dropping it does not release the object.
@@ -212,8 +230,24 @@ impl Session {
         self.0.fingerprint
     }
 
+    /// A handle to a vector that this client knows only by the server's ledger.
     fn handle<T: Element>(&self, object: v1::Object) -> Result<Handle<T>> {
-        Handle::new(object, None, &self.0.releases)
+        self.handle_with(object, None, |public| OwnEntry::from_public(public, self.0.key.as_ref()))
+    }
+
+    /// A handle to a vector. `own` makes this client's entry from the server's.
+    fn handle_with<T: Element>(
+        &self,
+        object: v1::Object,
+        origin: Option<Origin>,
+        own: impl FnOnce(v1::Ledger) -> Result<OwnEntry, Refusal>,
+    ) -> Result<Handle<T>> {
+        let public = object
+            .ledger
+            .ok_or_else(|| refusal!(InvalidInput, "the object is not an encrypted vector"))?;
+        let own = own(public.clone())?;
+        let description = own.describe(&public);
+        Handle::new(Lineage::new(object.handle, origin, own), description, &self.0.releases)
     }
 
     fn take_releases(&self) -> Vec<Bytes> {
@@ -223,7 +257,11 @@ impl Session {
     }
 
     fn system(&self) -> Result<&System, Refusal> {
-        self.0.system.as_ref().ok_or_else(|| {
+        Ok(&self.rules()?.system)
+    }
+
+    fn rules(&self) -> Result<&Rules, Refusal> {
+        self.0.rules.as_ref().ok_or_else(|| {
             refusal!(Unsupported, "this session has no key, so it holds no ciphertexts")
         })
     }

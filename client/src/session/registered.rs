@@ -17,7 +17,7 @@ use crate::handle::Remote;
 use crate::lineage::Lineage;
 use crate::numbers::{NUMBERS_BYTES, expect_count, integers, width};
 use crate::retry::{call, idempotency_key};
-use crate::secret::{LENGTH_BYTES, push_record};
+use crate::secret::{RECORD_OVERHEAD, push_record};
 use crate::{Answer, Bases, HandleId, Query, Registered, Registrable, Result, Table};
 
 impl Session {
@@ -88,7 +88,7 @@ impl Session {
         records: &[impl AsRef<[u8]> + Sync],
     ) -> Result<Registered<Table>> {
         let longest = records.iter().map(|record| record.as_ref().len()).max().unwrap_or(0);
-        let shape = TableShape { records: records.len(), record_bytes: LENGTH_BYTES + longest };
+        let shape = TableShape { records: records.len(), record_bytes: RECORD_OVERHEAD + longest };
         shape.check()?;
         let padded = |run: &[_]| {
             let mut bytes = Vec::with_capacity(run.len() * shape.record_bytes);
@@ -163,7 +163,10 @@ impl Session {
         let kind = object.registration.and_then(|found| T::from_message(found.kind?));
         let kind = kind.ok_or_else(|| refusal!(InvalidInput, "the object is not {}", T::NAME))?;
         Ok(Registered {
-            remote: Remote::new(Lineage::new(object.handle, None), &self.0.releases)?,
+            remote: Remote::new(
+                Lineage::new(object.handle, None, Default::default()),
+                &self.0.releases,
+            )?,
             kind,
         })
     }

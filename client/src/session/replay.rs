@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use hearth_proto::v1;
 
 use super::Session;
-use crate::lineage::Lineage;
+use crate::lineage::{Lineage, Origin};
 use crate::retry::call;
 use crate::{Error, Reason, Result};
 
@@ -46,7 +46,7 @@ impl Session {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             for lineage in lineages {
-                let Some((program, step)) = lineage.origin.clone() else { continue };
+                let Some(Origin { program, output }) = lineage.origin.clone() else { continue };
                 match call!(
                     self.0.client,
                     describe,
@@ -61,7 +61,12 @@ impl Session {
                     Err(error) => return Err(error),
                 }
                 self.restore(program.lineages(), remade).await?;
-                let request = v1::EvaluateRequest { outputs: vec![step], ..program.request() };
+                let sealed =
+                    lineage.entry.is_private().then(|| lineage.entry.ledger.sealed.clone());
+                let request = v1::EvaluateRequest {
+                    outputs: vec![program.outputs[output]],
+                    ..self.request(&program, sealed.into_iter().collect())
+                };
                 let object = call!(self.0.client, evaluate, request)?.outputs.pop();
                 *lineage.handle.lock() = object.ok_or_else(|| Error::protocol("no result"))?.handle;
                 remade.push(lineage);

@@ -53,22 +53,9 @@ impl Session {
         values: impl Into<Plaintext<'a, T>>,
     ) -> Result<Handle<T>> {
         check_type::<T>(self.system()?)?;
-        let (key, prepared) = (self.secret_key()?, values.into().prepare()?);
+        let key = self.secret_key()?;
+        let prepared = values.into().prepare(Encryption::SecretKey)?;
         self.upload(&blocking(move || Ok(key.encrypt_prepared(prepared)?)).await?).await
-    }
-
-    /// Downloads at the lowest safe level, and decrypts. The server learns nothing of the outcome.
-    pub async fn decrypt<T: Element>(&self, handle: &Handle<T>) -> Result<Vec<T>> {
-        Ok(self.decrypt_described(handle).await?.0)
-    }
-
-    /// The description is of what was downloaded, which has more noise than the handle's.
-    pub(crate) async fn decrypt_described<T: Element>(
-        &self,
-        handle: &Handle<T>,
-    ) -> Result<(Vec<T>, crate::Description)> {
-        let (key, ciphertext) = (self.secret_key()?, self.fetch(handle, true).await?);
-        blocking(move || Ok((key.decrypt(&ciphertext)?, ciphertext.description()))).await
     }
 
     /// Uploads a ciphertext of the session's key.
@@ -90,7 +77,13 @@ impl Session {
             let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
             async move { answer(rpc.upload(request).await) }
         };
-        self.handle(self.0.client.retry(attempt).await?)
+        let object = self.0.client.retry(attempt).await?;
+        match &ciphertext.own {
+            Some(own) => {
+                self.handle_with(object, None, |public| own.uploaded(self.system()?, public))
+            }
+            None => self.handle(object),
+        }
     }
 
     /// Downloads a ciphertext as it is, so that it can be uploaded again and computed on.
@@ -98,9 +91,23 @@ impl Session {
         self.fetch(handle, false).await
     }
 
+    /// Downloads a ciphertext at the lowest level that still decrypts.
+    pub(crate) async fn download_shrunk<T: Element>(
+        &self,
+        handle: &Handle<T>,
+    ) -> Result<Ciphertext<T>> {
+        self.fetch(handle, true).await
+    }
+
     async fn fetch<T: Element>(&self, handle: &Handle<T>, shrink: bool) -> Result<Ciphertext<T>> {
         let attempt = || self.0.client.retry(|| self.fetch_once(handle, shrink));
-        self.replaying(|| vec![handle.remote.lineage.clone()], attempt).await
+        let ciphertext = self.replaying(|| vec![handle.remote.lineage.clone()], attempt).await?;
+        if self.0.key.is_none() {
+            return Ok(ciphertext);
+        }
+        let own =
+            self.own_entry(handle).await?.downloaded(self.system()?, &ciphertext.packed.ledger)?;
+        Ok(ciphertext.with_own_entry(Some(own)))
     }
 
     async fn fetch_once<T: Element>(

@@ -1,31 +1,45 @@
 //! CKKS. Each slot of the phase is scale·value + error, and the ledger bounds both parts.
 //!
 //! A product keeps its squared scale until another product needs it rescaled, so sums of products
-//! are rescaled once. Operands are lowered, and plaintexts encoded, at the scale that the level
-//! already has; so scales normally match exactly, and any mismatch is charged to the error.
+//! are rescaled once. A fractional constant only changes the scale, so it costs a level only if a
+//! later sum has to make two scales meet.
 
+mod estimate;
 mod fourier;
+mod scales;
+mod unit;
 
+pub(crate) use estimate::Gain;
+pub use estimate::{Estimate, TAIL};
 pub(crate) use fourier::Fourier;
 use hearth_kernels::ring::Modulus;
+pub use unit::PRIVACY_STEP_BITS;
 
+use self::scales::{SAME_ORDER, SPARE_SCALE, rescale, usable, weighted};
+use self::unit::{NEAR_ONE, coarse_unit, nominal_scale, unit_after};
 use crate::program::{Aligned, Graph, Multiplier, Rules, SlotRules, Value};
 use crate::rlwe::{Bound, Context, Encryption, Entry, Number, Op};
-use crate::{Result, ensure};
+use crate::{Result, ensure, refusal};
 
 pub(crate) struct Ckks;
 
 /// Relative error of encoding or decoding in `f64`, over sixteen stages and a spread of √N.
 const TRANSFORM_ERROR: f64 = 1.0 / (1u64 << 42) as f64;
 
+/// The deviation that such an error really has.
+const TRANSFORM_DEVIATION: f64 = 4.0 * f64::EPSILON;
+
+/// How far output noise and rounding can move a value, in raw errors: √2 for noise of up to one in
+/// each part, and half of that for rounding.
+pub(crate) const OUTPUT_NOISE: f64 = 2.2;
+
 /// Relative error of one operation on a scale.
 const SCALE_ERROR: f64 = 2.0 * f64::EPSILON;
 
-/// Rescaling waits if it would leave less than this share of a fresh scale.
-const LOWEST_SCALE: f64 = 1.0 / 1024.0;
-
-/// Keeps weights within an `i128`.
-const MAX_WEIGHT: f64 = 1e37;
+/// Whether a scale or a unit is far enough from zero and from infinity to compute with.
+pub(crate) fn is_usable(factor: f64) -> bool {
+    (1e-290..1e290).contains(&factor)
+}
 
 /// The scaled values' bound. Without a declared range it is unknown, and the entry has a warning.
 fn message(entry: &Entry) -> Bound {
@@ -36,112 +50,56 @@ pub(crate) fn error_bound(entry: &Entry) -> f64 {
     ((entry.noise + (message(entry) + entry.noise) * TRANSFORM_ERROR) / entry.scale).bits().exp2()
 }
 
+/// The smaller of the bound and the estimate, with what decoding adds.
+pub(crate) fn raw_error(entry: &Entry) -> f64 {
+    let decoding = TAIL * TRANSFORM_DEVIATION * entry.range.unwrap_or(1.0);
+    error_bound(entry).min(entry.estimate.error() + decoding)
+}
+
+/// The error of encoding values of up to `largest` at this scale. Rounding each coefficient moves
+/// the slots by N/√8 at most, in the Euclidean norm.
+pub(crate) fn encoding_estimate(context: &Context, largest: f64, scale: f64) -> Estimate {
+    let rounding = context.noise.degree / 8f64.sqrt() / TAIL;
+    Estimate::independent(rounding / scale + largest * TRANSFORM_DEVIATION)
+}
+
+pub(crate) fn fresh_estimate(context: &Context, entry: &Entry, encryption: Encryption) -> Estimate {
+    let noise = Estimate::independent(context.noise.encryption_deviation(encryption) / entry.scale);
+    noise.plus(encoding_estimate(context, entry.range.unwrap_or(1.0), entry.scale))
+}
+
 pub(crate) fn check_decrypts(context: &Context, entry: &Entry) -> Result<()> {
-    let (budget, range, error) =
-        (context.noise_budget(entry), entry.range.unwrap_or(1.0), error_bound(entry));
+    let range = entry.range.ok_or_else(|| {
+        refusal!(InvalidInput, "no range was declared, so overflow and error cannot be checked")
+    })?;
+    let budget = context.noise_budget(entry);
     ensure!(
         budget > 0.0,
         NoiseExhausted,
-        "the modulus runs out, by {:.0} bits, for values up to {range:.3e} at a scale of 2^{:.0}",
-        (-budget).ceil(),
-        entry.scale.log2()
+        "the modulus runs out, by {:.0} bits, for values that may reach {range:.1e}",
+        (-budget).ceil()
     );
+    let error = raw_error(entry);
     ensure!(
-        error < range.max(1.0),
+        error < range.max(entry.unit),
         NoiseExhausted,
-        "precision runs out: the error may reach {error:.3e}, and the values only {range:.3e}{}",
-        if entry.range.is_none() { "; if they are larger, declare their range" } else { "" }
+        "precision runs out: the error may reach {error:.1e}, and the values only {range:.1e}"
     );
     Ok(())
 }
 
-/// The nearest weight to `ideal`, and the error that using it adds to the vector of `entry`.
-fn nearest_weight(entry: &Entry, ideal: f64) -> Result<(i128, Bound)> {
-    ensure!(
-        ideal.abs() < MAX_WEIGHT,
-        NoiseExhausted,
-        "the modulus runs out: a scale or a factor has grown past {MAX_WEIGHT:e}"
-    );
-    let slack = (ideal - ideal.round()).abs() + ideal.abs() * SCALE_ERROR;
-    Ok((ideal.round() as i128, message(entry) * slack))
-}
-
-fn finite(scale: f64) -> Result<f64> {
-    ensure!(
-        scale.is_finite(),
-        NoiseExhausted,
-        "the modulus runs out: the scale has grown past 2^1024"
-    );
-    Ok(scale)
-}
-
-impl Ckks {
-    fn wants_rescaling(&self, context: &Context, entry: &Entry) -> bool {
-        entry.limbs > 1
-            && entry.scale / context.last_prime(entry.limbs) as f64
-                >= context.fresh_scale() * LOWEST_SCALE
-    }
-
-    /// Rescales for as long as that is due, but not below `floor` limbs.
-    fn rescale(&self, graph: &mut Graph, value: &Value, floor: usize) -> Result<Value> {
-        let mut value = value.clone();
-        while value.entry.limbs > floor && self.wants_rescaling(graph.context, &value.entry) {
-            value = self.drop_prime(graph, &value)?;
-        }
-        Ok(value)
-    }
-
-    /// Keeps `limbs` limbs, and multiplies by about `factor`; the caller says what scale that
-    /// makes.
-    fn weighted(
-        &self,
-        graph: &mut Graph,
-        value: &Value,
-        limbs: usize,
-        factor: f64,
-        scale: f64,
-    ) -> Result<Value> {
-        let (weight, error) = nearest_weight(&value.entry, factor)?;
-        let noise = value.entry.noise * weight as f64 + error;
-        let entry = Entry { limbs, noise, scale: finite(scale)?, ..value.entry.clone() };
-        graph.adjust(value, Op::Scale { input_limbs: value.entry.limbs, limbs, weight }, entry)
-    }
-
-    /// Brings `value` down to the level of `other`, and to its scale if that is a plain one.
-    fn lower(&self, graph: &mut Graph, value: &Value, other: &Entry) -> Result<Value> {
-        let (context, limbs) = (graph.context, other.limbs);
-        let value = self.rescale(graph, value, limbs)?;
-        if value.entry.limbs <= limbs {
-            return Ok(value);
-        }
-        let (scale, raised) =
-            (value.entry.scale, other.scale * context.last_prime(limbs + 1) as f64);
-        if !(LOWEST_SCALE..1.0 / LOWEST_SCALE).contains(&(other.scale / scale))
-            || other.scale == scale
-        {
-            return self.weighted(graph, &value, limbs, 1.0, scale);
-        }
-        let raised = self.weighted(graph, &value, limbs + 1, raised / scale, raised)?;
-        let mut lowered = self.drop_prime(graph, &raised)?;
-        lowered.entry.scale = other.scale;
-        Ok(lowered)
-    }
-
-    /// Whether the ratio of two scales is near enough to a whole number to be used as one.
-    fn is_whole(&self, context: &Context, [a, b]: [&Value; 2]) -> bool {
-        let ratio = (a.entry.scale / b.entry.scale).max(b.entry.scale / a.entry.scale);
-        (ratio - ratio.round()).abs() / ratio
-            <= (16.0 / context.fresh_scale() / LOWEST_SCALE).max(8.0 * SCALE_ERROR)
-    }
-
-    fn at_one_level(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<[Value; 2]> {
-        Ok([self.lower(graph, a, &b.entry)?, self.lower(graph, b, &a.entry)?])
-    }
-
-    fn rescaled_to_one_level(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<[Value; 2]> {
-        let (a, b) = (self.rescale(graph, a, 1)?, self.rescale(graph, b, 1)?);
-        self.at_one_level(graph, &a, &b)
-    }
+/// The product with a constant, by a change of scale alone.
+fn relabel(graph: &mut Graph, value: &Value, factor: f64) -> Result<Value> {
+    let Entry { limbs, scale, unit, .. } = value.entry;
+    let mut product = weighted(graph, value, limbs, factor.signum(), scale / factor.abs())?;
+    // One small constant may leave the unit at 1, but a chain of them must not.
+    let orders = product.entry.scale.log(graph.context.fresh_scale());
+    let drift = graph.context.fresh_scale().powf(orders.round() - orders);
+    product.entry.unit = match NEAR_ONE.contains(&drift) {
+        true => unit_after(unit, factor.abs(), false),
+        false => unit * factor.abs(),
+    };
+    Ok(product)
 }
 
 impl Rules for Ckks {
@@ -155,14 +113,18 @@ impl Rules for Ckks {
     }
 
     fn multiply(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<Value> {
-        let [a, b] = self.rescaled_to_one_level(graph, a, b)?;
-        let (x, y, limbs) = (&a.entry, &b.entry, a.entry.limbs);
-        let (x_message, y_message) = (message(x), message(y));
-        let noise = x_message * y.noise
-            + (y_message + y.noise) * x.noise
-            + x_message * y_message * SCALE_ERROR
+        let [a, b] = scales::align_factors(graph, a, b)?;
+        let [x, y] = [&a.entry, &b.entry];
+        let limbs = x.limbs;
+        let noise = message(x) * y.noise
+            + (message(y) + y.noise) * x.noise
+            + message(x) * message(y) * SCALE_ERROR
             + graph.context.noise.key_switch(limbs);
-        let entry = Entry { noise, scale: finite(x.scale * y.scale)?, ..x.clone() };
+        let scale = usable(x.scale * y.scale)?;
+        let [left, right] = [x, y].map(|entry| (entry.estimate, entry.range.unwrap_or(1.0)));
+        let estimate = Estimate::product(left, right)
+            .with_noise(graph.context.noise.key_switch_deviation(limbs) / scale);
+        let entry = Entry { noise, estimate, scale, unit: usable(x.unit * y.unit)?, ..x.clone() };
         graph.product([&a, &b], entry, |_| Op::Multiply { limbs })
     }
 
@@ -173,32 +135,15 @@ impl Rules for Ckks {
 
 impl SlotRules for Ckks {
     fn align(&self, graph: &mut Graph, a: &Value, b: &Value) -> Result<Aligned> {
-        if (a.entry.limbs, a.entry.scale) == (b.entry.limbs, b.entry.scale) {
-            return Ok(Aligned::new([a.clone(), b.clone()], [1, 1]));
-        }
-        let context = graph.context;
-        let mut operands = self.at_one_level(graph, a, b)?;
-        if !self.is_whole(context, operands.each_ref()) {
-            operands = self.rescaled_to_one_level(graph, &operands[0], &operands[1])?;
-        }
-        // As a last resort both are raised to a squared scale, which will cost a level.
-        let raise =
-            if self.is_whole(context, operands.each_ref()) { 1.0 } else { context.fresh_scale() };
-        let scale = finite(operands[0].entry.scale.max(operands[1].entry.scale) * raise)?;
-        let [a, b] = operands
-            .each_ref()
-            .map(|value| nearest_weight(&value.entry, scale / value.entry.scale));
-        let ((a_weight, a_error), (b_weight, b_error)) = (a?, b?);
-        let mut aligned = Aligned::new(operands, [a_weight, b_weight]);
-        (aligned.entry.scale, aligned.entry.noise) =
-            (scale, aligned.entry.noise + a_error + b_error);
-        Ok(aligned)
+        scales::align_terms(graph, a, b)
     }
 
     fn dropped(&self, context: &Context, entry: &Entry) -> Entry {
         let prime = context.last_prime(entry.limbs) as f64;
         let noise = (entry.noise + message(entry) * SCALE_ERROR) / prime + context.noise.rounding();
-        Entry { limbs: entry.limbs - 1, scale: entry.scale / prime, noise, ..entry.clone() }
+        let scale = entry.scale / prime;
+        let estimate = entry.estimate.with_noise(context.noise.rounding_deviation() / scale);
+        Entry { limbs: entry.limbs - 1, scale, noise, estimate, ..entry.clone() }
     }
 
     fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound {
@@ -216,45 +161,69 @@ impl SlotRules for Ckks {
             Unsupported,
             "a scalar must be real; give a complex factor as a vector"
         );
-        if factor.re.fract() == 0.0 {
-            return self.weighted(graph, value, value.entry.limbs, factor.re, value.entry.scale);
-        }
-        let value = self.rescale(graph, value, 1)?;
-        let scale = value.entry.scale.min(graph.context.fresh_scale() / LOWEST_SCALE);
-        self.weighted(
-            graph,
-            &value,
-            value.entry.limbs,
-            factor.re * scale,
-            value.entry.scale * scale,
-        )
+        let factor = factor.re;
+        let Entry { limbs, scale, unit, .. } = value.entry;
+        let product = if factor.fract() == 0.0 && factor.abs() <= SPARE_SCALE {
+            let mut product = weighted(graph, value, limbs, factor, scale)?;
+            // Only a small unit follows the weight, so a large one never costs a level.
+            product.entry.unit = unit_after(unit, factor.abs(), graph.hides).min(unit.max(1.0));
+            product
+        } else if graph.hides {
+            // A change of scale would show the constant in the ledger.
+            let (value, plain_scale) = self.prepare(graph, value, &Gain::diagonal(factor.abs()))?;
+            let Entry { limbs, scale, .. } = value.entry;
+            weighted(graph, &value, limbs, factor * plain_scale, scale * plain_scale)?
+        } else {
+            relabel(graph, value, factor)?
+        };
+        usable(product.entry.unit).map(|_| product)
     }
 
-    fn prepare(&self, graph: &mut Graph, value: &Value, largest: f64) -> Result<(Value, f64)> {
-        let value = self.rescale(graph, value, 1)?;
-        let scale = value.entry.scale.min((Modulus::LARGEST / 4) as f64 / largest.max(1.0));
-        ensure!(
-            scale >= 1.0,
-            LimitExceeded,
-            "a plaintext factor must be below 2^58, and one is {largest:e}"
-        );
-        finite(value.entry.scale * scale)?;
+    fn prepare(&self, graph: &mut Graph, value: &Value, gain: &Gain) -> Result<(Value, f64)> {
+        let mut value = rescale(graph, value, 1)?;
+        let fresh = graph.context.fresh_scale();
+        // At the vector's own scale, the product's matches that of a product of ciphertexts.
+        let nominal = nominal_scale(&value.entry);
+        let base = if (0.25..4.0).contains(&(nominal / fresh)) { nominal } else { fresh };
+        let unit = usable(unit_after(value.entry.unit, gain.typical, graph.hides))?;
+        let most = (Modulus::LARGEST / 4) as f64 / gain.largest;
+        let scale = (base * value.entry.unit / unit).min((most.log2().floor()).exp2());
+        usable(value.entry.scale * scale)?;
+        value.entry.unit = unit;
         Ok((value, scale))
+    }
+
+    fn prepare_addend(&self, graph: &mut Graph, value: &Value, largest: f64) -> Result<Value> {
+        let unit = coarse_unit(largest);
+        let fresh = graph.context.fresh_scale();
+        let mut value = value.clone();
+        // Beside so large an addend the values are below the noise, and would only use up modulus.
+        if largest > 0.0 && unit / value.entry.unit > fresh * SAME_ORDER * SAME_ORDER {
+            let Entry { limbs, scale, .. } = value.entry;
+            value = weighted(graph, &value, limbs, fresh / unit / scale, fresh / unit)?;
+        }
+        if largest > 0.0 {
+            value.entry.unit = value.entry.unit.max(unit);
+        }
+        Ok(value)
     }
 
     fn multiplier(
         &self,
-        context: &Context,
+        graph: &Graph,
         entry: &Entry,
         values: &[Number],
         _: usize,
         scale: f64,
     ) -> Result<Multiplier> {
+        let context = graph.context;
         let largest = Number::largest(values)?;
         let rounding = Bound::from(largest * scale * TRANSFORM_ERROR) + context.noise.degree / 2.0;
         let residue = |&coefficient: &i64| coefficient.rem_euclid(Modulus::LARGEST as i64) as u64;
+        let residues = graph
+            .encoded(|| Ok(context.encode_complex(values, scale)?.iter().map(residue).collect()));
         Ok(Multiplier {
-            residues: context.encode_complex(values, scale)?.iter().map(residue).collect(),
+            residues: residues?,
             modulus: Modulus::LARGEST,
             noise: entry.noise * (rounding + largest * scale) + message(entry) * rounding,
         })
@@ -276,10 +245,16 @@ impl SlotRules for Ckks {
 
     /// A value that is not due for rescaling keeps its scale, and only loses the prime.
     fn switch_modulus(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
-        let Entry { limbs, scale, .. } = value.entry;
-        if limbs == 1 || self.wants_rescaling(graph.context, &value.entry) {
-            return self.drop_prime(graph, value);
+        match value.entry.limbs {
+            1 => self.drop_prime(graph, value),
+            _ if scales::wants_rescaling(graph.context, &value.entry) => {
+                scales::rescale_once(graph, value)
+            }
+            limbs => scales::forget_primes(graph, value, limbs - 1),
         }
-        self.weighted(graph, value, limbs - 1, 1.0, scale)
+    }
+
+    fn rescale_to(&self, graph: &mut Graph, value: &Value, scale: f64) -> Result<Value> {
+        scales::rescale_to(graph, value, scale)
     }
 }

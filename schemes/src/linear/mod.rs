@@ -10,7 +10,9 @@ use std::sync::Arc;
 pub(crate) use graph::Graph;
 pub use graph::{Node, Operation, Plan, Stage};
 
-use crate::program::{Matrix, Operand, Program, Source, Step};
+use crate::program::{
+    CONCEALED_WARNING, Disclosure, Matrix, Operand, Options, Program, Source, Step,
+};
 use crate::rlwe::Number;
 use crate::{Refusal, Result, ensure, refusal};
 
@@ -80,6 +82,8 @@ pub(crate) trait Scheme {
     fn sum(&mut self, x: &ValueOf<Self>) -> Result<ValueOf<Self>>;
     /// `entries` are whole rows, each as long as `x`.
     fn matrix_product(&mut self, entries: &[Number], x: &ValueOf<Self>) -> Result<ValueOf<Self>>;
+    /// An output, as the key's holder may see it.
+    fn disclose(&mut self, x: ValueOf<Self>, disclosure: Disclosure) -> Result<ValueOf<Self>>;
 }
 
 /// A value, with what this part tracks.
@@ -124,7 +128,7 @@ pub(crate) fn lower<S: Scheme>(
     mut scheme: S,
     program: &Program,
     inputs: &[&Entry<S::Bounds>],
-    warn: bool,
+    options: Options,
 ) -> Result<Plan<S::Operation, S::Bounds>> {
     program.check_size()?;
     let input = |&entry: &&Entry<_>| Tracked { node: scheme.graph().input(), entry: entry.clone() };
@@ -133,13 +137,14 @@ pub(crate) fn lower<S: Scheme>(
         let locate = |refusal| step.locate(index, refusal);
         let mut result = pass.step(step).map_err(locate)?;
         let verdict = pass.scheme.check_decrypts(&result.entry.bounds).map_err(locate);
-        result.entry.judge(verdict, warn)?;
+        result.entry.judge(verdict, options.warn)?;
         pass.steps.push(result);
     }
-    let outputs = program.outputs.iter().map(|source| {
-        let found =
-            source.find(&pass.inputs, &pass.steps).map_err(|refusal| refusal.at("an output"));
-        found.map(|output| (output.node, output.entry.clone()))
+    let outputs = program.outputs.iter().map(|&source| {
+        let output = pass.output(source, options.disclosure);
+        let Tracked { node, entry } =
+            output.map_err(|refusal| program.locate_output(source, refusal))?;
+        Ok((node, entry))
     });
     let outputs = outputs.collect::<Result<_>>()?;
     Ok(std::mem::take(pass.scheme.graph()).finish(outputs))
@@ -160,6 +165,15 @@ impl<S: Scheme> Pass<S> {
             Step::Polynomial(..) => Err(Self::no_products()),
             _ => Err(refusal!(Unsupported, "{} has no such step; bgv, bfv and ckks have", S::NAME)),
         }
+    }
+
+    fn output(&mut self, source: Source, disclosure: Disclosure) -> Result<Tracked<S::Bounds>> {
+        let x = source.find(&self.inputs, &self.steps)?;
+        let mut output = x.then(self.scheme.disclose(x.value(), disclosure)?, x.entry.repeated);
+        if disclosure == Disclosure::ValuesWithoutOperands && output.entry.warning.is_some() {
+            output.entry.warning = Some(CONCEALED_WARNING.into());
+        }
+        Ok(output)
     }
 
     fn no_products() -> Refusal {

@@ -5,7 +5,7 @@ use hearth_kernels::{Device, Slices};
 
 use super::{Bounds, Context, Entry, MAX_LENGTH};
 use crate::linear::{self, Graph, Node, Operation, Plan, Scheme};
-use crate::program::Program;
+use crate::program::{Disclosure, Options, Program, cannot_conceal};
 use crate::rlwe::{Bound, Number, round_up};
 use crate::{Result, ensure};
 
@@ -71,14 +71,14 @@ impl Op {
 }
 
 /// Checks `program` on vectors with these entries, and lowers it. A result that might decrypt
-/// wrongly is refused; with `warn`, it carries a warning instead.
+/// wrongly is refused, unless the options ask for a warning.
 pub fn lower(
     context: &Context,
     program: &Program,
     inputs: &[&Entry],
-    warn: bool,
+    options: Options,
 ) -> Result<Plan<Op, Bounds>> {
-    linear::lower(Lowering { context, graph: Graph::default() }, program, inputs, warn)
+    linear::lower(Lowering { context, graph: Graph::default() }, program, inputs, options)
 }
 
 struct Lowering<'a> {
@@ -179,5 +179,12 @@ impl Scheme for Lowering<'_> {
 
     fn matrix_product(&mut self, entries: &[Number], x: &Value) -> Result<Value> {
         self.weighted(x, entries, [entries.len() / x.length, x.length, 0])
+    }
+
+    fn disclose(&mut self, x: Value, disclosure: Disclosure) -> Result<Value> {
+        match disclosure {
+            Disclosure::ValuesWithoutOperands => Err(cannot_conceal("lwe cannot be re-randomised")),
+            _ => Ok(x),
+        }
     }
 }

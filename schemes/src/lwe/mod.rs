@@ -12,11 +12,8 @@ use hearth_kernels::matrix::Basis;
 use hearth_kernels::ring::is_prime;
 pub use lower::{Op, lower};
 
-use crate::rlwe::{Bound, Encryption};
+use crate::rlwe::{Bound, ERROR_BITS, Encryption};
 use crate::{Result, ensure, linear, matvec};
-
-/// An error is the difference of two popcounts of this many bits.
-pub const ERROR_BITS: u32 = 21;
 
 /// The most values in one vector.
 const MAX_LENGTH: usize = 1 << 16;

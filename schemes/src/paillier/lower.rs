@@ -8,26 +8,26 @@ use super::fixed::{self, Fixed};
 use super::{Bounds, Context, Entry, MAX_CIPHERTEXTS, MAX_SCALE_BITS, Op, Powers};
 use crate::linear::{self, Graph, Node, Plan, Scheme};
 use crate::multiexp::push_fixed;
-use crate::program::Program;
+use crate::program::{Disclosure, Options, Program};
 use crate::rlwe::Number;
 use crate::{Result, ensure};
 
-type Value = linear::Value<Bounds>;
+pub(super) type Value = linear::Value<Bounds>;
 
 /// Checks `program` on vectors with these entries, and lowers it. A result that might overflow is
-/// refused; with `warn`, it carries a warning instead.
+/// refused, unless the options ask for a warning.
 pub fn lower(
     context: &Context,
     program: &Program,
     inputs: &[&Entry],
-    warn: bool,
+    options: Options,
 ) -> Result<Plan<Op, Bounds>> {
-    linear::lower(Lowering { context, graph: Graph::default() }, program, inputs, warn)
+    linear::lower(Lowering { context, graph: Graph::default() }, program, inputs, options)
 }
 
-struct Lowering<'a> {
-    context: &'a Context,
-    graph: Graph<Op>,
+pub(super) struct Lowering<'a> {
+    pub context: &'a Context,
+    pub graph: Graph<Op>,
 }
 
 /// Plaintext factors at one scale.
@@ -38,7 +38,7 @@ struct Factors {
 }
 
 impl Lowering<'_> {
-    fn ciphertexts(&self, x: &Value) -> usize {
+    pub fn ciphertexts(&self, x: &Value) -> usize {
         self.context.ciphertext_count(x.length, &x.bounds)
     }
 
@@ -47,7 +47,7 @@ impl Lowering<'_> {
     }
 
     fn shift(&self, slots: usize) -> usize {
-        slots * self.context.parameters.slot_bits as usize
+        slots * self.context.parameters.slot_width() as usize
     }
 
     /// Each result adds up `terms` consecutive factors, times values within `bounds`.
@@ -69,6 +69,7 @@ impl Lowering<'_> {
             range: fixed::product(bounds.range, weight),
             error: fixed::sum(carried, fixed::product(bounds.range, slip)),
             scale_bits: bounds.scale_bits + bits,
+            mask: fixed::product(bounds.mask, fixed::sum(weight, slip) * f64::from(bits).exp2()),
             ..bounds
         };
         ensure!(
@@ -111,7 +112,7 @@ impl Lowering<'_> {
         Ok(self.graph.push(Op::Product { sides, repeat: per_list, count }))
     }
 
-    fn unsigned_powers(
+    pub fn unsigned_powers(
         &mut self,
         bases: Node,
         lists: usize,
@@ -147,9 +148,11 @@ impl Lowering<'_> {
         Ok(if factor.sign() == Sign::Minus { self.graph.push(Op::Inverse(node)) } else { node })
     }
 
-    fn rescaled(&mut self, x: &Value, scale_bits: u32) -> Result<Value> {
-        let node = self.times(x, &(BigInt::one() << (scale_bits - x.bounds.scale_bits)))?;
-        Ok(Value { node, length: x.length, bounds: Bounds { scale_bits, ..x.bounds } })
+    pub fn rescaled(&mut self, x: &Value, scale_bits: u32) -> Result<Value> {
+        let shift = scale_bits - x.bounds.scale_bits;
+        let node = self.times(x, &(BigInt::one() << shift))?;
+        let mask = fixed::product(x.bounds.mask, f64::from(shift).exp2());
+        Ok(Value { node, length: x.length, bounds: Bounds { scale_bits, mask, ..x.bounds } })
     }
 
     fn unpacked(&mut self, x: &Value) -> Result<Value> {
@@ -160,7 +163,7 @@ impl Lowering<'_> {
         self.scale_each(x, &vec![Number::ONE; x.length])
     }
 
-    fn plaintext(&self, values: &[BigInt], first_slot: usize) -> BigUint {
+    pub fn plaintext(&self, values: &[BigInt], first_slot: usize) -> BigUint {
         let packed =
             values.iter().rfold(BigInt::ZERO, |high, value| (high << self.shift(1)) + value);
         let modulus = BigInt::from(self.context.level.plain_modulus.clone());
@@ -191,6 +194,7 @@ impl Scheme for Lowering<'_> {
             packed: a.bounds.packed && b.bounds.packed,
             range: fixed::sum(a.bounds.range, b.bounds.range),
             error: fixed::sum(a.bounds.error, b.bounds.error),
+            mask: fixed::sum(a.bounds.mask, b.bounds.mask),
             scale_bits,
         };
         let count = self.ciphertexts(&a).max(self.ciphertexts(&b));
@@ -201,7 +205,7 @@ impl Scheme for Lowering<'_> {
     fn add_plain(&mut self, x: &Value, values: &[Number]) -> Result<Value> {
         let needed = fixed::exact_bits(values, self.context.parameters.scale_bits);
         let (scale_bits, length) = (x.bounds.scale_bits.max(needed), x.length.max(values.len()));
-        let mut bounds = Bounds { range: 0.0, error: 0.0, scale_bits, ..x.bounds };
+        let mut bounds = Bounds { range: 0.0, error: 0.0, mask: 0.0, scale_bits, ..x.bounds };
         self.context.check_entry(&Entry { length, repeated: false, warning: None, bounds })?;
         let (slots, count) =
             (self.context.value_slots(&bounds), self.context.ciphertext_count(length, &bounds));
@@ -251,9 +255,9 @@ impl Scheme for Lowering<'_> {
     fn sum(&mut self, x: &Value) -> Result<Value> {
         self.context.check_room()?;
         let (terms, each) = (x.length as f64, self.per_ciphertext(x));
-        let [range, error] =
-            [x.bounds.range, x.bounds.error].map(|bound| fixed::product(bound, terms));
-        let bounds = Bounds { packed: false, range, error, ..x.bounds };
+        let [range, error, mask] = [x.bounds.range, x.bounds.error, x.bounds.mask]
+            .map(|bound| fixed::product(bound, terms));
+        let bounds = Bounds { packed: false, range, error, mask, ..x.bounds };
         let total = Value { node: self.graph.push(Op::Total(x.node)), length: 1, bounds };
         let ones = (0..each).map(|slot| BigInt::one() << self.shift(slot)).sum();
         Ok(Value { node: self.times(&total, &ones)?, ..total })
@@ -271,5 +275,13 @@ impl Scheme for Lowering<'_> {
         };
         let node = self.powers((x, true), rows, size, exponent)?;
         Ok(Value { node, length: rows, bounds: Bounds { packed: false, ..bounds } })
+    }
+
+    fn disclose(&mut self, x: Value, disclosure: Disclosure) -> Result<Value> {
+        match disclosure {
+            Disclosure::ValuesWithoutOperands => self.conceal(&x),
+            Disclosure::Values if self.has_partial_sums(&x) => self.mask(&x),
+            _ => Ok(x),
+        }
     }
 }

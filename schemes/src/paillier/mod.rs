@@ -1,6 +1,6 @@
 //! Paillier and Damgård–Jurik, with signed fixed-point values packed into each plaintext.
 //!
-//! A plaintext is Σ value·2^(`slot_bits`·slot). With k values to a ciphertext, a fresh vector is
+//! A plaintext is Σ value·2^(width·slot), where a slot's width is its room and its guard. With k values to a ciphertext, a fresh vector is
 //! *packed* into slots 0 to k − 1. Raising a packed ciphertext to k weights packed in reverse puts
 //! their dot product in slot k − 1, with other partial sums on both sides. Such results hold *one
 //! value each*, and any vector can be brought to that form.
@@ -8,6 +8,7 @@
 mod fixed;
 mod level;
 mod lower;
+mod mask;
 mod operation;
 
 pub use level::Level;
@@ -33,6 +34,9 @@ pub struct PaillierParameters {
     pub level: u32,
     /// The room for each value, from 8 to 128 bits. It includes the sign and the fraction.
     pub slot_bits: u32,
+    /// Further bits in each slot, up to 128, for the masks that hide the partial sums beside a total.
+    /// Those take 42, and the rest lets masked totals be computed on.
+    pub guard_bits: u32,
     /// Values in each ciphertext. Sums, dot products and plaintext vectors as factors need room for
     /// twice as many, less one.
     pub slots: u32,
@@ -41,9 +45,10 @@ pub struct PaillierParameters {
 }
 
 impl PaillierParameters {
-    /// Paillier with a modulus of `bits` bits, and slots of 96.
+    /// Paillier with a modulus of `bits` bits, and room for values of 96.
     pub fn new(bits: u32) -> Self {
-        Self { bits, level: 1, slot_bits: 0, slots: 0, scale_bits: 32 }.with_slot_bits(96)
+        Self { bits, level: 1, slot_bits: 0, guard_bits: 64, slots: 0, scale_bits: 32 }
+            .with_slot_bits(96)
     }
 
     /// Changes the room for each value, and packs as many as still allow every operation.
@@ -57,26 +62,33 @@ impl PaillierParameters {
         Self { level, ..self }.with_slot_bits(self.slot_bits)
     }
 
+    /// The bits from one slot to the next.
+    pub fn slot_width(&self) -> u32 {
+        self.slot_bits.saturating_add(self.guard_bits)
+    }
+
     /// The most slots in a plaintext. Vectors packed this densely can only be added and scaled.
     pub fn capacity(&self) -> u32 {
-        self.bits.saturating_sub(1).saturating_mul(self.level) / self.slot_bits.max(1)
+        self.bits.saturating_sub(1).saturating_mul(self.level) / self.slot_width().max(1)
     }
 
     /// Refuses what is out of range, or weak without the opt-in.
     #[doc(hidden)]
     pub fn check(&self, allow_insecure: bool) -> Result<()> {
-        let Self { bits, level, slot_bits, slots, scale_bits } = *self;
+        let Self { bits, level, slot_bits, guard_bits, slots, scale_bits } = *self;
         Level::check_size(bits.into(), level, allow_insecure)?;
         ensure!(
             (8..=128).contains(&slot_bits),
             InvalidInput,
             "a slot has from 8 to 128 bits, not {slot_bits}"
         );
+        ensure!(guard_bits <= 128, InvalidInput, "a guard has at most 128 bits, not {guard_bits}");
         ensure!(
             (1..=self.capacity()).contains(&slots),
             InvalidInput,
-            "a plaintext holds from 1 to {} slots of {slot_bits} bits, not {slots}",
-            self.capacity()
+            "a plaintext holds from 1 to {} slots of {} bits, not {slots}",
+            self.capacity(),
+            self.slot_width()
         );
         ensure!(
             (1..=64).contains(&scale_bits),
@@ -105,6 +117,20 @@ pub struct Bounds {
     pub scale_bits: u32,
     /// How far rounding can have moved a value.
     pub error: f64,
+    /// No mask in the slots beside a value exceeds this. It is not scaled.
+    pub mask: f64,
+}
+
+impl Bounds {
+    /// The bounds of a fresh vector, before it is admitted.
+    pub fn fresh(range: f64, scale_bits: u32) -> Self {
+        Self { packed: true, range, scale_bits, error: 0.0, mask: 0.0 }
+    }
+
+    /// No value's magnitude exceeds this, as the integer that its slot holds.
+    pub fn scaled_range(&self) -> f64 {
+        fixed::sum(self.range, self.error) * f64::from(self.scale_bits).exp2()
+    }
 }
 
 /// The ledger's record of one encrypted vector.
@@ -132,6 +158,12 @@ impl Context {
         Ok(Self { level: Level::new(n, parameters.level)?, parameters })
     }
 
+    /// A context that serves only to run the ledger, which looks at the size of the modulus alone.
+    pub fn without_key(parameters: PaillierParameters) -> Result<Self> {
+        parameters.check(false)?;
+        Self::new(parameters, (BigUint::from(1u8) << (parameters.bits - 1)) + 1u8, false)
+    }
+
     /// The slots that hold each ciphertext's values.
     pub fn value_slots(&self, bounds: &Bounds) -> std::ops::Range<usize> {
         let slots = self.parameters.slots as usize;
@@ -145,13 +177,13 @@ impl Context {
 
     /// Refuses an entry that no ciphertext under these parameters could have.
     pub fn check_entry(&self, entry: &Entry) -> Result<()> {
-        let Bounds { packed, range, scale_bits, error } = entry.bounds;
+        let Bounds { packed, range, scale_bits, error, mask } = entry.bounds;
         entry.check_length(MAX_CIPHERTEXTS * self.value_slots(&entry.bounds).len())?;
         let is_sound = |bound: f64| bound.is_finite() && bound >= 0.0;
         ensure!(
-            is_sound(range) && is_sound(error),
+            is_sound(range) && is_sound(error) && is_sound(mask),
             InvalidInput,
-            "the range and the noise must be finite and not negative"
+            "the range, the noise and the mask must be finite and not negative"
         );
         ensure!(
             scale_bits <= MAX_SCALE_BITS,
@@ -193,13 +225,23 @@ impl Context {
         ensure!(
             headroom > 1e-9,
             RangeExceeded,
-            "values may reach ±{:.3e} with {} bits after the point, and would overflow their \
-             {slot_bits}-bit slots; that takes {:.0} bits, or else a tighter range",
-            bounds.range,
-            bounds.scale_bits,
+            "values may take {:.0} bits with their sign and fraction, and would overflow, since the \
+             key holds {slot_bits}",
             f64::from(slot_bits) + (1e-9 - headroom).floor() + 1.0
         );
+        ensure!(
+            bounds.mask == 0.0 || self.free_room(bounds) > 0.0,
+            RangeExceeded,
+            "the masks beside a total would overflow into it; compute from values that have not \
+             been downloaded or made by a guest"
+        );
         Ok(())
+    }
+
+    /// How much more the slots beside a value can take, before they carry into it.
+    fn free_room(&self, bounds: &Bounds) -> f64 {
+        let half_slot = f64::from(self.parameters.slot_width() - 1).exp2();
+        half_slot - fixed::sum(bounds.scaled_range(), bounds.mask)
     }
 
     fn check_room(&self) -> Result<()> {

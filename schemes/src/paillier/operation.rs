@@ -10,6 +10,8 @@ use crate::linear::{Node, Operation};
 pub enum Op {
     /// These plaintexts, with no randomness.
     Constant(Vec<BigUint>),
+    /// These numbers, as they are.
+    Numbers(Vec<BigUint>),
     /// Pairwise products, which add plaintexts. The shorter side starts again at its end.
     Product {
         /// The factors.
@@ -41,7 +43,7 @@ pub struct Powers {
 impl Operation for Op {
     fn sources(&self) -> impl Iterator<Item = Node> {
         let sources = match self {
-            Self::Constant(_) => &[],
+            Self::Constant(_) | Self::Numbers(_) => &[],
             Self::Product { sides, .. } => &sides[..],
             Self::Total(node) | Self::Inverse(node) | Self::Powers(Powers { bases: node, .. }) => {
                 std::slice::from_ref(node)

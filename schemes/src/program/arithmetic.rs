@@ -6,6 +6,7 @@ use hearth_kernels::ring::{Form, Ring};
 
 use super::graph::NodeId;
 use super::{Aligned, Graph, SlotRules, Value};
+use crate::ckks::{Estimate, Gain, encoding_estimate};
 use crate::rlwe::{Bound, Entry, Fill, Number, Op, Scheme, round_up};
 use crate::{Result, ensure, refusal, yashe};
 
@@ -34,6 +35,11 @@ impl Graph<'_> {
         })
     }
 
+    /// Whether values have errors, which the ledger then estimates.
+    pub(super) fn is_approximate(&self) -> bool {
+        self.context.scheme() == Scheme::Ckks
+    }
+
     /// Views a repeated value as a vector of `length`. Its spare slots are not cleared.
     fn broadcast(&self, value: &Value, length: usize) -> Result<Value> {
         let own = value.entry.length;
@@ -45,9 +51,13 @@ impl Graph<'_> {
             );
             return Ok(value.clone());
         }
-        let entry = Entry { length, fill: Fill::Zeros, ..value.entry.clone() };
+        let mut entry = Entry { length, fill: Fill::Zeros, ..value.entry.clone() };
         self.context.check_entry(&entry)?;
         let chunks = self.context.chunk_count(&entry);
+        if self.is_approximate() {
+            let slots = chunks * self.context.slot_count();
+            entry.estimate = entry.estimate.broadcast(entry.range.unwrap_or(1.0), length, slots);
+        }
         Ok(Value {
             entry,
             nodes: value.nodes.iter().flat_map(|&node| std::iter::repeat_n(node, chunks)).collect(),
@@ -145,34 +155,43 @@ impl Graph<'_> {
         largest: f64,
         values: impl Fn(Range<usize>) -> &'v [Number],
     ) -> Result<Value> {
-        let (context, limbs) = (self.context, value.entry.limbs);
-        let noise =
-            value.entry.noise + self.slot_rules()?.plaintext_noise(context, &value.entry, largest);
+        let context = self.context;
+        let rules = self.slot_rules()?;
+        let value = &rules.prepare_addend(self, value, largest)?;
+        let limbs = value.entry.limbs;
+        let mut entry = value.entry.clone();
+        entry.noise = entry.noise + rules.plaintext_noise(context, &entry, largest);
+        if self.is_approximate() {
+            entry.estimate = entry.estimate.plus(encoding_estimate(context, largest, entry.scale));
+        }
         let mut latest = None;
-        let sum =
-            self.build(value, Entry { noise, ..value.entry.clone() }, |graph, index, modulus| {
-                let values = values(graph.span(length, index % value.chunks()));
-                let source = (modulus, values.as_ptr_range());
-                let plain = match latest.take() {
-                    Some((known, plain)) if known == source => plain,
-                    _ => graph
-                        .addend(&context.encode(values, largest, &value.entry, modulus)?, limbs)?,
-                };
-                latest = Some((source, plain));
-                graph.op(
-                    Op::Add { limbs, b_polys: 1, weights: [1, 1] },
-                    &[value.nodes[index], plain],
-                )
-            })?;
+        let sum = self.build(value, entry, |graph, index, modulus| {
+            let values = values(graph.span(length, index % value.chunks()));
+            let source = (modulus, values.as_ptr_range());
+            let plain = match latest.take() {
+                Some((known, plain)) if known == source => plain,
+                _ => {
+                    let encode = || context.encode(values, largest, &value.entry, modulus);
+                    graph.addend(graph.encoded(|| Ok(encode()?.to_vec()))?, 1, limbs)?
+                }
+            };
+            latest = Some((source, plain));
+            graph.op(Op::Add { limbs, b_polys: 1, weights: [1, 1] }, &[value.nodes[index], plain])
+        })?;
         Ok(self.checked(sum.with_range(|range| range + largest)))
     }
 
-    /// A plaintext's coefficients, in the scheme's form.
-    fn addend(&mut self, coefficients: &[u64], limbs: usize) -> Result<NodeId> {
-        let plain = self.plaintext(coefficients.to_vec())?;
+    /// The coefficients of `polys` plaintext polynomials, in the scheme's form.
+    pub(super) fn addend(
+        &mut self,
+        coefficients: Vec<u64>,
+        polys: usize,
+        limbs: usize,
+    ) -> Result<NodeId> {
+        let plain = self.plaintext(coefficients)?;
         match self.context.form() {
             Form::Coefficients => Ok(plain),
-            form => self.op(Op::Transform { polys: 1, limbs, form }, &[plain]),
+            form => self.op(Op::Transform { polys, limbs, form }, &[plain]),
         }
     }
 
@@ -187,7 +206,7 @@ impl Graph<'_> {
         largest: f64,
         values: impl Fn(Range<usize>) -> &'v [Number],
     ) -> Result<Value> {
-        let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
+        let (value, scale) = self.slot_rules()?.prepare(self, value, &Gain::diagonal(largest))?;
         let value = self.broadcast(&value, length)?;
         let mut products = Vec::new();
         for chunk in 0..value.chunks() {
@@ -196,7 +215,14 @@ impl Graph<'_> {
                 scale,
             )?);
         }
-        Ok(self.checked(Self::join(&products, length).with_range(|range| range * largest)))
+        let mut product = Self::join(&products, length);
+        if self.is_approximate() {
+            product.entry.estimate = Estimate::product(
+                (value.entry.estimate, value.entry.range.unwrap_or(1.0)),
+                (encoding_estimate(self.context, largest, scale), largest),
+            );
+        }
+        Ok(self.checked(product.with_range(|range| range * largest)))
     }
 
     /// One ciphertext's worth of a vector, as a full vector.
@@ -217,7 +243,8 @@ impl Graph<'_> {
         Value { entry: Entry { length, noise, ..chunks[0].entry.clone() }, nodes: nodes.collect() }
     }
 
-    /// Σ chunk·plaintext over prepared chunks of one level and scale. The range is left as it was.
+    /// Σ chunk·plaintext over prepared chunks of one level and scale. The range and the estimate are
+    /// left as they were.
     pub(super) fn plain_products(
         &mut self,
         terms: impl IntoIterator<Item = (Value, impl AsRef<[Number]>)>,
@@ -238,7 +265,7 @@ impl Graph<'_> {
             let mut noise = Bound::ZERO;
             for (index, modulus) in chunk.entry.modulus_indices().enumerate() {
                 let multiplier =
-                    rules.multiplier(context, &chunk.entry, values.as_ref(), modulus, scale)?;
+                    rules.multiplier(self, &chunk.entry, values.as_ref(), modulus, scale)?;
                 let plain = self.plaintext(multiplier.residues)?;
                 let plain = self.op(Op::Expand { limbs, source: multiplier.modulus }, &[plain])?;
                 operands[index].extend([chunk.nodes[index], plain]);
@@ -253,7 +280,7 @@ impl Graph<'_> {
     }
 
     /// Sums the products of alternating ciphertexts and plaintexts, back in the scheme's form.
-    fn dot(&mut self, operands: &[NodeId], limbs: usize) -> Result<NodeId> {
+    pub(super) fn dot(&mut self, operands: &[NodeId], limbs: usize) -> Result<NodeId> {
         let (first, rest) = operands.split_at(operands.len().min(2 * Ring::MAX_DOT_TERMS));
         let mut sum = self.op(Op::Dot { limbs, terms: first.len() / 2 }, first)?;
         for more in rest.chunks(2 * Ring::MAX_DOT_TERMS) {
@@ -266,7 +293,8 @@ impl Graph<'_> {
         }
     }
 
-    /// Adds two chunks of one level and scale, and leaves the range and the checks to the caller.
+    /// Adds two chunks of one level and scale, and leaves the range, the estimate and the checks
+    /// to the caller.
     pub(super) fn accumulate(&mut self, a: &Value, b: &Value) -> Result<Value> {
         let op = Op::Add { limbs: a.entry.limbs, b_polys: 2, weights: [1, 1] };
         let entry = Entry { noise: a.entry.noise + b.entry.noise, ..a.entry.clone() };

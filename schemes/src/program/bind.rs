@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::Plan;
 use super::graph::{Node, NodeId};
 use crate::rlwe::{Context, Entry, EvaluationKey, Op};
-use crate::{Result, refusal};
+use crate::{Result, ensure, refusal};
 
 /// A vector's buffers. Most have one.
 pub type Ciphertexts = SmallVec<[Buffer; 1]>;
@@ -47,6 +47,14 @@ struct Group {
 impl Plan {
     /// Refuses, naming them, if any of the keys that it needs are absent.
     fn check_keys(&self, keys: &HashMap<EvaluationKey, Buffer>) -> Result<()> {
+        ensure!(
+            keys.contains_key(&EvaluationKey::Public)
+                || !self.keys().contains(&EvaluationKey::Public),
+            MissingKey,
+            "the session has no public key, so the result would show its plaintext operands to the \
+             key's owner. The owner must issue a compute token with the secret key at hand, or you \
+             must declare the operands public"
+        );
         let missing: Vec<_> = self
             .keys()
             .iter()

@@ -44,20 +44,43 @@ impl Value {
 
 pub(crate) struct Graph<'a> {
     pub context: &'a Context,
+    /// Whether the ledger entries of its outputs must not show its plaintext operands.
+    pub hides: bool,
+    /// Whether it is only checked, and so needs no plaintext's contents.
+    pub(super) is_dry: bool,
     pub(super) nodes: Vec<Node>,
     pub(super) keys: HashMap<EvaluationKey, NodeId>,
     /// Level changes that have been made already, since several steps often need the same one.
     adjusted: HashMap<(Op, NodeId), NodeId>,
     plaintext_bytes: usize,
     retained: usize,
-    /// The first thing in the current step that might decrypt wrongly, with its depth.
-    pub(super) violation: Option<(Refusal, u32)>,
+    /// The first thing in the current step that might decrypt wrongly.
+    pub(super) violation: Option<Refusal>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(context: &'a Context) -> Self {
-        let (nodes, keys, adjusted) = Default::default();
-        Self { context, nodes, keys, adjusted, plaintext_bytes: 0, retained: 0, violation: None }
+        Self {
+            context,
+            hides: false,
+            is_dry: false,
+            nodes: Vec::new(),
+            keys: HashMap::new(),
+            adjusted: HashMap::new(),
+            plaintext_bytes: 0,
+            retained: 0,
+            violation: None,
+        }
+    }
+
+    /// A graph that is only checked, and never run.
+    pub(super) fn dry(context: &'a Context) -> Self {
+        Self { is_dry: true, ..Self::new(context) }
+    }
+
+    /// What `encode` gives, or nothing if the graph is only checked.
+    pub fn encoded(&self, encode: impl FnOnce() -> Result<Vec<u64>>) -> Result<Vec<u64>> {
+        if self.is_dry { Ok(Vec::new()) } else { encode() }
     }
 
     fn push(&mut self, node: Node) -> Result<NodeId> {
@@ -96,7 +119,7 @@ impl<'a> Graph<'a> {
             LimitExceeded,
             "the program's plaintexts take more than {MAX_PLAINTEXT_BYTES} bytes once encoded; split it"
         );
-        self.push(Node::Plaintext(words))
+        self.push(Node::Plaintext(if self.is_dry { Vec::new() } else { words }))
     }
 
     pub fn key(&mut self, key: EvaluationKey) -> Result<NodeId> {
@@ -154,11 +177,7 @@ impl<'a> Graph<'a> {
     /// Notes a value that might decrypt wrongly. Lowering goes on, to learn what the rest needs.
     pub fn checked(&mut self, value: Value) -> Value {
         if self.violation.is_none() {
-            self.violation = self
-                .context
-                .check_decrypts(&value.entry)
-                .err()
-                .map(|refusal| (refusal, value.entry.depth));
+            self.violation = self.context.check_decrypts(&value.entry).err();
         }
         value
     }

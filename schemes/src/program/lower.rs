@@ -1,9 +1,9 @@
 //! The ledger: one pass over a program that checks it and builds its graph.
 
 use super::graph::Node;
-use super::{Graph, Operand, Program, Source, Step, Value, advice};
+use super::{Disclosure, Graph, Operand, Options, Program, Source, Step, Value, advice};
 use crate::rlwe::{Context, Entry, EvaluationKey, Number};
-use crate::{Refusal, Result};
+use crate::{Reason, Refusal, Result};
 
 /// A program that has passed the ledger, as device primitives.
 pub struct Plan {
@@ -24,34 +24,65 @@ impl Plan {
     }
 }
 
-/// Checks `program` on vectors with these entries, and lowers it. A result that might decrypt
-/// wrongly is refused; with `warn`, it carries a warning instead.
-pub fn lower(context: &Context, program: &Program, inputs: &[&Entry], warn: bool) -> Result<Plan> {
-    let mut pass = Pass::new(context, inputs)?;
-    let outcome = pass.run(program);
-    let Some(violation) = pass.violation.take().filter(|_| !warn) else { return outcome };
-    let needed = pass.depth();
-    // The advice lowers the program again, so its plaintexts are let go first.
-    drop((pass, outcome));
-    Err(advice::explain(context, program, inputs, violation, needed))
+/// What the ledger says of a program.
+pub struct Checked {
+    /// What its outputs would be.
+    pub outputs: Vec<Entry>,
+    /// The evaluation keys that it needs, in order.
+    pub keys: Vec<EvaluationKey>,
 }
 
-/// The first step that might decrypt wrongly.
-pub(super) struct Violation {
-    pub refusal: Refusal,
+/// Checks `program` on vectors with these entries, and lowers it. A result that might decrypt
+/// wrongly is refused, unless the options ask for a warning.
+pub fn lower(
+    context: &Context,
+    program: &Program,
+    inputs: &[&Entry],
+    options: Options,
+) -> Result<Plan> {
+    judge(Graph::new(context), program, inputs, options)
+}
+
+/// Runs only the ledger. It encodes just the plaintext factors of the exact schemes, for their norms.
+pub fn check(
+    context: &Context,
+    program: &Program,
+    inputs: &[&Entry],
+    options: Options,
+) -> Result<Checked> {
+    let Plan { outputs, keys, .. } = judge(Graph::dry(context), program, inputs, options)?;
+    Ok(Checked { outputs: outputs.into_iter().map(|value| value.entry).collect(), keys })
+}
+
+fn judge(graph: Graph, program: &Program, inputs: &[&Entry], options: Options) -> Result<Plan> {
+    let context = graph.context;
+    let mut pass = Pass::new(graph, inputs)?;
+    let outcome = pass.run(program, options);
+    let Some(refusal) = pass.violation.take().filter(|_| !options.warn) else { return outcome };
+    let needs = pass.needs();
+    // The advice runs the ledger again, so the plaintexts are let go first.
+    drop((pass, outcome));
+    Err(advice::explain(context, (program, options), inputs, refusal, needs))
+}
+
+/// What a whole program asks of its parameters.
+pub(super) struct Needs {
+    /// The longest chain of ciphertext products.
     pub depth: u32,
+    /// The largest magnitude of any step's result.
+    pub range: f64,
 }
 
 pub(super) struct Pass<'a> {
     graph: Graph<'a>,
     inputs: Vec<Value>,
     steps: Vec<Value>,
-    pub violation: Option<Violation>,
+    /// The refusal of the first step that might decrypt wrongly.
+    pub violation: Option<Refusal>,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(context: &'a Context, inputs: &[&Entry]) -> Result<Self> {
-        let mut graph = Graph::new(context);
+    pub fn new(mut graph: Graph<'a>, inputs: &[&Entry]) -> Result<Self> {
         let inputs = inputs.iter().enumerate().map(|(index, entry)| graph.input(index, entry));
         Ok(Self {
             inputs: inputs.collect::<Result<_>>()?,
@@ -61,34 +92,63 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn depth(&self) -> u32 {
-        self.steps.iter().map(|value| value.entry.depth).max().unwrap_or(0)
+    fn needs(&self) -> Needs {
+        let entries = self.steps.iter().map(|value| &value.entry);
+        Needs {
+            depth: entries.clone().map(|entry| entry.depth).max().unwrap_or(0),
+            range: entries.filter_map(|entry| entry.range).fold(0.0, f64::max),
+        }
     }
 
-    pub fn run(&mut self, program: &Program) -> Result<Plan> {
+    pub fn run(&mut self, program: &Program, options: Options) -> Result<Plan> {
         program.check_size()?;
+        self.graph.hides = options.disclosure == Disclosure::ValuesWithoutOperands;
         self.steps.reserve(program.steps.len());
         self.graph.nodes.reserve(program.steps.len() + 1);
         for (index, step) in program.steps.iter().enumerate() {
             let locate = |refusal| step.locate(index, refusal);
-            let mut value = self.step(step).map(|value| self.graph.checked(value)).map_err(locate);
-            if let Some((refusal, depth)) = self.graph.violation.take() {
-                let refusal = locate(refusal);
-                if let Ok(value) = &mut value {
-                    value.entry.warning.get_or_insert_with(|| refusal.message.as_str().into());
-                }
-                self.violation.get_or_insert(Violation { refusal, depth });
-            }
-            self.steps.push(self.graph.retain(value?).map_err(locate)?);
+            let known = options.magnitudes.get(index).copied().flatten().unwrap_or(f64::INFINITY);
+            let value = self.step(step).map(|mut value| {
+                value.entry.range = value.entry.range.map(|range| range.min(known));
+                self.graph.checked(value)
+            });
+            let value = self.note_violation(value, locate)?;
+            self.steps.push(self.graph.retain(value).map_err(locate)?);
         }
         let mut outputs = Vec::with_capacity(program.outputs.len());
         for &source in &program.outputs {
-            let output = self.value(source).and_then(|value| self.graph.retain(value));
-            outputs.push(output.map_err(|refusal| refusal.at("an output"))?);
+            let locate = |refusal| program.locate_output(source, refusal);
+            let mut output = self.value(source);
+            if self.graph.hides {
+                output = output.and_then(|value| self.graph.conceal(&value));
+            }
+            let output = self.note_violation(output, locate)?;
+            outputs.push(self.graph.retain(output).map_err(locate)?);
         }
         let mut keys: Vec<_> = self.graph.keys.keys().copied().collect();
         keys.sort_unstable();
         Ok(Plan { nodes: std::mem::take(&mut self.graph.nodes), outputs, keys })
+    }
+
+    /// Keeps the first violation, and puts the latest step's on its value as a warning. A step that
+    /// has run out of primes has no value, and is a violation too.
+    fn note_violation(
+        &mut self,
+        value: Result<Value>,
+        locate: impl Fn(Refusal) -> Refusal,
+    ) -> Result<Value> {
+        let mut value = value.map_err(&locate);
+        if let Some(refusal) = self.graph.violation.take().map(&locate) {
+            if let Ok(value) = &mut value {
+                value.entry.warning.get_or_insert_with(|| refusal.message.as_str().into());
+            }
+            self.violation.get_or_insert(refusal);
+        }
+        value.inspect_err(|refusal| {
+            if refusal.reason == Reason::NoiseExhausted {
+                self.violation.get_or_insert_with(|| refusal.clone());
+            }
+        })
     }
 
     fn value(&self, source: Source) -> Result<Value> {
@@ -113,6 +173,10 @@ impl<'a> Pass<'a> {
             &Step::DropPrime(x) => {
                 let value = self.value(x)?;
                 self.graph.slot_rules()?.switch_modulus(&mut self.graph, &value)
+            }
+            &Step::Rescale(x, scale) => {
+                let value = self.value(x)?;
+                self.graph.slot_rules()?.rescale_to(&mut self.graph, &value, scale)
             }
             &Step::Shrink(x) => match (self.value(x)?, self.graph.context.rules().slots()) {
                 (value, Some(rules)) => rules.shrink(&mut self.graph, &value),

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Graph, MAX_PLAIN_VALUES, Matrix, Value};
+use crate::ckks::{Gain, encoding_estimate};
 use crate::rlwe::{Entry, Fill, Number, round_up};
 use crate::{Result, ensure};
 
@@ -24,20 +25,26 @@ impl Graph<'_> {
     pub(super) fn matrix_product(&mut self, matrix: &Matrix, value: &Value) -> Result<Value> {
         let (Matrix { columns, entries }, count) = (matrix, matrix.entries.len());
         matrix.check(value.entry.length)?;
-        let mut gain = 0.0;
+        let mut growth = 0.0;
         for row in entries.chunks(*columns) {
-            gain = row
+            growth = row
                 .iter()
                 .try_fold(0.0, |sum, entry| entry.magnitude().map(|m| round_up(sum + m)))?
-                .max(gain);
+                .max(growth);
         }
+        let largest = Number::largest(entries)?;
+        let gain = if self.is_approximate() {
+            let entries: Vec<_> = entries.iter().map(|entry| entry.complex()).collect();
+            Gain::of_matrix(&entries, *columns, largest)
+        } else {
+            Gain::diagonal(largest)
+        };
         let entries = entries
             .iter()
             .enumerate()
             .map(|(index, &entry)| (index / columns, index % columns, entry));
-        let product =
-            self.linear_map(value, count / columns, entries, Number::largest(&matrix.entries)?)?;
-        Ok(product.with_range(|range| range * gain))
+        let product = self.linear_map(value, count / columns, entries, &gain)?;
+        Ok(product.with_range(|range| range * growth))
     }
 
     /// Moves the values `steps` places left, cyclically over the vector's own length.
@@ -55,7 +62,7 @@ impl Graph<'_> {
                 value,
                 length,
                 (0..length).map(|i| (i, (i + steps) % length, Number::ONE)),
-                1.0,
+                &Gain::diagonal(1.0),
             ),
         }
     }
@@ -66,7 +73,7 @@ impl Graph<'_> {
         value: &Value,
         rows: usize,
         entries: impl ExactSizeIterator<Item = (usize, usize, Number)>,
-        largest: f64,
+        gain: &Gain,
     ) -> Result<Value> {
         ensure!(
             entries.len() <= MAX_PLAIN_VALUES,
@@ -74,7 +81,7 @@ impl Graph<'_> {
             "it has {} entries; the limit is {MAX_PLAIN_VALUES}",
             entries.len()
         );
-        let (value, scale) = self.slot_rules()?.prepare(self, value, largest)?;
+        let (value, scale) = self.slot_rules()?.prepare(self, value, gain)?;
         let (slots, row_length) = (self.context.slot_count(), self.row_length());
         let mut outputs = vec![Diagonals::new(); rows.div_ceil(slots)];
         for (row, column, entry) in entries.filter(|(_, _, entry)| !entry.is_zero()) {
@@ -88,6 +95,7 @@ impl Graph<'_> {
             outputs[row / slots].entry(shift).or_default().push((to, entry));
         }
 
+        let most_diagonals = outputs.iter().map(Diagonals::len).max().unwrap_or(0).max(1);
         let mut shifted = HashMap::new();
         let mut chunks = Vec::new();
         for mut diagonals in outputs {
@@ -96,8 +104,21 @@ impl Graph<'_> {
             }
             chunks.push(self.sum_diagonals(&value, &diagonals, scale, &mut shifted)?);
         }
-        let product = Self::join(&chunks, rows);
-        Ok(Value { entry: Entry { fill: Fill::Zeros, ..product.entry }, ..product })
+        let mut product = Self::join(&chunks, rows);
+        product.entry.fill = Fill::Zeros;
+        if self.is_approximate() {
+            let diagonals = most_diagonals as f64;
+            let Entry { estimate, range, .. } = value.entry;
+            // A baby step takes one rotation for each bit of its offset.
+            let hops = shifted.keys().map(|shift| shift.offset.count_ones()).max().unwrap_or(0);
+            let baby_steps = f64::from(hops).sqrt() * self.rotation_deviation(&value.entry);
+            let giant_steps = diagonals.sqrt() * self.rotation_deviation(&product.entry);
+            let rounding = encoding_estimate(self.context, gain.largest, scale)
+                .times(diagonals.sqrt() * (range.unwrap_or(1.0) + estimate.error()));
+            let carried = estimate.with_noise(baby_steps).transformed(gain, rows);
+            product.entry.estimate = carried.plus(rounding).with_noise(giant_steps);
+        }
+        Ok(product)
     }
 
     /// Σ weights·shift(input). An offset is a baby step, taken on the input, plus a giant step,

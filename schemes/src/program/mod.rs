@@ -6,6 +6,8 @@
 mod advice;
 mod arithmetic;
 mod bind;
+mod clear;
+mod conceal;
 mod graph;
 mod lower;
 mod matrix;
@@ -14,12 +16,14 @@ mod rotation;
 mod rules;
 
 pub use bind::{Ciphertexts, Resources, Schedule};
+pub use clear::{Clear, in_the_clear};
+pub(crate) use conceal::{CONCEALED_WARNING, ERROR_STEP_BITS, HIDING_BITS, cannot_conceal};
 pub(crate) use graph::{Graph, Value};
-pub use lower::{Plan, lower};
+pub use lower::{Checked, Plan, check, lower};
 pub(crate) use rules::{Aligned, Multiplier, Rules, SlotRules};
 
 use crate::rlwe::Number;
-use crate::{Refusal, Result, ensure, refusal};
+use crate::{Fault, Refusal, Result, ensure, refusal};
 
 /// The most steps in a program, and the most outputs.
 pub const MAX_STEPS: usize = 4096;
@@ -29,6 +33,38 @@ pub const MAX_PLAIN_VALUES: usize = 1 << 23;
 
 /// The highest degree of a polynomial.
 pub const MAX_POLYNOMIAL_DEGREE: usize = 255;
+
+/// How the ledger treats a program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options<'a> {
+    /// Whether a result that might decrypt wrongly gets a warning, in place of a refusal.
+    pub warn: bool,
+    /// What is done to the outputs.
+    pub disclosure: Disclosure,
+    /// The largest magnitude in each step's result, where the client knows it.
+    pub magnitudes: &'a [Option<f64>],
+}
+
+/// What the key's holder may learn from a program's outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Disclosure {
+    /// They stay on the server as they were computed.
+    #[default]
+    Everything,
+    /// They leave the server, so Paillier's partial sums are masked.
+    Values,
+    /// They are a guest's, so they are also re-randomised, and their ledger entries are made coarse.
+    ValuesWithoutOperands,
+}
+
+/// The refusal of a program over a vector whose range its caller cannot know.
+pub fn private_range() -> Refusal {
+    refusal!(
+        InvalidInput,
+        "an input's range is private, so only the key's holder can compute on it. For others it \
+         must be encrypted with a declared bound, and declared decimals unless it is whole"
+    )
+}
 
 /// An encrypted vector that a step reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +76,8 @@ pub enum Source {
 }
 
 impl Source {
-    pub(crate) fn find<'a, T>(self, inputs: &'a [T], steps: &'a [T]) -> Result<&'a T> {
+    /// The item that this names, among one for each input and one for each step so far.
+    pub fn find<'a, T>(self, inputs: &'a [T], steps: &'a [T]) -> Result<&'a T> {
         match self {
             Self::Input(index) => {
                 inputs.get(index).ok_or_else(|| refusal!(InvalidInput, "there is no input {index}"))
@@ -122,11 +159,12 @@ pub enum Step {
     MatrixProduct(Matrix, Source),
     /// The coefficients start with the constant term.
     Polynomial(Vec<Number>, Source),
+    Rescale(Source, f64),
 }
 
 impl Step {
     /// The name of every kind of step.
-    pub const NAMES: [&'static str; 13] = [
+    pub const NAMES: [&'static str; 14] = [
         "add",
         "subtract",
         "multiply",
@@ -140,6 +178,7 @@ impl Step {
         "sum",
         "matrix_product",
         "polynomial",
+        "rescale",
     ];
 
     /// This step's place in [`Self::NAMES`].
@@ -158,11 +197,14 @@ impl Step {
             Self::Sum(_) => 10,
             Self::MatrixProduct(..) => 11,
             Self::Polynomial(..) => 12,
+            Self::Rescale(..) => 13,
         }
     }
 
     pub(crate) fn locate(&self, index: usize, refusal: Refusal) -> Refusal {
-        refusal.at(format_args!("step {index} ({})", Self::NAMES[self.kind()]))
+        let place = format!("step {index} ({})", Self::NAMES[self.kind()]);
+        let fault = Fault { step: index, place, cause: refusal.message, advice: None };
+        Refusal::from_fault(refusal.reason, fault)
     }
 
     /// Whether it lowers to a few primitives for each ciphertext, and encodes no plaintext.
@@ -187,6 +229,16 @@ pub struct Program {
 }
 
 impl Program {
+    /// Says which step made the output that `refusal` is about.
+    pub(crate) fn locate_output(&self, source: Source, refusal: Refusal) -> Refusal {
+        match source {
+            Source::Step(index) if index < self.steps.len() => {
+                self.steps[index].locate(index, refusal)
+            }
+            _ => refusal.at("an output"),
+        }
+    }
+
     pub(crate) fn check_size(&self) -> Result<()> {
         let count = self.steps.len();
         ensure!(

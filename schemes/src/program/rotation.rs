@@ -4,9 +4,20 @@ use super::{Graph, Value};
 use crate::rlwe::{Entry, EvaluationKey, Fill, Op, Scheme};
 use crate::{Result, refusal};
 
+/// A CKKS total of up to this many values keeps their unit.
+const TERMS_IN_A_UNIT: f64 = 1024.0;
+
 impl Graph<'_> {
     pub(super) fn row_length(&self) -> usize {
         self.context.degree() / 2
+    }
+
+    /// The deviation of the error that a rotation adds to each value.
+    pub(super) fn rotation_deviation(&self, entry: &Entry) -> f64 {
+        match self.is_approximate() {
+            true => self.context.noise.key_switch_deviation(entry.limbs) / entry.scale,
+            false => 0.0,
+        }
     }
 
     fn automorphism(&mut self, value: &Value, key: EvaluationKey) -> Result<Value> {
@@ -16,7 +27,8 @@ impl Graph<'_> {
             .galois_element(key)?
             .ok_or_else(|| refusal!(Internal, "{key} moves no slots"))?;
         let key = self.key(key)?;
-        self.build(value, Entry { noise, ..value.entry.clone() }, |graph, index, _| {
+        let estimate = value.entry.estimate.with_noise(self.rotation_deviation(&value.entry));
+        self.build(value, Entry { noise, estimate, ..value.entry.clone() }, |graph, index, _| {
             graph.op(Op::Automorphism { limbs, galois }, &[value.nodes[index], key])
         })
     }
@@ -64,7 +76,14 @@ impl Graph<'_> {
             let moved = self.automorphism(&total, key)?;
             total = self.accumulate(&total, &moved)?;
         }
-        (total.entry.length, total.entry.fill) = (1, Fill::Repeated);
+        if self.is_approximate() {
+            let Entry { length, estimate, unit, .. } = value.entry;
+            let sizes = [length, chunks.len() * self.row_length(), self.row_length()];
+            total.entry.estimate = estimate.total(sizes, self.rotation_deviation(&value.entry));
+            total.entry.unit = unit * (length as f64 / TERMS_IN_A_UNIT).max(1.0);
+        }
+        total.entry.length = 1;
+        total.entry.fill = Fill::Repeated;
         Ok(total.with_range(|range| range * value.entry.length as f64))
     }
 

@@ -2,8 +2,13 @@
 //! the same for all, and are left to the caller.
 
 use super::{Graph, Value};
+use crate::ckks::Gain;
 use crate::rlwe::{Bound, Context, Encryption, Entry, Number, Op};
-use crate::{Result, ensure};
+use crate::{Result, ensure, refusal};
+
+/// The budget that shrinking leaves to values that wrap around. They have no range to check at
+/// decryption, so a fault must show in their noise.
+const CHECKING_BITS: f64 = 24.0;
 
 pub(crate) trait Rules: Sync {
     /// The noise of a new encryption with this entry's level and range.
@@ -31,7 +36,14 @@ impl Aligned {
     /// Bounds add: the operands may be correlated in ways that cannot be seen.
     pub fn new(operands: [Value; 2], weights: [i128; 2]) -> Self {
         let [a, b] = [0, 1].map(|side| operands[side].entry.noise * weights[side] as f64);
-        Self { entry: Entry { noise: a + b, ..operands[0].entry.clone() }, operands, weights }
+        let [first, second] = [&operands[0].entry, &operands[1].entry];
+        let entry = Entry {
+            noise: a + b,
+            estimate: first.estimate.plus(second.estimate),
+            unit: first.unit.max(second.unit),
+            ..first.clone()
+        };
+        Self { entry, operands, weights }
     }
 }
 
@@ -74,21 +86,32 @@ pub(crate) trait SlotRules {
         })
     }
 
-    /// The value as it should be for a product with plaintexts of magnitude `largest`, and the
-    /// scale to encode those at.
-    fn prepare(&self, _: &mut Graph, value: &Value, _largest: f64) -> Result<(Value, f64)> {
+    /// The value as it should be for a product with plaintexts of this gain, and the scale to
+    /// encode those at.
+    fn prepare(&self, _: &mut Graph, value: &Value, _: &Gain) -> Result<(Value, f64)> {
         Ok((value.clone(), 1.0))
+    }
+
+    /// The value as it should be for a sum with plaintexts of magnitude `largest`.
+    fn prepare_addend(&self, _: &mut Graph, value: &Value, _largest: f64) -> Result<Value> {
+        Ok(value.clone())
+    }
+
+    /// The same values at exactly this scale.
+    fn rescale_to(&self, graph: &mut Graph, _: &Value, _scale: f64) -> Result<Value> {
+        Err(refusal!(Unsupported, "{} has no scale", graph.context.scheme()))
     }
 
     /// Encodes one ciphertext's worth of values, to multiply the vector of `entry` by.
     fn multiplier(
         &self,
-        context: &Context,
+        graph: &Graph,
         entry: &Entry,
         values: &[Number],
         modulus: usize,
         _scale: f64,
     ) -> Result<Multiplier> {
+        let context = graph.context;
         let (residues, plain) =
             (context.encode_residues(values, modulus)?.to_vec(), context.plain_modulus(modulus)?);
         let norm: u128 =
@@ -99,8 +122,9 @@ pub(crate) trait SlotRules {
     /// The same values at the lowest level that is safe.
     fn shrink(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
         let (context, mut value) = (graph.context, value.clone());
+        let margin = if value.entry.range.is_some() { 0.0 } else { CHECKING_BITS };
         while value.entry.limbs > 1
-            && context.noise_budget(&self.dropped(context, &value.entry)) > 0.0
+            && context.noise_budget(&self.dropped(context, &value.entry)) > margin
         {
             value = self.drop_prime(graph, &value)?;
         }

@@ -67,6 +67,14 @@ impl<T: Into<Self>> Div<T> for Bound {
     }
 }
 
+/// The least power of 2^`step_bits` that is at least `value`. It tells little about `value`.
+pub fn coarse_ceiling(value: f64, step_bits: u32) -> f64 {
+    let step = f64::from(step_bits);
+    let power = ((value.log2() / step).ceil() * step).exp2();
+    // The logarithm may have rounded down.
+    if power < value { power * step.exp2() } else { power }.min(f64::MAX)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

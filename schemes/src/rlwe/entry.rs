@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Bound, Context, Scheme};
+use crate::ckks::{self, Estimate};
 use crate::{Result, ensure};
 
 /// The most ciphertexts in one vector.
@@ -48,6 +49,10 @@ pub struct Entry {
     pub range: Option<f64>,
     /// What CKKS values are multiplied by, and otherwise 1.
     pub scale: f64,
+    /// The magnitude that CKKS treats as 1 when it chooses scales, and otherwise 1.
+    pub unit: f64,
+    /// The error that CKKS values are likely to have, and otherwise zero.
+    pub estimate: Estimate,
     /// What BGV values are multiplied by, and otherwise 1.
     pub correction: u64,
     /// Why the values may be wrong, in a session that prefers warnings to refusals.
@@ -84,6 +89,8 @@ impl Context {
             noise: Bound::ZERO,
             range,
             scale: self.fresh_scale(),
+            unit: 1.0,
+            estimate: Estimate::default(),
             correction: 1,
             warning: None,
         }
@@ -93,16 +100,14 @@ impl Context {
     pub fn admit(&self, mut entry: Entry, encryption: Encryption, warn: bool) -> Result<Entry> {
         self.check_entry(&entry)?;
         entry.noise = entry.noise.max(self.rules().fresh_noise(self, &entry, encryption));
+        if self.scheme() == Scheme::Ckks {
+            entry.estimate = entry.estimate.max(ckks::fresh_estimate(self, &entry, encryption));
+        }
         if let Err(refusal) = self.check_decrypts(&entry) {
             if !warn {
                 return Err(refusal);
             }
             entry.warning.get_or_insert(refusal.message.into());
-        }
-        if self.scheme() == Scheme::Ckks && entry.range.is_none() {
-            entry
-                .warning
-                .get_or_insert("no range was declared, so overflow and error are unchecked".into());
         }
         Ok(entry)
     }
@@ -144,9 +149,15 @@ impl Context {
             InvalidInput,
             "the range must be finite and not negative"
         );
-        let scale_fits =
-            if scheme == Scheme::Ckks { scale.is_finite() && scale >= 1.0 } else { scale == 1.0 };
-        ensure!(scale_fits, InvalidInput, "{scheme} cannot have a scale of {scale}");
+        for (name, factor) in [("scale", scale), ("unit", entry.unit)] {
+            let fits = if scheme == Scheme::Ckks { ckks::is_usable(factor) } else { factor == 1.0 };
+            ensure!(fits, InvalidInput, "{scheme} cannot have a {name} of {factor:e}");
+        }
+        ensure!(
+            entry.estimate.is_valid(),
+            InvalidInput,
+            "a deviation is negative, or not a number"
+        );
         ensure!(
             (1..self.noise_multiple().max(2)).contains(&correction),
             InvalidInput,
@@ -170,10 +181,41 @@ impl Context {
         self.rules().budget(self, entry)
     }
 
-    /// How far a decrypted CKKS value can be from the true one. It is unknown without a range.
+    /// How far a CKKS value is likely to be from the true one, at most, before the client adds its
+    /// output noise. It is unknown without a range.
+    pub fn raw_error(&self, entry: &Entry) -> Option<f64> {
+        (self.scheme() == Scheme::Ckks && entry.range.is_some()).then(|| ckks::raw_error(entry))
+    }
+
+    /// How far a decrypted CKKS value can be from the true one, with its output noise.
     pub fn error_bound(&self, entry: &Entry) -> Option<f64> {
-        (self.scheme() == Scheme::Ckks && entry.range.is_some())
-            .then(|| crate::ckks::error_bound(entry))
+        self.raw_error(entry).map(|error| ckks::error_bound(entry) + ckks::OUTPUT_NOISE * error)
+    }
+
+    /// How far a decrypted CKKS value is likely to be from the true one, with its output noise.
+    pub fn error_estimate(&self, entry: &Entry) -> Option<f64> {
+        self.raw_error(entry).map(|error| error + ckks::OUTPUT_NOISE * error)
+    }
+
+    /// The estimate for a CKKS vector of which only the noise bound is known.
+    pub fn worst_estimate(&self, entry: &Entry) -> Estimate {
+        let slots = self.chunk_count(entry).saturating_mul(self.slot_count());
+        Estimate::within((entry.noise / entry.scale).bits().exp2().min(f64::MAX), slots)
+    }
+
+    /// The entry of a vector once it has been shrunk to `limbs` limbs.
+    pub fn shrunk(&self, entry: &Entry, limbs: usize) -> Entry {
+        match self.rules().slots() {
+            Some(rules) if self.scheme() != Scheme::Ckks => {
+                (limbs..entry.limbs).fold(entry.clone(), |entry, _| rules.dropped(self, &entry))
+            }
+            _ => Entry { limbs: limbs.min(entry.limbs), ..entry.clone() },
+        }
+    }
+
+    /// The largest magnitude that the plaintext moduli of a vector hold.
+    pub fn capacity(&self, entry: &Entry) -> u128 {
+        (self.plain_moduli_of(entry).map(u128::from).product::<u128>() - 1) / 2
     }
 
     /// The plaintext moduli of a vector.
@@ -191,7 +233,7 @@ impl Context {
     /// Refuses a vector that might decrypt to something other than its values.
     pub(crate) fn check_decrypts(&self, entry: &Entry) -> Result<()> {
         if self.scheme() == Scheme::Ckks {
-            return crate::ckks::check_decrypts(self, entry);
+            return ckks::check_decrypts(self, entry);
         }
         let budget = self.noise_budget(entry);
         ensure!(
@@ -200,14 +242,14 @@ impl Context {
             "the noise budget runs out, by {:.0} bits",
             (-budget).ceil()
         );
-        let most = (self.plain_moduli_of(entry).map(u128::from).product::<u128>() - 1) / 2;
+        let most = self.capacity(entry);
         let range = entry.range.unwrap_or(0.0);
         ensure!(
             range.ceil() as u128 <= most,
             RangeExceeded,
-            "values may reach ±{range:.3e} and would wrap around, since the plaintext modulus holds \
-             ±{most}; use plaintext moduli of {:.0} bits in all, or declare a tighter range",
-            (range.log2() + 2.0).ceil()
+            "values may take {:.1} bits with their sign and would wrap around, since the key holds {:.1}",
+            (range.log2() * 10.0).floor() / 10.0 + 1.1,
+            ((most as f64).log2() * 10.0).floor() / 10.0 + 1.0
         );
         Ok(())
     }

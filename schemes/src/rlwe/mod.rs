@@ -13,10 +13,11 @@ mod presets;
 mod slots;
 mod wire;
 
-pub use bound::Bound;
+pub use bound::{Bound, coarse_ceiling};
 pub use context::Context;
 pub use entry::{Encryption, Entry, Fill};
 pub use key::EvaluationKey;
+pub use noise::ERROR_BITS;
 pub use number::Number;
 pub(crate) use number::round_up;
 pub(crate) use op::Op;

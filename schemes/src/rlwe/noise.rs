@@ -5,12 +5,17 @@ use super::{Bound, Encryption, Parameters};
 
 const DEVIATIONS: f64 = 10.0;
 
+/// In some slot, a key's or an error's squared magnitude is about ten times its mean.
+const WORST_SLOT: f64 = 3.2;
+
 /// Two independent values are rarely both far out. A complex Gaussian passes 10 deviations with
 /// probability e^-100; a product of two passes x with 2x·K₁(2x), which is less than that at x = 52.
 const JOINT_TAIL: f64 = 0.52;
 
-/// The difference of two 21-bit popcounts.
-const ERROR_VARIANCE: f64 = 10.5;
+/// An error is the difference of two popcounts of this many bits.
+pub const ERROR_BITS: u32 = 21;
+
+const ERROR_VARIANCE: f64 = ERROR_BITS as f64 / 2.0;
 
 pub(crate) struct Noise {
     pub degree: f64,
@@ -22,6 +27,8 @@ pub(crate) struct Noise {
     special_product: Bound,
     /// By number of limbs.
     key_switch: Vec<Bound>,
+    /// The deviation of the same, by number of limbs.
+    key_switch_deviation: Vec<f64>,
 }
 
 /// The bound for independent coefficients of this variance.
@@ -43,6 +50,7 @@ impl Noise {
             error: random_norm(degree, ERROR_VARIANCE),
             special_product: product(&parameters.special_primes),
             key_switch: Vec::new(),
+            key_switch_deviation: Vec::new(),
         };
         let at_level = |limbs: usize| {
             let digits = parameters.primes[..limbs].chunks(parameters.special_primes.len().max(1));
@@ -50,7 +58,46 @@ impl Noise {
             digits * (noise.uniform * noise.error) / noise.special_product + noise.rounding()
         };
         noise.key_switch = (0..=parameters.primes.len()).map(at_level).collect();
+        let deviation_at_level = |limbs: usize| {
+            let digits = parameters.primes[..limbs].chunks(parameters.special_primes.len().max(1));
+            let shares = digits.map(|digit| (product(digit) / noise.special_product).bits().exp2());
+            let unit = WORST_SLOT * (noise.uniform / DEVIATIONS) * (noise.error / DEVIATIONS);
+            (shares.fold(0.0, f64::hypot) * unit).hypot(noise.rounding_deviation())
+        };
+        noise.key_switch_deviation =
+            (0..=parameters.primes.len()).map(deviation_at_level).collect();
         noise
+    }
+
+    /// The deviation, in the worst slot, of what dividing a ciphertext by some primes adds.
+    pub fn rounding_deviation(&self) -> f64 {
+        self.uniform / DEVIATIONS * (1.0 + WORST_SLOT * self.secret / DEVIATIONS)
+    }
+
+    /// The deviation, in the worst slot, of what a key switch adds.
+    pub fn key_switch_deviation(&self, limbs: usize) -> f64 {
+        self.key_switch_deviation[limbs]
+    }
+
+    /// The deviation, in the worst slot, of what encryption adds.
+    pub fn encryption_deviation(&self, encryption: Encryption) -> f64 {
+        match encryption {
+            Encryption::SecretKey => self.error / DEVIATIONS,
+            Encryption::PublicKey => {
+                let divided = self.undivided_deviation() / self.special_product.bits().exp2();
+                divided.hypot(self.rounding_deviation())
+            }
+        }
+    }
+
+    /// What a public-key encryption adds if it is not divided by the special primes.
+    pub fn undivided(&self) -> f64 {
+        self.error * (1.0 + 2.0 * self.secret)
+    }
+
+    /// The deviation of [`Self::undivided`], in the worst slot.
+    pub fn undivided_deviation(&self) -> f64 {
+        self.error / DEVIATIONS * (1.0 + 2.0 * WORST_SLOT * self.secret / DEVIATIONS)
     }
 
     /// What dividing a ciphertext by some primes adds.
@@ -69,8 +116,7 @@ impl Noise {
         match encryption {
             Encryption::SecretKey => self.error.into(),
             Encryption::PublicKey => {
-                Bound::from(self.error * (1.0 + 2.0 * self.secret)) / self.special_product
-                    + self.rounding()
+                Bound::from(self.undivided()) / self.special_product + self.rounding()
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use hearth_kernels::ring::{is_prime, ntt_primes};
 
-use super::parameters::check_degree;
+use super::parameters::{check_degree, total_bits};
 use super::{Parameters, Scheme};
 use crate::{Result, ensure, refusal, yashe};
 
@@ -34,6 +34,16 @@ const SEAL: [(Runs, u32); 4] = [
     (&[(3, 48), (6, 49)], 49),
     (&[(15, 55), (1, 56)], 55),
 ];
+
+/// The most plaintext bits under BGV, and under BFV.
+const MAX_BGV_BITS: u32 = 60;
+const MAX_BFV_BITS: u32 = 126;
+
+/// Narrower plaintext primes are scarce.
+const NARROWEST_BITS: u32 = 22;
+
+/// Wider BFV moduli would cost depth, and narrower ones more ciphertexts.
+const BFV_MODULUS_BITS: u32 = 24;
 
 /// Hands out distinct primes for one degree.
 struct PrimeSource {
@@ -146,11 +156,44 @@ impl Parameters {
         );
         Ok(Self { plain_moduli, ..self })
     }
+
+    /// Replaces the plaintext moduli with ones of about `bits` bits in all: one for BGV, and for
+    /// BFV as many narrow ones as that takes, since they leave the most noise budget.
+    pub fn with_plain_bits(self, bits: u32) -> Result<Self> {
+        let most = if self.scheme == Scheme::Bgv { MAX_BGV_BITS } else { MAX_BFV_BITS };
+        ensure!(
+            (NARROWEST_BITS..=most).contains(&bits),
+            InvalidInput,
+            "{} holds from {NARROWEST_BITS} to {most} bits, not {bits}",
+            self.scheme
+        );
+        let count = if self.scheme == Scheme::Bgv { 1 } else { bits.div_ceil(BFV_MODULUS_BITS) };
+        let narrowest = NARROWEST_BITS.max(self.degree.ilog2() + 8);
+        let count = count.min(most / narrowest).min(bits.div_ceil(narrowest));
+        let each = bits.div_ceil(count).clamp(narrowest, most / count);
+        self.with_plain_moduli(count as usize, each)
+    }
+
+    /// CKKS parameters of this degree with a scale of 2^`bits`, and as many primes as 128-bit
+    /// security allows. Each bit halves the error, and wider primes allow fewer products.
+    pub fn precise(degree: usize, bits: u32) -> Result<Self> {
+        ensure!((30..=58).contains(&bits), InvalidInput, "a scale has 30 to 58 bits, not {bits}");
+        let preset = Self::preset(Scheme::Ckks, degree)?;
+        let allowed = total_bits(&preset.primes) + total_bits(&preset.special_primes);
+        let widest = (bits + 8).min(60);
+        let special = preset.special_primes.len();
+        let left = allowed - f64::from(widest) * (1 + special) as f64;
+        let count = (left / f64::from(bits)) as usize;
+        ensure!(count > 0, InvalidInput, "degree {degree} has no room for a scale of {bits} bits");
+        let mut source = PrimeSource { degree, taken: Vec::new() };
+        let primes = [source.take(&[(1, widest)]), source.take_rescaling(count, bits)].concat();
+        let special_primes = source.take(&[(special, widest)]);
+        Ok(Self { primes, special_primes, scale_bits: bits, ..preset })
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::parameters::total_bits;
     use super::*;
 
     const SCHEMES: [Scheme; 3] = [Scheme::Bgv, Scheme::Bfv, Scheme::Ckks];

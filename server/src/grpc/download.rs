@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use hearth_proto::{CHUNK_BYTES, chunks, decode_handle, v1};
+use hearth_proto::{CHUNK_BYTES, chunks, v1};
 use hearth_schemes::Result;
 use hearth_schemes::program::{Program, Source, Step};
 
 use super::Call;
-use crate::session::{Evaluation, export};
+use crate::session::{Evaluation, Output, Privacy, export};
 
 pub(super) async fn vector(
     call: Call,
@@ -20,15 +20,15 @@ pub(super) async fn vector(
         true => Program { steps: vec![Step::Shrink(input)], outputs: vec![Source::Step(0)] },
         false => Program { steps: Vec::new(), outputs: vec![input] },
     };
-    let evaluation =
-        Evaluation::new(session.clone(), program, &[decode_handle(&request.handle)?]).await?;
-    let object = Arc::new(evaluation.run(&call.state, call.caller).await?.swap_remove(0));
+    let (_, vector) = session.find(&request.handle).await?;
+    let privacy = Privacy::of_download(&vector);
+    let evaluation = Evaluation::new(session.clone(), program, vec![vector], privacy)?;
+    let Output { object, ledger } = evaluation.run(&call.state, call.caller).await?.swap_remove(0);
     // The copy that is sent counts, however slowly it is read.
     let quota = session.account.bytes.insist(object.bytes());
 
-    let header =
-        v1::DownloadResponse { ledger: object.ledger(&session.scheme), data: Bytes::new() };
-    let pieces = export(&call.state.compute, &session.scheme, object)?;
+    let header = v1::DownloadResponse { ledger: Some(ledger), data: Bytes::new() };
+    let pieces = export(&call.state.compute, &session.scheme, Arc::new(object))?;
     let messages =
         pieces.map_ok(|piece| stream::iter(chunks(piece, CHUNK_BYTES)).map(Ok)).try_flatten();
     Ok(stream::iter([Ok(header)]).chain(messages.map_ok(move |data| {

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use tonic::Streaming;
 
 use super::{Call, broken, objects};
-use crate::session::{Evaluation, Name, Session, Slot};
+use crate::session::{Evaluation, Name, Privacy, Session, Slot};
 use crate::tasks::spawned;
 
 /// Programs of one stream that run at once.
@@ -74,6 +74,7 @@ async fn start(call: Call, request: v1::EvaluateRequest) -> Result<Started> {
     let (session, maker) = (call.session().await?, call.identity.maker());
     let mut releases = objects::decode_releases(&request.release)?;
     let keeping = request.keep.then(|| Keeping::new(&session, &maker, &request)).transpose()?;
+    let privacy = Privacy::of_request(&maker, &request);
     let decoded = decode_program(request.steps, &request.outputs);
     let inputs: HashSet<_> = decoded.iter().flat_map(|(_, handles)| handles).copied().collect();
     let consumed = releases.extract_if(.., |handle| inputs.contains(handle)).collect();
@@ -83,7 +84,10 @@ async fn start(call: Call, request: v1::EvaluateRequest) -> Result<Started> {
         if let Some(keeping) = &keeping { keeping.earlier(&session).await? } else { None };
     let task = match earlier {
         Some(outputs) => Task::Done(outputs),
-        None => Task::Run(Evaluation::new(session.clone(), program, &handles).await?, keeping),
+        None => {
+            let inputs = session.resolve(&handles).await?;
+            Task::Run(Evaluation::new(session.clone(), program, inputs, privacy)?, keeping)
+        }
     };
     Ok(Started { call, session, task, consumed })
 }
@@ -99,14 +103,14 @@ async fn finish(
         }
         Task::Run(evaluation, Some(Keeping { handles, origin })) => {
             let mut outputs = Vec::new();
-            for (handle, object) in
+            for (handle, output) in
                 handles.into_iter().zip(evaluation.run(state, call.caller).await?)
             {
                 let kept = state.keep(
                     &session,
                     (Name::Object(handle), maker.clone()),
                     origin.clone(),
-                    object,
+                    output,
                 );
                 outputs.push((handle, Box::pin(kept).await?));
             }
@@ -159,8 +163,10 @@ pub(super) async fn programs(
 
 pub(super) async fn check(call: Call, request: v1::EvaluateRequest) -> Result<v1::CheckResponse> {
     let session = call.session().await?;
+    let privacy = Privacy::of_request(&call.identity.maker(), &request);
     let (program, handles) = decode_program(request.steps, &request.outputs)?;
-    let evaluation = Evaluation::new(session.clone(), program, &handles).await?;
+    let inputs = session.resolve(&handles).await?;
+    let evaluation = Evaluation::new(session.clone(), program, inputs, privacy)?;
     let ((outputs, keys), mut missing_keys) =
         (evaluation.forecast(&call.state, call.caller).await?, Vec::new());
     for &key in &keys {
@@ -175,11 +181,17 @@ pub(super) async fn check(call: Call, request: v1::EvaluateRequest) -> Result<v1
     })
 }
 
-async fn one_step(call: Call, operation: Operation, release: Vec<Bytes>) -> Result<v1::Object> {
+async fn one_step(
+    call: Call,
+    operation: Operation,
+    release: Vec<Bytes>,
+    sealed: Vec<Bytes>,
+) -> Result<v1::Object> {
     let request = v1::EvaluateRequest {
         steps: vec![operation.into()],
         outputs: vec![0],
         release,
+        sealed,
         ..Default::default()
     };
     Ok(program(call, request).await?.outputs.swap_remove(0))
@@ -190,13 +202,13 @@ pub(super) async fn binary(
     request: v1::BinaryRequest,
     operation: fn(Binary) -> Operation,
 ) -> Result<v1::Object> {
-    one_step(call, operation(Binary { left: request.left, right: request.right }), request.release)
-        .await
+    let v1::BinaryRequest { left, right, release, sealed } = request;
+    one_step(call, operation(Binary { left, right }), release, sealed).await
 }
 
 pub(super) async fn rotate(call: Call, request: v1::RotateRequest) -> Result<v1::Object> {
     let rotation =
         Rotation { operand: Some(Kind::Handle(request.handle).into()), steps: request.steps };
     let operation = if request.rows { Operation::RotateRows } else { Operation::Rotate };
-    one_step(call, operation(rotation), request.release).await
+    one_step(call, operation(rotation), request.release, request.sealed).await
 }

@@ -13,7 +13,7 @@ use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
 use super::slot::{Quota, clock};
-use super::{Name, Object, Session, Slot, Slots};
+use super::{Name, Object, Output, Session, Slot, Slots};
 
 const REMOVALS_AT_ONCE: usize = 16;
 
@@ -160,14 +160,14 @@ impl Session {
     pub fn add_results(
         &self,
         maker: &Bytes,
-        objects: Vec<Object>,
+        outputs: Vec<Output>,
     ) -> Result<Vec<(Handle, Arc<Slot>)>> {
-        let record = |object: &Object| object.record(&self.scheme, maker.clone());
-        let records: Vec<_> = objects.iter().map(record).collect();
+        let records: Vec<_> = outputs.iter().map(|output| output.record(maker.clone())).collect();
         let quotas = self.claim_each(&records)?;
-        let (now, mut named) = (clock(), Vec::with_capacity(objects.len()));
-        for ((object, record), quota) in objects.into_iter().zip(records).zip(quotas) {
-            let slot = Arc::new(Slot::volatile(record, object, quota, now));
+        let now = clock();
+        let mut named = Vec::with_capacity(outputs.len());
+        for ((output, record), quota) in outputs.into_iter().zip(records).zip(quotas) {
+            let slot = Arc::new(Slot::volatile(record, output.object, quota, now));
             named.push((result_handle(self.epoch), slot));
         }
         self.slots[0]

@@ -20,11 +20,11 @@ use hearth_proto::v1;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
-pub(crate) use self::evaluate::Evaluation;
+pub(crate) use self::evaluate::{Evaluation, Privacy, seal};
 use self::lifetime::Lifetime;
 pub(crate) use self::lifetime::now;
 pub(crate) use self::name::Name;
-pub(crate) use self::object::{LweVector, Object, PaillierVector, RingVector};
+pub(crate) use self::object::{LweVector, Object, Output, PaillierVector, RingVector};
 pub(crate) use self::pressure::Pressure;
 pub(crate) use self::registry::Sessions;
 pub(crate) use self::scheme::{Scheme, Tables};

@@ -65,6 +65,7 @@ impl fmt::Display for Name {
             Self::Credential(id) => write!(formatter, "credential-{id:032x}"),
             Self::Key(EvaluationKey::Rotation(steps)) => write!(formatter, "key-{steps}"),
             Self::Key(EvaluationKey::RowSwap) => formatter.write_str("key-swap"),
+            Self::Key(EvaluationKey::Public) => formatter.write_str("key-public"),
             Self::Key(_) => formatter.write_str("key-relinearization"),
         }
     }
@@ -76,6 +77,7 @@ impl Name {
             ("object", digits) => Self::Object(parse_session_id(digits)?),
             ("credential", digits) => Self::Credential(parse_session_id(digits)?),
             ("key", "swap") => Self::Key(EvaluationKey::RowSwap),
+            ("key", "public") => Self::Key(EvaluationKey::Public),
             ("key", "relinearization") => Self::Key(EvaluationKey::Relinearization),
             ("key", steps) => Self::Key(EvaluationKey::Rotation(steps.parse().ok()?)),
             _ => return None,

@@ -123,15 +123,21 @@ impl Object {
             _ => 0,
         }
     }
+}
 
-    /// The record of an encrypted vector that was computed here.
-    pub fn record(&self, scheme: &Scheme, maker: Bytes) -> Record {
-        let header =
-            v1::upload_request::Header { ledger: self.ledger(scheme), ..Default::default() };
+/// A program's result, with the ledger that it is known by.
+pub(crate) struct Output {
+    pub object: Object,
+    pub ledger: v1::Ledger,
+}
+
+impl Output {
+    pub fn record(&self, maker: Bytes) -> Record {
+        let ledger = Some(self.ledger.clone());
         Record {
-            form: Some(Form::Vector(header)),
+            form: Some(Form::Vector(v1::upload_request::Header { ledger, ..Default::default() })),
             maker,
-            bytes: self.bytes() as u64,
+            bytes: self.object.bytes() as u64,
             ..Record::default()
         }
     }

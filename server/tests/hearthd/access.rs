@@ -160,7 +160,11 @@ async fn contributors_feed_one_key_until_they_are_revoked() {
     };
     let ((revoked, first), (_, second), (_, analyst)) =
         (join(Role::Upload).await, join(Role::Upload).await, join(Role::Compute).await);
-    let ciphertext = key.public_key().unwrap().encrypt(&[20i64]).unwrap();
+    let ciphertext = key
+        .public_key()
+        .unwrap()
+        .encrypt(hearth_client::Plaintext::new(&[20i64]).with_range(100.0))
+        .unwrap();
     let ids = [
         first.upload(&ciphertext).await.unwrap().keep(),
         second.upload(&ciphertext).await.unwrap().keep(),

@@ -175,6 +175,7 @@ async fn a_retried_request_is_counted_once_on_any_replica() {
             release: vec![x],
             keep: true,
             idempotency_key: "c".into(),
+            ..Default::default()
         };
         let mut kept = Vec::new();
         for server in servers {

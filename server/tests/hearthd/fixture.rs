@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hearth_client::planner::{Collection, Value};
-use hearth_client::{BigUint, HandleId, PublicKey, Reason, SecretKey, SessionId};
+use hearth_client::{BigUint, HandleId, Plaintext, PublicKey, Reason, SecretKey, SessionId};
 use tempfile::TempDir;
 
 use crate::{Running, assert_refused};
@@ -63,7 +63,8 @@ async fn vectors_and_keys() {
     let x = session.download::<i64>(&session.open(HandleId(1)).await.unwrap()).await.unwrap();
     assert_eq!(x.description().length, 2);
 
-    let encrypted = PublicKey::from_bytes(&read("bfv.pub")).unwrap().encrypt(&[7i64]).unwrap();
+    let public = PublicKey::from_bytes(&read("bfv.pub")).unwrap();
+    let encrypted = public.encrypt(Plaintext::new(&[7i64]).with_range(10.0)).unwrap();
     assert_eq!(key("bfv").decrypt(&encrypted).unwrap(), [7]);
 }
 
@@ -94,7 +95,7 @@ async fn registered_objects() {
 async fn a_collection_with_its_run_and_its_credential() {
     let (server, _copy) = serve();
     let (owner, survey) =
-        (server.client().await, Collection::from_bytes(&read("survey.pub")).unwrap());
+        (server.client().await, Collection::from_bytes(&read("survey.pub")).unwrap().trust_owner());
     let values = async || {
         let (_, outcomes) = survey.get(&owner, &key("survey"), None).await.unwrap();
         Vec::from_iter(outcomes.into_iter().map(|outcome| outcome.value))

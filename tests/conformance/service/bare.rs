@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use bytes::{BufMut, Bytes};
-use hearth_client::{Handle, Scheme, SecretKey, Session};
+use hearth_client::{Handle, Plaintext, Scheme, SecretKey, Session};
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 use hearth_proto::v1::operand::Kind;
@@ -55,7 +55,7 @@ impl Bare {
         let (key, session) = rig.keyed(preset(Scheme::Bgv, 4096), false).await;
         Self {
             rpc: HearthClient::new(rig.channel().await),
-            x: session.encrypt(&[3i64, 4]).await.unwrap(),
+            x: session.encrypt(Plaintext::new(&[3i64, 4]).with_range(4.0)).await.unwrap(),
             key,
             session,
         }

@@ -2,7 +2,7 @@
 
 use hearth_client::{Expr, Handle, Plaintext, Reason, Scheme, Session};
 
-use super::{EXACT, Rig, assert_close, assert_refused, preset, values};
+use super::{EXACT, Rig, assert_close, assert_refused, preset, values, within};
 use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
@@ -40,7 +40,7 @@ async fn repeat_until_refused(
                 assert_refused(
                     refused,
                     Reason::NoiseExhausted,
-                    &["step 0", "noise budget", "degree 8192 would fit"],
+                    &["cases.rs:", "noise budget", "degree 8192", "would fit"],
                 );
                 return count;
             }
@@ -81,12 +81,12 @@ async fn range_wraps(rig: Rig) {
     assert_refused(
         narrow.evaluate(x.square().sum()).await,
         Reason::RangeExceeded,
-        &["step 0 (multiply)", "wrap", "bits in all"],
+        &["(multiply)", "wrap", "3 plaintext moduli of 23 bits, would fit"],
     );
     assert_refused(
         rig.session(Scheme::Bfv, 4096).await.encrypt(&salaries).await,
         Reason::RangeExceeded,
-        &["±32768"],
+        &["the key holds 16.0"],
     );
 
     let (_, wide) =
@@ -105,12 +105,8 @@ async fn depth_runs_out(rig: Rig) {
     };
     for scheme in EXACT {
         let small = rig.session(scheme, 4096).await;
-        let phrases = [
-            "step 1 (multiply)",
-            "needs multiplicative depth 3",
-            "allow 1",
-            "degree 8192 would fit",
-        ];
+        let phrases =
+            ["(multiply)", "needs multiplicative depth 3", "allow 1", "degree 8192 would fit"];
         assert_refused(small.evaluate(chain(&small).await).await, Reason::NoiseExhausted, &phrases);
         let large = rig.session(scheme, 8192).await;
         assert_eq!(values(&large, chain(&large).await).await, [256, 108, 32, 4, 0]);
@@ -242,7 +238,7 @@ async fn large_objects(rig: Rig) {
     let parameters = hearth_client::Parameters::seal_default(Scheme::Bfv, 32_768).unwrap();
     let (key, session) = rig.keyed(parameters.clone(), false).await;
     let plain: Vec<i64> = (0..32_768).collect();
-    let ciphertext = key.public_key().unwrap().encrypt(&plain).unwrap();
+    let ciphertext = key.public_key().unwrap().encrypt(within(32_768.0, &plain)).unwrap();
     assert!(ciphertext.byte_count() > 6_300_000);
     let returned = session.download(&session.upload(&ciphertext).await.unwrap()).await.unwrap();
     assert_eq!(

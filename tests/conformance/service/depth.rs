@@ -10,7 +10,7 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![bgv, bfv, ckks, yashe
 
 const MANUAL: &str = include_str!("../../../docs/schemes.md");
 
-/// Squares a vector until it decrypts wrongly. Returns the last depth without a warning, and the
+/// Squares a vector until it no longer decrypts rightly. Returns the last depth without a warning, and the
 /// last that was right.
 async fn square_until_wrong<T: Element>(
     session: &Session,
@@ -20,7 +20,7 @@ async fn square_until_wrong<T: Element>(
     let (mut x, mut admitted, mut real) = (session.encrypt(plaintext).await.unwrap(), 0, 0);
     while let Ok(square) = session.evaluate(x.square()).await {
         admitted += u32::from(square.description().warning.is_none());
-        if !is_next(&session.decrypt(&square).await.unwrap()) {
+        if !session.decrypt_raw(&square).await.is_ok_and(|found| is_next(&found)) {
             break;
         }
         (x, real) = (square, real + 1);

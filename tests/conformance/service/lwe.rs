@@ -22,8 +22,10 @@ async fn the_default_parameters_under_both_keys(rig: Rig) {
     let key = SecretKey::generate(LweParameters::default()).unwrap();
     let (session, public) =
         (rig.client.create_session(&key).await.unwrap(), key.public_key().unwrap());
-    let (own, theirs) =
-        (key.encrypt(&[1i128 << 70, -5]).unwrap(), public.encrypt(&[3i128, -(1 << 60)]).unwrap());
+    let (own, theirs) = (
+        key.encrypt(&[1i128 << 70, -5]).unwrap(),
+        public.encrypt(super::within(2f64.powi(60), &[3i128, -(1 << 60)])).unwrap(),
+    );
     assert_eq!((own.byte_count(), theirs.byte_count()), (32 + 2 * 28, 2 * 28 * 9327));
     let (x, y) = (session.upload(&own).await.unwrap(), session.upload(&theirs).await.unwrap());
     let expected = [(1 << 71) + 6 + 5 + (1 << 60), -1000 * (5 + (1 << 60))];
@@ -31,7 +33,7 @@ async fn the_default_parameters_under_both_keys(rig: Rig) {
     assert_refused(
         session.evaluate(&x * (1 << 25)).await,
         Reason::RangeExceeded,
-        &["step 0", "97 plain bits"],
+        &["(multiply)", "97 plain bits"],
     );
     assert_refused(
         session.evaluate(&x * &y).await,
@@ -45,7 +47,9 @@ async fn every_operation(rig: Rig) {
         let (key, session) = rig.keyed(LweParameters::new(dimension, primes), false).await;
         linear::assert_every_operation(&session).await;
         let many: Vec<i64> = (-70..70).collect();
-        for ciphertext in [key.encrypt(&many), key.public_key().unwrap().encrypt(&many)] {
+        for ciphertext in
+            [key.encrypt(&many), key.public_key().unwrap().encrypt(super::within(70.0, &many))]
+        {
             assert_eq!(key.decrypt(ciphertext.as_ref().unwrap()).unwrap(), many);
             assert_eq!(
                 session
@@ -90,7 +94,7 @@ async fn noise_grows_within_its_bound_until_a_refusal(rig: Rig) {
             assert!((least_bits..=x.description().noise_bits).contains(&measured), "{measured}");
             let tripled = session.evaluate(&x + &x + &x).await;
             if x.description().noise_budget_bits < 3f64.log2() {
-                assert_refused(tripled, Reason::NoiseExhausted, &["step "]);
+                assert_refused(tripled, Reason::NoiseExhausted, &["(add)"]);
                 break;
             }
             (x, expected) = (tripled.unwrap(), expected.map(|value| value.wrapping_mul(3)));

@@ -5,6 +5,8 @@ mod bases;
 mod cases;
 mod coding;
 mod depth;
+mod integrity;
+mod leaks;
 mod linear;
 mod lwe;
 mod matvec;
@@ -12,6 +14,8 @@ mod noise;
 mod numbers;
 mod operations;
 mod paillier;
+mod precision;
+mod random_magnitudes;
 mod random_programs;
 mod refusals;
 mod retrieval;
@@ -20,8 +24,8 @@ mod sharing;
 use std::fmt::Debug;
 
 use hearth_client::{
-    BigUint, Client, Element, Error, Expr, KeyParameters, Parameters, Reason, Scheme, SecretKey,
-    Session, SessionOptions,
+    BigUint, Client, Element, Error, Expr, KeyParameters, Parameters, Plaintext, Reason, Scheme,
+    SecretKey, Session, SessionOptions,
 };
 use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use libtest_mimic::Trial;
@@ -38,11 +42,15 @@ pub fn trials() -> Vec<Trial> {
         cases::CHECKS,
         coding::CHECKS,
         depth::CHECKS,
+        integrity::CHECKS,
+        leaks::CHECKS,
         lwe::CHECKS,
         matvec::CHECKS,
         numbers::CHECKS,
         operations::CHECKS,
         paillier::CHECKS,
+        precision::CHECKS,
+        random_magnitudes::CHECKS,
         random_programs::CHECKS,
         refusals::CHECKS,
         retrieval::CHECKS,
@@ -114,15 +122,27 @@ impl Rig {
         self.client.server_info().await.unwrap().memory_used_bytes
     }
 
-    /// One series from a scrape of `/metrics`.
-    async fn metric(&self, series: &str) -> f64 {
+    async fn metrics_page(&self) -> String {
         let mut socket =
             tokio::net::TcpStream::connect(self.server.metrics_address().unwrap()).await.unwrap();
         socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await.unwrap();
         let mut page = String::new();
         socket.read_to_string(&mut page).await.unwrap();
+        page
+    }
+
+    /// One series from a scrape of `/metrics`.
+    async fn metric(&self, series: &str) -> f64 {
+        let page = self.metrics_page().await;
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no {series}")).parse().unwrap()
+    }
+
+    /// The calls that the server has answered.
+    async fn calls(&self) -> f64 {
+        let page = self.metrics_page().await;
+        let counts = page.lines().filter(|line| line.starts_with("hearth_requests_total{"));
+        counts.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 }
 
@@ -137,6 +157,11 @@ fn numbers(list: &serde_json::Value) -> Vec<BigUint> {
 
 fn preset(scheme: Scheme, degree: usize) -> Parameters {
     Parameters::preset(scheme, degree).unwrap()
+}
+
+/// Values with a declared range, as a public key needs.
+fn within<T: Element>(range: f64, values: &[T]) -> Plaintext<'_, T> {
+    Plaintext::new(values).with_range(range)
 }
 
 async fn values<T: Element>(session: &Session, expr: Expr<T>) -> Vec<T> {

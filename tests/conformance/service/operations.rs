@@ -94,7 +94,7 @@ async fn only_the_keys_that_are_needed(rig: Rig) {
     let x = session.encrypt(&[1i64, 2, 3]).await.unwrap();
     let forecast = session.check(&[&x + &x, x.square().rotate_rows(-1)]).await.unwrap();
     assert_eq!(forecast.keys, [EvaluationKey::Relinearization, EvaluationKey::Rotation(4095)]);
-    assert_eq!((forecast.outputs[0].range, forecast.outputs[1].depth), (Some(8.0), 1));
+    assert_eq!((forecast.outputs[0].range, forecast.outputs[1].depth), (Some(6.0), 1));
 
     let before = rig.memory_used().await;
     let result = session.evaluate(x.square().rotate_rows(-1)).await.unwrap();
@@ -110,7 +110,7 @@ async fn contributors_without_the_secret_key(rig: Rig) {
     let (key, owner) = rig.keyed(preset(Scheme::Bfv, 8192), false).await;
     let (public, guest) =
         (key.public_key().unwrap(), rig.client.join_session(owner.id(), None).await.unwrap());
-    let x = guest.upload(&public.encrypt(&[9i64, -2]).unwrap()).await.unwrap();
+    let x = guest.upload(&public.encrypt(super::within(10.0, &[9i64, -2])).unwrap()).await.unwrap();
     assert_refused(guest.evaluate(x.square()).await, Reason::MissingKey, &["relinearization"]);
     owner.upload_keys(&guest.check(&[x.square()]).await.unwrap().keys).await.unwrap();
     let id = guest.evaluate(x.square()).await.unwrap().keep();
@@ -194,7 +194,7 @@ async fn a_session_may_prefer_warnings(rig: Rig) {
             .warning
             .as_ref()
             .unwrap()
-            .contains("step 0 (multiply): values may reach")
+            .contains("step 0 (multiply): values may take")
     );
     assert_eq!(x.description().warning, None);
 }

@@ -92,7 +92,11 @@ async fn contributors_average_under_one_key(rig: Rig) {
     let mut handles = Vec::new();
     for weights in [[1.5, -2.0], [-0.5, 4.0], [2.0, 1.0]] {
         let contributor = rig.client.join_session(owner.id(), None).await.unwrap();
-        let id = contributor.upload(&public.encrypt(&weights).unwrap()).await.unwrap().keep();
+        let id = contributor
+            .upload(&public.encrypt(super::within(4.0, &weights)).unwrap())
+            .await
+            .unwrap()
+            .keep();
         handles.push(owner.open::<f64>(id).await.unwrap());
     }
     let total = &handles[0] + &handles[1] + &handles[2];
@@ -166,12 +170,18 @@ async fn random_programs_are_right_or_refused(rig: Rig) {
         let result: Handle<f64> = match session.evaluate(expr).await {
             Ok(result) => result,
             refused => {
-                assert_refused(refused, Reason::RangeExceeded, &["step ", "64-bit slots"]);
+                assert_refused(
+                    refused,
+                    Reason::RangeExceeded,
+                    &["paillier.rs:", "the key holds 64"],
+                );
                 continue;
             }
         };
-        let (found, bound) =
-            (session.decrypt(&result).await.unwrap(), result.description().error_bound.unwrap());
+        let (found, bound) = (
+            session.decrypt_raw(&result).await.unwrap(),
+            result.description().error_bound.unwrap(),
+        );
         assert!(
             found.len() == 7 && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= bound),
             "{found:?}"
@@ -189,14 +199,14 @@ async fn overflow_is_refused_exactly_at_the_slot(rig: Rig) {
     assert_refused(
         session.evaluate(&x * 32_768).await,
         Reason::RangeExceeded,
-        &["step 0", "17 bits"],
+        &["(multiply)", "17 bits"],
     );
+    assert_refused(session.evaluate((&x * 11_000).sum()).await, Reason::RangeExceeded, &["(sum)"]);
     assert_refused(
-        session.evaluate((&x * 11_000).sum()).await,
+        session.encrypt(&[40_000i64]).await,
         Reason::RangeExceeded,
-        &["step 1 (sum)"],
+        &["the key holds 16"],
     );
-    assert_refused(session.encrypt(&[40_000i64]).await, Reason::RangeExceeded, &["16-bit slots"]);
 
     let (_, lenient) = rig.keyed(parameters, true).await;
     let doubled =
@@ -214,7 +224,7 @@ async fn what_paillier_cannot_do_is_named(rig: Rig) {
     for (expr, reason, phrase) in [
         (&x * &x, Reason::Unsupported, "use bgv or bfv"),
         (x.rotate(1), Reason::Unsupported, "no such step"),
-        (x.sum(), Reason::Unsupported, "at most 5"),
+        (x.sum(), Reason::Unsupported, "at most 2"),
         (&x + &short, Reason::InvalidInput, "20 and 1"),
         (x.matrix_product(&[[1, 2]]), Reason::InvalidInput, "2 columns"),
     ] {

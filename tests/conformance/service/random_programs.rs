@@ -5,6 +5,7 @@
 use chacha20::ChaCha8Rng;
 use hearth_client::{
     Complex64, Element, Expr, Handle, Parameters, Plaintext, Reason, Scheme, SecretKey, Session,
+    Tolerance,
 };
 use num_bigint::BigInt;
 use num_traits::{Num, Zero};
@@ -20,6 +21,8 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![bgv, bfv, ckks, yashe
 /// The numbers that plain arithmetic is done in.
 trait Plain: Num + Clone + From<Self::Element> {
     type Element: Element;
+    /// No random value's magnitude exceeds this.
+    const RANGE: f64;
 
     fn random(rng: &mut ChaCha8Rng) -> Self::Element;
     fn random_scalar(rng: &mut ChaCha8Rng) -> Self::Element;
@@ -30,6 +33,7 @@ trait Plain: Num + Clone + From<Self::Element> {
 
 impl Plain for BigInt {
     type Element = i128;
+    const RANGE: f64 = 4.0;
 
     fn random(rng: &mut ChaCha8Rng) -> i128 {
         rng.random_range(-4..=4)
@@ -50,6 +54,7 @@ impl Plain for BigInt {
 
 impl Plain for Complex64 {
     type Element = Self;
+    const RANGE: f64 = 2.0;
 
     fn random(rng: &mut ChaCha8Rng) -> Self {
         Self::new(rng.random_range(-1.4..1.4), rng.random_range(-1.4..1.4))
@@ -233,9 +238,12 @@ async fn verify<P: Plain>(
         found.len() == expected.len() && expected.iter().zip(&found).all(matches)
     };
     let ciphertext = session.download(result).await.unwrap();
-    assert!(is_right(key.decrypt(&ciphertext).unwrap()), "{label} is wrong: {description:?}");
     assert!(
-        is_right(session.decrypt(result).await.unwrap()),
+        is_right(key.decrypt_within(&ciphertext, Tolerance::ANY).unwrap()),
+        "{label} is wrong: {description:?}"
+    );
+    assert!(
+        is_right(session.decrypt_within(result, Tolerance::ANY).await.unwrap()),
         "{label} is wrong once shrunk: {description:?}"
     );
     if key.parameters().ring().unwrap().scheme != Scheme::Ckks {
@@ -268,8 +276,11 @@ async fn explore<P: Plain>(
         let mut known = Vec::new();
         for use_public_key in [rng.random(), false] {
             let values: Vec<_> = (0..length).map(|_| P::random(&mut rng)).collect();
-            let plaintext =
-                if wraps { Plaintext::new(&values).wrapping() } else { Plaintext::new(&values) };
+            let plaintext = match Plaintext::new(&values) {
+                plaintext if wraps => plaintext.wrapping(),
+                plaintext if use_public_key => plaintext.with_range(P::RANGE),
+                private => private,
+            };
             let ciphertext =
                 if use_public_key { public.encrypt(plaintext) } else { key.encrypt(plaintext) };
             let expr = Expr::from(&session.upload(&ciphertext.unwrap()).await.unwrap());

@@ -181,7 +181,7 @@ async fn programs(rig: Rig) {
     let reversed = v1::BinaryRequest {
         left: Some(Kind::Integer(10).into()),
         right: Some(x.into()),
-        release: Vec::new(),
+        ..Default::default()
     };
     let handle = bare.rpc.subtract(bare.request(reversed)).await.unwrap().into_inner().handle;
     let id = hearth_client::HandleId(hearth_proto::decode_handle(&handle).unwrap());
@@ -203,8 +203,12 @@ async fn a_refused_program_keeps_its_inputs(rig: Rig) {
 
     let release =
         [&bare.x, &other].map(|handle| handle.id().0.to_be_bytes().to_vec().into()).to_vec();
-    let square =
-        v1::BinaryRequest { left: Some(bare.x().into()), right: Some(bare.x().into()), release };
+    let square = v1::BinaryRequest {
+        left: Some(bare.x().into()),
+        right: Some(bare.x().into()),
+        release,
+        sealed: Vec::new(),
+    };
     assert_status(
         bare.rpc.multiply(bare.request(square.clone())).await,
         Code::FailedPrecondition,

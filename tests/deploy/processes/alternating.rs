@@ -78,6 +78,7 @@ async fn a_retried_program_gives_one_result(cluster: &Cluster, session: &Session
         release: vec![input],
         keep: true,
         idempotency_key: "d".into(),
+        ..Default::default()
     };
     let [first, second] = on_both(cluster, "Evaluate", async || {
         let request = cluster.request(session.id(), message.clone());

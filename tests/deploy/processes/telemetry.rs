@@ -69,8 +69,10 @@ async fn a_callers_trace_reaches_its_batch() {
     let session = client.create_session(&new_key()).await.unwrap();
     let handle = session.encrypt(&[1i64]).await.unwrap().keep().0.to_be_bytes();
     let operand = Some(v1::operand::Kind::Handle(Bytes::copy_from_slice(&handle)).into());
-    let mut add =
-        traced(v1::BinaryRequest { left: operand.clone(), right: operand, release: vec![] }, 1);
+    let mut add = traced(
+        v1::BinaryRequest { left: operand.clone(), right: operand, ..Default::default() },
+        1,
+    );
     add.metadata_mut()
         .insert("hearth-session", format!("{:032x}", session.id().0).parse().unwrap());
     let mut rpc = HearthClient::connect(server.url()).await.unwrap();

@@ -71,6 +71,7 @@ fn programs(session: u8) -> Vec<Call> {
         }));
     }
     let binary = |right: Kind| v1::BinaryRequest {
+        sealed: Vec::new(),
         left: Some(x()),
         right: Some(right.into()),
         release: vec![handle(9)],

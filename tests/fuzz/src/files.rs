@@ -86,7 +86,11 @@ fn secret_key(content: &[u8]) -> Option<()> {
 }
 
 fn public_key(content: &[u8]) -> Option<()> {
-    PublicKey::from_bytes(&with_checksum(content)).ok()?.encrypt(&[1i64]).ok().map(drop)
+    PublicKey::from_bytes(&with_checksum(content))
+        .ok()?
+        .encrypt(hearth_client::Plaintext::new(&[1i64]).with_range(1.0))
+        .ok()
+        .map(drop)
 }
 
 fn collection(content: &[u8]) -> Option<()> {

@@ -26,11 +26,16 @@ pub(super) enum Operation {
 
 /// Values small enough for `f64` to hold their products exactly, or nearly so.
 trait Sample: Element {
+    /// It is declared, so that the server's ledger is part of what is measured.
+    const RANGE: f64;
+
     fn random() -> Self;
     fn real(self) -> f64;
 }
 
 impl Sample for i64 {
+    const RANGE: f64 = 128.0;
+
     fn random() -> Self {
         rand::random_range(-128..=128)
     }
@@ -41,6 +46,8 @@ impl Sample for i64 {
 }
 
 impl Sample for f64 {
+    const RANGE: f64 = 1.0;
+
     fn random() -> Self {
         rand::random_range(-1.0..=1.0)
     }
@@ -87,14 +94,11 @@ async fn senders<T: Sample>(
 ) -> Result<Vec<Sender>> {
     let operand = async || {
         let values: Vec<_> = (0..slots).map(|_| T::random()).collect();
-        let wraps = preset.scheme == Scheme::Yashe;
-        let handle = session
-            .encrypt(if wraps {
-                Plaintext::new(&values).wrapping()
-            } else {
-                Plaintext::new(&values)
-            })
-            .await?;
+        let plaintext = match preset.scheme {
+            Scheme::Yashe => Plaintext::new(&values).wrapping(),
+            _ => Plaintext::new(&values).with_range(T::RANGE),
+        };
+        let handle = session.encrypt(plaintext).await?;
         Result::<Known<T>>::Ok((values.into_iter().map(T::real).collect(), handle))
     };
     let mut pairs = Vec::new();
@@ -153,7 +157,7 @@ impl<T: Sample> Operands<T> {
                 difference.abs() <= tolerance
             }
         };
-        let found = self.session.decrypt(&result).await?;
+        let found = self.session.decrypt_within(&result, hearth_client::Tolerance::ANY).await?;
         Ok(found.len() == a.len() && found.iter().enumerate().all(is_right))
     }
 }

@@ -22,7 +22,8 @@ pub(super) async fn sums(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sen
     let (terms, batch) = (plan.or_default(plan.options.size, 32_768, 256), plan.batch(VECTORS, 1));
 
     let values: [i64; SEEDS] = [(); SEEDS].map(|()| rand::random_range(-1000..1000));
-    let (seeds, mut vectors) = (session.encrypt(&values).await?, Vec::<(i64, Handle<i64>)>::new());
+    let seeds = session.encrypt(hearth_client::Plaintext::new(&values).with_range(1000.0)).await?;
+    let mut vectors = Vec::<(i64, Handle<i64>)>::new();
     for _ in 0..VECTORS {
         let rows: Vec<[i64; SEEDS]> =
             (0..terms).map(|_| rand::random::<[u8; SEEDS]>().map(i64::from)).collect();

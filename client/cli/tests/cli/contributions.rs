@@ -95,7 +95,11 @@ async fn contributions_count_once_and_whole() {
         .join_session(collection.session_id(), None)
         .await
         .unwrap();
-    session.upload(&public.encrypt(&[77i64]).unwrap()).await.unwrap().keep();
+    session
+        .upload(&public.encrypt(hearth_client::Plaintext::new(&[77i64]).with_range(77.0)).unwrap())
+        .await
+        .unwrap()
+        .keep();
 
     let got = survey.run_and_get("");
     assert_eq!(

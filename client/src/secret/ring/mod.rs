@@ -1,22 +1,25 @@
 //! The keys of BGV, BFV, CKKS and YASHE, over whole vectors.
 
 mod decode;
+mod output;
 mod rlwe;
 mod yashe;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hearth_proto::Ledgered;
-use hearth_schemes::rlwe::{Context, Encryption, Entry, EvaluationKey, Number, Scheme};
+use hearth_proto::{Ledgered, v1};
+use hearth_schemes::ckks::TAIL;
+use hearth_schemes::rlwe::{Context, Entry, EvaluationKey, Number, Scheme};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
+pub(super) use self::output::blur;
+use super::check::{Decrypted, Errors};
 use super::file::unsaved;
 use super::sample::Sampler;
-use super::{Numbers, Refusable, Words};
+use super::{Refusable, Words};
 use crate::ciphertext::Packed;
-use crate::element::Prepared;
 
 pub(crate) struct SecretKey {
     pub context: Arc<Context>,
@@ -41,21 +44,24 @@ enum Public {
 /// Encrypts each chunk under each plaintext modulus, on all cores.
 fn encrypt(
     context: &Context,
-    Prepared { numbers, range, moduli, .. }: Prepared,
-    encryption: Encryption,
+    numbers: &[Number],
+    ledger: &v1::Ledger,
     encrypt_chunk: impl Fn(&[Number], &Entry, usize) -> Refusable<Vec<u8>> + Sync,
-) -> Refusable<Packed> {
-    let entry = context.fresh_entry(numbers.len(), range, moduli.unwrap_or(context.all_moduli()));
-    let entry = context.admit(entry, encryption, false)?;
+) -> Refusable<Vec<Bytes>> {
+    let entry = context.decode_ledger(ledger)?;
     let chunks = entry.modulus_indices().flat_map(|modulus| {
         numbers.chunks(context.slot_count()).map(move |chunk| (chunk, modulus))
     });
     let chunks: Vec<_> = chunks.collect();
-    let pieces = chunks
-        .par_iter()
-        .map(|&(chunk, modulus)| encrypt_chunk(chunk, &entry, modulus).map(Bytes::from));
-    let (pieces, seeded) = (pieces.collect::<Refusable<_>>()?, encryption == Encryption::SecretKey);
-    Ok(Packed { ledger: context.encode_ledger(&entry), encryption, seeded, pieces })
+    let piece = |&(chunk, modulus): &(_, _)| encrypt_chunk(chunk, &entry, modulus).map(Bytes::from);
+    chunks.par_iter().map(piece).collect()
+}
+
+/// How far the slots of a CKKS vector may be off before its decryption fails. Twice the estimate
+/// makes false alarms vanishingly rare.
+fn errors(context: &Context, entry: &Entry) -> Errors {
+    let value = 2.0 * context.raw_error(entry).unwrap_or(f64::INFINITY);
+    Errors { value, spare: 2.0 * value.max(TAIL * entry.estimate.spare) }
 }
 
 impl SecretKey {
@@ -88,11 +94,11 @@ impl SecretKey {
         Ok(PublicKey { context: self.context.clone(), public })
     }
 
-    pub(super) fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+    pub(super) fn encrypt(&self, numbers: &[Number], ledger: &v1::Ledger) -> Refusable<Vec<Bytes>> {
         let (context, Secret::Rlwe(key)) = (&self.context, &self.secret) else {
-            return self.public_key()?.encrypt(prepared);
+            return self.public_key()?.encrypt(numbers, ledger);
         };
-        encrypt(context, prepared, Encryption::SecretKey, |values, entry, modulus| {
+        encrypt(context, numbers, ledger, |values, entry, modulus| {
             key.encrypt(
                 context,
                 &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
@@ -100,14 +106,24 @@ impl SecretKey {
         })
     }
 
-    pub(super) fn decrypt(&self, packed: &Packed) -> Refusable<Numbers> {
-        let (context, phases) = (&self.context, self.phases(packed)?);
-        let entry = &context.decode_ledger(&packed.ledger)?;
-        match context.scheme() {
-            Scheme::Yashe => Ok(yashe::decode(&phases[0])),
-            Scheme::Ckks => decode::approximate(context, entry, phases),
-            _ => decode::exact(context, entry, phases),
-        }
+    pub(super) fn decrypt(
+        &self,
+        packed: &Packed,
+        ledger: &v1::Ledger,
+        is_real: bool,
+    ) -> Refusable<Decrypted> {
+        let context = &self.context;
+        let entry = &context.decode_ledger(ledger)?;
+        let phases = self.phases(packed)?;
+        let integers = match context.scheme() {
+            Scheme::Ckks => {
+                let decrypted = decode::approximate(context, entry, phases)?;
+                return Ok(decrypted.check_approximate(ledger, errors(context, entry), is_real));
+            }
+            Scheme::Yashe => yashe::decode(&phases[0], context.noise_budget(entry)),
+            _ => decode::exact(context, entry, phases)?,
+        };
+        Ok(integers.check_integers(ledger, entry.range))
     }
 
     pub(super) fn phases(&self, packed: &Packed) -> Refusable<Vec<Words>> {
@@ -123,9 +139,8 @@ impl SecretKey {
 
     /// The number of digits in an evaluation key, and whether they are seeded.
     pub fn key_layout(&self, key: EvaluationKey) -> Refusable<(usize, bool)> {
-        self.context.galois_element(key)?;
         let seeded = matches!(self.secret, Secret::Rlwe(_));
-        Ok((self.context.key_format(seeded)?.1, seeded))
+        Ok((self.context.key_layout(key, seeded)?.1, seeded))
     }
 
     /// One digit of an evaluation key, in its wire form.
@@ -150,16 +165,14 @@ impl PublicKey {
         Ok(Self { context, public: Public::Rlwe(key) })
     }
 
-    pub fn encrypt(&self, prepared: Prepared) -> Refusable<Packed> {
+    pub fn encrypt(&self, numbers: &[Number], ledger: &v1::Ledger) -> Refusable<Vec<Bytes>> {
         let context = &self.context;
-        encrypt(context, prepared, Encryption::PublicKey, |values, entry, modulus| {
-            match &self.public {
-                Public::Rlwe(key) => key.encrypt(
-                    context,
-                    &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
-                ),
-                Public::Yashe(key) => key.encrypt(context, values),
-            }
+        encrypt(context, numbers, ledger, |values, entry, modulus| match &self.public {
+            Public::Rlwe(key) => key.encrypt(
+                context,
+                &context.encode(values, entry.range.unwrap_or(0.0), entry, modulus)?,
+            ),
+            Public::Yashe(key) => key.encrypt(context, values),
         })
     }
 }

@@ -2,15 +2,13 @@
 
 use hearth_kernels::ring::{Conversion, Form, Modulus, Ntt, Ring};
 use hearth_kernels::secrecy::declassify;
-use hearth_schemes::rlwe::{Context, EvaluationKey, WireFormat};
+use hearth_schemes::rlwe::{Context, ERROR_BITS, EvaluationKey, WireFormat};
 use hearth_schemes::{Result, ensure};
 use zeroize::Zeroizing;
 
 use super::Words;
+use crate::secret::check::{all, reveal};
 use crate::secret::sample::{Sampler, system_seed};
-
-/// Errors are differences of popcounts of this many bits.
-const ERROR_BITS: u32 = 21;
 
 /// Calls `update` with the prime's transform, and the limb, for each limb of one polynomial.
 fn for_each_limb(ring: &Ring, poly: &mut [u64], mut update: impl FnMut(usize, &Ntt, &mut [u64])) {
@@ -77,14 +75,8 @@ impl SecretKey {
     }
 
     pub fn load(ring: &Ring, bytes: &[u8]) -> Result<Self> {
-        let mut is_ternary =
-            [bytes.iter().fold(true, |all, byte| all & (byte.wrapping_add(1) < 3))];
-        declassify(&mut is_ternary);
-        ensure!(
-            is_ternary[0] && bytes.len() == ring.degree(),
-            InvalidInput,
-            "the key is malformed"
-        );
+        let is_ternary = reveal(all(bytes.iter().map(|byte| byte.wrapping_add(1) < 3)));
+        ensure!(is_ternary && bytes.len() == ring.degree(), InvalidInput, "the key is malformed");
         let small = Zeroizing::new(Vec::from_iter(bytes.iter().map(|&byte| i64::from(byte as i8))));
         let mut poly = residues(ring, &small, 1, ring.special().end);
         forward(ring, &mut poly);
@@ -152,7 +144,7 @@ impl SecretKey {
         PublicKey::unpack(&context.key_format(true)?.0, &self.key_part(context, |_, _, _| {})?)
     }
 
-    /// Hides P·s², or P·s(X^g), at the primes of one digit.
+    /// Hides P·s², or P·s(X^g), at the primes of one digit. The public key hides nothing.
     pub fn key_digit(
         &self,
         context: &Context,
@@ -162,7 +154,7 @@ impl SecretKey {
         let (ring, galois) = (context.ring()?, context.galois_element(key)?);
         let primes = ring.digits(context.top_limbs()).nth(digit).unwrap_or(0..0);
         self.key_part(context, |index, ntt, limb| {
-            if !primes.contains(&index) {
+            if key == EvaluationKey::Public || !primes.contains(&index) {
                 return;
             }
             let (prime, secret) = (ntt.modulus(), &self.0[index * ring.degree()..]);

@@ -7,7 +7,8 @@ use hearth_schemes::rlwe::{Context, Number};
 use hearth_schemes::yashe::{DEGREE, PLAIN_MODULUS};
 use zeroize::Zeroizing;
 
-use super::{Numbers, Words};
+use super::Words;
+use crate::secret::check::{Decrypted, all, magnitude, reveal};
 use crate::secret::sample::Sampler;
 
 type Poly = Zeroizing<Vec<u128>>;
@@ -50,9 +51,7 @@ fn invert(ring: &MersenneRing, poly: &Poly) -> Option<Poly> {
     });
     cofactor.iter_mut().for_each(|value| *value = mersenne::multiply(*value, scalar));
     // This reveals only that a key which is thrown away had no inverse.
-    let mut is_invertible = [scalar != 0];
-    declassify(&mut is_invertible);
-    is_invertible[0].then_some(cofactor)
+    reveal(scalar != 0).then_some(cofactor)
 }
 
 /// f = t·f′ + 1.
@@ -120,12 +119,17 @@ impl PublicKey {
     }
 }
 
-/// round(t·phase/q), centred modulo t.
-pub(super) fn decode(phase: &[u64]) -> Numbers {
-    let rounded = |index| {
-        mersenne::coefficient(phase, index).wrapping_add(1 << (SCALE_BITS - 1)) >> SCALE_BITS
-    };
-    Zeroizing::new(
-        (0..DEGREE).map(|index| Number::Integer(centre_plain(rounded(index) as i128))).collect(),
-    )
+/// round(t·phase/q), centred modulo t. What is rounded away must leave this much budget.
+pub(super) fn decode(phase: &[u64], budget: f64) -> Decrypted {
+    const HALF: u128 = 1 << (SCALE_BITS - 1);
+    let shifted =
+        || (0..DEGREE).map(|index| mersenne::coefficient(phase, index).wrapping_add(HALF));
+    // q is one short of a power of two.
+    let most = (HALF as f64 / budget.max(0.0).exp2()) as u128 + 2;
+    let noise = |shifted: u128| magnitude((shifted & (2 * HALF - 1)).wrapping_sub(HALF) as i128);
+    let value = |shifted| Number::Integer(centre_plain((shifted >> SCALE_BITS) as i128));
+    Decrypted {
+        slots: Zeroizing::new(shifted().map(value).collect()),
+        is_sound: all(shifted().map(|shifted| noise(shifted) <= most)),
+    }
 }

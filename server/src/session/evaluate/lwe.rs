@@ -13,7 +13,7 @@ use crate::state::State;
 
 pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
     let entries = pinned.inputs(|object| Ok(&object.lwe()?.entry))?;
-    lower(context, &pinned.program, &entries, pinned.session.warns())
+    lower(context, &pinned.program, &entries, pinned.options())
 }
 
 pub(super) async fn run(

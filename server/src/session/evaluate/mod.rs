@@ -3,16 +3,18 @@
 mod linear;
 mod lwe;
 mod paillier;
+mod privacy;
 mod ring;
 
 use std::sync::Arc;
 
-use hearth_proto::{Handle, Ledgered, v1};
+use hearth_proto::{Ledgered, v1};
 use hearth_schemes::Result;
-use hearth_schemes::program::{Program, Step};
+use hearth_schemes::program::{Options, Program, Step};
 use hearth_schemes::rlwe::EvaluationKey;
 
-use super::{Object, Scheme, Session, Slot};
+pub(crate) use self::privacy::{Privacy, seal};
+use super::{Object, Output, Scheme, Session, Slot};
 use crate::scheduler::Caller;
 use crate::state::State;
 
@@ -20,6 +22,7 @@ use crate::state::State;
 pub(crate) struct Evaluation {
     session: Arc<Session>,
     program: Arc<Program>,
+    privacy: Arc<Privacy>,
     inputs: Vec<Arc<Slot>>,
 }
 
@@ -27,12 +30,19 @@ pub(crate) struct Evaluation {
 struct Pinned {
     session: Arc<Session>,
     program: Arc<Program>,
+    privacy: Arc<Privacy>,
     inputs: Vec<Arc<Object>>,
 }
 
 impl Evaluation {
-    pub async fn new(session: Arc<Session>, program: Program, handles: &[Handle]) -> Result<Self> {
-        Ok(Self { inputs: session.resolve(handles).await?, session, program: program.into() })
+    pub fn new(
+        session: Arc<Session>,
+        program: Program,
+        inputs: Vec<Arc<Slot>>,
+        privacy: Privacy,
+    ) -> Result<Self> {
+        privacy.check(inputs.iter().map(Arc::as_ref), program.outputs.len())?;
+        Ok(Self { session, program: program.into(), privacy: privacy.into(), inputs })
     }
 
     async fn pin(&self, state: &State, caller: Caller) -> Result<Pinned> {
@@ -41,7 +51,12 @@ impl Evaluation {
             let pinned = slot.pin(state, &self.session, caller).await;
             inputs.push(pinned.map_err(|refusal| refusal.at(format_args!("input {index}")))?);
         }
-        Ok(Pinned { session: self.session.clone(), program: self.program.clone(), inputs })
+        Ok(Pinned {
+            session: self.session.clone(),
+            program: self.program.clone(),
+            privacy: self.privacy.clone(),
+            inputs,
+        })
     }
 
     /// Pins the inputs for each attempt of `task`. Room is made for them too, since they are let go
@@ -69,12 +84,16 @@ impl Evaluation {
         state: &State,
         caller: Caller,
     ) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
-        self.attempt(state, caller, |pinned| state.compute.plan(move |_| pinned.forecast())).await
+        let forecast = |pinned: Pinned| state.compute.plan(move |_| pinned.forecast());
+        let (ledgers, keys) = self.attempt(state, caller, forecast).await?;
+        let marked =
+            ledgers.into_iter().enumerate().map(|(index, ledger)| self.privacy.mark(index, ledger));
+        Ok((marked.collect::<Result<_>>()?, keys))
     }
 
     /// The outputs, which nobody else can see yet.
-    pub async fn run(&self, state: &State, caller: Caller) -> Result<Vec<Object>> {
-        let outputs = match &self.session.scheme {
+    pub async fn run(&self, state: &State, caller: Caller) -> Result<Vec<Output>> {
+        let objects = match &self.session.scheme {
             Scheme::None => Err(Scheme::missing()),
             Scheme::Ring(_) => {
                 let schedule = self
@@ -98,11 +117,19 @@ impl Evaluation {
         self.program.steps.iter().for_each(|step| steps[step.kind()] += 1);
         let counts = state.compute.metrics.steps.iter().zip(steps).filter(|&(_, count)| count > 0);
         counts.for_each(|(counter, count)| counter.increment(count));
-        Ok(outputs)
+        let output = |(index, object): (usize, Object)| {
+            let ledger = object.ledger(&self.session.scheme).ok_or_else(Scheme::missing)?;
+            Ok(Output { object, ledger: self.privacy.mark(index, ledger)? })
+        };
+        objects.into_iter().enumerate().map(output).collect()
     }
 }
 
 impl Pinned {
+    fn options(&self) -> Options<'static> {
+        self.privacy.options(self.session.warns())
+    }
+
     fn forecast(&self) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
         match &self.session.scheme {
             Scheme::None => Err(Scheme::missing()),

@@ -23,7 +23,7 @@ pub(super) struct Runner<'a> {
 
 pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
     let entries = pinned.inputs(|object| Ok(&object.paillier()?.entry))?;
-    lower(context, &pinned.program, &entries, pinned.session.warns())
+    lower(context, &pinned.program, &entries, pinned.options())
 }
 
 pub(super) async fn run(pinned: Pinned, state: &State, runner: Runner<'_>) -> Result<Vec<Object>> {
@@ -52,6 +52,13 @@ impl Runner<'_> {
                     Ok(calculation.upload(&moduli, &values)?)
                 });
                 embedded.await
+            }
+            Op::Numbers(numbers) => {
+                let moduli = self.moduli.clone();
+                let uploaded = compute.calculate(caller, move |calculation| {
+                    Ok(calculation.upload(&moduli, &numbers)?)
+                });
+                uploaded.await
             }
             Op::Product { repeat, count, .. } => {
                 let product = compute.calculate(caller, move |calculation| {

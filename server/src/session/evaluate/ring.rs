@@ -19,8 +19,8 @@ const INLINE_OPERATIONS: usize = 512;
 type Keys = HashMap<EvaluationKey, Buffer>;
 
 pub(super) fn plan(pinned: &Pinned) -> Result<Plan> {
-    let (entries, session) = (pinned.inputs(|object| Ok(&object.ring()?.entry))?, &pinned.session);
-    lower(&session.scheme.tables()?.context, &pinned.program, &entries, session.warns())
+    let entries = pinned.inputs(|object| Ok(&object.ring()?.entry))?;
+    lower(&pinned.session.scheme.tables()?.context, &pinned.program, &entries, pinned.options())
 }
 
 /// Those of the keys that the session has.
@@ -50,10 +50,11 @@ fn bind(pinned: &Pinned, plan: Plan, keys: &Keys, device: &dyn Device) -> Result
 }
 
 /// Small programs are planned where they arrive, since a change of thread costs more.
-fn is_quick_to_plan(Pinned { program, inputs, .. }: &Pinned) -> bool {
+fn is_quick_to_plan(Pinned { program, privacy, inputs, .. }: &Pinned) -> bool {
     let mut vectors = inputs.iter().flat_map(|object| object.ring());
     let widest = vectors.clone().map(|vector| vector.ciphertexts.len()).max().unwrap_or(1);
     program.steps.len() * widest <= INLINE_OPERATIONS
+        && !privacy.conceals()
         && vectors.all(|vector| vector.entry.fill == Fill::Zeros)
         && program.steps.iter().all(Step::is_simple)
 }

@@ -19,38 +19,38 @@ use super::{Inflow, export, import};
 use crate::gate::admission::overloaded;
 use crate::scheduler::Caller;
 use crate::session::pressure::Search;
-use crate::session::{Name, Object, Scheme, Session, Slot};
+use crate::session::{Name, Output, Scheme, Session, Slot, seal};
 use crate::state::State;
 use crate::store::Fingerprinter;
 
 impl Session {
     /// Runs the ledger on an upload's claims. Returns what it admits, and the memory that will take.
     fn admit_vector(&self, header: &v1::upload_request::Header) -> Result<(v1::Ledger, usize)> {
-        let (claimed, encryption) =
-            (required(header.ledger.as_ref(), "the ledger")?, header.encryption().into());
-        Ok(match &self.scheme {
+        let claimed = required(header.ledger.as_ref(), "the ledger")?;
+        let encryption = header.encryption().into();
+        let warn = self.warns() || !claimed.sealed.is_empty();
+        let (ledger, bytes) = match &self.scheme {
             Scheme::None => return Err(Scheme::missing()),
             Scheme::Ring(tables) => {
                 let context = &tables.context;
-                let entry =
-                    context.admit(context.decode_ledger(claimed)?, encryption, self.warns())?;
+                let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
                 let words = context.ciphertext_format(entry.limbs, header.seeded)?.words();
                 (context.encode_ledger(&entry), 8 * words * context.ciphertext_count(&entry))
             }
             Scheme::Paillier(context, _) => {
-                let entry = context.admit(context.decode_ledger(claimed)?, self.warns())?;
+                let entry = context.admit(context.decode_ledger(claimed)?, warn)?;
                 let count = context.ciphertext_count(entry.length, &entry.bounds);
                 (context.encode_ledger(&entry), count * context.level.width.bytes())
             }
             Scheme::Lwe(context, _) => {
-                let entry =
-                    context.admit(context.decode_ledger(claimed)?, encryption, self.warns())?;
+                let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
                 (
                     context.encode_ledger(&entry),
                     entry.length * Rows::row_bytes(&context.basis, context.columns()),
                 )
             }
-        })
+        };
+        Ok((seal(ledger, &claimed.sealed)?, bytes))
     }
 
     /// Checks a form, and leaves it as it will be kept. Returns the memory that it will take.
@@ -69,10 +69,9 @@ impl Session {
             Form::Key(header) => {
                 let context = &self.scheme.tables()?.context;
                 self.check_fingerprint(&std::mem::take(&mut header.key_fingerprint))?;
-                context.galois_element(required(header.key, "the key's name")?.try_into()?)?;
-                context
-                    .key_format(header.seeded)
-                    .map(|(format, digits)| 8 * format.words() * digits)?
+                let key = required(header.key, "the key's name")?.try_into()?;
+                let (format, digits) = context.key_layout(key, header.seeded)?;
+                8 * format.words() * digits
             }
             Form::Registration(registration) => {
                 let (kind, bytes) =
@@ -165,10 +164,11 @@ impl State {
         session: &Session,
         (name, maker): (Name, Bytes),
         origin: Bytes,
-        object: Object,
+        output: Output,
     ) -> Result<Arc<Slot>> {
-        let mut record = Record { origin, ..object.record(&session.scheme, maker) };
-        let (quota, object) = (session.claim(&record)?, Arc::new(object));
+        let mut record = Record { origin, ..output.record(maker) };
+        let quota = session.claim(&record)?;
+        let object = Arc::new(output.object);
         if let Some(shelf) = &session.shelf {
             record.data =
                 Some(shelf.write(export(&self.compute, &session.scheme, object.clone())?).await?);

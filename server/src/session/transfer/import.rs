@@ -53,7 +53,7 @@ pub(in crate::session) async fn import(
                 }
             }
         }
-        Form::Key(header) => import.key(session.scheme.tables()?, header.seeded).await,
+        Form::Key(header) => import.key(session.scheme.tables()?, header).await,
         Form::Registration(registration) => {
             match required(registration.kind.clone(), "the kind")? {
                 Kind::Bases(shape) => import.bases(shape.into()).await,
@@ -105,8 +105,13 @@ impl Import<'_> {
         Ok(Object::Ring(RingVector { entry, ciphertexts: ciphertexts.into() }))
     }
 
-    async fn key(mut self, tables: &Tables, seeded: bool) -> Result<Object> {
-        let (format, digits) = tables.context.key_format(seeded)?;
+    async fn key(
+        mut self,
+        tables: &Tables,
+        header: &v1::upload_key_request::Header,
+    ) -> Result<Object> {
+        let name = required(header.key, "the key's name")?.try_into()?;
+        let (format, digits) = tables.context.key_layout(name, header.seeded)?;
         let words = format.words();
         let key = self
             .compute

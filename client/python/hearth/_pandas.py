@@ -1,0 +1,40 @@
+"""pandas objects as operands. pandas is never imported here, since it is no dependency."""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+# Above a DataFrame's, so that pandas leaves its operators to an encrypted array.
+PRIORITY = 5000
+
+
+def columns(values: Any) -> list[Any] | None:
+    """The columns of a DataFrame, each with its own type, or None for anything else."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(values, pandas.DataFrame):
+        return None
+    return [column for _, column in values.items()]
+
+
+def defer_matrix_products() -> None:
+    """Has pandas' `@` heed `__pandas_priority__`, as all of its other operators do."""
+    if pandas := sys.modules.get("pandas"):
+        _wrap_matrix_products(pandas)
+
+
+@functools.cache
+def _wrap_matrix_products(pandas: ModuleType) -> None:
+    for kind in (pandas.Series, pandas.DataFrame):
+        kind.__matmul__ = _deferring(kind.__matmul__)
+
+
+def _deferring(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    @functools.wraps(method)
+    def deferring(self: Any, other: Any) -> Any:
+        if getattr(other, "__pandas_priority__", 0) >= PRIORITY:
+            return NotImplemented
+        return method(self, other)
+
+    return deferring

@@ -1,0 +1,78 @@
+//! Refusals in the words of Python's `SecretKey`. A key is named only once the computation has been
+//! rehearsed under it.
+
+use hearth_client::{Element, Error, Expr, KeyParameters, Reason, Refusal, Scheme, Session};
+
+use crate::keys::Recipe;
+
+const SIZES: [u32; 4] = [8192, 16_384, 32_768, 65_536];
+
+/// The keys worth trying in place of one with `current` parameters, the cheapest first.
+fn candidates(current: &KeyParameters) -> Vec<Recipe<'static>> {
+    let recipe = |scheme, size, plain_bits| Recipe { scheme, size, plain_bits, scale_bits: None };
+    let sized = |scheme, least: usize, plain_bits: &[Option<u32>]| -> Vec<_> {
+        let sizes = SIZES.into_iter().filter(|&size| size as usize >= least);
+        sizes
+            .flat_map(|size| plain_bits.iter().map(move |&bits| recipe(scheme, Some(size), bits)))
+            .collect()
+    };
+    let bfv = |least| sized("bfv", least, &[None, Some(126)]);
+    match current {
+        KeyParameters::Ring(ring) => match ring.scheme {
+            Scheme::Ckks => sized("ckks", ring.degree, &[None]),
+            Scheme::Bgv => {
+                [sized("bgv", ring.degree, &[None, Some(48), Some(60)]), bfv(ring.degree)].concat()
+            }
+            _ => bfv(ring.degree),
+        },
+        KeyParameters::Paillier(key) => {
+            [None, Some(126)].map(|bits| recipe("paillier", Some(key.bits), bits)).into()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Has a refusal for noise or range name a key that fits `expr`.
+pub fn name_a_key<T: Element>(session: &Session, expr: &Expr<T>, error: Error) -> Error {
+    let Error::Refused(refusal) = error else { return error };
+    if !matches!(refusal.reason, Reason::NoiseExhausted | Reason::RangeExceeded) {
+        return refusal.into();
+    }
+    let fits =
+        |recipe: &Recipe| recipe.parameters().and_then(|key| session.rehearse(expr, key)).is_ok();
+    let fitting = session.parameters().iter().flat_map(candidates).find(fits);
+    let advice = match fitting {
+        Some(recipe) => format!("{recipe} would fit"),
+        None if T::IS_EXACT => {
+            "No key of this kind fits it; shorten the computation, encrypt with \
+                                fewer decimals, or use an approximate SecretKey(\"ckks\")"
+                .into()
+        }
+        None => "No key fits it; shorten the computation, or declare tighter bounds".into(),
+    };
+    refusal.reworded(|fault| fault.advice = Some(advice)).into()
+}
+
+/// Has a refusal for precision name a CKKS key under which `expr` is within the tolerance.
+pub fn name_a_scale<T: Element>(session: &Session, expr: &Expr<T>, error: Error) -> Error {
+    let Error::Refused(refusal) = error else { return error };
+    let Some(imprecision) = refusal.imprecision else { return refusal.into() };
+    let keys = session.parameters().iter().flat_map(candidates).collect::<Vec<_>>();
+    let mut precise = keys
+        .into_iter()
+        .flat_map(|key| [50, 58].map(|bits| Recipe { scale_bits: Some(bits), ..key }));
+    let is_enough = |recipe: &Recipe| {
+        let rehearsed = recipe.parameters().and_then(|key| session.rehearse(expr, key));
+        rehearsed.is_ok_and(|result| {
+            result.error_estimate.is_some_and(|error| error <= imprecision.allowed)
+        })
+    };
+    let key = precise
+        .find(is_enough)
+        .map_or(String::new(), |recipe| format!(", and {recipe} would be precise enough"));
+    let message = format!(
+        "{imprecision}. decrypt(atol={:.1e}) accepts it{key}. The exact SecretKey() has no error at all",
+        imprecision.sufficient_atol()
+    );
+    Refusal::new(Reason::Imprecise, message).into()
+}
