@@ -2,12 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, anyhow};
-use hearth_client::{Reason, SessionOptions, seal};
+use anyhow::Context as _;
+use hearth_client::{SessionOptions, seal};
 use hearth_schemes::formula::Formula;
 
 use crate::input::read;
 use crate::target::Target;
+
+const VOCABULARY: seal::Vocabulary = seal::Vocabulary {
+    range: "--range",
+    wrap: "--wrap",
+    fresh: "--fresh",
+    noise_budget: "--noise-budget",
+    warn_only: "--warn-only",
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,11 +37,17 @@ pub struct Options {
     /// Where to save the result
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// The largest magnitude in any input, so that a result that might overflow is refused
-    #[arg(long)]
+    /// The largest magnitude in any input that does not carry its own range
+    #[arg(long, value_name = "R")]
     range: Option<f64>,
-    /// The least invariant_noise_budget among BFV or BGV inputs that are not freshly encrypted
-    #[arg(long, value_name = "BITS")]
+    /// Let BFV or BGV values wrap around the plain modulus, in place of --range
+    #[arg(long, conflicts_with = "range")]
+    wrap: bool,
+    /// Nothing has been computed on the BFV or BGV inputs, other than Hearth's own results
+    #[arg(long)]
+    fresh: bool,
+    /// The least invariant_noise_budget among those inputs, in place of --fresh
+    #[arg(long, value_name = "BITS", conflicts_with = "fresh")]
     noise_budget: Option<u32>,
     /// Compute a result that might decrypt wrongly, and print a warning
     #[arg(long)]
@@ -62,31 +76,27 @@ pub async fn run(target: &Target, options: Options) -> anyhow::Result<()> {
     if let Some(path) = &options.galois_keys {
         load(path, |file| context.add_galois_keys(file)).await?;
     }
+    let Options { range, wrap: wraps, fresh: is_fresh, noise_budget, .. } = options;
+    let declared = seal::Declarations { range, wraps, is_fresh, noise_budget };
     let mut inputs = Vec::new();
     for (name, path) in &options.inputs {
-        let mut input = load(path, |file| context.read_ciphertext(file)).await?;
-        if let Some(range) = options.range {
-            input = input.with_range(range)?;
-        }
-        if let Some(bits) = options.noise_budget {
-            input = input.with_noise_budget(bits)?;
-        }
-        inputs.push((name, input));
+        let input = load(path, |file| context.read_ciphertext(file)).await?;
+        inputs.push((name, input.declaring(&declared)?));
     }
     let inputs: Vec<_> = inputs.iter().map(|(name, input)| (name.as_str(), input)).collect();
 
     let terms = SessionOptions::default().warn_instead_of_refusing(options.warn_only);
     let session = seal::Session::create(&target.connect().await?, context, terms).await?;
-    let (result, closed) =
-        (session.evaluate(&options.expression, &inputs).await, session.close().await);
-    let result = result.map_err(|error| match error.reason() {
-        Some(Reason::NoiseExhausted) => anyhow!("{error}. --warn-only computes it regardless"),
-        _ => error.into(),
-    })?;
+    let session = session.with_vocabulary(VOCABULARY);
+    let result = session.evaluate(&options.expression, &inputs).await;
+    let closed = session.close().await;
+    let result = result?;
     let saved = tokio::fs::write(&options.out, result.to_bytes()?).await;
     saved.with_context(|| format!("cannot write {}", options.out.display()))?;
     if let Some(warning) = result.warning() {
         eprintln!("hearth: warning: {warning}");
+    } else if let Some(error) = result.error_estimate() {
+        eprintln!("hearth: note: the values may be off by up to {error:.1e}");
     }
     Ok(closed?)
 }

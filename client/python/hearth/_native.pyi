@@ -96,9 +96,9 @@ class SealSession:
         self,
         expression: str,
         files: list[tuple[str, bytes]],
-        range: float | None,
-        noise_budget: int | None,
+        declared: tuple[float | None, bool, bool, int | None],
     ) -> tuple[bytes, str | None]: ...
+    def error_estimate(self, file: bytes) -> float | None: ...
     def close(self) -> None: ...
 
 @final

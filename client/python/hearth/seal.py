@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from . import _native
 from ._arguments import File, contents, optional_count
 from ._client import Client
-from .errors import UncheckedWarning
+from .errors import InvalidInputError, UncheckedWarning
 
 __all__ = ["Session"]
 
@@ -45,19 +45,31 @@ class Session:
         inputs: Mapping[str, File],
         *,
         bound: float | None = None,
+        wrap: bool = False,
+        fresh: bool = False,
         noise_budget: int | None = None,
     ) -> bytes:
         """Evaluates an expression such as "x*y + rotate(x, 1)", and returns a file for SEAL.
 
-        `bound` is the largest magnitude in any input; without it, overflow is not checked.
-        `noise_budget` is the least `invariant_noise_budget` among inputs that are not fresh.
+        Inputs that Hearth wrote carry their range and noise. For the others, `bound` is the largest
+        magnitude in any; or `wrap` lets BFV and BGV values wrap around the plain modulus. Those two
+        schemes also need `fresh`, if nothing has been computed on the inputs, or else
+        `noise_budget`, the least `invariant_noise_budget` among them.
         """
+        if wrap and bound is not None:
+            raise InvalidInputError("give bound= or wrap=True, and not both")
+        if fresh and noise_budget is not None:
+            raise InvalidInputError("give fresh=True or noise_budget=, and not both")
         files = [(name, contents(file)) for name, file in inputs.items()]
         budget = optional_count("noise_budget", noise_budget)
-        result, warning = self._native.evaluate(expression, files, bound, budget)
+        result, warning = self._native.evaluate(expression, files, (bound, wrap, fresh, budget))
         if warning:
             warnings.warn(warning, UncheckedWarning, stacklevel=2)
         return result
+
+    def error_estimate(self, result: File) -> float | None:
+        """How far the values of a CKKS result may be off. Other files give `None`."""
+        return self._native.error_estimate(contents(result))
 
     def close(self) -> None:
         """Frees the session and its keys."""

@@ -13,6 +13,14 @@ fn named<T>(name: &str, outcome: Result<T>) -> Result<T> {
     outcome.map_err(|error| error.at(format_args!("cannot use {name}")))
 }
 
+const VOCABULARY: seal::Vocabulary = seal::Vocabulary {
+    range: "bound=",
+    wrap: "wrap=True",
+    fresh: "fresh=True",
+    noise_budget: "noise_budget=",
+    warn_only: "warn_only=True",
+};
+
 #[pyclass(frozen)]
 pub struct SealSession {
     context: seal::Context,
@@ -36,7 +44,7 @@ impl SealSession {
             named("galois_keys", galois_keys.map_or(Ok(()), |file| context.add_galois_keys(file)))?;
             let options = SessionOptions::default().warn_instead_of_refusing(warn_only);
             let session = seal::Session::create(&client.0, context.clone(), options).await?;
-            Ok(Self { context, session })
+            Ok(Self { context, session: session.with_vocabulary(VOCABULARY) })
         })
     }
 
@@ -45,18 +53,12 @@ impl SealSession {
         py: Python,
         expression: &str,
         files: Vec<(String, PyBackedBytes)>,
-        range: Option<f64>,
-        noise_budget: Option<u32>,
+        declared: (Option<f64>, bool, bool, Option<u32>),
     ) -> PyResult<(Vec<u8>, Option<String>)> {
+        let (range, wraps, is_fresh, noise_budget) = declared;
+        let declared = seal::Declarations { range, wraps, is_fresh, noise_budget };
         let read = |(name, file): &(String, PyBackedBytes)| {
-            let mut input = named(name, self.context.read_ciphertext(file))?;
-            if let Some(range) = range {
-                input = input.with_range(range)?;
-            }
-            if let Some(bits) = noise_budget {
-                input = input.with_noise_budget(bits)?;
-            }
-            Ok(input)
+            named(name, self.context.read_ciphertext(file))?.declaring(&declared)
         };
         wait(py, async {
             let inputs = files.iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -64,6 +66,10 @@ impl SealSession {
             let result = self.session.evaluate(expression, &inputs).await?;
             Ok((result.to_bytes()?, result.warning().map(Into::into)))
         })
+    }
+
+    fn error_estimate(&self, py: Python, file: &[u8]) -> PyResult<Option<f64>> {
+        compute(py, || Ok(self.context.read_ciphertext(file)?.error_estimate()))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {

@@ -1,9 +1,11 @@
+import functools
 import re
 import socket
 import subprocess
 import time
 
 import pytest
+from seal_peer import SealPeer, TensealPeer
 from support import ENVIRONMENT, PROGRAMS
 
 import hearth
@@ -34,6 +36,23 @@ def no_ambient_server(monkeypatch):
 @pytest.fixture(scope="session")
 def client(url):
     return hearth.connect(url, token="")
+
+
+@pytest.fixture(scope="session")
+def owner(tmp_path_factory):
+    """Makes the owner of a SEAL key, once for each choice of library and parameters."""
+
+    @functools.cache
+    def make(library, scheme, **options):
+        return SealPeer(library, scheme, tmp_path_factory.mktemp("seal"), **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def vectors(tmp_path_factory):
+    """Makes the owner of a TenSEAL context: CKKS, or BFV if it is given a modulus."""
+    return functools.cache(lambda **terms: TensealPeer(tmp_path_factory.mktemp("ts"), **terms))
 
 
 @pytest.fixture

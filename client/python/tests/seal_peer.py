@@ -4,14 +4,19 @@ import itertools
 import struct
 
 import numpy as np
-from support import peer
+from support import PROGRAMS, peer, run
+
+import hearth
 
 DEGREE = 8192
 SCALE = 2.0**40
 
 
 class SealPeer:
-    """seal-python writes plain files. TenSEAL writes zstd, and seeds its keys."""
+    """seal-python writes plain files. TenSEAL writes zstd, and seeds its keys.
+
+    `primes` are the primes themselves, or their sizes in bits.
+    """
 
     def __init__(self, library, scheme, folder, *, degree=DEGREE, primes=None, steps=(1, -3)):
         self.is_tenseal, self.is_exact = library == "tenseal", scheme != "ckks"
@@ -24,7 +29,9 @@ class SealPeer:
         level = (api.SEC_LEVEL_TYPE.TC128,) if self.is_tenseal else (api.sec_level_type.tc128,)
         parameters = api.EncryptionParameters(scheme_type(number))
         parameters.set_poly_modulus_degree(degree)
-        if primes:
+        if primes and max(primes) <= 60:
+            parameters.set_coeff_modulus(api.CoeffModulus.Create(degree, list(primes)))
+        elif primes:
             parameters.set_coeff_modulus([api.Modulus(prime) for prime in primes])
         elif self.is_exact:
             parameters.set_coeff_modulus(api.CoeffModulus.BFVDefault(degree, *level))
@@ -110,6 +117,90 @@ class SealPeer:
 
     def check(self, file, expected):
         assert np.abs(self.decrypt(file) - expected).max() <= (0 if self.is_exact else 1e-3)
+
+
+class TensealPeer:
+    """The same through TenSEAL's contexts and vectors."""
+
+    relin_keys = galois_keys = None
+
+    def __init__(self, folder, *, degree=DEGREE, primes=(60, 40, 40, 60), scale=SCALE, modulus=None):
+        self.api = api = peer("tenseal")
+        self.folder, self._names = folder, itertools.count()
+        self.is_exact = modulus is not None
+        if self.is_exact:
+            self.context = api.context(api.SCHEME_TYPE.BFV, degree, plain_modulus=modulus)
+        else:
+            self.context = api.context(api.SCHEME_TYPE.CKKS, degree, coeff_mod_bit_sizes=[*primes])
+            self.context.global_scale = scale
+        self.context.generate_galois_keys()
+        self.params = self.path(self.context.serialize())
+
+    path = SealPeer.path
+
+    def vector(self, values):
+        make = self.api.bfv_vector if self.is_exact else self.api.ckks_vector
+        return make(self.context, np.asarray(values).tolist())
+
+    def save(self, vector):
+        return self.path(vector.serialize())
+
+    def encrypt(self, values):
+        return self.save(self.vector(values))
+
+    def load(self, file):
+        read = self.api.bfv_vector_from if self.is_exact else self.api.ckks_vector_from
+        return read(self.context, file if isinstance(file, bytes) else file.read_bytes())
+
+    def decrypt(self, file):
+        return np.array(self.load(file).decrypt())
+
+    def slots(self, file):
+        """Every slot of a vector's first ciphertext, the spare ones included."""
+        api, context = peer("tenseal.sealapi"), self.context.seal_context().data
+        plaintext = api.Plaintext()
+        decryptor = api.Decryptor(context, self.context.secret_key().data)
+        decryptor.decrypt(self.load(file).ciphertext()[0], plaintext)
+        if self.is_exact:
+            return np.array(api.BatchEncoder(context).decode_int64(plaintext))
+        return np.array(api.CKKSEncoder(context).decode_double(plaintext))
+
+    def check(self, file, expected):
+        values, expected = self.decrypt(file), np.atleast_1d(expected)
+        assert values.shape == expected.shape
+        tolerance = 0 if self.is_exact else 1e-3 + 1e-6 * np.abs(expected).max()
+        assert np.abs(values - expected).max() <= tolerance
+
+
+def command(url, seal, expression, *flags, **files):
+    """Runs `hearth seal`. A file replaces the owner's own, or else is an input."""
+    own = {
+        name: files.pop(name, getattr(seal, name))
+        for name in ("params", "relin_keys", "galois_keys")
+    }
+    arguments = [f"--{name.replace('_', '-')}={path}" for name, path in own.items() if path]
+    arguments += [part for name, path in files.items() for part in ("--in", f"{name}={path}")]
+    out = seal.path().with_suffix(".out")
+    return run(
+        PROGRAMS / "hearth", "seal", expression, *arguments, "--out", out, *flags, HEARTH_SERVER=url
+    ), out
+
+
+def result(*arguments, **files):
+    outcome, out = command(*arguments, **files)
+    assert outcome.returncode == 0, outcome.stderr
+    return out
+
+
+def refusal(*arguments, **files):
+    outcome, out = command(*arguments, **files)
+    assert (outcome.returncode, out.exists()) == (1, False), outcome.stderr
+    return outcome.stderr
+
+
+def session(client, seal, **options):
+    keys = {"relin_keys": seal.relin_keys, "galois_keys": seal.galois_keys}
+    return hearth.seal.Session(client, seal.params, **keys, **options)
 
 
 def framed(body, *, minor, compression=0):

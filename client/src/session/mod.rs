@@ -33,7 +33,7 @@ pub struct SessionId(pub u128);
 /// The choices that are fixed when a session is created.
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
-    warn: bool,
+    pub(crate) warn: bool,
     lifetime: Duration,
 }
 

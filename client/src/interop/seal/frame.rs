@@ -93,6 +93,13 @@ fn undecodable(error: impl std::fmt::Display) -> Refusal {
     damaged(format_args!("it does not decompress ({error})"))
 }
 
+/// A file's first object, with its header, and whatever follows it.
+pub(super) fn split(file: &[u8]) -> Result<(&[u8], &[u8])> {
+    let mut reader = Reader(file);
+    reader.object()?;
+    Ok(file.split_at(file.len() - reader.0.len()))
+}
+
 /// The body of a file that holds one object of the `wanted` kind, and at most `limit` bytes.
 pub(super) fn open(file: &[u8], wanted: Kind, limit: usize) -> Result<(Minor, Cow<'_, [u8]>)> {
     let mut reader = Reader(file);

@@ -1,6 +1,6 @@
 //! `RelinKeys` and `GaloisKeys`, and the rotations that they add up to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
 use hearth_kernels::ring::Form;
@@ -69,9 +69,31 @@ impl Keys {
         Ok(())
     }
 
+    pub fn names(&self) -> KeySet {
+        KeySet(self.0.keys().copied().collect())
+    }
+}
+
+/// The keys that a program may use.
+#[derive(Clone)]
+pub(super) struct KeySet(BTreeSet<EvaluationKey>);
+
+impl KeySet {
+    /// What SEAL makes unless it is given steps: each power of two, either way.
+    pub fn default_for(degree: usize) -> Self {
+        let row = degree as u32 / 2;
+        let steps = (0..row.ilog2()).flat_map(|bit| [1 << bit, row - (1 << bit)]);
+        let others = [EvaluationKey::Relinearization, EvaluationKey::RowSwap];
+        Self(steps.map(EvaluationKey::Rotation).chain(others).collect())
+    }
+
+    pub fn contains(&self, key: EvaluationKey) -> bool {
+        self.0.contains(&key)
+    }
+
     /// The fewest keyed rotations that move rows of `row` slots left by `steps`.
     pub fn route(&self, row: usize, steps: i64) -> Option<Vec<u32>> {
-        let keyed = self.0.keys().filter_map(|&key| match key {
+        let keyed = self.0.iter().filter_map(|&key| match key {
             EvaluationKey::Rotation(steps) => Some(steps),
             _ => None,
         });

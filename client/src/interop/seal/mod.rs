@@ -7,7 +7,7 @@
 //! # async fn example(client: Client) -> Result<(), Box<dyn std::error::Error>> {
 //! let mut context = seal::Context::read(&read("params.bin")?)?;
 //! context.add_relin_keys(&read("relin.bin")?)?;
-//! let x = context.read_ciphertext(&read("x.bin")?)?;
+//! let x = context.read_ciphertext(&read("x.bin")?)?.with_range(100.0)?.fresh();
 //!
 //! let session = seal::Session::create(&client, context, SessionOptions::default()).await?;
 //! let result = session.evaluate("x^2 + 3*x", &[("x", &x)]).await?;
@@ -18,16 +18,22 @@
 //!
 //! Reading is local, and refuses a file that holds a secret key.
 
+mod advice;
 mod ciphertext;
+mod declare;
 mod frame;
+mod job;
 mod keys;
 mod kind;
+mod note;
 mod parameters;
 mod polynomials;
 mod seed;
 mod session;
+mod slots;
 mod tenseal;
 mod translate;
+mod value;
 
 use std::fmt;
 use std::sync::Arc;
@@ -35,6 +41,7 @@ use std::sync::Arc;
 use hearth_schemes::{refusal, rlwe};
 
 pub use self::ciphertext::Ciphertext;
+pub use self::declare::{Declarations, Vocabulary};
 use self::keys::Keys;
 use self::kind::Kind;
 pub use self::session::Session;
@@ -92,7 +99,8 @@ impl Context {
         }
     }
 
-    /// Reads a saved `Ciphertext`, or a TenSEAL vector. It is taken to be freshly encrypted.
+    /// Reads a saved `Ciphertext`, or a TenSEAL vector. Unless Hearth wrote it, its range and its
+    /// noise must then be declared.
     pub fn read_ciphertext(&self, file: &[u8]) -> Result<Ciphertext> {
         Ok(match File::recognise(file)? {
             File::Seal => Ciphertext::read(&self.ring, file)?,

@@ -1,15 +1,19 @@
 //! Evaluating expressions under a key that only SEAL holds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use hearth_schemes::formula::Formula;
 use hearth_schemes::{Reason, System, ensure, refusal, rlwe};
 
-use super::ciphertext::{Part, Wrapper};
-use super::translate::{Translator, Value, whole};
-use super::{Ciphertext, Context};
-use crate::{Client, Element, Expr, Handle, Result, Scheme, SessionOptions};
+use super::advice::{advise, is_about_room};
+use super::ciphertext::{History, Part, Wrapper};
+use super::job::{Ending, Job};
+use super::slots::whole;
+use super::value::Shape;
+use super::{Ciphertext, Context, Vocabulary};
+use crate::error::blocking;
+use crate::{Client, Element, Expr, Result, Scheme, SessionOptions};
 
 /// A session for one of SEAL's keys. Each evaluation key is uploaded when it is first needed.
 ///
@@ -18,6 +22,8 @@ use crate::{Client, Element, Expr, Handle, Result, Scheme, SessionOptions};
 pub struct Session {
     context: Context,
     remote: crate::Session,
+    warns: bool,
+    words: Vocabulary,
 }
 
 type Inputs<'a> = Vec<(&'a str, &'a Ciphertext)>;
@@ -30,12 +36,20 @@ impl Session {
         options: SessionOptions,
     ) -> Result<Self> {
         rlwe::Context::new(context.parameters().clone(), client.allow_insecure)?;
+        let warns = options.warn;
         let system = System::Ring(context.ring.clone());
-        Ok(Self { remote: client.create_foreign_session(system, options).await?, context })
+        let remote = client.create_foreign_session(system, options).await?;
+        Ok(Self { context, remote, warns, words: Vocabulary::RUST })
+    }
+
+    /// Has refusals name a front end's options.
+    #[doc(hidden)]
+    pub fn with_vocabulary(self, words: Vocabulary) -> Self {
+        Self { words, ..self }
     }
 
     /// Evaluates an expression such as `x*y + rotate(x, 1)` on the named ciphertexts. `rotate` moves
-    /// each row left as SEAL does, and `sum` leaves the total in every slot.
+    /// each row of a SEAL ciphertext left, and a TenSEAL vector left over its own length.
     pub async fn evaluate(
         &self,
         expression: &str,
@@ -44,8 +58,8 @@ impl Session {
         let formula = Formula::parse(expression)?;
         let inputs = self.select(&formula, inputs)?;
         match self.context.ring.scheme() {
-            Scheme::Ckks => self.run::<f64>(&formula, inputs).await,
-            _ => self.run::<i64>(&formula, inputs).await,
+            Scheme::Ckks => self.run::<f64>(formula, inputs).await,
+            _ => self.run::<i64>(formula, inputs).await,
         }
     }
 
@@ -62,6 +76,9 @@ impl Session {
     ) -> Result<Inputs<'a>> {
         let mut selected = Inputs::new();
         for (at, name) in formula.columns() {
+            if selected.iter().any(|known| known.0 == name) {
+                continue;
+            }
             let mut matches = given.iter().filter(|input| input.0 == name);
             let &(name, input) = matches.next().ok_or_else(|| {
                 let names: Vec<_> = given.iter().map(|input| input.0).collect();
@@ -69,77 +86,111 @@ impl Session {
                 formula.refuse(Reason::InvalidInput, at, cause)
             })?;
             ensure!(matches.next().is_none(), InvalidInput, "two inputs are named {name:?}");
-            ensure!(
-                input.ring.parameters() == self.context.parameters(),
-                InvalidInput,
-                "{name:?} was read under other parameters than the session's"
-            );
-            if let Some(&(first_name, first)) = selected.first() {
-                ensure!(
-                    lengths(input) == lengths(first),
+            self.check_usable(name, input)?;
+            if let Some((other, _)) = selected.iter().find(|other| !input.goes_with(other.1)) {
+                return Err(refusal!(
                     InvalidInput,
-                    "{first_name:?} and {name:?} must be two SEAL ciphertexts, or TenSEAL vectors \
-                     of equal length"
-                );
+                    "{other:?} and {name:?} must be two SEAL ciphertexts, or TenSEAL vectors that \
+                     have equal lengths or one value"
+                )
+                .into());
             }
-            if selected.iter().all(|known| known.0 != name) {
-                selected.push((name, input));
-            }
+            selected.push((name, input));
         }
         Ok(selected)
     }
 
-    async fn run<T: Element>(&self, formula: &Formula, named: Inputs<'_>) -> Result<Ciphertext> {
-        let (context, ring) = (&self.context, &self.context.ring);
-        let &(_, first) = (named.first())
-            .ok_or_else(|| refusal!(InvalidInput, "the expression names no ciphertext"))?;
-        let mut inputs = HashMap::new();
-        for (name, input) in named {
-            let mut parts = Vec::new();
-            for part in &input.parts {
-                let handle = self.remote.upload_packed::<T>(part.upload_form(ring)).await;
-                parts
-                    .push(Expr::from(&handle.map_err(|error| error.at(format_args!("{name:?}")))?));
-            }
-            inputs.insert(name, Value::Parts(parts));
-        }
-
-        let (lengths, used_keys) = (lengths(first), BTreeSet::new());
-        let mut translator = Translator { context, formula, inputs, lengths, used_keys };
-        let (outputs, wrapper) = match translator.translate(&formula.root)? {
-            Value::Parts(parts) => (parts, first.wrapper.clone()),
-            Value::Total(total) => (
-                vec![total],
-                first.wrapper.clone().map(|given| Wrapper { lengths: vec![1], ..given }),
-            ),
-        };
-        let keys = context.keys.0.iter().filter(|(key, _)| translator.used_keys.contains(key));
-        self.remote.upload_packed_keys(keys.collect()).await?;
-        // A program needs a step, even if the expression is only a name.
-        let outputs: Vec<_> = outputs.iter().map(|output| output * whole::<T>(1)).collect();
-        let results = self.remote.evaluate_all(&outputs).await?;
-
-        let parts = try_join_all(results.into_iter().map(|result| self.fetch(result, &wrapper)));
-        Ok(Ciphertext { ring: ring.clone(), parts: parts.await?, wrapper, minor: first.minor })
+    fn check_usable(&self, name: &str, input: &Ciphertext) -> Result<()> {
+        ensure!(
+            input.ring.parameters() == self.context.parameters(),
+            InvalidInput,
+            "{name:?} was read under other parameters than the session's"
+        );
+        ensure!(
+            self.warns || input.warning().is_none(),
+            InvalidInput,
+            "{name:?} was computed with a warning and may be wrong, so it needs {} again",
+            self.words.warn_only
+        );
+        input.check_declared(name, &self.words)
     }
 
-    async fn fetch<T: Element>(
-        &self,
-        mut result: Handle<T>,
-        wrapper: &Option<Wrapper>,
-    ) -> Result<Part> {
-        // TenSEAL's next product would take a squared scale for its usual one.
-        if let Some((wrapper, scale)) = wrapper.as_ref().zip(result.description().scale)
-            && let Some([_, .., last]) =
-                self.context.parameters().primes.get(..result.description().primes as usize)
-            && scale / *last as f64 > wrapper.scale / 2.0
-        {
-            result = self.remote.evaluate(result.drop_prime()).await?;
+    /// The result's endings, and the warning that stands in for a refusal if the session only warns.
+    async fn plan<T: Element>(&self, job: Arc<Job>) -> Result<(Vec<Ending>, Option<Arc<str>>)> {
+        let Self { warns, words, .. } = *self;
+        blocking(move || {
+            let refusal = match job.plan::<T>(false) {
+                Ok(endings) => return Ok((endings, None)),
+                Err(refusal) if is_about_room(&refusal) => refusal,
+                Err(refusal) => return Err(refusal.into()),
+            };
+            match warns.then(|| job.plan::<T>(true)) {
+                Some(Ok(endings)) => Ok((endings, Some(refusal.message.into()))),
+                _ => Err(advise::<T>(&job, &refusal, &words).into()),
+            }
+        })
+        .await
+    }
+
+    async fn run<T: Element>(&self, formula: Formula, named: Inputs<'_>) -> Result<Ciphertext> {
+        let Context { ring, keys } = &self.context;
+        let ciphertexts = || named.iter().map(|&(_, input)| input);
+        let first = ciphertexts()
+            .next()
+            .ok_or_else(|| refusal!(InvalidInput, "the expression names no ciphertext"))?;
+        let longest = ciphertexts().find(|input| input.shape() == Shape::Vector).unwrap_or(first);
+        let job = Arc::new(Job {
+            ring: ring.clone(),
+            keys: keys.names(),
+            formula,
+            inputs: named.iter().map(|(name, input)| input.as_input(name)).collect(),
+            lengths: longest.wrapper.as_ref().map(|wrapper| wrapper.lengths.clone()),
+            scale: ciphertexts().map(Ciphertext::usual_scale).fold(f64::INFINITY, f64::min),
+            wraps: ciphertexts().any(|input| input.wraps),
+        });
+        let (endings, warning) = self.plan::<T>(job.clone()).await?;
+        let warning = warning.or_else(|| ciphertexts().find_map(Ciphertext::warning).map(Into::into));
+
+        let mut uploads = Vec::new();
+        for part in ciphertexts().flat_map(|input| &input.parts) {
+            uploads.push(Expr::from(&self.remote.upload_packed::<T>(part.upload_form(ring)).await?));
         }
-        Part::downloaded(&self.context.ring, self.remote.download(&result).await?.packed)
+        let (mut result, _) = job.translate(uploads.into_iter())?;
+        if T::IS_EXACT && result.shape == Shape::Leading {
+            result = result.map(|part| part + &random_spare_slots(ring));
+        }
+        let outputs: Vec<_> =
+            endings.iter().zip(&result.parts).map(|(ending, part)| ending.apply(part)).collect();
+        let needed = self.remote.check(&outputs).await?.keys;
+        let digits = keys.0.iter().filter(|(key, _)| needed.contains(key));
+        self.remote.upload_packed_keys(digits.collect()).await?;
+        let handles = self.remote.evaluate_all(&outputs).await?;
+
+        let range = (!job.wraps).then_some(result.range.min(f64::MAX));
+        let mut parts = Vec::new();
+        for download in try_join_all(handles.iter().map(|handle| self.remote.download(handle))).await? {
+            parts.push(Part::downloaded(ring, download.packed, range, warning.clone())?);
+        }
+        let wrapper = job.lengths.clone().map(|lengths| Wrapper {
+            lengths: if result.shape == Shape::Vector { lengths } else { vec![1] },
+            scale: if T::IS_EXACT { 0.0 } else { job.scale },
+        });
+        Ok(Ciphertext {
+            ring: ring.clone(),
+            parts,
+            wrapper,
+            minor: first.minor,
+            history: History::Tracked,
+            wraps: job.wraps,
+            is_repeated: result.shape == Shape::Repeated,
+        })
     }
 }
 
-fn lengths(ciphertext: &Ciphertext) -> Option<&[u32]> {
-    ciphertext.wrapper.as_ref().map(|wrapper| &wrapper.lengths[..])
+/// Uniform residues in all slots but the first. They hide the partial sums that a total leaves there,
+/// which would give back single values.
+fn random_spare_slots<T: Element>(ring: &rlwe::Context) -> Vec<T> {
+    let modulus = ring.parameters().plain_moduli[0] as i64;
+    let spare = (1..ring.slot_count()).map(|_| rand::random_range(0..modulus));
+    [0].into_iter().chain(spare).map(whole).collect()
 }

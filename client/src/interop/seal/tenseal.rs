@@ -1,5 +1,6 @@
 //! The protobuf messages that TenSEAL wraps SEAL's objects in.
 
+use bytes::Bytes;
 use hearth_schemes::{Result, ensure, refusal};
 use prost::Message;
 
@@ -35,6 +36,29 @@ pub(super) struct Vector {
     pub scale: f64,
 }
 
+/// What a tensor has in common with a vector, whose lengths are in place of the shape.
+#[derive(Message)]
+struct Tensor {
+    #[prost(uint32, repeated, tag = "1")]
+    shape: Vec<u32>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    ciphertexts: Vec<Bytes>,
+    /// Only a batched CKKS tensor has this field. A BFV tensor has its own in place of the scale.
+    #[prost(uint32, tag = "4")]
+    batch_size: u32,
+}
+
+impl Tensor {
+    /// A tensor has a ciphertext for each element. With one element and no batch it is a vector too.
+    fn is_in(file: &[u8], is_vector: bool) -> bool {
+        let Ok(Self { shape, ciphertexts, batch_size }) = Self::decode(file) else { return false };
+        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size as usize));
+        let is_both = is_vector && shape == [1] && batch_size == 0;
+        let holds_seal = ciphertexts.first().is_some_and(|first| first.starts_with(&MAGIC));
+        holds_seal && elements == ciphertexts.len() && !is_both
+    }
+}
+
 pub(super) enum File {
     Seal,
     Context(Context),
@@ -60,7 +84,14 @@ impl File {
         let is_seal = |vector: &Vector| {
             vector.ciphertexts.first().is_some_and(|first| first.starts_with(&MAGIC))
         };
-        Vector::decode(file).ok().filter(is_seal).map(Self::Vector).ok_or_else(|| {
+        let vector = Vector::decode(file).ok().filter(is_seal);
+        ensure!(
+            !Tensor::is_in(file, vector.is_some()),
+            Unsupported,
+            "it is a TenSEAL tensor, and Hearth computes on vectors; flatten its values, and \
+             encrypt them with ckks_vector or bfv_vector"
+        );
+        vector.map(Self::Vector).ok_or_else(|| {
             refusal!(
                 InvalidInput,
                 "it is not a whole binary file as SEAL saves it, nor a TenSEAL context or vector"

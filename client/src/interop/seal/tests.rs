@@ -1,12 +1,14 @@
-//! Hostile files. Agreement with SEAL itself is tested from Python, where SEAL can be installed.
+//! Hostile files, and the Rust interface. Agreement with SEAL itself is tested from Python, where
+//! SEAL can be installed.
 
+use hearth_server::{Config, MetricsAddress, Server};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use super::Context;
+use super::{Context, Session};
 use super::samples::*;
-use crate::Reason;
+use crate::{Client, Reason, SessionOptions};
 
 fn context() -> Context {
     Context::read(&parameters()).unwrap()
@@ -60,9 +62,39 @@ fn rotations_take_the_fewest_keys() {
         context.add_galois_keys(&keys(DEGREE, element / 2)).unwrap();
     }
     let route =
-        |steps| context.keys.route(DEGREE / 2, steps).map(|hops| (hops.len(), hops.iter().sum()));
+        |steps| context.keys.names().route(DEGREE / 2, steps).map(|hops| (hops.len(), hops.iter().sum()));
     assert_eq!([0, 4, 11, -2047].map(route), [(0, 0u32), (1, 4), (5, 11), (1, 1)].map(Some));
     assert_eq!(route(-1), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn range_and_noise_are_declared_once_and_then_carried() {
+    let listen = ([127, 0, 0, 1], 0).into();
+    let config = Config { listen, metrics_listen: MetricsAddress(None), ..Config::default() };
+    let server = Server::start(&config).await.unwrap();
+    let client = Client::connect(&server.address().to_string()).await.unwrap();
+    let session = Session::create(&client, context(), SessionOptions::default()).await.unwrap();
+    let unknown = context().read_ciphertext(&samples()[3].0).unwrap();
+    let message = session.evaluate("x", &[("x", &unknown)]).await.unwrap_err().to_string();
+    assert!(message.contains("with_range") && message.contains("with_noise_budget"), "{message}");
+
+    let chain = async |mut x: super::Ciphertext| {
+        for steps in 0.. {
+            let result = match session.evaluate("10*x", &[("x", &x)]).await {
+                Ok(result) => result,
+                Err(error) => return (steps, error.reason()),
+            };
+            let saved = context().read_ciphertext(&result.to_bytes().unwrap()).unwrap();
+            x = if x.range().is_some() { saved } else { saved.wrapping().unwrap() };
+        }
+        unreachable!()
+    };
+    // 3·10^4 is within the plain modulus 65537, and 3·10^5 is not.
+    let ranged = unknown.clone().with_range(3.0).unwrap().fresh();
+    assert_eq!(chain(ranged).await, (4, Some(Reason::RangeExceeded)));
+    // A measured budget of 30 bits counts as 17 at this degree, and each step takes 3.3.
+    let wrapping = unknown.wrapping().unwrap().with_noise_budget(30).unwrap();
+    assert_eq!(chain(wrapping).await, (5, Some(Reason::NoiseExhausted)));
 }
 
 /// Where to write, and what. Most of the fields are near a file's start or end.

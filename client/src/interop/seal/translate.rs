@@ -1,204 +1,267 @@
-//! From a formula to a program that uses only the keys at hand.
+//! From a formula to a program.
+//!
+//! A constant factor is handed down the formula, to where it costs no level: into a mask, or onto a
+//! factor that has a level to spare.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use hearth_schemes::formula::{Formula, Kind, Rational, Term};
 use hearth_schemes::rlwe::Number;
 use hearth_schemes::{Reason, Result};
-use num_traits::ToPrimitive;
+use num_traits::{One, ToPrimitive};
 
-use super::Context;
-use crate::{Element, EvaluationKey, Expr, Operand};
+use super::slots::{Slots, add_up, whole};
+use super::value::{Shape, Value};
+use crate::{Element, EvaluationKey, Expr};
 
-#[derive(Clone)]
-pub(super) enum Value<T> {
-    /// One expression for each of a vector's ciphertexts.
-    Parts(Vec<Expr<T>>),
-    /// The same value in every slot.
-    Total(Expr<T>),
-}
-
-impl<T: Element> Value<T> {
-    fn map(&self, change: impl Fn(&Expr<T>) -> Expr<T>) -> Self {
-        match self {
-            Self::Parts(parts) => Self::Parts(parts.iter().map(change).collect()),
-            Self::Total(total) => Self::Total(change(total)),
-        }
-    }
-
-    fn zip(&self, other: &Self, combine: impl Fn(&Expr<T>, &Expr<T>) -> Expr<T>) -> Self {
-        match (self, other) {
-            (_, Self::Total(right)) => self.map(|left| combine(left, right)),
-            (Self::Total(left), _) => other.map(|right| combine(left, right)),
-            (Self::Parts(left), Self::Parts(right)) => {
-                Self::Parts(left.iter().zip(right).map(|(a, b)| combine(a, b)).collect())
-            }
-        }
-    }
-}
+/// A term's character in the formula, and its result.
+pub(super) type Mark<T> = (usize, Expr<T>);
 
 pub(super) struct Translator<'a, T> {
-    pub context: &'a Context,
+    pub slots: Slots<'a>,
     pub formula: &'a Formula,
     pub inputs: HashMap<&'a str, Value<T>>,
-    /// The values in each ciphertext, which only TenSEAL records.
-    pub lengths: Option<&'a [u32]>,
-    pub used_keys: BTreeSet<EvaluationKey>,
+    /// The values in each of a vector's ciphertexts, which only TenSEAL records.
+    pub lengths: Option<&'a [usize]>,
+    /// In the order of their evaluation.
+    pub marks: Vec<Mark<T>>,
+}
+
+fn real(constant: &Rational) -> f64 {
+    let parts = constant.numer().to_f64().zip(constant.denom().to_f64());
+    parts.map_or(f64::NAN, |(numerator, denominator)| numerator / denominator)
 }
 
 impl<T: Element> Translator<'_, T> {
     pub fn translate(&mut self, term: &Term) -> Result<Value<T>> {
-        let at = term.at;
-        match &term.kind {
-            Kind::Column(name) if self.inputs.contains_key(&name[..]) => {
-                Ok(self.inputs[&name[..]].clone())
-            }
-            Kind::Column(_) | Kind::Constant(_) => {
-                Err(self.formula.refuse(Reason::InvalidInput, at, "a ciphertext is needed here"))
-            }
-            Kind::Negate(x) => Ok(self.translate(x)?.map(|x| -x)),
-            Kind::Add(sides) => self.binary(sides, |x, y| x + y),
-            Kind::Subtract(sides) => match &sides[0].kind {
-                Kind::Constant(_) => self.binary(sides, |x, y| -x + y),
-                _ => self.binary(sides, |x, y| x - y),
-            },
-            Kind::Multiply(sides) => self.product(at, sides),
-            Kind::Power(x, exponent) => {
-                self.translate(x).and_then(|x| self.power(at, &x, *exponent))
-            }
-            Kind::Rotate(..) if self.lengths.is_some_and(|lengths| lengths.len() > 1) => {
-                let cause = "a vector that spans several ciphertexts cannot be rotated";
-                Err(self.formula.refuse(Reason::Unsupported, at, cause))
-            }
-            Kind::Rotate(x, steps) => self.translate(x).and_then(|x| self.rotate(at, &x, *steps)),
-            Kind::Sum(x) => self.translate(x).and_then(|x| self.sum(at, x)),
-            Kind::Dot(sides) => self.product(at, sides).and_then(|x| self.sum(at, x)),
-            Kind::Mean(x) => self.translate(x).and_then(|x| self.mean(at, x)),
-            Kind::Variance(x) => {
-                let x = self.translate(x)?;
-                let (mean, square) = (self.mean(at, x.clone())?, self.power(at, &x, 2)?);
-                Ok(self.mean(at, square)?.zip(&mean, |square, mean| square - mean.square()))
-            }
-            Kind::Covariance(sides) => {
-                let joint = self.product(at, sides).and_then(|x| self.mean(at, x))?;
-                let left = self.translate(&sides[0]).and_then(|x| self.mean(at, x))?;
-                let right = self.translate(&sides[1]).and_then(|x| self.mean(at, x))?;
-                Ok(joint.zip(&left.zip(&right, |x, y| x * y), |joint, apart| joint - apart))
-            }
-        }
+        self.times(term, &Rational::one())
     }
 
-    /// `combine` gets the encrypted side first.
-    fn binary(
-        &mut self,
-        [left, right]: &[Term; 2],
-        combine: impl Fn(&Expr<T>, Operand<T>) -> Expr<T>,
-    ) -> Result<Value<T>> {
-        match [left, right] {
-            [x, Term { at, kind: Kind::Constant(constant) }]
-            | [Term { at, kind: Kind::Constant(constant) }, x] => {
-                let scalar = self.scalar(*at, constant)?;
-                Ok(self.translate(x)?.map(|x| combine(x, scalar.into())))
+    /// The term times `factor`.
+    fn times(&mut self, term: &Term, factor: &Rational) -> Result<Value<T>> {
+        let at = term.at;
+        let value = match &term.kind {
+            Kind::Column(name) if self.inputs.contains_key(&name[..]) => {
+                self.scale(at, &self.inputs[&name[..]], factor)?
             }
-            _ => {
-                Ok(self.translate(left)?.zip(&self.translate(right)?, |x, y| combine(x, y.into())))
+            Kind::Column(_) | Kind::Constant(_) => {
+                let cause = "a ciphertext is needed here";
+                return Err(self.formula.refuse(Reason::InvalidInput, at, cause));
             }
-        }
+            Kind::Negate(x) => self.times(x, &-factor)?,
+            Kind::Add(sides) => self.add_terms(at, sides, [factor, factor])?,
+            Kind::Subtract(sides) => self.add_terms(at, sides, [factor, &-factor])?,
+            Kind::Multiply(_) | Kind::Power(..) => self.product(at, &[term], factor)?,
+            Kind::Rotate(x, steps) => self.rotate(at, x, *steps, factor)?,
+            Kind::Sum(x) => self.translate(x).and_then(|x| self.sum(at, &x, factor))?,
+            Kind::Dot(sides) => {
+                let product = self.product(at, &sides.each_ref(), &Rational::one())?;
+                self.sum(at, &product, factor)?
+            }
+            Kind::Mean(x) => self.translate(x).and_then(|x| self.mean(at, &x, factor))?,
+            Kind::Variance(x) => {
+                let x = self.translate(x)?;
+                self.covariance(at, &x, &x, factor)?
+            }
+            Kind::Covariance(sides) => {
+                let x = self.translate(&sides[0])?;
+                let y = self.translate(&sides[1])?;
+                self.covariance(at, &x, &y, factor)?
+            }
+        };
+        let computed = value.parts.iter().filter(|part| !part.is_input());
+        self.marks.extend(computed.map(|part| (at, part.clone())));
+        Ok(value)
+    }
+
+    fn located<U>(&self, at: usize, outcome: Result<U>) -> Result<U> {
+        outcome.map_err(|refusal| self.formula.refuse(refusal.reason, at, refusal.message))
     }
 
     fn scalar(&self, at: usize, constant: &Rational) -> Result<T> {
-        let refuse = |cause: &str| self.formula.refuse(Reason::InvalidInput, at, cause);
-        if !T::IS_EXACT {
-            let parts = constant.numer().to_f64().zip(constant.denom().to_f64());
-            let real = parts.map_or(f64::NAN, |(numerator, denominator)| numerator / denominator);
-            return Ok(T::from_number(Number::Complex(real.into())));
-        }
-        if !constant.is_integer() {
-            return Err(refuse("bfv and bgv hold only integers, so divide after decrypting"));
-        }
-        let integer =
-            constant.numer().to_i64().ok_or_else(|| refuse("a constant must fit 64 bits"))?;
-        Ok(T::from_number(Number::Integer(integer.into())))
+        let Some(&modulus) = self.slots.ring.parameters().plain_moduli.first() else {
+            return Ok(T::from_number(Number::Complex(real(constant).into())));
+        };
+        let residue = (constant.numer() % modulus).to_i64().filter(|_| constant.is_integer());
+        residue.map(whole).ok_or_else(|| {
+            let cause = "bfv and bgv hold only integers, so divide after decrypting";
+            self.formula.refuse(Reason::InvalidInput, at, cause)
+        })
     }
 
-    fn product(&mut self, at: usize, sides: &[Term; 2]) -> Result<Value<T>> {
-        if !sides.iter().any(|side| matches!(side.kind, Kind::Constant(_))) {
-            self.require(at, EvaluationKey::Relinearization)?;
+    fn scale(&self, at: usize, x: &Value<T>, factor: &Rational) -> Result<Value<T>> {
+        if factor.is_one() {
+            return Ok(x.clone());
         }
-        self.binary(sides, |x, y| x * y)
+        let scalar = self.scalar(at, factor)?;
+        Ok(Value { range: x.range * real(factor).abs(), ..x.map(|x| x * scalar) })
     }
 
-    /// Multiplies the squares from the lowest up, which gives the least depth.
-    fn power(&mut self, at: usize, x: &Value<T>, exponent: u32) -> Result<Value<T>> {
-        if exponent > 1 {
-            self.require(at, EvaluationKey::Relinearization)?;
+    /// `x`, in every slot if it is one value and `other` is a vector.
+    fn broadcast(&self, at: usize, x: &Value<T>, other: &Value<T>) -> Result<Value<T>> {
+        if (x.shape, other.shape) != (Shape::Leading, Shape::Vector) {
+            return Ok(x.clone());
         }
-        Ok(x.map(|x| {
-            let squares = std::iter::successors(Some(x.clone()), |square| Some(square.square()));
-            let factors = (0..u32::BITS).zip(squares).filter(|(bit, _)| exponent >> bit & 1 == 1);
-            factors.map(|(_, factor)| factor).reduce(|a, b| a * b).unwrap_or_else(|| x.clone())
-        }))
+        let repeated = self.located(at, self.slots.masked_total(&x.parts[0], 1, whole(1)))?;
+        Ok(Value { parts: vec![repeated], shape: Shape::Repeated, depth: x.depth + 1, ..*x })
     }
 
-    fn rotate(&mut self, at: usize, x: &Value<T>, steps: i64) -> Result<Value<T>> {
-        let route =
-            self.context.keys.route(self.context.ring.degree() / 2, steps).ok_or_else(|| {
-                let cause = format!("this needs Galois keys that add up to a rotation by {steps}");
-                self.formula.refuse(Reason::MissingKey, at, cause)
-            })?;
-        self.used_keys.extend(route.iter().copied().map(EvaluationKey::Rotation));
-        Ok(x.map(|x| route.iter().fold(x.clone(), |x, &hop| x.rotate_rows(hop.into()))))
+    fn add(&self, at: usize, x: &Value<T>, y: &Value<T>) -> Result<Value<T>> {
+        let left = self.broadcast(at, x, y)?;
+        let right = self.broadcast(at, y, x)?;
+        Ok(left.zip(&right, |x, y| x + y, x.range + y.range))
     }
 
-    /// The server's own sum would insist on a key for every power of two.
-    fn sum(&mut self, at: usize, x: Value<T>) -> Result<Value<T>> {
-        let Value::Parts(mut parts) = x else { return Ok(x) };
-        let slots = self.context.ring.slot_count();
-        for (part, &length) in parts.iter_mut().zip(self.lengths.unwrap_or_default()) {
-            // TenSEAL fills the spare slots with copies, which must not be counted.
-            if (length as usize) < slots {
-                let kept = |slot| whole::<T>((slot < length as usize).into());
-                *part = &*part * &(0..slots).map(kept).collect::<Vec<_>>();
+    fn multiply(&self, at: usize, x: &Value<T>, y: &Value<T>) -> Result<Value<T>> {
+        if !self.slots.keys.contains(EvaluationKey::Relinearization) {
+            let cause = "this product needs the relinearization keys";
+            return Err(self.formula.refuse(Reason::MissingKey, at, cause));
+        }
+        let left = self.broadcast(at, x, y)?;
+        let right = self.broadcast(at, y, x)?;
+        let product = left.zip(&right, |x, y| x * y, x.range * y.range);
+        Ok(Value { depth: product.depth + 1, ..product })
+    }
+
+    /// The sum of two terms, each times its factor.
+    fn add_terms(
+        &mut self,
+        at: usize,
+        sides: &[Term; 2],
+        factors: [&Rational; 2],
+    ) -> Result<Value<T>> {
+        for (plain, encrypted) in [(0, 1), (1, 0)] {
+            if let Kind::Constant(constant) = &sides[plain].kind {
+                let constant = constant * factors[plain];
+                let scalar = self.scalar(sides[plain].at, &constant)?;
+                let x = self.times(&sides[encrypted], factors[encrypted])?;
+                let range = x.range + real(&constant).abs();
+                return Ok(Value { range, ..x.map(|x| x + scalar) });
             }
         }
-        let mut total =
-            Value::Total(parts[1..].iter().fold(parts[0].clone(), |sum, part| sum + part));
-        for bit in 0..self.context.ring.degree().ilog2() - 1 {
-            total = total.zip(&self.rotate(at, &total, 1 << bit)?, |x, moved| x + moved);
-        }
-        if T::IS_EXACT {
-            self.require(at, EvaluationKey::RowSwap)?;
-            total = total.map(|x| x + x.swap_rows());
-        }
-        Ok(total)
+        let left = self.times(&sides[0], factors[0])?;
+        let right = self.times(&sides[1], factors[1])?;
+        self.add(at, &left, &right)
     }
 
-    fn mean(&mut self, at: usize, x: Value<T>) -> Result<Value<T>> {
-        let count = match (&x, self.lengths) {
-            (Value::Total(_), _) => return Ok(x),
-            (_, Some(lengths)) => lengths.iter().map(|&length| u64::from(length)).sum::<u64>(),
-            (_, None) => {
+    /// Multiplies all the factors that lie within `terms`, the shallowest first.
+    fn product(&mut self, at: usize, terms: &[&Term], factor: &Rational) -> Result<Value<T>> {
+        let mut constant = factor.clone();
+        let mut powers = Vec::new();
+        let mut pending: Vec<_> = terms.iter().rev().copied().collect();
+        while let Some(term) = pending.pop() {
+            match &term.kind {
+                Kind::Multiply(sides) => pending.extend(sides.iter().rev()),
+                Kind::Constant(value) => constant *= value,
+                Kind::Power(base, exponent) => powers.push((&**base, *exponent)),
+                _ => powers.push((term, 1)),
+            }
+        }
+        self.scalar(at, &constant)?;
+        if let [(term, 1)] = powers[..] {
+            return self.times(term, &constant);
+        }
+
+        let mut factors = Vec::new();
+        for (base, exponent) in powers {
+            let mut square = self.translate(base)?;
+            for bit in 0..=exponent.ilog2() {
+                if bit > 0 {
+                    square = self.multiply(at, &square, &square)?;
+                }
+                factors.extend((exponent >> bit & 1 == 1).then(|| square.clone()));
+            }
+        }
+        loop {
+            factors.sort_by_key(|factor| Reverse(factor.depth));
+            let Some(mut shallowest) = factors.pop() else {
+                let cause = "a ciphertext is needed here";
+                return Err(self.formula.refuse(Reason::InvalidInput, at, cause));
+            };
+            let Some(next) = factors.pop() else { return self.scale(at, &shallowest, &constant) };
+            if !T::IS_EXACT && shallowest.depth < next.depth {
+                let constant = std::mem::replace(&mut constant, Rational::one());
+                shallowest = self.scale(at, &shallowest, &constant)?;
+            }
+            factors.push(self.multiply(at, &shallowest, &next)?);
+        }
+    }
+
+    fn rotate(&mut self, at: usize, x: &Term, steps: i64, factor: &Rational) -> Result<Value<T>> {
+        let Some(lengths) = self.lengths else {
+            let x = self.times(x, factor)?;
+            if x.shape != Shape::Vector {
+                return Ok(x);
+            }
+            let rotated = self.located(at, self.slots.rotate_rows(&x.parts[0], steps))?;
+            return Ok(Value { parts: vec![rotated], ..x });
+        };
+        let x = self.translate(x)?;
+        if x.shape != Shape::Vector {
+            return self.scale(at, &x, factor);
+        }
+        let parts = self.slots.rotate_vector(&x.parts, lengths, steps, self.scalar(at, factor)?);
+        let range = x.range * real(factor).abs();
+        Ok(Value { parts: self.located(at, parts)?, range, depth: x.depth + 1, ..x })
+    }
+
+    fn sum(&self, at: usize, x: &Value<T>, factor: &Rational) -> Result<Value<T>> {
+        if x.shape != Shape::Vector {
+            return self.scale(at, x, factor);
+        }
+        let slots = self.slots;
+        let slot_count = slots.ring.slot_count();
+        let lengths = self.lengths.unwrap_or(std::slice::from_ref(&slot_count));
+        let range = x.range * lengths.iter().sum::<usize>() as f64;
+        let sum = |total, shape, depth| Value { parts: vec![total], shape, range, depth };
+        if lengths.iter().all(|&length| length == slot_count) {
+            let total = self.located(at, slots.total(&add_up(&x.parts)))?;
+            return self.scale(at, &sum(total, Shape::Repeated, x.depth), factor);
+        }
+
+        // Ciphertexts of one length are added first, so that they share their rotations.
+        let parts: Vec<_> = x.parts.iter().cloned().zip(lengths).collect();
+        let runs = parts.chunk_by(|a, b| a.1 == b.1).map(|run| {
+            (add_up(&run.iter().map(|(part, _)| part.clone()).collect::<Vec<_>>()), *run[0].1)
+        });
+        // A mask would cost BFV as much as a product. In CKKS it carries the factor for free, and
+        // nothing else could hide the partial sums.
+        if T::IS_EXACT {
+            let totals: Result<Vec<_>> =
+                runs.map(|(part, length)| slots.leading_total(&part, length)).collect();
+            let total = add_up(&self.located(at, totals)?);
+            return self.scale(at, &sum(total, Shape::Leading, x.depth), factor);
+        }
+        let weight = self.scalar(at, factor)?;
+        let totals: Result<Vec<_>> =
+            runs.map(|(part, length)| slots.masked_total(&part, length, weight)).collect();
+        let total = sum(add_up(&self.located(at, totals)?), Shape::Repeated, x.depth + 1);
+        Ok(Value { range: range * real(factor).abs(), ..total })
+    }
+
+    fn mean(&self, at: usize, x: &Value<T>, factor: &Rational) -> Result<Value<T>> {
+        let count = match (x.shape, self.lengths) {
+            (Shape::Vector, Some(lengths)) => lengths.iter().sum::<usize>(),
+            (Shape::Vector, None) => {
                 let cause = "SEAL does not record how many slots hold values; divide a sum by that";
                 return Err(self.formula.refuse(Reason::Unsupported, at, cause));
             }
+            _ => 1,
         };
-        let share = self.scalar(at, &Rational::new(1.into(), count.into()))?;
-        Ok(self.sum(at, x)?.map(|total| total * share))
+        self.sum(at, x, &(factor / Rational::from_integer(count.into())))
     }
 
-    fn require(&mut self, at: usize, key: EvaluationKey) -> Result<()> {
-        if !self.context.keys.0.contains_key(&key) {
-            let cause = match key {
-                EvaluationKey::Relinearization => "this product needs the relinearization keys",
-                _ => "this needs the Galois key that swaps the rows, which SEAL makes for step 0",
-            };
-            return Err(self.formula.refuse(Reason::MissingKey, at, cause));
-        }
-        self.used_keys.insert(key);
-        Ok(())
+    fn covariance(
+        &self,
+        at: usize,
+        x: &Value<T>,
+        y: &Value<T>,
+        factor: &Rational,
+    ) -> Result<Value<T>> {
+        let joint = self.mean(at, &self.multiply(at, x, y)?, factor)?;
+        let left = self.mean(at, x, &-factor)?;
+        let right = self.mean(at, y, &Rational::one())?;
+        self.add(at, &joint, &self.multiply(at, &left, &right)?)
     }
-}
-
-pub(super) fn whole<T: Element>(value: i8) -> T {
-    T::from_number(Number::Integer(value.into()))
 }
