@@ -70,7 +70,7 @@ impl Graph<'_> {
             return self.broadcast(value, length);
         }
         let ones = vec![Number::ONE; self.context.slot_count()];
-        self.multiply_chunks(value, length, 1.0, |range| &ones[..range.len()])
+        self.multiply_chunks(value, length, Gain::diagonal(1.0), |range| &ones[..range.len()])
     }
 
     /// The length that two operands must be brought to, unless both are repeated values.
@@ -196,17 +196,19 @@ impl Graph<'_> {
     }
 
     pub(super) fn multiply_plain(&mut self, value: &Value, values: &[Number]) -> Result<Value> {
-        self.multiply_chunks(value, values.len(), Number::largest(values)?, |range| &values[range])
+        let gain = Gain::diagonal(Number::largest(values)?);
+        self.multiply_chunks(value, values.len(), gain, |range| &values[range])
     }
 
-    fn multiply_chunks<'v>(
+    pub(super) fn multiply_chunks<'v>(
         &mut self,
         value: &Value,
         length: usize,
-        largest: f64,
+        gain: Gain,
         values: impl Fn(Range<usize>) -> &'v [Number],
     ) -> Result<Value> {
-        let (value, scale) = self.slot_rules()?.prepare(self, value, &Gain::diagonal(largest))?;
+        let largest = gain.largest;
+        let (value, scale) = self.slot_rules()?.prepare(self, value, &gain)?;
         let value = self.broadcast(&value, length)?;
         let mut products = Vec::new();
         for chunk in 0..value.chunks() {

@@ -160,7 +160,7 @@ impl<'a> Pass<'a> {
             Step::Add(a, b) => self.add(a, b, false),
             Step::Subtract(a, b) => self.add(a, b, true),
             Step::Multiply(a, b) => self.multiply(a, b),
-            Step::Dot(a, b) => self.multiply(a, b).and_then(|product| self.graph.sum(&product)),
+            Step::Dot(a, b) => self.dot(a, b),
             &Step::Negate(x) => self.graph.scale(&self.value(x)?, Number::Integer(-1)),
             &Step::Rotate(x, steps) => self.graph.rotate(&self.value(x)?, steps),
             &Step::RotateRows(x, steps) => self.graph.rotate_rows(&self.value(x)?, steps),
@@ -199,6 +199,18 @@ impl<'a> Pass<'a> {
                 self.graph.add_plain(&value, &values.iter().map(signed).collect::<Vec<_>>())
             }
             Operand::Scalar(scalar) => self.graph.add_scalar(&value, signed(scalar)),
+        }
+    }
+
+    fn dot(&mut self, a: &Operand, b: &Operand) -> Result<Value> {
+        match Operand::encrypted_first(a, b)? {
+            // A guest's unit must not show the sum of its weights.
+            (source, Operand::Plain(weights), _)
+                if self.graph.is_approximate() && !self.graph.hides =>
+            {
+                self.graph.weighted_sum(&self.value(source)?, weights)
+            }
+            _ => self.multiply(a, b).and_then(|product| self.graph.sum(&product)),
         }
     }
 

@@ -1,11 +1,15 @@
 //! Moving slots: rotations of rows, and the sum of all of them.
 
 use super::{Graph, Value};
-use crate::rlwe::{Entry, EvaluationKey, Fill, Op, Scheme};
+use crate::ckks::Gain;
+use crate::rlwe::{Entry, EvaluationKey, Fill, Number, Op, Scheme};
 use crate::{Result, refusal};
 
 /// A CKKS total of up to this many values keeps their unit.
 const TERMS_IN_A_UNIT: f64 = 1024.0;
+
+/// A total with small weights, such as a mean, is expected to be up to this many times one weight.
+const WEIGHTS_IN_A_TOTAL: f64 = 64.0;
 
 impl Graph<'_> {
     pub(super) fn row_length(&self) -> usize {
@@ -85,6 +89,23 @@ impl Graph<'_> {
         total.entry.length = 1;
         total.entry.fill = Fill::Repeated;
         Ok(total.with_range(|range| range * value.entry.length as f64))
+    }
+
+    /// The total of a CKKS vector's products with `weights`. Its range follows their sum, so weights of
+    /// zero take no room.
+    pub(super) fn weighted_sum(&mut self, value: &Value, weights: &[Number]) -> Result<Value> {
+        let count = weights.len() as f64;
+        let largest = Number::largest(weights)?;
+        let typical = (largest * count.min(WEIGHTS_IN_A_TOTAL)).min(1.0).max(largest);
+        let gain = Gain { typical, ..Gain::diagonal(largest) };
+        let products = self.multiply_chunks(value, weights.len(), gain, |range| &weights[range])?;
+        let mut total = self.sum(&products)?;
+
+        let magnitudes = weights.iter().map(|weight| weight.complex().norm());
+        let weight_sum = magnitudes.sum::<f64>() * (1.0 + count * f64::EPSILON);
+        total.entry.unit = products.entry.unit * (weight_sum / typical / TERMS_IN_A_UNIT).max(1.0);
+        total.entry.range = value.entry.range;
+        Ok(total.with_range(|range| range * weight_sum))
     }
 
     /// Adds one or more chunks as a tree, so that each level is one batch.
