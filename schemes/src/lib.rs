@@ -20,6 +20,7 @@ mod refusal;
 pub mod retrieval;
 pub mod rlwe;
 mod system;
+pub mod units;
 pub mod yashe;
 
 pub use refusal::{Fault, Imprecision, Reason, Refusal, Result};

@@ -4,6 +4,7 @@ pub use hearth_kernels::matrix::expand;
 use hearth_kernels::matrix::{Basis, Rows, Seed};
 use num_integer::Integer;
 
+use crate::units::size;
 use crate::{Result, ensure, refusal};
 
 /// The most rows, and the most columns.
@@ -75,7 +76,7 @@ fn check_width(name: &str, width: usize, count: usize) -> Result<()> {
     ensure!(
         bytes <= MAX_LIST_BYTES,
         LimitExceeded,
-        "there are {bytes} bytes in {name}; the limit is {MAX_LIST_BYTES}"
+        "there is {} in {name}, past the limit of {}", size(bytes), size(MAX_LIST_BYTES)
     );
     Ok(())
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::units::size;
+
 /// The kind of a refusal. Its name travels in the gRPC status's `ErrorInfo`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -209,8 +211,16 @@ impl From<hearth_kernels::Error> for Refusal {
             Unavailable(_) | Fault(_) => Reason::Unavailable,
             Compile(_) | Malformed(_) => Reason::Internal,
         };
-        let shortfall = if let OutOfMemory { needed, .. } = error { needed } else { 0 };
-        Self { shortfall, ..Self::new(reason, error.to_string()) }
+        let OutOfMemory { needed, free, budget } = error else {
+            return Self::new(reason, error.to_string());
+        };
+        let message = format!(
+            "{} of device memory is needed, but {} of {} is free",
+            size(needed),
+            size(free),
+            size(budget)
+        );
+        Self { shortfall: needed, ..Self::new(reason, message) }
     }
 }
 

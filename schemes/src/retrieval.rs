@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use hearth_kernels::big::{Calculation, Layout, Moduli, Table};
 use num_bigint::BigUint;
 
+use crate::units::size;
 use crate::multiexp::MAX_MODULUS_BITS;
 use crate::paillier::Level;
 use crate::{Result, ensure, refusal};
@@ -42,7 +43,7 @@ impl TableShape {
         ensure!(
             records.saturating_mul(record_bytes) <= MAX_TABLE_BYTES,
             LimitExceeded,
-            "{records} records, padded to {record_bytes} bytes, pass the limit of {MAX_TABLE_BYTES} bytes"
+            "{records} records, padded to {}, pass the limit of {}", size(record_bytes), size(MAX_TABLE_BYTES)
         );
         Ok(())
     }
@@ -109,8 +110,8 @@ pub fn tree(
         ensure!(
             bytes <= MAX_LEVEL_BYTES,
             LimitExceeded,
-            "one level would make {bytes} bytes of ciphertexts, and the limit is {MAX_LEVEL_BYTES}; \
-             use a higher arity, or fewer and longer records"
+            "one level would make {} of ciphertexts, past the limit of {}; use a higher arity, or \
+             fewer and longer records", size(bytes), size(MAX_LEVEL_BYTES)
         );
         let value_bytes = std::mem::replace(&mut value_bytes, level.ciphertext_bytes());
         tiers.push(Tier { level, selectors: values.min(arity), value_bytes, outputs });
@@ -118,8 +119,8 @@ pub fn tree(
     ensure!(
         stripes * value_bytes <= MAX_ANSWER_BYTES,
         LimitExceeded,
-        "the answer would have {} bytes, and the limit is {MAX_ANSWER_BYTES}; use a higher arity or shorter records",
-        stripes * value_bytes
+        "the answer would have {}, past the limit of {}; use a higher arity or shorter records",
+        size(stripes * value_bytes), size(MAX_ANSWER_BYTES)
     );
     Ok(tiers)
 }

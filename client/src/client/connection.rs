@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use hearth_schemes::units::size;
 use hearth_proto::{MAX_MESSAGE_BYTES, to_status};
 use hearth_schemes::{Refusal, refusal};
 use http_body_util::BodyExt;
@@ -96,9 +97,9 @@ impl Service<Request<Body>> for Connection {
 fn oversized() -> Refusal {
     refusal!(
         LimitExceeded,
-        "the request is larger than {} MiB, the most that one call can carry; split it, such as by \
+        "the request is larger than {}, the most that one call can carry; split it, such as by \
          giving a long plaintext or a large matrix in parts",
-        MAX_MESSAGE_BYTES >> 20
+        size(MAX_MESSAGE_BYTES)
     )
 }
 

@@ -1,6 +1,7 @@
 //! A linear program's primitives, and the order in which they run.
 
 use super::Entry;
+use crate::units::size;
 use crate::{Result, ensure};
 
 /// The most bytes of plaintext operands that a program may expand to.
@@ -62,7 +63,7 @@ impl<Op: Operation> Graph<Op> {
         ensure!(
             self.plain_bytes <= MAX_PLAIN_BYTES,
             LimitExceeded,
-            "the program's plaintexts take more than {MAX_PLAIN_BYTES} bytes once encoded; split it"
+            "the program's plaintexts take more than {} once encoded; split it", size(MAX_PLAIN_BYTES)
         );
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
+use crate::units::size;
 use crate::rlwe::{Context, Entry, EvaluationKey, Op};
 use crate::{Refusal, Result, ensure};
 
@@ -117,7 +118,7 @@ impl<'a> Graph<'a> {
         ensure!(
             self.plaintext_bytes <= MAX_PLAINTEXT_BYTES,
             LimitExceeded,
-            "the program's plaintexts take more than {MAX_PLAINTEXT_BYTES} bytes once encoded; split it"
+            "the program's plaintexts take more than {} once encoded; split it", size(MAX_PLAINTEXT_BYTES)
         );
         self.push(Node::Plaintext(if self.is_dry { Vec::new() } else { words }))
     }

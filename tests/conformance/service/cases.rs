@@ -254,6 +254,6 @@ async fn large_objects(rig: Rig) {
     assert_refused(
         session.upload_keys(&keys).await,
         Reason::OutOfCapacity,
-        &["bytes of device memory"],
+        &["of device memory is needed"],
     );
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
+use hearth_schemes::units::exact_size;
 use hearth_client::{BigUint, HashParameters};
 use hearth_schemes::hash::{self, GENERATION_BLOCKS, Group};
 use serde::Deserialize;
@@ -47,8 +48,8 @@ impl Manifest {
         let blocks = length.div_ceil(parameters.block_bytes() as u64);
         ensure!(
             hashes.len() as u64 == blocks,
-            "it has {} hashes, but {length} bytes make {blocks} blocks",
-            hashes.len()
+            "it has {} hashes, but {} make {blocks} blocks",
+            hashes.len(), exact_size(length)
         );
         Ok(Self {
             order: Group::derive_order(&parameters)?,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
+use hearth_schemes::units::exact_size;
 use hearth_client::Client;
 use hearth_schemes::hash::Span;
 use indicatif::ProgressIterator;
@@ -97,9 +98,7 @@ async fn encode(client: &Client, manifest: &Manifest, mixing: &Mixing) -> anyhow
     let length = file.metadata()?.len();
     ensure!(
         length == manifest.length,
-        "{} has {length} bytes, and the manifest's file has {}",
-        path.display(),
-        manifest.length
+        "{} has {}, and the manifest's file has {}", path.display(), exact_size(length), exact_size(manifest.length)
     );
     mixing.create_folder()?;
     for (generation, hashes) in manifest.generations().enumerate().progress() {

@@ -93,7 +93,7 @@ async fn an_oversized_request_is_refused_and_the_session_goes_on() {
     let streamed = async { streamed.await?.try_collect::<Vec<_>>().await.map(drop) };
     for error in [session.evaluate(product).await.unwrap_err(), streamed.await.unwrap_err()] {
         assert_eq!(error.reason(), Some(Reason::LimitExceeded), "{error}");
-        assert!(error.to_string().contains("larger than 64 MiB"), "{error}");
+        assert!(error.to_string().contains("larger than 64.0 MiB"), "{error}");
     }
     let sum = session.evaluate(&x + &rows[0]).await.unwrap();
     assert!((session.decrypt(&sum).await.unwrap()[0] - 1.5).abs() < 1e-3);

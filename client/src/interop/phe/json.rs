@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use hearth_schemes::units::size;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use crate::Result;
 const MAX_BYTES: usize = 16 << 10;
 
 fn parse(file: &[u8]) -> hearth_schemes::Result<Value> {
-    ensure!(file.len() <= MAX_BYTES, LimitExceeded, "it has more than {MAX_BYTES} bytes");
+    ensure!(file.len() <= MAX_BYTES, LimitExceeded, "it is larger than {}", size(MAX_BYTES));
     let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     let value: Value = serde_json::from_slice(text)
         .map_err(|error| refusal!(InvalidInput, "it is not JSON in UTF-8: {error}"))?;

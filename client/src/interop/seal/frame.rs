@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::bufread::ZlibDecoder;
+use hearth_schemes::units::size;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use ruzstd::decoding::StreamingDecoder;
 
@@ -77,7 +78,7 @@ impl<'a> Reader<'a> {
     pub fn finish(self) -> Result<()> {
         match self.0.len() {
             0 => Ok(()),
-            extra => Err(damaged(format_args!("an object has {extra} bytes too many"))),
+            extra => Err(damaged(format_args!("an object is {} too long", size(extra)))),
         }
     }
 }
@@ -119,13 +120,13 @@ pub(super) fn open(file: &[u8], wanted: Kind, limit: usize) -> Result<(Minor, Co
     ensure!(
         body.len() <= limit,
         LimitExceeded,
-        "it holds more than {limit} bytes, too many for {wanted} of these parameters"
+        "it holds more than {}, too much for {wanted} of these parameters", size(limit)
     );
     ensure!(
         reader.0.is_empty(),
         InvalidInput,
-        "{} more bytes follow {wanted}; save each object to a file of its own",
-        reader.0.len()
+        "another {} follows {wanted}; save each object to a file of its own",
+        size(reader.0.len())
     );
     Ok((minor, body))
 }
