@@ -133,7 +133,10 @@ pub(super) fn rescale_to(graph: &mut Graph, value: &Value, scale: f64) -> Result
         if mismatch(weight) <= CLOSE_ENOUGH || (limbs == 2 && weight >= 0.5) {
             return divide_to(graph, &value, limbs - 1, scale);
         }
-        value = Ckks.drop_prime(graph, &value)?;
+        // An exact weight keeps the scale from falling below the wanted one, and precision with it.
+        let weight = weight.ceil();
+        let raised = weighted(graph, &value, limbs, weight, value.entry.scale * weight)?;
+        value = Ckks.drop_prime(graph, &raised)?;
     }
 }
 
