@@ -76,7 +76,9 @@ fn check_width(name: &str, width: usize, count: usize) -> Result<()> {
     ensure!(
         bytes <= MAX_LIST_BYTES,
         LimitExceeded,
-        "there is {} in {name}, past the limit of {}", size(bytes), size(MAX_LIST_BYTES)
+        "there is {} in {name}, past the limit of {}",
+        size(bytes),
+        size(MAX_LIST_BYTES)
     );
     Ok(())
 }

@@ -9,9 +9,9 @@ use std::ops::RangeInclusive;
 use hearth_kernels::big::{Calculation, Layout, Moduli, Table};
 use num_bigint::BigUint;
 
-use crate::units::size;
 use crate::multiexp::MAX_MODULUS_BITS;
 use crate::paillier::Level;
+use crate::units::size;
 use crate::{Result, ensure, refusal};
 
 /// The children that a node may have.
@@ -43,7 +43,9 @@ impl TableShape {
         ensure!(
             records.saturating_mul(record_bytes) <= MAX_TABLE_BYTES,
             LimitExceeded,
-            "{records} records, padded to {}, pass the limit of {}", size(record_bytes), size(MAX_TABLE_BYTES)
+            "{records} records, padded to {}, pass the limit of {}",
+            size(record_bytes),
+            size(MAX_TABLE_BYTES)
         );
         Ok(())
     }
@@ -111,7 +113,9 @@ pub fn tree(
             bytes <= MAX_LEVEL_BYTES,
             LimitExceeded,
             "one level would make {} of ciphertexts, past the limit of {}; use a higher arity, or \
-             fewer and longer records", size(bytes), size(MAX_LEVEL_BYTES)
+             fewer and longer records",
+            size(bytes),
+            size(MAX_LEVEL_BYTES)
         );
         let value_bytes = std::mem::replace(&mut value_bytes, level.ciphertext_bytes());
         tiers.push(Tier { level, selectors: values.min(arity), value_bytes, outputs });
@@ -120,7 +124,8 @@ pub fn tree(
         stripes * value_bytes <= MAX_ANSWER_BYTES,
         LimitExceeded,
         "the answer would have {}, past the limit of {}; use a higher arity or shorter records",
-        size(stripes * value_bytes), size(MAX_ANSWER_BYTES)
+        size(stripes * value_bytes),
+        size(MAX_ANSWER_BYTES)
     );
     Ok(tiers)
 }

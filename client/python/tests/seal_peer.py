@@ -124,7 +124,9 @@ class TensealPeer:
 
     relin_keys = galois_keys = None
 
-    def __init__(self, folder, *, degree=DEGREE, primes=(60, 40, 40, 60), scale=SCALE, modulus=None):
+    def __init__(
+        self, folder, *, degree=DEGREE, primes=(60, 40, 40, 60), scale=SCALE, modulus=None
+    ):
         self.api = api = peer("tenseal")
         self.folder, self._names = folder, itertools.count()
         self.is_exact = modulus is not None

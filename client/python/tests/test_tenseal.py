@@ -36,7 +36,9 @@ def test_ckks_results_are_right_and_tenseal_adds_to_them(client, vectors, length
             owner.check(out, expected)
             assert abs(owner.decrypt(out) - expected).max() <= remote.error_estimate(out)
             addend = x[: np.size(expected)]
-            owner.check(owner.save(owner.load(out) + owner.vector(addend) + 1), expected + addend + 1)
+            owner.check(
+                owner.save(owner.load(out) + owner.vector(addend) + 1), expected + addend + 1
+            )
 
 
 def test_tenseal_goes_on_from_the_command(url, vectors):
@@ -101,11 +103,16 @@ def test_a_vector_of_one_value_broadcasts(client, vectors, terms, length):
         ones = [
             (owner.encrypt([6]), {"fresh": True}),
             (owner.save((owner.vector([1, 2, 3]) + [1, -1, 0]).sum()), declared),
-            (remote.evaluate("sum(x)", {"x": owner.encrypt([1, 2, 3])}, bound=3, fresh=True), declared),
+            (
+                remote.evaluate("sum(x)", {"x": owner.encrypt([1, 2, 3])}, bound=3, fresh=True),
+                declared,
+            ),
         ]
         for one, noise in ones:
             for expression, expected in [("s + x", 6 + x), ("x*s - s", 6 * x - 6), ("s*s", 36)]:
-                owner.check(remote.evaluate(expression, files | {"s": one}, bound=7, **noise), expected)
+                owner.check(
+                    remote.evaluate(expression, files | {"s": one}, bound=7, **noise), expected
+                )
 
 
 def test_vectors_of_different_lengths_are_refused(url, vectors):

@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use hearth_schemes::units::size;
 use hearth_proto::{MAX_MESSAGE_BYTES, to_status};
+use hearth_schemes::units::size;
 use hearth_schemes::{Refusal, refusal};
 use http_body_util::BodyExt;
 use tokio::sync::OnceCell;

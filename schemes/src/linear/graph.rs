@@ -63,7 +63,8 @@ impl<Op: Operation> Graph<Op> {
         ensure!(
             self.plain_bytes <= MAX_PLAIN_BYTES,
             LimitExceeded,
-            "the program's plaintexts take more than {} once encoded; split it", size(MAX_PLAIN_BYTES)
+            "the program's plaintexts take more than {} once encoded; split it",
+            size(MAX_PLAIN_BYTES)
         );
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use crate::units::size;
 use crate::rlwe::{Context, Entry, EvaluationKey, Op};
+use crate::units::size;
 use crate::{Refusal, Result, ensure};
 
 const MAX_NODES: usize = 1 << 19;
@@ -118,7 +118,8 @@ impl<'a> Graph<'a> {
         ensure!(
             self.plaintext_bytes <= MAX_PLAINTEXT_BYTES,
             LimitExceeded,
-            "the program's plaintexts take more than {} once encoded; split it", size(MAX_PLAINTEXT_BYTES)
+            "the program's plaintexts take more than {} once encoded; split it",
+            size(MAX_PLAINTEXT_BYTES)
         );
         self.push(Node::Plaintext(if self.is_dry { Vec::new() } else { words }))
     }

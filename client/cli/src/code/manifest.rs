@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
-use hearth_schemes::units::exact_size;
 use hearth_client::{BigUint, HashParameters};
 use hearth_schemes::hash::{self, GENERATION_BLOCKS, Group};
+use hearth_schemes::units::exact_size;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -49,7 +49,8 @@ impl Manifest {
         ensure!(
             hashes.len() as u64 == blocks,
             "it has {} hashes, but {} make {blocks} blocks",
-            hashes.len(), exact_size(length)
+            hashes.len(),
+            exact_size(length)
         );
         Ok(Self {
             order: Group::derive_order(&parameters)?,

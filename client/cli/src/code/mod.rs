@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
-use hearth_schemes::units::exact_size;
 use hearth_client::Client;
 use hearth_schemes::hash::Span;
+use hearth_schemes::units::exact_size;
 use indicatif::ProgressIterator;
 
 use self::folder::Folder;
@@ -98,7 +98,10 @@ async fn encode(client: &Client, manifest: &Manifest, mixing: &Mixing) -> anyhow
     let length = file.metadata()?.len();
     ensure!(
         length == manifest.length,
-        "{} has {}, and the manifest's file has {}", path.display(), exact_size(length), exact_size(manifest.length)
+        "{} has {}, and the manifest's file has {}",
+        path.display(),
+        exact_size(length),
+        exact_size(manifest.length)
     );
     mixing.create_folder()?;
     for (generation, hashes) in manifest.generations().enumerate().progress() {

@@ -120,7 +120,8 @@ pub(super) fn open(file: &[u8], wanted: Kind, limit: usize) -> Result<(Minor, Co
     ensure!(
         body.len() <= limit,
         LimitExceeded,
-        "it holds more than {}, too much for {wanted} of these parameters", size(limit)
+        "it holds more than {}, too much for {wanted} of these parameters",
+        size(limit)
     );
     ensure!(
         reader.0.is_empty(),

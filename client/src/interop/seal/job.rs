@@ -147,7 +147,13 @@ impl Job {
     /// SEAL's users expect the scale of a product, or of a rescaled one. TenSEAL adds only at its own
     /// scale, and silently takes any other for that after a product. So a vector that cannot have it
     /// is left with no level for a product.
-    fn choose_ending<T: Element>(&self, part: &Expr<T>, entry: &Entry, range: f64, warn: bool) -> Result<Ending> {
+    fn choose_ending<T: Element>(
+        &self,
+        part: &Expr<T>,
+        entry: &Entry,
+        range: f64,
+        warn: bool,
+    ) -> Result<Ending> {
         let exact = Ending::Rescale(self.scale);
         let is_near = |power| (entry.scale / self.scale.powi(power) - 1.0).abs() < 0.01;
         let [preferred, fallback] = match self.lengths {
@@ -159,7 +165,9 @@ impl Job {
         let allowed = Tolerance::ATOL + Tolerance::RTOL * range;
         let outcome: Result<_> = match attempt(preferred) {
             Ok(first) if first.1 <= allowed => Ok(first),
-            Ok(first) => Ok(attempt(fallback).ok().filter(|next| next.1 < first.1).unwrap_or(first)),
+            Ok(first) => {
+                Ok(attempt(fallback).ok().filter(|next| next.1 < first.1).unwrap_or(first))
+            }
             Err(_) => attempt(fallback),
         };
         let (ending, error) = outcome?;

@@ -149,11 +149,13 @@ impl Session {
             wraps: ciphertexts().any(|input| input.wraps),
         });
         let (endings, warning) = self.plan::<T>(job.clone()).await?;
-        let warning = warning.or_else(|| ciphertexts().find_map(Ciphertext::warning).map(Into::into));
+        let warning =
+            warning.or_else(|| ciphertexts().find_map(Ciphertext::warning).map(Into::into));
 
         let mut uploads = Vec::new();
         for part in ciphertexts().flat_map(|input| &input.parts) {
-            uploads.push(Expr::from(&self.remote.upload_packed::<T>(part.upload_form(ring)).await?));
+            uploads
+                .push(Expr::from(&self.remote.upload_packed::<T>(part.upload_form(ring)).await?));
         }
         let (mut result, _) = job.translate(uploads.into_iter())?;
         if T::IS_EXACT && result.shape == Shape::Leading {
@@ -168,7 +170,9 @@ impl Session {
 
         let range = (!job.wraps).then_some(result.range.min(f64::MAX));
         let mut parts = Vec::new();
-        for download in try_join_all(handles.iter().map(|handle| self.remote.download(handle))).await? {
+        for download in
+            try_join_all(handles.iter().map(|handle| self.remote.download(handle))).await?
+        {
             parts.push(Part::downloaded(ring, download.packed, range, warning.clone())?);
         }
         let wrapper = job.lengths.clone().map(|lengths| Wrapper {

@@ -119,7 +119,12 @@ impl Slots<'_> {
     }
 
     /// `weight` times the total of the first `length` slots, in every slot. It takes a mask.
-    pub fn masked_total<T: Element>(self, x: &Expr<T>, length: usize, weight: T) -> Result<Expr<T>> {
+    pub fn masked_total<T: Element>(
+        self,
+        x: &Expr<T>,
+        length: usize,
+        weight: T,
+    ) -> Result<Expr<T>> {
         let mut mask = vec![weight; length];
         mask.resize(self.ring.slot_count(), whole(0));
         if self.has_keys_for_totals::<T>() { Ok(x.dot(&mask)) } else { self.total(&(x * &mask)) }

@@ -52,7 +52,8 @@ impl Tensor {
     /// A tensor has a ciphertext for each element. With one element and no batch it is a vector too.
     fn is_in(file: &[u8], is_vector: bool) -> bool {
         let Ok(Self { shape, ciphertexts, batch_size }) = Self::decode(file) else { return false };
-        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size as usize));
+        let elements =
+            shape.iter().fold(1usize, |count, &size| count.saturating_mul(size as usize));
         let is_both = is_vector && shape == [1] && batch_size == 0;
         let holds_seal = ciphertexts.first().is_some_and(|first| first.starts_with(&MAGIC));
         holds_seal && elements == ciphertexts.len() && !is_both

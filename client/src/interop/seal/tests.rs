@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use super::{Context, Session};
 use super::samples::*;
+use super::{Context, Session};
 use crate::{Client, Reason, SessionOptions};
 
 fn context() -> Context {
@@ -61,8 +61,9 @@ fn rotations_take_the_fewest_keys() {
     for element in [3, 81] {
         context.add_galois_keys(&keys(DEGREE, element / 2)).unwrap();
     }
-    let route =
-        |steps| context.keys.names().route(DEGREE / 2, steps).map(|hops| (hops.len(), hops.iter().sum()));
+    let route = |steps| {
+        context.keys.names().route(DEGREE / 2, steps).map(|hops| (hops.len(), hops.iter().sum()))
+    };
     assert_eq!([0, 4, 11, -2047].map(route), [(0, 0u32), (1, 4), (5, 11), (1, 1)].map(Some));
     assert_eq!(route(-1), None);
 }
