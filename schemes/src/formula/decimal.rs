@@ -24,24 +24,48 @@ impl Decimal {
 
     /// Reads text like `-12.50`, `.5` or `1.2e-3`. `None` also if it has over 38 digits or places.
     pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_rounded(text, u32::MAX)
+    }
+
+    /// Reads text as [`Self::parse`] does, rounded to at most `places` decimals. A half goes to the
+    /// even neighbour. The digits that are rounded away do not count against the limit.
+    pub fn parse_rounded(text: &str, places: u32) -> Option<Self> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        if whole.is_empty() && fraction.is_empty() {
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        if whole.len() + fraction.len() == 0 || !is_digits(whole) || !is_digits(fraction) {
             return None;
         }
         let fraction = fraction.trim_end_matches('0');
-        let mut units = whole.chars().chain(fraction.chars()).try_fold(0i128, |units, digit| {
-            units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())
-        })?;
-        let mut places = fraction.len() as i64 - i64::from(exponent.parse::<i16>().ok()?);
+        let written_places = fraction.len() as i64 - i64::from(exponent.parse::<i16>().ok()?);
+        let kept_places = written_places.min(places.into());
+        let kept_digits = (whole.len() + fraction.len()) as i64 - (written_places - kept_places);
+        let Ok(kept_digits) = usize::try_from(kept_digits) else { return Some(Self::default()) };
+
+        let mut digits = whole.bytes().chain(fraction.bytes()).map(|byte| byte - b'0');
+        let mut units = 0i128;
+        for digit in digits.by_ref().take(kept_digits) {
+            units = units.checked_mul(10)?.checked_add(digit.into())?;
+        }
+        let rounds_up = match digits.next() {
+            Some(5) => units % 2 == 1 || digits.any(|digit| digit > 0),
+            next => next > Some(5),
+        };
+        let units = units.checked_add(rounds_up.into())?;
+        Self::reduced(if mantissa.starts_with('-') { -units } else { units }, kept_places)
+    }
+
+    /// `units` over ten to the power of `places`, with no trailing zeros among its decimals.
+    fn reduced(mut units: i128, mut places: i64) -> Option<Self> {
         while places < 0 {
-            (units, places) = (units.checked_mul(10)?, places + 1);
+            units = units.checked_mul(10)?;
+            places += 1;
         }
         while places > 0 && units % 10 == 0 {
-            (units, places) = (units / 10, places - 1);
+            units /= 10;
+            places -= 1;
         }
-        let units = if mantissa.starts_with('-') { -units } else { units };
         (places <= Self::MAX_PLACES.into()).then_some(Self { units, places: places as u32 })
     }
 

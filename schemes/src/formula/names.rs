@@ -1,22 +1,31 @@
 //! Matching the names of columns.
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{Result, refusal};
 
 /// The most that an error lists.
 const LISTED: usize = 12;
 
-fn words(name: &str) -> String {
-    name.split_whitespace().collect::<Vec<_>>().join(" ")
+/// The name in composed form, with single spaces between its words.
+fn canonical(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
 }
 
-/// The index of `wanted`. Stray spaces never count, and letter case only between names that differ
-/// in nothing else.
+/// Text that is equal for two names if [`find_name`] would take one for the other.
+pub fn fold_name(name: &str) -> String {
+    canonical(&name.nfkc().collect::<String>().to_lowercase())
+}
+
+/// The index of `wanted`. Stray spaces and the composition of accents never count. Letter case and
+/// compatibility forms, such as full-width letters, count only between names that differ in nothing
+/// else.
 pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
     let matching = |form: fn(&str) -> String| -> Vec<usize> {
         let wanted = form(wanted);
         (0..names.len()).filter(|&index| form(names[index].as_ref()) == wanted).collect()
     };
-    match (&matching(words)[..], &matching(|name| words(name).to_lowercase())[..]) {
+    match (&matching(canonical)[..], &matching(fold_name)[..]) {
         (&[index], _) | (_, &[index]) => Ok(index),
         (_, &[first, second, ..]) => Err(refusal!(
             InvalidInput,
@@ -41,4 +50,11 @@ fn case_counts_only_where_it_tells_names_apart() {
     assert_eq!(["net pay", "a", "A"].map(|name| find_name(&names, name)), [Ok(0), Ok(1), Ok(2)]);
     assert!(find_name(&names, "B").unwrap_err().message.contains("columns 4 and 5"));
     assert!(find_name(&names, "net").unwrap_err().message.contains("no column \"net\""));
+}
+
+#[test]
+fn names_match_across_normal_forms() {
+    let names = ["cou\u{302}t", "größe", "ＩＤ", "\u{1100}\u{1161}", "m²", "m2"];
+    let wanted = ["COÛT", "gro\u{308}ße", "id", "가", "m²", "m2"];
+    assert_eq!(wanted.map(|name| find_name(&names, name)), [0, 1, 2, 3, 4, 5].map(Ok));
 }

@@ -49,6 +49,11 @@ fn height(term: &Term) -> usize {
     term.operands().iter().map(|operand| 1 + height(operand)).max().unwrap_or(0)
 }
 
+/// Many scripts write vowels and tones as combining marks, which are not alphanumeric.
+fn continues_name(char: char) -> bool {
+    char.is_alphanumeric() || unicode_ident::is_xid_continue(char) || char == '.'
+}
+
 fn integer(term: &Term) -> Option<i64> {
     let Kind::Constant(value) = &term.kind else { return None };
     value.numer().to_i64().filter(|_| value.is_integer())
@@ -180,7 +185,7 @@ impl Parser<'_> {
             Some('"') => Kind::Column(self.quoted()?),
             Some('0'..='9' | '.') => Kind::Constant(self.number()?),
             Some(char) if char.is_alphabetic() || char == '_' => {
-                let name = self.run(|char| char.is_alphanumeric() || "_.".contains(char));
+                let name = self.run(continues_name);
                 if self.take("(").is_some() { self.call(at, &name)? } else { Kind::Column(name) }
             }
             _ => return Err(self.invalid(at, "a column, a number or a parenthesis is expected")),

@@ -68,3 +68,30 @@ fn an_error_points_at_its_character() {
     }
     assert!(Formula::parse("a +* b").unwrap_err().to_string().ends_with("\n  a +* b\n     ^"));
 }
+
+#[test]
+fn names_may_be_bare_in_any_script() {
+    for name in ["मूल्य", "ค่าจ้าง", "cou\u{302}t", "給与", "வருமானம்", "هزینه\u{200c}ها", "_a"]
+    {
+        assert_eq!(Formula::parse(&format!("sum({name})")).unwrap().columns(), [(4, name)]);
+    }
+}
+
+#[test]
+fn rounding_takes_a_half_to_the_even_neighbour() {
+    for (text, places, expected) in [
+        ("0.125", 2, "0.12"),
+        ("-0.135", 2, "-0.14"),
+        ("0.12501", 2, "0.13"),
+        ("9.996", 2, "10"),
+        (".6", 0, "1"),
+        ("6e-2", 0, "0"),
+        ("1.5e-300", 9, "0"),
+        ("1250e-3", 1, "1.2"),
+        ("12e3", 0, "12000"),
+        ("0.1000000000000000055511151231257827021181583404541015625", 17, "0.10000000000000001"),
+    ] {
+        assert_eq!(Decimal::parse_rounded(text, places), Decimal::parse(expected), "{text}");
+    }
+    assert_eq!(Decimal::parse_rounded("0.1234x", 1), None);
+}
