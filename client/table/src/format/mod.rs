@@ -1,0 +1,65 @@
+//! From a file's bytes to a grid of cells. The bytes show the format, and the file's name is not used.
+
+mod archive;
+pub(crate) mod delimited;
+mod guard;
+pub(crate) mod parquet;
+mod text;
+pub(crate) mod workbook;
+
+use std::io::Read;
+
+use flate2::bufread::MultiGzDecoder;
+
+pub(crate) use self::text::decode_table;
+pub use self::text::{Charset, decode};
+use crate::limits::{damaged_archive, out_of_memory};
+use crate::{Error, Limits, Options, Result};
+
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZIP: &[u8] = b"PK\x03\x04";
+const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
+const PARQUET: &[u8] = b"PAR1";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Text,
+    Workbook,
+    Parquet,
+}
+
+impl Format {
+    fn of(bytes: &[u8]) -> Self {
+        if bytes.starts_with(ZIP) || bytes.starts_with(COMPOUND_FILE) {
+            Self::Workbook
+        } else if bytes.starts_with(PARQUET) && bytes.contains(&0) {
+            Self::Parquet
+        } else {
+            Self::Text
+        }
+    }
+}
+
+/// Undoes gzip, and returns the file's format and content.
+pub(crate) fn open(bytes: Vec<u8>, options: &Options) -> Result<(Format, Vec<u8>)> {
+    let limits = &options.limits;
+    let bytes = if bytes.starts_with(GZIP) { gunzip(&bytes, limits)? } else { bytes };
+    let format = Format::of(&bytes);
+    limits.check_bytes(bytes.len() as u64)?;
+    if format == Format::Text {
+        limits.measure_text(&bytes[..])?;
+    }
+    if format != Format::Workbook && options.sheet.is_some() {
+        return Err(Error::invalid("it is not a workbook, so it has no sheet to choose"));
+    }
+    Ok((format, bytes))
+}
+
+/// Expands the archive twice, so that one past a limit is refused before it takes any memory.
+fn gunzip(archive: &[u8], limits: &Limits) -> Result<Vec<u8>> {
+    let length = limits.measure_text(MultiGzDecoder::new(archive))?;
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length as usize).map_err(out_of_memory)?;
+    MultiGzDecoder::new(archive).read_to_end(&mut bytes).map_err(damaged_archive)?;
+    Ok(bytes)
+}

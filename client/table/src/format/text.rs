@@ -1,0 +1,61 @@
+//! From bytes to text.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
+
+use crate::{Error, Fix, Result};
+
+/// The detector is slow, so it sees only this much, from the first byte that is not ASCII.
+const SAMPLE_BYTES: usize = 1 << 18;
+
+/// A character encoding. It is written as a label of the Web's, such as `windows-1251`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charset(pub(crate) &'static Encoding);
+
+impl FromStr for Charset {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(|| {
+            Error::invalid(format!(
+                "{label:?} is not an encoding such as utf-8, utf-16le, windows-1252 or shift_jis"
+            ))
+        })
+    }
+}
+
+impl Display for Charset {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.0.name())
+    }
+}
+
+/// The text of `bytes`, and its encoding. That is the byte-order mark's, or else the one `given`,
+/// or else the one that `chardetng` finds. Bytes that it does not allow become U+FFFD.
+pub fn decode(bytes: &[u8], given: Option<Charset>) -> (Cow<'_, str>, Charset) {
+    let detect = || {
+        let end = bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES);
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&bytes[..end], end == bytes.len());
+        Charset(detector.guess(None, Utf8Detection::Allow))
+    };
+    let (text, encoding, _) = given.unwrap_or_else(detect).0.decode(bytes);
+    (text, Charset(encoding))
+}
+
+/// Decodes a table's bytes as [`decode`] does, and refuses what is not text.
+pub(crate) fn decode_table(
+    bytes: &[u8],
+    given: Option<Charset>,
+) -> Result<(Cow<'_, str>, Charset)> {
+    let (text, encoding) = decode(bytes, given);
+    if text.trim_start().split(['\n', '\r']).next().is_some_and(|line| line.contains('\0')) {
+        let cause = "it is not text, a workbook, Parquet or gzip, unless it is UTF-16 with no byte-order mark";
+        return Err(Error::invalid(cause).with(["utf-16le", "utf-16be"].map(Fix::Encoding)));
+    }
+    Ok((text, encoding))
+}

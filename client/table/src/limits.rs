@@ -1,0 +1,121 @@
+//! How large a file may be, and measuring one without keeping it.
+
+use std::io::{self, Read};
+
+use crate::{Error, Result};
+
+const CHUNK_BYTES: usize = 1 << 16;
+
+/// The most that is read. A file past any of these is refused.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Rows, blank ones included. In text, every line counts.
+    pub rows: u32,
+    /// Cells in a row.
+    pub columns: usize,
+    /// Cells in all.
+    pub cells: usize,
+    /// Bytes in a cell. A line of text may have twice as many.
+    pub cell_bytes: usize,
+    /// Bytes in the file once it is decompressed, and in the text of its cells.
+    pub bytes: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            rows: 20_000_000,
+            columns: 100_000,
+            cells: 1_000_000_000,
+            cell_bytes: 16_000_000,
+            bytes: 4_000_000_000,
+        }
+    }
+}
+
+impl Limits {
+    /// Reads a whole file, or as much as it takes to refuse it. `length` is the file's, if known.
+    pub fn load(&self, file: impl Read, length: Option<u64>) -> io::Result<Vec<u8>> {
+        let length = length.unwrap_or(0);
+        self.check_bytes(length).map_err(io::Error::other)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(length as usize)?;
+        file.take(u64::from(self.bytes) + 1).read_to_end(&mut bytes)?;
+        self.check_bytes(bytes.len() as u64).map_err(io::Error::other)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn check_rows(&self, rows: u64) -> Result<()> {
+        check(rows, self.rows.into(), "rows")
+    }
+
+    pub(crate) fn check_columns(&self, columns: usize) -> Result<()> {
+        check(columns as u64, self.columns as u64, "columns")
+    }
+
+    pub(crate) fn check_cells(&self, cells: u64) -> Result<()> {
+        check(cells, self.cells.min(u32::MAX as usize) as u64, "cells")
+    }
+
+    pub(crate) fn check_cell_bytes(&self, bytes: u64) -> Result<()> {
+        check(bytes, self.cell_bytes as u64, "bytes in one cell")
+    }
+
+    pub(crate) fn check_bytes(&self, bytes: u64) -> Result<()> {
+        check(bytes, self.bytes.into(), "bytes, uncompressed")
+    }
+
+    /// Measures a stream of text, and returns its length. It stops at the first limit passed.
+    pub(crate) fn measure_text(&self, text: impl Read) -> Result<u64> {
+        let mut line_feeds = 0;
+        let mut returns = 0;
+        self.measure(text, *b"\n\r", |chunk| {
+            line_feeds += memchr::memchr_iter(b'\n', chunk).count() as u64;
+            returns += memchr::memchr_iter(b'\r', chunk).count() as u64;
+            self.check_rows(line_feeds.max(returns))
+        })
+    }
+
+    /// Measures a stream whose cells cannot contain the `separators`, and returns its length.
+    /// `inspect` sees each chunk.
+    pub(crate) fn measure(
+        &self,
+        mut stream: impl Read,
+        separators: [u8; 2],
+        mut inspect: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        let mut buffer = vec![0; CHUNK_BYTES];
+        let mut length = 0;
+        let mut since_separator = 0;
+        loop {
+            let count = stream.read(&mut buffer).map_err(damaged_archive)?;
+            if count == 0 {
+                return Ok(length);
+            }
+            let chunk = &buffer[..count];
+            length += count as u64;
+            since_separator = match memchr::memrchr2(separators[0], separators[1], chunk) {
+                Some(last) => count - last - 1,
+                None => since_separator + count,
+            };
+            self.check_bytes(length)?;
+            check(since_separator as u64, 2 * self.cell_bytes as u64, "bytes in one line")?;
+            inspect(chunk)?;
+        }
+    }
+}
+
+fn check(found: u64, limit: u64, what: &str) -> Result<()> {
+    match found <= limit {
+        true => Ok(()),
+        false => Err(Error::limit(format!("it is past the limit of {limit} {what}"))),
+    }
+}
+
+pub(crate) fn damaged_archive(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("it is compressed, and damaged or cut short: {cause}"))
+}
+
+pub(crate) fn out_of_memory(_: std::collections::TryReserveError) -> Error {
+    Error::limit("it does not fit in this machine's memory")
+}

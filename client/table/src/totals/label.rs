@@ -1,0 +1,116 @@
+//! What a row's text says about whether it is a total.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::cell::Content;
+use crate::grid::Row;
+use crate::{Rows, Table};
+
+/// Words that mean a total.
+const TOTALS: &str = "total totals subtotal subtotals grandtotal sum summe gesamt insgesamt \
+    gesamtsumme zwischensumme gesamtergebnis gesamtbetrag zusammen totaux somme totale subtotale \
+    totales totaal subtotaal totalt summa suma soma razem ogółem celkem spolu yhteensä összesen \
+    toplam jumlah ukupno σύνολο итого итог всего всього разом المجموع الإجمالي कुल รวม \
+    合计 合計 总计 總計 総計 小计 小計 합계 총계 소계";
+
+/// Words that may mean a total, but also name ordinary rows.
+const HINTS: &str =
+    "all overall altogether combined alle ensemble ergebnis tổng 計 计 계 全国 全体";
+
+/// Words that mean another summary.
+const STATISTICS: &str = "average avg mean median min max minimum maximum count std stdev \
+    durchschnitt mittelwert moyenne promedio média среднее 平均";
+
+/// Words that add nothing to "total".
+const FILLERS: [&str; 7] = ["grand", "sub", "sous", "general", "général", "geral", "generale"];
+
+/// A longer text is no label.
+const LONGEST: usize = 80;
+
+static VOCABULARY: LazyLock<HashMap<&str, Label>> = LazyLock::new(|| {
+    let lists = [(TOTALS, Label::Total), (HINTS, Label::Partial), (STATISTICS, Label::Statistic)];
+    let words = |(list, label): (&'static str, Label)| list.split(' ').map(move |it| (it, label));
+    lists.into_iter().flat_map(words).collect()
+});
+
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Label {
+    Plain,
+    /// Empty, or text, where the other rows have a label or a serial number.
+    Odd,
+    /// "Average".
+    Statistic,
+    /// "Total payments", but also "Total Energies".
+    Partial,
+    /// "Total", "Sub-total:" or "Grand total (EUR)".
+    Total,
+}
+
+/// Each row's label. Rows that the user has `kept` are plain.
+pub(super) fn read(table: &Table, rows: &[u32], columns: &[usize], kept: &Rows) -> Vec<Label> {
+    let rows = || rows.iter().map(|&index| table.grid.row(index as usize));
+    let mut labels = odd_labels(table, columns, rows());
+    let mut lower = String::new();
+    for &column in columns {
+        let found: Vec<_> =
+            rows().map(|row| of_text(row.cell(column).text(), &mut lower)).collect();
+        // A word that every row has tells none of them apart.
+        if found.contains(&Label::Plain) {
+            labels.iter_mut().zip(found).for_each(|(label, found)| *label = found.max(*label));
+        }
+    }
+    for (label, _) in labels.iter_mut().zip(rows()).filter(|(_, row)| kept.contains(row.number)) {
+        *label = Label::Plain;
+    }
+    labels
+}
+
+/// `lower` is a buffer to reuse.
+fn of_text(text: &str, lower: &mut String) -> Label {
+    if text.len() > LONGEST || !text.contains(char::is_alphabetic) {
+        return Label::Plain;
+    }
+    lower.clear();
+    lower.extend(text.chars().flat_map(char::to_lowercase));
+    let unbracketed = lower.split('(').find(|part| !part.is_empty()).unwrap_or_default();
+    let words = unbracketed.split(|char: char| !char.is_alphanumeric());
+    let mut words = words.filter(|word| !word.is_empty() && !FILLERS.contains(word));
+    let meaning = |word| VOCABULARY.get(word).copied();
+    let first = words.next().and_then(meaning);
+    let Some(last) = words.next_back() else { return first.unwrap_or(Label::Plain) };
+    match first.max(meaning(last)) {
+        Some(Label::Total | Label::Partial) => Label::Partial,
+        Some(label) => label,
+        None => Label::Plain,
+    }
+}
+
+/// Marks the few rows whose cell in the column of labels is unlike the others. That column is the
+/// first, if it counts the rows, or else the first that does not hold numbers.
+fn odd_labels<'a>(
+    table: &Table,
+    columns: &[usize],
+    rows: impl Iterator<Item = Row<'a>> + Clone,
+) -> Vec<Label> {
+    let serial = |row: Row| row.cell(0).text().parse::<u32>().ok().map(u64::from);
+    let serials = rows.clone().filter_map(serial);
+    let is_serial = serials.clone().nth(2).is_some()
+        && serials.clone().zip(serials.skip(1)).all(|(earlier, later)| later == earlier + 1);
+    let column = columns.iter().copied().find(|&column| !table.profile.holds_numbers(column));
+    let is_odd = |row: Row| {
+        let is_text_among_numbers = || {
+            table.profile.holds_numbers(0) && table.profile.content(row.cell(0)) == Content::Text
+        };
+        (is_serial && row.cell(0).text().is_empty())
+            || column.is_some_and(|column| row.cell(column).text().is_empty())
+            || is_text_among_numbers()
+    };
+    let mut labels: Vec<_> =
+        rows.map(|row| if is_odd(row) { Label::Odd } else { Label::Plain }).collect();
+    if 2 * labels.iter().filter(|&&label| label == Label::Odd).count() >= labels.len() {
+        labels.fill(Label::Plain);
+    }
+    labels
+}

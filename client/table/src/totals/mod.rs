@@ -1,0 +1,107 @@
+//! Finding the rows that repeat the sum of other rows.
+//!
+//! A row is left out only if both its label and its numbers say that it is a total. If only one of
+//! them does, and that is unlikely to be chance, the table is refused.
+
+mod chance;
+mod label;
+mod labelled;
+mod series;
+mod unlabelled;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::series::Series;
+use crate::table::CONTEXT_COLUMNS;
+use crate::{Error, Fix, Result, Rows, Table};
+
+/// The most rows that a refusal offers to skip or keep one by one.
+const LISTED: usize = 50;
+
+/// Why a row may be a total.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Doubt {
+    /// Its label says so, and its numbers do not.
+    Label,
+    /// Its numbers say so, and its label does not.
+    Sum,
+    /// Its label and its place say that it is a mean or the like.
+    Statistic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Data,
+    Total,
+    Doubtful(Doubt),
+}
+
+/// The numbers of the rows that are totals. `written_rows` are the table's rows, with those that
+/// the user skips. `wanted` are the columns that will be read.
+pub(crate) fn find(table: &Table, written_rows: &[u32], wanted: &[usize]) -> Result<BTreeSet<u32>> {
+    let options = &table.options;
+    let is_examined = |column: &usize| *column < CONTEXT_COLUMNS || wanted.contains(column);
+    let columns: Vec<_> = (0..table.names().len()).filter(is_examined).collect();
+
+    let mut findings = examine(table, &table.rows, &columns, &options.keep_rows);
+    // A total was made from the rows as they were written, whichever the user now skips or keeps.
+    if written_rows.len() > table.rows.len() || !options.keep_rows.ranges().is_empty() {
+        for (number, verdict) in examine(table, written_rows, &columns, &Rows::default()) {
+            if verdict == Verdict::Total {
+                findings.insert(number, verdict);
+            } else if verdict == Verdict::Doubtful(Doubt::Sum) {
+                findings.entry(number).or_insert(verdict);
+            }
+        }
+    }
+    let is_settled = |row| options.skip_rows.contains(row) || options.keep_rows.contains(row);
+    findings.retain(|&number, _| !is_settled(number));
+
+    let doubts = findings.iter().filter_map(|(&number, verdict)| match verdict {
+        Verdict::Doubtful(doubt) => Some((number, *doubt)),
+        _ => None,
+    });
+    match doubts.collect::<Vec<_>>()[..] {
+        [] => Ok(findings.into_keys().collect()),
+        ref doubts => Err(refusal(doubts)),
+    }
+}
+
+/// The verdict on each of `rows` that is not plain data, by its number.
+fn examine(table: &Table, rows: &[u32], columns: &[usize], kept: &Rows) -> BTreeMap<u32, Verdict> {
+    let numeric = columns.iter().filter(|&&column| table.profile.holds_numbers(column));
+    let series: Vec<_> = numeric.map(|&column| Series::read(table, rows, column)).collect();
+    if series.is_empty() || rows.len() < 2 {
+        return BTreeMap::new();
+    }
+    let labels = label::read(table, rows, columns, kept);
+    let (mut verdicts, has_grand_total) = labelled::judge(&series, &labels);
+    // A grand total that adds up vouches for every other row.
+    if !has_grand_total {
+        unlabelled::judge(&series, &mut verdicts);
+    }
+    let numbers = rows.iter().map(|&index| table.grid.row(index as usize).number);
+    numbers.zip(verdicts).filter(|&(_, verdict)| verdict != Verdict::Data).collect()
+}
+
+fn refusal(doubts: &[(u32, Doubt)]) -> Error {
+    let (first, doubt) = doubts[0];
+    let cause = match doubt {
+        Doubt::Label => "is labelled as a total, but is not the sum of the rows beside it",
+        Doubt::Sum => "is the sum of other rows, so it may be a total",
+        Doubt::Statistic => "is labelled as a summary of the other rows",
+    };
+    let alike = || doubts.iter().filter(|it| it.1 == doubt).map(|it| it.0);
+    let others = match alike().count() - 1 {
+        0 => String::new(),
+        1 => "; so is 1 more row".into(),
+        count => format!("; so are {count} more rows"),
+    };
+    let listed: Rows = alike().take(LISTED).collect();
+    let kept = match alike().skip(LISTED).last() {
+        Some(last) => [first..=last].into_iter().collect(),
+        None => listed.clone(),
+    };
+    Error::invalid(format!("row {first} {cause}{others}"))
+        .with([Fix::SkipRows(listed), Fix::KeepRows(kept)])
+}

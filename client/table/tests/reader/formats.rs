@@ -1,0 +1,106 @@
+//! Workbooks, Parquet and gzip as other programs write them, and files that are served back.
+
+use hearth_table::{Lines, Options, Verbatim};
+
+use crate::writers::{gzip, zip};
+use crate::{following, numbers, values};
+
+const XLSX: &[u8] = include_bytes!("../files/wages.xlsx");
+const XLS: &[u8] = include_bytes!("../files/wages.xls");
+const ODS: &[u8] = include_bytes!("../files/wages.ods");
+const REGIONS: &[u8] = include_bytes!("../files/regions.xlsx");
+const PARQUET: &[u8] = include_bytes!("../files/types.parquet");
+
+#[test]
+fn every_workbook_gives_the_values_that_it_shows() {
+    for bytes in [XLSX, XLS, ODS, &gzip(XLSX)] {
+        for (name, expected) in [
+            ("name", "'Zoë' 'NA' 'Bo'"),
+            ("pay", "0.1 0.3 1234.567"),
+            ("paid", "true false _"),
+            ("day", "2026-03-04 1999-12-31 _"),
+            ("code", "'007' '010' '123'"),
+        ] {
+            assert_eq!(values(bytes, name, Options::default()).unwrap(), expected);
+        }
+        let options = Options { decimal: "comma".parse().ok(), ..Options::default() };
+        assert_eq!(numbers(bytes, "pay", options).unwrap(), "0.1 0.3 1234.567");
+    }
+}
+
+#[test]
+fn several_sheets_of_data_need_a_choice() {
+    let error = numbers(REGIONS, "pay", Options::default()).unwrap_err();
+    let message = r"it has 2 sheets of data; use --sheet 'North', or --sheet 'South'\''s'";
+    assert_eq!(error.to_string(), message);
+    let retry = |options| numbers(REGIONS, "pay", options).unwrap();
+    let found: Vec<_> = following(&error, &Options::default()).into_iter().map(retry).collect();
+    assert_eq!(found, ["10 1", "10 2"]);
+
+    for (bytes, sheet, phrase) in [
+        (REGIONS, "draft", "row 3, column 2 (\"pay\"): \"=(a formula with no saved value)\""),
+        (REGIONS, "West", "no sheet \"West\"; use --sheet 'Sheet', or --sheet 'North'"),
+        (b"pay\n1", "West", "not a workbook"),
+    ] {
+        let options = Options { sheet: Some(sheet.into()), ..Options::default() };
+        let message = numbers(bytes, "pay", options).unwrap_err().to_string();
+        assert!(message.contains(phrase), "{message}");
+    }
+}
+
+#[test]
+fn parquet_keeps_every_type_exact() {
+    for (name, expected) in [
+        ("text", "'NA' _ '007'"),
+        ("double", "0.1 _ 0.0000001"),
+        ("single", "0.1 _ 2.5"),
+        ("half", "0.5 _ -2"),
+        ("signed", "-9223372036854775808 _ 9007199254740993"),
+        ("unsigned", "18446744073709551615 _ 1"),
+        ("decimal", "-0.05 _ 12345678901234567890.1"),
+        ("boolean", "true _ false"),
+        ("date", "2026-03-04 _ 1960-01-31"),
+        ("midnight", "2026-03-04 _ 2026-03-04"),
+        ("instant", "'2026-03-04 09:00:00' _ _"),
+    ] {
+        assert_eq!(values(PARQUET, name, Options::default()).unwrap(), expected);
+    }
+    for name in ["list", "midnight"] {
+        let error = numbers(PARQUET, name, Options::default()).unwrap_err();
+        assert!(error.cause.starts_with("row 2,") && error.cause.ends_with("not a number"));
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_of_another_kind_is_refused() {
+    for bytes in [XLSX, XLS, ODS, PARQUET, &gzip(b"pay\n1\n2\n")] {
+        let error = numbers(&bytes[..bytes.len() / 2], "pay", Options::default()).unwrap_err();
+        assert!(error.cause.contains("cut short"), "{error}");
+    }
+    let error = numbers(&zip(&[("a.csv", "pay\n1")]), "pay", Options::default()).unwrap_err();
+    assert!(error.cause.contains("unpack it"), "{error}");
+}
+
+#[test]
+fn a_table_that_is_served_back_keeps_every_row_and_cell() {
+    let text = "key;value\n007; NA \n\"a\r\nb\"; \"c\"\nkey;value\n;\n---\nTotal;7";
+    let table = Verbatim::read(gzip(text.as_bytes()), &["key"], &Options::default()).unwrap();
+    let rows: Vec<_> = table.rows().map(|(_, cells)| Vec::from_iter(cells).join("|")).collect();
+    let expected = ["key|value", "007| NA ", "a\r\nb| \"c\"", "key|value", "|", "---", "Total|7"];
+    assert_eq!(rows, expected);
+}
+
+#[test]
+fn lines_keep_their_bytes_and_lose_their_endings() {
+    let lines = |bytes: &[u8]| {
+        let lines = Lines::read(bytes.into(), &Options::default()).unwrap();
+        lines.to_vec().into_iter().map(Vec::from).collect::<Vec<_>>()
+    };
+    assert_eq!(lines(b"a\r\n\nb\r\xff\nTotal"), [&b"a"[..], b"", b"b\r\xff", b"Total"]);
+    assert_eq!(lines(&gzip(b"\xef\xbb\xbfa\rb\r")), [b"a", b"b"]);
+    assert_eq!(lines(b"\xff\xfe\xe9\0\n\0"), ["é".as_bytes()]);
+    assert!(lines(b"").is_empty());
+    let sheet = lines(XLSX);
+    assert_eq!([&sheet[1], &sheet[6]], [&b""[..], b"Total,1234.967,,,"]);
+    assert_eq!(sheet[3], "Zoë,0.1,TRUE,2026-03-04,007".as_bytes());
+}

@@ -1,0 +1,132 @@
+//! Rows that repeat the sum of others.
+
+use chacha20::ChaCha20Rng;
+use hearth_table::{Options, Table};
+use rand::{RngExt, SeedableRng};
+
+use crate::{assert_reads, assert_refuses, file, numbers};
+
+#[test]
+fn a_labelled_total_that_adds_up_is_left_out() {
+    let labels = "Total|TOTAL:|Total payments|Grand total (EUR)|Gesamt|Итого|合計|All items|Sum";
+    for label in labels.split('|') {
+        let forms = [
+            format!("item,pay / a,10 / b,20 / c,5 / {label},35"),
+            format!("item,pay / a,10 / b,20 / c,5 /  / {label},35 / Source: survey,"),
+            format!("item,pay / {label},35 / a,10 / b,20 / c,5"),
+            format!("item,pay / a,10 / b,20 / {label},35 / c,5"),
+            format!("id,pay,rate / 1,10,4 / 2,20,6 / 3,5,5 / {label},35,5"),
+        ];
+        assert_reads("pay", &forms.each_ref().map(|rows| (&rows[..], "10 20 5")));
+    }
+    let groups = "10 20 1 4";
+    assert_reads(
+        "pay",
+        &[
+            ("item,pay / a,10 / b,20 / Subtotal,30 / c,1 / d,4 / Subtotal,5", groups),
+            ("item,pay / a,10 / b,20 / N total,30 / c,1 / d,4 / S total,5 / Total,35", groups),
+            ("item,pay / Total,35 / Total N,30 / a,10 / b,20 / Total S,5 / c,1 / d,4", groups),
+            ("i,pay / a,10 / Total,10 / b,20 / Total,20 / Total,30 / c,1 / d,4 / Total,5", groups),
+            ("item,pay / a,10 / b,20 / Subtotal,30 / tax,3 / Total,33", "10 20 3"),
+            ("item;pay / a;1.000,33 € / b;(0,33 €) / c;NA / Summe;1.000,01 €", "1000.33 -0.33 _"),
+            ("item,pay / a,0.1 / b,0.2 / Total,0.30000000000000004", "0.1 0.2"),
+            ("item,pay / a,5 / b,-5 / Total,0", "5 -5"),
+            ("item,pay / a,5 / b,7 / Total,", "5 7"),
+        ],
+    );
+}
+
+#[test]
+fn a_label_or_a_sum_that_chance_explains_is_data() {
+    assert_reads(
+        "pay",
+        &[
+            ("item,pay / a,10 / b,20 / Total Energies,7", "10 20 7"),
+            ("item,pay / a,10 / Total Energies,7 / b,7", "10 7 7"),
+            ("item,pay / a,10 / b,20 / Total Energies,30 / Total,60", "10 20 30"),
+            ("pay / 1 / 2 / 3", "1 2 3"),
+            ("pay / 25000 / 50000 / 75000", "25000 50000 75000"),
+            ("pay,y,z,w / 1,10,100,2 / 2,20,200,4 / 3,30,300,6", "1 2 3"),
+            ("pay / 1 / 2 / 4 / 8 / 16 / 32 / 64 / 128 / 256 / 512 / 1024", &powers_of_two()),
+            ("sex,item,pay / Total,a,4 / Total,b,9", "4 9"),
+            ("item,pay / Good,9 / Poor,1 / Average,2", "9 1 2"),
+            ("group,pay / a,1 / ,2 / b,4 / ,7", "1 2 4 7"),
+        ],
+    );
+}
+
+fn powers_of_two() -> String {
+    (0..11).map(|power| (1 << power).to_string()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_total_that_only_its_label_or_only_its_sum_shows_is_refused() {
+    let by_sum = "is the sum of other rows";
+    let by_label = "is labelled as a total";
+    assert_refuses(
+        numbers,
+        "pay",
+        &[
+            ("i,pay / a,10 / b,20 / c,5 / ,35", "row 5 is the sum", &["10 20 5", "10 20 5 35"]),
+            ("id,pay / 1,10 / 2,20 / 3,5 / ,35", by_sum, &["10 20 5", "10 20 5 35"]),
+            ("id,pay / 2017,10 / 2019,20 / Kokku,30", by_sum, &["10 20", "10 20 30"]),
+            ("i,pay / a,1 / b,2 / ,3 / c,1 / d,4 / ,5", "4,7", &["1 2 1 4", "1 2 3 1 4 5"]),
+            ("pay / 12.34 / 56.78 / 69.12", by_sum, &["12.34 56.78", "12.34 56.78 69.12"]),
+            (
+                "i,pay / World,101 / a,12 / b,7 / c,13 / d,25 / e,18 / f,9 / g,17",
+                "row 2 is the sum",
+                &["12 7 13 25 18 9 17", "101 12 7 13 25 18 9 17"],
+            ),
+            (
+                "i,pay / a,113 / b,204 / North,317 / c,51 / d,48 / e,7 / South,106",
+                "--skip-row 4,8",
+                &["113 204 51 48 7", "113 204 317 51 48 7 106"],
+            ),
+            ("i,pay / a,10 / b,20 / Total,31", by_label, &["10 20", "10 20 31"]),
+            ("i,pay / a,50 / b,20 / c,30 / Total pay,101", by_label, &["50 20 30", "50 20 30 101"]),
+            ("i,pay / a,1 / b,4 / Total,5 / Average,2.5", "summary", &["1 4", "1 4 2.5"]),
+            ("i,pay / a,1 / b,4 / Mean,2.5", "summary", &["1 4", "1 4 2.5"]),
+        ],
+    );
+}
+
+#[test]
+fn a_total_is_still_one_when_the_user_skips_or_keeps_rows() {
+    let rows = file("item,pay / a,10 / b,900 / c,5 / Total payments,915");
+    let skipping = Options { skip_rows: 3.into(), ..Options::default() };
+    assert_eq!(numbers(&rows, "pay", skipping).unwrap(), "10 5");
+    let keeping = Options { keep_rows: "1-9".parse().unwrap(), ..Options::default() };
+    assert_eq!(numbers(&rows, "pay", keeping).unwrap(), "10 900 5 915");
+}
+
+/// The share of random tables that lose a row or are refused.
+fn false_total_rate(range: std::ops::RangeInclusive<i32>, columns: usize, tables: u32) -> f64 {
+    let mut rng = ChaCha20Rng::seed_from_u64(1);
+    let mut faults = 0;
+    for _ in 0..tables {
+        // Short tables are the hard case, since few rows add up to another most easily.
+        let most_rows = if rng.random() { 4 } else { 12 };
+        let rows = rng.random_range(3..=most_rows);
+        let mut text = String::from("item") + &",x".repeat(columns);
+        for _ in 0..rows {
+            text += "\nrow";
+            (0..columns).for_each(|_| text += &format!(",{}", rng.random_range(range.clone())));
+        }
+        let options = Options { delimiter: ",".parse().ok(), ..Options::default() };
+        let table = Table::read(text.into(), &[], options);
+        faults += u32::from(!table.is_ok_and(|table| table.row_numbers().len() == rows));
+    }
+    f64::from(faults) / f64::from(tables)
+}
+
+#[test]
+fn plain_tables_of_small_integers_are_refused_less_than_once_in_a_thousand() {
+    let tables = std::env::var("HEARTH_TABLES").map_or(10_000, |count| count.parse().unwrap());
+    for range in [0..=1, 0..=5, 1..=10, 1..=20, 0..=100, 1..=500, 1..=1000, -9..=9] {
+        for columns in [1, 2, 4] {
+            let rate = false_total_rate(range.clone(), columns, tables);
+            println!("{range:?}, {columns} columns: {rate}");
+            assert!(rate < 0.001, "{range:?}, {columns} columns: {rate}");
+        }
+    }
+}
