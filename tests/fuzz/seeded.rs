@@ -63,3 +63,8 @@ fn stored() {
 fn files() {
     check(&hearth_fuzz::FILES, 2000);
 }
+
+#[test]
+fn tables() {
+    check(&hearth_fuzz::TABLES, 10_000);
+}

@@ -11,8 +11,8 @@ mod matvec;
 mod multiexp;
 mod pir;
 mod plain;
+mod reading;
 mod seal;
-mod sheet;
 mod table;
 mod target;
 
@@ -44,11 +44,11 @@ struct Arguments {
 enum Command {
     /// Add, multiply, hash and multi-exponentiate, and check each against plain arithmetic
     Demo,
-    /// Encrypt a CSV file's columns, evaluate expressions on the server, and decrypt
+    /// Encrypt a table's columns, evaluate expressions on the server, and decrypt
     Eval(table::eval::Options),
     /// Make a key that many contributors can upload under
     Keygen(table::keygen::Options),
-    /// Contribute a CSV file under such a key
+    /// Contribute a table under such a key
     Put(table::contributions::Put),
     /// Evaluate expressions over the contributions, without seeing the results
     Run(table::contributions::Run),

@@ -12,6 +12,7 @@ from pkgutil import extend_path
 from . import phe, seal
 from ._array import EncryptedArray
 from ._client import Client, connect
+from ._columns import Columns, read_table
 from ._keys import PublicKey, SecretKey
 from ._session import Session, Table
 from .errors import (
@@ -39,6 +40,7 @@ __path__ = extend_path(__path__, __name__)
 __all__ = [
     "AccessError",
     "Client",
+    "Columns",
     "DataLossError",
     "DeadlineError",
     "EncryptedArray",
@@ -61,5 +63,6 @@ __all__ = [
     "WrongKeyError",
     "connect",
     "phe",
+    "read_table",
     "seal",
 ]

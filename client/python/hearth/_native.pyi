@@ -1,7 +1,10 @@
-from typing import final
+import os
+from collections.abc import Mapping
+from typing import Any, final
 
 __all__ = [
     "Client",
+    "Columns",
     "PheKey",
     "PublicKey",
     "SealSession",
@@ -81,6 +84,17 @@ class Session:
     def open_table(self, id: int) -> Table: ...
     def retrieve(self, table: Table, index: int, key: SecretKey) -> bytes: ...
     def close(self) -> None: ...
+
+@final
+class Columns:
+    @staticmethod
+    def read(
+        file: bytes | str | os.PathLike[str], wanted: list[str], keywords: Mapping[str, object]
+    ) -> Columns: ...
+    def names(self) -> list[str]: ...
+    def notes(self) -> list[str]: ...
+    def row_numbers(self) -> list[int]: ...
+    def column(self, name: str, kind: str | None) -> tuple[str, list[Any]]: ...
 
 @final
 class SealSession:

@@ -3,6 +3,7 @@
 
 mod advice;
 mod client;
+mod columns;
 mod interop;
 mod keys;
 mod runtime;
@@ -13,6 +14,8 @@ mod vector;
 mod _native {
     #[pymodule_export]
     use crate::client::Client;
+    #[pymodule_export]
+    use crate::columns::Columns;
     #[pymodule_export]
     use crate::interop::{PheKey, SealSession, read_phe_number};
     #[pymodule_export]

@@ -1,6 +1,8 @@
 //! How large a file may be, and measuring one without keeping it.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
 use crate::{Error, Result};
 
@@ -34,13 +36,23 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Reads a whole file, or as much as it takes to refuse it. `length` is the file's, if known.
-    pub fn load(&self, file: impl Read, length: Option<u64>) -> io::Result<Vec<u8>> {
-        let length = length.unwrap_or(0);
+    /// Reads a whole stream, or as much as it takes to refuse it.
+    pub fn load(&self, stream: impl Read) -> io::Result<Vec<u8>> {
+        self.load_expecting(stream, 0)
+    }
+
+    /// Reads a whole file. One that is too large is refused unread.
+    pub fn load_file(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let file = File::open(path)?;
+        let length = file.metadata()?.len();
+        self.load_expecting(file, length)
+    }
+
+    fn load_expecting(&self, stream: impl Read, length: u64) -> io::Result<Vec<u8>> {
         self.check_bytes(length).map_err(io::Error::other)?;
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(length as usize)?;
-        file.take(u64::from(self.bytes) + 1).read_to_end(&mut bytes)?;
+        stream.take(u64::from(self.bytes) + 1).read_to_end(&mut bytes)?;
         self.check_bytes(bytes.len() as u64).map_err(io::Error::other)?;
         Ok(bytes)
     }

@@ -6,7 +6,6 @@ use hearth_server::TenantsFile;
 use tempfile::NamedTempFile;
 
 use crate::manifest::Manifest;
-use crate::sheet::Sheet;
 use crate::world::RUNTIME;
 use crate::{block_file, in_project, seal_samples, with_checksum, without_checksum};
 
@@ -16,9 +15,6 @@ type Seeds = fn() -> Vec<Vec<u8>>;
 const PARSERS: &[(Parser, Seeds)] = &[
     (expression, || {
         texts(&["var(x) + mean(\"y\" * 1.5) / 3", "-x^2 - rotate(y, -1)", "dot(x, y - sum(x))"])
-    }),
-    (sheet, || {
-        texts(&["Title\n\nx;y\r\n\"1.234,5\";-2e3\n;7\n", "\u{feff}sep=,\ny,X\n1 000,\"0.5\"\n"])
     }),
     (tenants, || {
         texts(&[&format!(
@@ -57,11 +53,6 @@ fn expression(text: &[u8]) -> Option<()> {
     let cells = [vec![Some(-5), Some(7)], vec![Some(1), Some(0)]];
     let choice = [Choice::Exact, Choice::Ckks][text.len() % 2];
     Plan::new(&[str::from_utf8(text).ok()?], &columns, Size::Table(&cells), choice).ok().map(drop)
-}
-
-fn sheet(bytes: &[u8]) -> Option<()> {
-    let sheet = Sheet::open(bytes, &["x", "y"]).ok()?;
-    sheet.numbers(&Vec::from_iter(0..sheet.names.len()), None).ok().map(drop)
 }
 
 fn tenants(text: &[u8]) -> Option<()> {

@@ -8,6 +8,7 @@ mod calls;
 mod files;
 mod rpc;
 mod stored;
+mod tables;
 mod world;
 
 // The command line is a program and not a library, so its parsers are compiled here again.
@@ -20,9 +21,6 @@ mod input;
 #[path = "../../../client/cli/src/code/manifest.rs"]
 #[allow(dead_code)]
 mod manifest;
-#[path = "../../../client/cli/src/sheet/mod.rs"]
-#[allow(dead_code)]
-mod sheet;
 
 #[path = "../../../client/src/interop/seal/samples.rs"]
 mod seal_samples;
@@ -45,7 +43,10 @@ pub const RPC: Target = Target { run: rpc::run, seeds: rpc::seeds };
 /// Every kind of file in its store.
 pub const STORED: Target = Target { run: stored::run, seeds: stored::seeds };
 
-/// Every kind of file that users give to Hearth's programs.
+/// Every format of table.
+pub const TABLES: Target = Target { run: tables::run, seeds: tables::seeds };
+
+/// Every other kind of file that users give to Hearth's programs.
 pub const FILES: Target = Target { run: files::run, seeds: files::seeds };
 
 impl Target {

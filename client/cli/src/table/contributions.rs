@@ -5,19 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use hearth_client::SecretKey;
-use hearth_schemes::formula::find_name;
+use hearth_client::planner::Column;
+use tokio::task::block_in_place;
 use zeroize::Zeroizing;
 
-use super::{Precision, Reading, open_collection, print, to_cells, unshield};
-use crate::input::{read, unreadable};
-use crate::sheet::Sheet;
+use super::cells::to_units;
+use super::{Precision, open_collection, print, unshield};
+use crate::input::unreadable;
+use crate::reading::{Reading, load};
 use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Put {
     /// The NAME.pub that keygen wrote
     public: PathBuf,
-    /// A CSV file with the key's columns, or - for standard input
+    /// A table with the key's columns, or - for standard input
     file: PathBuf,
     /// Who contributes. Each name is accepted once
     #[arg(long)]
@@ -67,6 +69,21 @@ fn read_key(path: &Path) -> anyhow::Result<SecretKey> {
     SecretKey::from_bytes(&bytes).with_context(|| path.display().to_string())
 }
 
+/// The cells of the table in `bytes`, for each of the key's `columns`.
+fn read_cells(
+    bytes: Vec<u8>,
+    columns: &[Column],
+    reading: Reading,
+) -> hearth_table::Result<Vec<Vec<Option<i128>>>> {
+    let wanted: Vec<_> = columns.iter().map(|column| &column.name[..]).collect();
+    let table = reading.table(bytes, &wanted)?;
+    let cells = |column: &Column| {
+        let index = table.find(&column.name)?;
+        to_units(&table, index, &table.numbers(index)?, column)
+    };
+    columns.iter().map(cells).collect()
+}
+
 pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyhow::Result<()> {
     let Put { public, file, name, trust_owner, reading } = options;
     let collection = open_collection(target, &public).await?;
@@ -78,17 +95,9 @@ pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyh
         public.display()
     );
     let collection = collection.trust_owner();
-    let bytes = read(&file).await?;
-    let wanted: Vec<_> = collection.columns().iter().map(|column| &column.name[..]).collect();
-    let read_cells = || {
-        let sheet = Sheet::open(&bytes, &wanted)?;
-        let indices = wanted
-            .iter()
-            .map(|name| find_name(&sheet.names, name))
-            .collect::<Result<Vec<_>, _>>()?;
-        to_cells(&sheet, &indices, &sheet.numbers(&indices, reading.decimal)?, collection.columns())
-    };
-    let cells = read_cells().with_context(|| file.display().to_string())?;
+    let bytes = load(&file).await?;
+    let cells = block_in_place(|| read_cells(bytes, collection.columns(), reading));
+    let cells = cells.with_context(|| file.display().to_string())?;
     collection.put(&target.connect().await?, &name, &cells).await?;
     let (rows, empty) = (
         cells.first().map_or(0, Vec::len),

@@ -1,5 +1,6 @@
 //! Expressions over tables: `eval`, and its steps apart for many contributors.
 
+mod cells;
 pub mod contributions;
 pub mod eval;
 pub mod keygen;
@@ -9,13 +10,11 @@ mod print;
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use hearth_client::Tolerance;
-use hearth_client::planner::{Choice, Collection, Column};
-use hearth_schemes::formula::{Decimal, to_text};
+use hearth_client::planner::{Choice, Collection};
 
 use crate::input::read;
-use crate::sheet::{Mark, Numbers, Sheet};
 use crate::target::Target;
 
 /// No real argument holds it, so it can hide an expression's leading minus from the parser.
@@ -47,13 +46,6 @@ impl Precision {
     }
 }
 
-#[derive(clap::Args)]
-struct Reading {
-    /// What stands before the decimals [default: what the cells show]
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<Mark>,
-}
-
 /// Makes an argument like `-x^2` pass for an expression, and not for flags.
 pub fn shield(argument: OsString) -> OsString {
     match argument.to_str().and_then(|text| Some((text, text.strip_prefix('-')?))) {
@@ -66,46 +58,6 @@ pub fn shield(argument: OsString) -> OsString {
 
 pub fn unshield(argument: &str) -> Result<String, std::convert::Infallible> {
     Ok(argument.trim_start_matches(SHIELD).into())
-}
-
-/// Each cell in units of its column's last decimal.
-fn to_cells(
-    sheet: &Sheet,
-    indices: &[usize],
-    numbers: &Numbers,
-    columns: &[Column],
-) -> anyhow::Result<Vec<Vec<Option<i128>>>> {
-    if let Some(row) = numbers.totals_row {
-        eprintln!("hearth: warning: row {row} looks like a total, and counts as any other row");
-    }
-    let units = |cell: Decimal, &Column { decimals, largest, .. }: &Column| {
-        let text = || to_text(&cell.into());
-        ensure!(
-            cell.places <= decimals,
-            "{} has more decimals than the column's {decimals}",
-            text()
-        );
-        let units = cell.units_at(decimals).with_context(|| {
-            format!("{} has too many digits beside the column's decimals", text())
-        })?;
-        let limit = || to_text(&Decimal { units: largest as i128, places: decimals }.into());
-        ensure!(
-            units.unsigned_abs() <= largest,
-            "{} is outside the column's range of ±{}",
-            text(),
-            limit()
-        );
-        Ok(units)
-    };
-    let convert = |((cells, column), &index): ((&Vec<Option<Decimal>>, &Column), &usize)| {
-        let cell = |(cell, &row): (&Option<Decimal>, _)| {
-            cell.map(|cell| units(cell, column))
-                .transpose()
-                .with_context(|| sheet.place(row, index))
-        };
-        cells.iter().zip(&numbers.rows).map(cell).collect()
-    };
-    numbers.columns.iter().zip(columns).zip(indices).map(convert).collect()
 }
 
 async fn open_collection(target: &Target, path: &Path) -> anyhow::Result<Collection> {

@@ -68,7 +68,7 @@ async fn contributions_count_once_and_whole() {
     assert_eq!(mode & 0o777, 0o600);
     assert_fails(&survey.line("get", "--json"), "", 1, "nothing has been run");
     survey.put("north", "pay,age\n1000.50,30\n-999999.99,\n");
-    survey.put("south", "Age;note;Pay\n40;a;2.000,25\n50;b;\n");
+    survey.put("south", "Age;note;Pay\n40;a;2.000,25 €\n50;b;NA\n90;Total;2.000,25 €\n");
 
     let refused = [
         ("north", "pay,age\n5,5\n", "has contributed already"),
@@ -77,7 +77,7 @@ async fn contributions_count_once_and_whole() {
             "pay,age\n5,121\n",
             "row 2, column 2 (\"age\"): 121 is outside the column's range of ±120",
         ),
-        ("west", "pay,age\n0.125,1\n", "more decimals than the column's 2"),
+        ("west", "pay,age\n0.125,1\n", "more decimals than the column's 2; use --round 2"),
         ("west", "pay\n5\n", "no column \"age\""),
     ];
     for (name, table, phrase) in refused {

@@ -6,6 +6,7 @@ mod coding;
 mod connecting;
 mod contributions;
 mod eval;
+mod reading;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -11,6 +11,9 @@ use crate::{Error, Limits, Result};
 /// The part of an OpenDocument file that holds its sheets.
 const ODS_CONTENT: &str = "content.xml";
 
+/// How the names end of the parts that an `.xlsx` file's sheets share.
+const HELD_PARTS: [&[u8]; 4] = [b"sharedstrings.xml", b"styles.xml", b"workbook.xml", b".rels"];
+
 /// Which kind of workbook a zip archive is.
 pub(super) enum Zipped {
     Xlsx,
@@ -36,7 +39,11 @@ pub(super) fn inspect(bytes: &[u8], limits: &Limits, cell_limits: &Limits) -> Re
     let mut length = 0;
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged_archive)?;
-        limits.measure(part, *b"<>", |chunk| {
+        // `calamine` streams an `.xlsx` file's sheets, and holds its texts and styles whole.
+        let is_held =
+            HELD_PARTS.iter().any(|name| part.name_raw().to_ascii_lowercase().ends_with(name));
+        let part_limits = if is_held { cell_limits } else { limits };
+        part_limits.measure(part, *b"<>", |chunk| {
             length += chunk.len() as u64;
             limits.check_bytes(length)
         })?;

@@ -58,7 +58,12 @@ impl Tally {
                 None => {}
             }
         }
-        let agrees = addends > 0 && (agreeing > 0 || zeros > 0 && differing == 0);
+        // Two rows often share a year or a code, so the total of one row must repeat all of it.
+        let agrees = match addends {
+            0 => false,
+            1 => agreeing + zeros > 0 && differing == 0,
+            _ => agreeing > 0 || zeros > 0 && differing == 0,
+        };
         agrees.then_some(Agreement { addends, is_broad: agreeing >= differing })
     }
 }

@@ -35,7 +35,7 @@ fn every_format_keeps_to_each_limit() {
         assert_past(&bytes, Limits { cell_bytes: 899, ..limits }, "899 bytes in one cell");
         assert_past(&bytes, Limits { bytes: 80_000, ..limits }, "80000 bytes");
     }
-    assert!(limits.load(std::io::repeat(b'a'), None).unwrap_err().to_string().contains("120000"));
+    assert!(limits.load(std::io::repeat(b'a')).unwrap_err().to_string().contains("120000"));
 }
 
 #[test]

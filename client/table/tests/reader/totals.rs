@@ -82,6 +82,11 @@ fn a_total_that_only_its_label_or_only_its_sum_shows_is_refused() {
                 "--skip-row 4,8",
                 &["113 204 51 48 7", "113 204 317 51 48 7 106"],
             ),
+            (
+                "firm,year,pay / Shell,2020,5 / Total,2020,7 / BP,2020,4",
+                by_label,
+                &["5 4", "5 7 4"],
+            ),
             ("i,pay / a,10 / b,20 / Total,31", by_label, &["10 20", "10 20 31"]),
             ("i,pay / a,50 / b,20 / c,30 / Total pay,101", by_label, &["50 20 30", "50 20 30 101"]),
             ("i,pay / a,1 / b,4 / Total,5 / Average,2.5", "summary", &["1 4", "1 4 2.5"]),

@@ -1,0 +1,98 @@
+//! The flags that say how to read a table, and reading one with them.
+
+use std::path::Path;
+
+use anyhow::Context;
+use hearth_table::{Charset, Dash, Delimiter, Limits, Lines, Mark, Options, Rows, Table};
+use tokio::task::spawn_blocking;
+
+use crate::input::unreadable;
+use crate::table::unshield;
+
+/// Where a file's text is. These flags also suit a file that is served back.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading the file")]
+pub struct Source {
+    /// The sheet of a workbook [default: the only one with data]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = unshield)]
+    sheet: Option<String>,
+    /// Such as utf-8, utf-16le, windows-1252 or shift_jis
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<Charset>,
+}
+
+/// How to read a table's rows and cells, where the file does not show it.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading the file")]
+pub struct Reading {
+    #[command(flatten)]
+    source: Source,
+    /// One character, or tab, or space
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<Delimiter>,
+    /// The row that has the columns' names, counted from 1 as in messages
+    #[arg(long, value_name = "N")]
+    header_row: Option<u32>,
+    /// Rows to leave out, such as 5 or 5,9-12
+    #[arg(long, value_name = "N")]
+    skip_row: Vec<Rows>,
+    /// Rows that are data, though they look like totals or remarks
+    #[arg(long, value_name = "N")]
+    keep_row: Vec<Rows>,
+    /// What stands before the decimals: point or comma
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Mark>,
+    /// One more marker of a missing value, such as -999
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = unshield)]
+    na: Vec<String>,
+    /// What a lone dash among numbers means: zero or empty
+    #[arg(long, value_name = "MEANING")]
+    dash: Option<Dash>,
+    /// Round every number to this many decimals, with halves to even
+    #[arg(long, value_name = "D")]
+    round: Option<u32>,
+}
+
+impl Source {
+    fn options(self) -> Options {
+        Options { sheet: self.sheet, encoding: self.encoding, ..Options::default() }
+    }
+
+    /// Every line of a file, as it is.
+    pub async fn lines(self, path: &Path) -> anyhow::Result<Lines> {
+        let bytes = load(path).await?;
+        Lines::read(bytes, &self.options()).with_context(|| path.display().to_string())
+    }
+}
+
+impl Reading {
+    /// The table in `bytes`, whose header has the `wanted` names. It notes the rows left out.
+    pub fn table(self, bytes: Vec<u8>, wanted: &[&str]) -> hearth_table::Result<Table> {
+        let mut options = Options {
+            delimiter: self.delimiter,
+            header_row: self.header_row,
+            decimal: self.decimal,
+            na: self.na,
+            dash: self.dash,
+            round: self.round,
+            ..self.source.options()
+        };
+        options.skip_rows.extend(self.skip_row);
+        options.keep_rows.extend(self.keep_row);
+        let table = Table::read(bytes, wanted, options)?;
+        for note in table.notes() {
+            eprintln!("hearth: {note}");
+        }
+        Ok(table)
+    }
+}
+
+/// A whole file, or standard input for `-`, unless it is past the limit for a table.
+pub async fn load(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let owned = path.to_owned();
+    let read = move || match owned == Path::new("-") {
+        true => Limits::default().load(std::io::stdin().lock()),
+        false => Limits::default().load_file(&owned),
+    };
+    spawn_blocking(read).await?.with_context(|| unreadable(path))
+}
