@@ -41,7 +41,7 @@ pub async fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 /// Reads JSON in any encoding that a table may have. `shape` shows what is expected.
 pub async fn read_json<T: DeserializeOwned>(path: &Path, shape: &str) -> anyhow::Result<T> {
-    serde_json::from_str(&decode(&read(path).await?, None).0)
+    serde_json::from_str(&decode(&read(path).await?, None, &[]).0)
         .with_context(|| format!("{} is not JSON like {shape}", path.display()))
 }
 

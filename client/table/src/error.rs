@@ -97,6 +97,7 @@ impl Fix {
             Self::SkipRows(_) => " to leave that out",
             Self::KeepRows(_) => " to count it as data",
             Self::HeaderRow(_) => " if that is the header",
+            Self::Encoding(_) => " or whichever encoding it has",
             Self::Na(_) => " if it stands for no value",
             Self::FirstYear(_) => " to start their century there",
             _ => "",

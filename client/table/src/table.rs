@@ -121,10 +121,10 @@ impl Table {
             && self.options.encoding.is_none()
             && encoding.0.output_encoding() != encoding_rs::UTF_8
         {
-            error.cause += &format!(" (the file was read as {encoding}; name its encoding if not)");
-            if encoding.0 != encoding_rs::WINDOWS_1252 {
-                error.fixes.insert(0, Fix::Encoding("windows-1252"));
-            }
+            error.cause += &format!(" (the file was read as {encoding})");
+            let is_western = encoding.0 == encoding_rs::WINDOWS_1252;
+            let other = if is_western { "windows-1250" } else { "windows-1252" };
+            error.fixes.insert(0, Fix::Encoding(other));
         }
         error
     }
@@ -174,7 +174,7 @@ fn read_grid(bytes: Vec<u8>, wanted: &[&str], options: &Options) -> Result<(Grid
     let (format, bytes) = format::open(bytes, options)?;
     match format {
         Format::Text => {
-            let (text, encoding) = format::decode_table(&bytes, options.encoding)?;
+            let (text, encoding) = format::decode_table(&bytes, options.encoding, wanted)?;
             let delimiter = delimiter::find(&text, wanted, options);
             let splitter = Splitter { text: &text, delimiter, is_verbatim: false };
             Ok((splitter.split(options.limits)?, Origin::Text { delimiter, encoding }))

@@ -23,7 +23,7 @@ impl Verbatim {
     fn parse(format: Format, bytes: Vec<u8>, wanted: &[&str], options: &Options) -> Result<Self> {
         Ok(Self(match format {
             Format::Text => {
-                let (text, _) = format::decode_table(&bytes, options.encoding)?;
+                let (text, _) = format::decode_table(&bytes, options.encoding, wanted)?;
                 let delimiter = delimiter::find(&text, wanted, options);
                 Splitter { text: &text, delimiter, is_verbatim: true }.split(options.limits)?
             }

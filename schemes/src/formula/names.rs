@@ -17,23 +17,30 @@ pub fn fold_name(name: &str) -> String {
     canonical(&name.nfkc().collect::<String>().to_lowercase())
 }
 
-/// The index of `wanted`. Stray spaces and the composition of accents never count. Letter case and
-/// compatibility forms, such as full-width letters, count only between names that differ in nothing
-/// else.
+/// The index of `wanted`. Spaces between words, letter case and Unicode forms count only between
+/// names that differ in nothing else. Spaces around a name never count.
 pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
     let matching = |form: fn(&str) -> String| -> Vec<usize> {
         let wanted = form(wanted);
         (0..names.len()).filter(|&index| form(names[index].as_ref()) == wanted).collect()
     };
-    match (&matching(canonical)[..], &matching(fold_name)[..]) {
-        (&[index], _) | (_, &[index]) => Ok(index),
-        (_, &[first, second, ..]) => Err(refusal!(
+    let forms: [fn(&str) -> String; 3] = [|name| name.trim().into(), canonical, fold_name];
+    let mut matches = Vec::new();
+    for form in forms {
+        matches = matching(form);
+        if matches.len() == 1 {
+            break;
+        }
+    }
+    match matches[..] {
+        [index] => Ok(index),
+        [first, second, ..] => Err(refusal!(
             InvalidInput,
             "columns {} and {} are both named {wanted:?}; rename one",
             first + 1,
             second + 1
         )),
-        (_, []) => {
+        [] => {
             let quoted = |name: &str| format!("{:?}", name.chars().take(40).collect::<String>());
             let listed: Vec<_> =
                 names.iter().take(LISTED).map(|name| quoted(name.as_ref())).collect();
@@ -48,6 +55,7 @@ pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
 fn case_counts_only_where_it_tells_names_apart() {
     let names = [" Net\u{a0} Pay ", "a", "A", "b", "b "];
     assert_eq!(["net pay", "a", "A"].map(|name| find_name(&names, name)), [Ok(0), Ok(1), Ok(2)]);
+    assert_eq!(find_name(&["a  b", "a b"], "a b"), Ok(1));
     assert!(find_name(&names, "B").unwrap_err().message.contains("columns 4 and 5"));
     assert!(find_name(&names, "net").unwrap_err().message.contains("no column \"net\""));
 }

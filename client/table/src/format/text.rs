@@ -5,12 +5,15 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, WINDOWS_1252};
 
 use crate::{Error, Fix, Result};
 
 /// The detector is slow, so it sees only this much, from the first byte that is not ASCII.
 const SAMPLE_BYTES: usize = 1 << 18;
+
+/// `chardetng` takes its hint as a top-level domain.
+const WESTERN_DOMAIN: &[u8] = b"uk";
 
 /// A character encoding. It is written as a label of the Web's, such as `windows-1251`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,26 +39,40 @@ impl Display for Charset {
 
 /// The text of `bytes`, and its encoding. That is the byte-order mark's, or else the one `given`,
 /// or else the one that `chardetng` finds. Bytes that it does not allow become U+FFFD.
-pub fn decode(bytes: &[u8], given: Option<Charset>) -> (Cow<'_, str>, Charset) {
+///
+/// A few signs such as `£` do not tell the Latin encodings apart, so the detector is told to expect
+/// Western text, unless the `wanted` names are not Western.
+pub fn decode<'a>(
+    bytes: &'a [u8],
+    given: Option<Charset>,
+    wanted: &[&str],
+) -> (Cow<'a, str>, Charset) {
+    let has_other_letters = wanted.iter().any(|name| WINDOWS_1252.encode(name).2);
+    let domain = (!has_other_letters).then_some(WESTERN_DOMAIN);
     let detect = || {
         let end = bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES);
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&bytes[..end], end == bytes.len());
-        Charset(detector.guess(None, Utf8Detection::Allow))
+        Charset(detector.guess(domain, Utf8Detection::Allow))
     };
     let (text, encoding, _) = given.unwrap_or_else(detect).0.decode(bytes);
     (text, Charset(encoding))
 }
 
 /// Decodes a table's bytes as [`decode`] does, and refuses what is not text.
-pub(crate) fn decode_table(
-    bytes: &[u8],
+pub(crate) fn decode_table<'a>(
+    bytes: &'a [u8],
     given: Option<Charset>,
-) -> Result<(Cow<'_, str>, Charset)> {
-    let (text, encoding) = decode(bytes, given);
+    wanted: &[&str],
+) -> Result<(Cow<'a, str>, Charset)> {
+    let (text, encoding) = decode(bytes, given, wanted);
     if text.trim_start().split(['\n', '\r']).next().is_some_and(|line| line.contains('\0')) {
         let cause = "it is not text, a workbook, Parquet or gzip, unless it is UTF-16 with no byte-order mark";
-        return Err(Error::invalid(cause).with(["utf-16le", "utf-16be"].map(Fix::Encoding)));
+        return Err(Error::invalid(cause).with([Fix::Encoding(if bytes[0] == 0 {
+            "utf-16be"
+        } else {
+            "utf-16le"
+        })]));
     }
     Ok((text, encoding))
 }

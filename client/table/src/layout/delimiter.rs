@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::header::{self, SEARCHED_ROWS};
 use crate::format::delimited::{Splitter, declared_delimiter};
 use crate::grid::Grid;
-use crate::{Delimiter, Options};
+use crate::{Delimiter, Limits, Options};
 
 /// On equal evidence, a later one wins. Commas also stand in names and in numbers.
 const COMMON: [Delimiter; 4] =
@@ -26,10 +26,13 @@ struct Trial {
 
 impl Trial {
     fn new(text: &str, delimiter: Delimiter, wanted: &[&str], options: &Options) -> Option<Self> {
-        let mut grid = Grid::new(options.limits);
-        // The rows before a fault are evidence enough, and the final split reports it.
-        let _ =
-            Splitter { text, delimiter, is_verbatim: false }.split_into(&mut grid, SEARCHED_ROWS);
+        let columns = options.limits.columns.saturating_add(1);
+        let mut grid = Grid::new(Limits { columns, ..options.limits });
+        let splitter = Splitter { text, delimiter, is_verbatim: false };
+        // The cells before a fault are evidence enough, and the final split reports it.
+        if splitter.split_into(&mut grid, SEARCHED_ROWS).is_err() && grid.len() == 0 {
+            grid.end_row(1).ok()?;
+        }
         let header = header::find(&grid, wanted, options).ok();
         let is_given = options.header_row.is_some();
         let header = header.filter(|it| it.found > 0 || it.could_be_names || is_given);

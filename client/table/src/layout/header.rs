@@ -159,8 +159,9 @@ fn by_looks(candidates: &[Candidate], lacks_names: bool) -> Result<Header> {
     let spans = |it: &&Candidate| it.row.extent() >= width && 2 * it.row.filled().count() >= width;
     let is_full = |it: &Candidate| it.row.filled().count() + 1 >= width;
     let mut spanning: Vec<_> = candidates.iter().filter(spans).collect();
-    // A row of group names, or a title with a year, yields to the names directly below it.
-    while let [first, second, ..] = spanning[..]
+    // A row of group names, or a title with a year, yields to names that have values below them.
+    while let [first, second, third, ..] = spanning[..]
+        && third.has_values
         && first.header.could_be_names
         && !second.has_values
         && (first.has_values || !is_full(first) && is_full(second))

@@ -9,14 +9,14 @@ use crate::{Rows, Table};
 
 /// Words that mean a total.
 const TOTALS: &str = "total totals subtotal subtotals grandtotal sum summe gesamt insgesamt \
-    gesamtsumme zwischensumme gesamtergebnis gesamtbetrag zusammen totaux somme totale subtotale \
-    totales totaal subtotaal totalt summa suma soma razem ogółem celkem spolu yhteensä összesen \
+    gesamtsumme zwischensumme gesamtergebnis gesamtbetrag zusammen totaux totale subtotale \
+    totales totaal subtotaal totalt summa suma razem ogółem celkem spolu yhteensä összesen \
     toplam jumlah ukupno σύνολο итого итог всего всього разом المجموع الإجمالي कुल รวม \
     合计 合計 总计 總計 総計 小计 小計 합계 총계 소계";
 
 /// Words that may mean a total, but also name ordinary rows.
 const HINTS: &str =
-    "all overall altogether combined alle ensemble ergebnis tổng 計 计 계 全国 全体";
+    "all overall altogether combined alle ensemble somme soma ergebnis tổng 計 计 계 全国 全体";
 
 /// Words that mean another summary.
 const STATISTICS: &str = "average avg mean median min max minimum maximum count std stdev \

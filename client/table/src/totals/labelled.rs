@@ -27,6 +27,8 @@ struct Agreement {
     addends: usize,
     /// Whether it agrees in at least half of the columns where it has a number.
     is_broad: bool,
+    /// Whether it agrees in a number other than zero.
+    has_amount: bool,
 }
 
 impl Tally {
@@ -64,7 +66,11 @@ impl Tally {
             1 => agreeing + zeros > 0 && differing == 0,
             _ => agreeing > 0 || zeros > 0 && differing == 0,
         };
-        agrees.then_some(Agreement { addends, is_broad: agreeing >= differing })
+        agrees.then_some(Agreement {
+            addends,
+            is_broad: agreeing >= differing,
+            has_amount: agreeing > 0,
+        })
     }
 }
 
@@ -147,7 +153,8 @@ impl Judge<'_> {
     /// Whether most of the rows with this label add up. Otherwise chance explains those that do.
     fn mostly_adds_up(&self, label: Label) -> bool {
         let rows = || self.rows().filter(|&row| self.labels[row] == label);
-        2 * rows().filter(|&row| self.agreements[row].is_some()).count() >= rows().count()
+        let adds_up = |&row: &usize| self.agreements[row].is_some_and(|it| it.has_amount);
+        2 * rows().filter(adds_up).count() >= rows().count()
     }
 
     fn verdicts(&self) -> (Vec<Verdict>, bool) {
@@ -170,9 +177,9 @@ impl Judge<'_> {
                 Verdict::Total
             }
             (Label::Total, None) => Verdict::Doubtful(Doubt::Label),
-            (Label::Partial, Some(Agreement { addends, is_broad })) => {
+            (Label::Partial, Some(Agreement { addends, is_broad, has_amount })) => {
                 let is_subtotal = are_partials_sums && has_several_sums;
-                if is_broad && (is_subtotal || covers_all(row) && addends > 1) {
+                if is_broad && (is_subtotal || covers_all(row) && addends > 1 && has_amount) {
                     Verdict::Total
                 } else if covers_all(row) || are_partials_sums && addends > 1 {
                     Verdict::Doubtful(Doubt::Sum)
@@ -209,15 +216,18 @@ impl Judge<'_> {
         all.rows > 3 && self.series.iter().zip(&all.sums).any(is_near)
     }
 
-    /// Whether the row is the mean of the addends up to row `last`, to one per cent or a unit.
+    /// Whether the row is the mean of the addends up to row `last`, to a unit or a hundredth of
+    /// their spread.
     fn is_mean(&self, last: Option<usize>, row: usize) -> bool {
         self.series.iter().any(|series| {
             let above = self.rows().take_while(|&it| Some(it) <= last);
             let values = above.filter(|&it| self.is_addend(it)).filter_map(|it| series.get(it));
             let count = values.clone().count() as i128;
+            let spread = values.clone().max().unwrap_or(0) - values.clone().min().unwrap_or(0);
             let sum: i128 = values.map(i128::from).sum();
             let gap = (series.addend(row) * count - sum).abs();
-            count > 1 && series.get(row).is_some() && (2 * gap <= count || 100 * gap <= sum.abs())
+            let is_near = 2 * gap <= count || 100 * gap <= count * i128::from(spread);
+            spread > 0 && series.get(row).is_some() && is_near
         })
     }
 }

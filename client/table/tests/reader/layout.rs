@@ -45,6 +45,9 @@ fn a_header_may_be_in_a_legacy_encoding() {
         (encoding_rs::GBK, "姓名,工资", "工资"),
         (encoding_rs::EUC_KR, "이름,급여", "급여"),
         (WINDOWS_1252, "Name;Größe", "größe"),
+        (WINDOWS_1252, "item,Amount £", "amount £"),
+        (WINDOWS_1252, "Temp °C,µg", "µg"),
+        (encoding_rs::WINDOWS_1250, "Imię;Płaca", "płaca"),
     ] {
         let delimiter = if header.contains(';') { ';' } else { ',' };
         let text = format!("{header}\na{delimiter}1\nb{delimiter}2\n");
@@ -57,14 +60,14 @@ fn an_encoding_that_does_not_show_can_be_named() {
     let text = "x,y\n1,2\n";
     let unmarked: [Vec<_>; 2] = [u16::to_le_bytes, u16::to_be_bytes]
         .map(|bytes| text.encode_utf16().flat_map(bytes).collect());
-    for (index, bytes) in unmarked.iter().enumerate() {
+    for bytes in &unmarked {
         let error = numbers(bytes, "y", Options::default()).unwrap_err();
-        let options = following(&error, &Options::default()).swap_remove(index);
+        let options = following(&error, &Options::default()).swap_remove(0);
         assert_eq!(numbers(bytes, "y", options).unwrap(), "2");
     }
     let bytes = encoding_rs::MACINTOSH.encode("größe\n2\n").0;
     let error = numbers(&bytes, "größe", Options::default()).unwrap_err();
-    assert!(error.cause.contains("name its encoding"), "{error}");
+    assert!(error.to_string().contains("whichever encoding it has"), "{error}");
     let options = Options { encoding: "macintosh".parse().ok(), ..Options::default() };
     assert_eq!(numbers(&bytes, "größe", options).unwrap(), "2");
 }
@@ -137,6 +140,7 @@ fn a_header_is_found_with_no_name_to_go_by() {
         (",Group A,,Group B / w,x,y,z / a,1,2,3", "1"),
         ("Wages /  / x / 1 / 5", "1 5"),
         ("x,2019,2020 / a,1,2", "'a'"),
+        ("x,2020 / Ohio,R+7 / Utah,R+9 / Iowa,R+6", "'Ohio' 'Utah' 'Iowa'"),
         ("x|y / a|b / c|d / Note: made up", "'a' 'c'"),
         (",x / 0,7 / 1,9", "7 9"),
     ] {
