@@ -111,8 +111,7 @@ impl Table {
         {
             error.fixes.push(Fix::Delimiter("space"));
         }
-        let has_doubt = !name.is_ascii() && self.names.iter().any(|name| !name.is_ascii());
-        if has_doubt { self.doubt_encoding(error) } else { error }
+        if name.is_ascii() { error } else { self.doubt_encoding(error) }
     }
 
     /// Adds to `error` that the file's encoding was a guess, if it was.

@@ -165,6 +165,16 @@ fn is_well_formed(digits: &str, mark: Mark) -> bool {
         return true;
     }
     let (mark, other) = symbols(mark);
+    // Most numbers have one mark and nothing else, and are settled here in one pass.
+    if let Some(at) = digits.bytes().position(|byte| byte == b'.' || byte == b',')
+        && is_digits(&digits[..at])
+        && is_digits(&digits[at + 1..])
+    {
+        return match digits.as_bytes()[at] == mark as u8 {
+            true => digits.len() > 1,
+            false => digits.len() == at + 4 && is_grouped(digits, other),
+        };
+    }
     let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
     let exponent = exponent.strip_prefix(['-', '+']).unwrap_or(exponent);
     let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));

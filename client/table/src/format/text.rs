@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 
 use crate::{Error, Fix, Result};
 
-/// The detector is slow, so it sees only this much, from the first byte that is not ASCII.
+/// The detector is slow, so it sees only this much, around the first byte that is not ASCII.
 const SAMPLE_BYTES: usize = 1 << 18;
 
 /// `chardetng` takes its hint as a top-level domain.
@@ -50,13 +50,29 @@ pub fn decode<'a>(
     let has_other_letters = wanted.iter().any(|name| WINDOWS_1252.encode(name).2);
     let domain = (!has_other_letters).then_some(WESTERN_DOMAIN);
     let detect = || {
-        let end = bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES);
+        let start = Encoding::ascii_valid_up_to(bytes).saturating_sub(SAMPLE_BYTES / 2);
+        let end = bytes.len().min(start + SAMPLE_BYTES);
+        let sample = with_plain_spaces(&bytes[start..end]);
+        let utf8 =
+            if sample == bytes[start..end] { Utf8Detection::Allow } else { Utf8Detection::Deny };
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        detector.feed(&bytes[..end], end == bytes.len());
-        Charset(detector.guess(domain, Utf8Detection::Allow))
+        detector.feed(&sample, end == bytes.len());
+        Charset(detector.guess(domain, utf8))
     };
     let (text, encoding, _) = given.unwrap_or_else(detect).0.decode(bytes);
     (text, Charset(encoding))
+}
+
+/// Spreadsheets put no-break spaces in amounts. These are one byte in every Windows encoding, which
+/// the detector would take for a Cyrillic letter.
+fn with_plain_spaces(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = bytes.to_vec();
+    for at in memchr::memchr_iter(0xa0, bytes) {
+        if at > 0 && bytes[at - 1].is_ascii_digit() {
+            plain[at] = b' ';
+        }
+    }
+    plain
 }
 
 /// Decodes a table's bytes as [`decode`] does, and refuses what is not text.

@@ -199,7 +199,6 @@ impl Page {
                 rows.ranges().iter().cloned().flatten().all(|row| self.totals.contains(&row))
             }
             Fix::KeepRows(rows) => !self.totals.iter().any(|&row| rows.contains(row)),
-            Fix::Encoding(label) => *label == "windows-1252",
             _ => false,
         })
     }

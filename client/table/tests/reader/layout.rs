@@ -56,6 +56,18 @@ fn a_header_may_be_in_a_legacy_encoding() {
 }
 
 #[test]
+fn amounts_that_windows_saved_keep_their_signs_and_spaces() {
+    for amount in ["£1,200.50", "1\u{a0}200,50", "1\u{a0}200,50\u{a0}€", "1.200,50 €", "¥1200.5"]
+    {
+        for rows in [1, 300] {
+            let text = String::from("n;x") + &format!("\r\na;{amount}").repeat(rows);
+            let found = numbers(&WINDOWS_1252.encode(&text).0, "x", Options::default());
+            assert_eq!(found.unwrap(), vec!["1200.5"; rows].join(" "));
+        }
+    }
+}
+
+#[test]
 fn an_encoding_that_does_not_show_can_be_named() {
     let text = "x,y\n1,2\n";
     let unmarked: [Vec<_>; 2] = [u16::to_le_bytes, u16::to_be_bytes]

@@ -42,7 +42,7 @@ fn every_format_keeps_to_each_limit() {
 fn a_small_file_cannot_stand_for_a_vast_one() {
     let limits = Limits::default();
     assert_past(&gzip(&[b'\n'; 1 << 20]).repeat(9000), limits, "rows");
-    assert_past(&gzip(&[b','; 1 << 20]), limits, "columns");
+    assert_past(&gzip(&b"a,".repeat(1 << 19)), limits, "columns");
     assert_past(&gzip(&[0; 1 << 20]).repeat(9000), limits, "in one line");
 
     let repeated = |rows: u32, columns: u32, text: &str| {
