@@ -52,7 +52,7 @@ pub fn parse_number(json: &RawValue) -> anyhow::Result<BigUint> {
     let (digits, radix) = text
         .strip_prefix("0x")
         .or(text.strip_prefix("0X"))
-        .map_or((text, 10), |digits| (digits, 16));
+        .map_or((text.strip_suffix(".0").unwrap_or(text), 10), |digits| (digits, 16));
     ensure!(digits.len() <= MAX_DIGITS, "it has more than {MAX_DIGITS} digits");
     match BigUint::parse_bytes(digits.as_bytes(), radix) {
         Some(number) if digits.chars().all(|digit| digit.is_digit(radix)) => Ok(number),

@@ -14,7 +14,7 @@ fn canonical(name: &str) -> String {
 
 /// Text that is equal for two names if [`find_name`] would take one for the other.
 pub fn fold_name(name: &str) -> String {
-    canonical(&name.nfkc().collect::<String>().to_lowercase())
+    canonical(&name.nfkc().collect::<String>().to_uppercase().to_lowercase())
 }
 
 /// The index of `wanted`. Spaces between words, letter case and Unicode forms count only between
@@ -63,6 +63,6 @@ fn case_counts_only_where_it_tells_names_apart() {
 #[test]
 fn names_match_across_normal_forms() {
     let names = ["cou\u{302}t", "größe", "ＩＤ", "\u{1100}\u{1161}", "m²", "m2"];
-    let wanted = ["COÛT", "gro\u{308}ße", "id", "가", "m²", "m2"];
+    let wanted = ["COÛT", "GRO\u{308}SSE", "id", "가", "m²", "m2"];
     assert_eq!(wanted.map(|name| find_name(&names, name)), [0, 1, 2, 3, 4, 5].map(Ok));
 }

@@ -65,7 +65,7 @@ fn multiexp_prints_the_known_answers() {
 #[test]
 fn multiexp_reads_numbers_and_encodings_as_people_write_them() {
     let text = "\u{feff}{\"cases\":[{\"modulus\":100000000000000000000000000001,\r\n\"bases\":[\" 0XfF \",3],\"exponents\":[\"2\",\"0x0\"]},\
-        {\"modulus\":\"9\",\"bases\":[3],\"exponents\":[2]}]}";
+        {\"modulus\":\"9\",\"bases\":[3],\"exponents\":[2.0]}]}";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.as_bytes(), &utf16] {
         assert_eq!(printed("multiexp -", bytes), "0xfe01\n0x0\n");

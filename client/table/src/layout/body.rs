@@ -7,7 +7,7 @@ use hearth_schemes::formula::fold_name;
 use super::profile::reads_as_prose;
 use super::remark::Remark;
 use super::{Layout, Profile};
-use crate::cell::{Content, is_year};
+use crate::cell::{Content, DASHES, is_year};
 use crate::error::excerpt;
 use crate::grid::{Cell, Grid, Row};
 use crate::{Error, Omission, Options, Result};
@@ -94,7 +94,7 @@ impl Sieve<'_> {
         let texts = |row| Row::filled(row).map(|(_, cell)| cell.text());
         Ok(if is_rule(row) {
             Some(Omission::Rule)
-        } else if self.repeats_header(row)? || position.is_first && self.gives_units(row) {
+        } else if self.repeats_header(row)? || position.is_first && self.gives_units(row)? {
             Some(Omission::Header)
         } else if self.titles.get(first.text()).is_some_and(|&title| texts(title).eq(texts(row))) {
             Some(Omission::Title)
@@ -132,15 +132,23 @@ impl Sieve<'_> {
         }
     }
 
-    /// Whether the row is like `,(EUR),[kg]`.
-    fn gives_units(&self, row: Row) -> bool {
+    /// Whether the row is like `,(EUR),[kg]`, or like `,-,-` for columns that have no unit.
+    fn gives_units(&self, row: Row) -> Result<bool> {
+        let is_dash = |(_, cell): (usize, Cell)| DASHES.contains(&cell.raw);
+        if self.profile.width() > 1 && row.filled().all(is_dash) {
+            return match row.cell(0).text().is_empty() {
+                true => Ok(true),
+                false => Err(Error::doubtful_row(row.number, "has only dashes, as for units")),
+            };
+        }
         let is_unit = |(_, cell): (usize, Cell)| {
             let text = cell.text();
             text.starts_with(['(', '['])
                 && text.ends_with([')', ']'])
                 && !text.contains(|char: char| char.is_ascii_digit())
         };
-        row.filled().all(is_unit) && self.profile.has_stray_text(row)
+        Ok(row.filled().all(|cell| is_unit(cell) || is_dash(cell))
+            && self.profile.has_stray_text(row))
     }
 
     fn is_plainly_data(&self, row: Row) -> bool {

@@ -97,6 +97,8 @@ fn titles_headers_rules_and_footnotes_are_left_out() {
             ("item,pay / a,1 / b,5 / (1) Revised, see below, and above", "1 5"),
             ("item,pay / ----,--- / a,1 / # checked / b,5 / ====,===", "1 5"),
             ("item,pay / ,(EUR) / a,1 / b,5", "1 5"),
+            ("item,n,pay / ,-,(EUR) / a,2,1 / b,2,5", "1 5"),
+            ("item,n,pay / ,-,- / a,2,1 / b,2,5", "1 5"),
             ("item,pay / a,1 / \u{feff}Item, PAY / b,5", "1 5"),
             ("Pay, 2026 / item,pay / a,1 / Pay, 2026 / item,pay / b,5", "1 5"),
             ("id,pay / North / 1,1 / South / 2,5", "1 5"),
