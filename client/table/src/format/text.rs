@@ -15,6 +15,9 @@ const SAMPLE_BYTES: usize = 1 << 18;
 /// `chardetng` takes its hint as a top-level domain.
 const WESTERN_DOMAIN: &[u8] = b"uk";
 
+/// `€`, a no-break space, `£` and `¥` in Windows-1252.
+const WINDOWS_SIGNS: [u8; 4] = [0x80, 0xa0, 0xa3, 0xa5];
+
 /// A character encoding. It is written as a label of the Web's, such as `windows-1251`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charset(pub(crate) &'static Encoding);
@@ -40,7 +43,7 @@ impl Display for Charset {
 /// The text of `bytes`, and its encoding. That is the byte-order mark's, or else the one `given`,
 /// or else the one that `chardetng` finds. Bytes that it does not allow become U+FFFD.
 ///
-/// A few signs such as `£` do not tell the Latin encodings apart, so the detector is told to expect
+/// A few letters do not tell the Latin encodings apart, so the detector is told to expect
 /// Western text, unless the `wanted` names are not Western.
 pub fn decode<'a>(
     bytes: &'a [u8],
@@ -52,7 +55,7 @@ pub fn decode<'a>(
     let detect = || {
         let start = Encoding::ascii_valid_up_to(bytes).saturating_sub(SAMPLE_BYTES / 2);
         let end = bytes.len().min(start + SAMPLE_BYTES);
-        let sample = with_plain_spaces(&bytes[start..end]);
+        let sample = without_signs(&bytes[start..end]);
         let utf8 =
             if sample == bytes[start..end] { Utf8Detection::Allow } else { Utf8Detection::Deny };
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -63,16 +66,17 @@ pub fn decode<'a>(
     (text, Charset(encoding))
 }
 
-/// Spreadsheets put no-break spaces in amounts. These are one byte in every Windows encoding, which
-/// the detector would take for a Cyrillic letter.
-fn with_plain_spaces(bytes: &[u8]) -> Vec<u8> {
-    let mut plain = bytes.to_vec();
-    for at in memchr::memchr_iter(0xa0, bytes) {
-        if at > 0 && bytes[at - 1].is_ascii_digit() {
-            plain[at] = b' ';
+/// Blanks the currency signs and no-break spaces that stand apart from any word. A column repeats
+/// them so often that the detector would take them for the letters of another script.
+fn without_signs(bytes: &[u8]) -> Vec<u8> {
+    let mut sample = bytes.to_vec();
+    let is_in_word = |byte: &u8| !byte.is_ascii() || byte.is_ascii_alphabetic();
+    for run in sample.chunk_by_mut(|left, right| is_in_word(left) == is_in_word(right)) {
+        if run.iter().all(|byte| WINDOWS_SIGNS.contains(byte)) {
+            run.fill(b' ');
         }
     }
-    plain
+    sample
 }
 
 /// Decodes a table's bytes as [`decode`] does, and refuses what is not text.

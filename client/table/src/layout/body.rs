@@ -171,10 +171,11 @@ impl Sieve<'_> {
 
     /// Whether the row has one cell, which is text that is no mistyped number and no error code.
     fn is_lone_text(&self, row: Row) -> bool {
-        let (_, first) = first_filled(row);
+        let (column, first) = first_filled(row);
         let is_mistyped = || {
-            let mut start = first.text().chars().take(3);
-            first.text().starts_with(['#', '=']) || start.any(|char| char.is_ascii_digit())
+            let has_early_digit = first.text().chars().take(3).any(|char| char.is_ascii_digit());
+            first.text().starts_with(['#', '='])
+                || has_early_digit && self.profile.holds_values(column)
         };
         row.filled().nth(1).is_none()
             && self.profile.content(first) == Content::Text

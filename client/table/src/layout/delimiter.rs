@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::header::{self, SEARCHED_ROWS};
+use super::profile::reads_as_prose;
 use crate::format::delimited::{Splitter, declared_delimiter};
 use crate::grid::Grid;
 use crate::{Delimiter, Limits, Options};
@@ -22,6 +23,8 @@ struct Trial {
     /// How many rows lie below the header, and how many of those have as many cells as it has.
     rows: usize,
     even_rows: usize,
+    /// How many of those also put a space after the delimiter only if the header does.
+    alike_rows: usize,
 }
 
 impl Trial {
@@ -39,14 +42,17 @@ impl Trial {
         let index = header.map_or(0, |header| header.index);
         let mut rows = grid.rows().skip(index).filter(|row| !row.is_blank());
         let names = rows.next()?;
-        let lengths: Vec<_> = rows.map(|row| row.len).collect();
+        let rows: Vec<_> = rows.collect();
+        let even_rows = rows.iter().filter(|row| row.len == names.len);
+        let is_prose = reads_as_prose(names);
         Some(Self {
             delimiter,
             header_row: names.number,
             found: header.map_or(0, |header| header.found),
             columns: names.len,
-            rows: lengths.len(),
-            even_rows: lengths.iter().filter(|&&length| length == names.len).count(),
+            rows: rows.len(),
+            even_rows: even_rows.clone().count(),
+            alike_rows: even_rows.filter(|&&row| reads_as_prose(row) == is_prose).count(),
         })
     }
 
@@ -63,7 +69,9 @@ pub(crate) fn find(text: &str, wanted: &[&str], options: &Options) -> Delimiter 
     }
     let trial = |delimiter| Trial::new(text, delimiter, wanted, options);
     let grids: Vec<_> = COMMON.into_iter().filter_map(trial).filter(Trial::is_grid).collect();
-    let Some(best) = grids.iter().max_by_key(|it| (it.found, it.even_rows, Reverse(it.header_row)))
+    let Some(best) = grids
+        .iter()
+        .max_by_key(|it| (it.found, it.alike_rows, it.even_rows, Reverse(it.header_row)))
     else {
         return Delimiter::NONE;
     };

@@ -13,7 +13,7 @@ const SENTENCE_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Remark {
-    /// `Source: survey`, `© 2026` or `# a comment`.
+    /// `Source: survey`, `© 2026`, `Page 1 of 2` or `# a comment`.
     Announced,
     /// `* estimated`, `(1) revised` or `2) revised`.
     Signed,
@@ -36,7 +36,7 @@ impl Remark {
             !first_word.is_empty() && heading.split_whitespace().count() <= 3
         });
         let is_comment = ["©", "# ", "// "].iter().any(|start| text.starts_with(start));
-        if is_comment || has_keyword && has_heading {
+        if is_comment || has_keyword && has_heading || is_page_number(text) {
             Some(Self::Announced)
         } else if text.starts_with(SIGNS) || starts_with_reference(text) {
             Some(Self::Signed)
@@ -46,6 +46,11 @@ impl Remark {
             text.split_whitespace().nth(SENTENCE_WORDS - 1).map(|_| Self::Sentence)
         }
     }
+}
+
+fn is_page_number(text: &str) -> bool {
+    let numbers = text.strip_prefix("Page ").and_then(|rest| rest.split_once(" of "));
+    numbers.is_some_and(|(page, pages)| page.parse::<u32>().and(pages.parse::<u32>()).is_ok())
 }
 
 /// `(1) `, `[a] ` or `12) `.

@@ -9,14 +9,16 @@ use crate::{Rows, Table};
 
 /// Words that mean a total.
 const TOTALS: &str = "total totals subtotal subtotals grandtotal sum summe gesamt insgesamt \
-    gesamtsumme zwischensumme gesamtergebnis gesamtbetrag zusammen totaux totale subtotale \
+    gesamtsumme zwischensumme endsumme gesamtergebnis gesamtbetrag zusammen totaux totale subtotale \
     totales totaal subtotaal totalt summa suma razem ogółem celkem spolu yhteensä összesen \
-    toplam jumlah ukupno σύνολο итого итог всего всього разом المجموع الإجمالي कुल รวม \
+    toplam jumlah ukupno kokku kopā skupaj общо σύνολο итого итог всего всього разом المجموع الإجمالي कुल รวม \
     合计 合計 总计 總計 総計 小计 小計 합계 총계 소계";
 
 /// Words that may mean a total, but also name ordinary rows.
-const HINTS: &str =
-    "all overall altogether combined alle ensemble somme soma ergebnis tổng 計 计 계 全国 全体";
+const HINTS: &str = "all overall altogether combined alle ensemble somme soma tot σ ∑ ergebnis tổng 計 计 계 全国 全体";
+
+/// How compound words for a total start or end.
+const STEMS: [&str; 8] = ["total", "gesamt", "totaal", "合计", "合計", "总计", "總計", "합계"];
 
 /// Words that mean another summary.
 const STATISTICS: &str = "average avg mean median min max minimum maximum count std stdev \
@@ -77,12 +79,18 @@ fn of_text(text: &str, lower: &mut String) -> Label {
     let unbracketed = lower.split('(').find(|part| !part.is_empty()).unwrap_or_default();
     let words = unbracketed.split(|char: char| !char.is_alphanumeric());
     let mut words = words.filter(|word| !word.is_empty() && !FILLERS.contains(word));
-    let meaning = |word| VOCABULARY.get(word).copied();
-    let first = words.next().and_then(meaning);
-    let Some(last) = words.next_back() else { return first.unwrap_or(Label::Plain) };
-    match first.max(meaning(last)) {
-        Some(Label::Total | Label::Partial) => Label::Partial,
-        Some(label) => label,
+    let first = words.next().map_or(Label::Plain, of_word);
+    match words.map(of_word).max() {
+        Some(later) => first.max(later).min(Label::Partial),
+        None => first,
+    }
+}
+
+fn of_word(word: &str) -> Label {
+    let has_stem = || STEMS.iter().any(|stem| word.starts_with(stem) || word.ends_with(stem));
+    match VOCABULARY.get(word) {
+        Some(&label) => label,
+        None if has_stem() => Label::Partial,
         None => Label::Plain,
     }
 }

@@ -101,6 +101,7 @@ fn titles_headers_rules_and_footnotes_are_left_out() {
             ("item,n,pay / ,-,- / a,2,1 / b,2,5", "1 5"),
             ("item,pay / a,1 / \u{feff}Item, PAY / b,5", "1 5"),
             ("Pay, 2026 / item,pay / a,1 / Pay, 2026 / item,pay / b,5", "1 5"),
+            ("item,pay / a,1 / Page 1 of 2 / item,pay / b,5 / (2 rows)", "1 5"),
             ("id,pay / North / 1,1 / South / 2,5", "1 5"),
             ("pay / 1 / 5 / Source: survey", "1 5"),
         ],
@@ -148,6 +149,7 @@ fn rows_that_only_resemble_those_are_data() {
 fn a_header_is_found_with_no_name_to_go_by() {
     for (rows, expected) in [
         ("x / 1,5 / 2,5", "1.5 2.5"),
+        ("Report, 2026 / x;y / 1,5;a / 2,5;b / Source: survey, 2026", "1.5 2.5"),
         ("Report,2026 / x,y / 1,2 / 3,5", "1 3"),
         ("Report, by hand / x,y,z / 1,2,3", "1"),
         ("Source,survey / Rows,2 / Unit,kg /  / x,y / 1,2 / 3,5", "1 3"),

@@ -8,7 +8,8 @@ use crate::{assert_reads, assert_refuses, file, numbers};
 
 #[test]
 fn a_labelled_total_that_adds_up_is_left_out() {
-    let labels = "Total|TOTAL:|Total payments|Grand total (EUR)|Gesamt|Итого|合計|All items|Sum";
+    let labels = "Total|TOTAL:|Total payments|Grand total (EUR)|Gesamt|Итого|合計|All items|Sum|\
+        The total for 2019|Gesamtkosten|合計金額|Tot.";
     for label in labels.split('|') {
         let forms = [
             format!("item,pay / a,10 / b,20 / c,5 / {label},35"),
