@@ -80,7 +80,7 @@ fn a_refusal_names_the_flag_that_settles_it() {
         ("i,x / a,4 / b,-", "mean(x)", "--dash zero", "2"),
         ("i,x / a,4 / b,-", "sum(x+1)", "--dash empty", "5"),
         ("y  x / a  5", "sum(x)", "--delimiter space", "5"),
-        ("x\0\n\07\0", "sum(x)", "--encoding utf-16le", "7"),
+        ("x\0\n\x007\0", "sum(x)", "--encoding utf-16le", "7"),
     ] {
         assert_fails(&format!("eval - {expression}"), &file(rows), 1, flag);
         assert_answers(file(rows).as_bytes(), &format!("{expression} {flag}"), expected, "");
