@@ -8,12 +8,43 @@ use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+/// The `store` that keeps nothing.
+const NO_STORE: &str = "memory";
+
+/// The settings that name a file or a folder.
+const PATH_KEYS: [&str; 6] =
+    ["tokens_file", "tls_cert", "tls_key", "tls_client_ca", "kernel_cache", "store"];
+
 pub(crate) fn bytes(size: ByteSize) -> usize {
     usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
 }
 
 pub(crate) fn parse_seconds(name: &str, seconds: f64) -> anyhow::Result<Duration> {
     Duration::try_from_secs_f64(seconds).with_context(|| format!("{name} is not a length of time"))
+}
+
+/// Hearth's folder in one of the user's XDG base directories, which count only if they are absolute.
+fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
+    let base = named.or_else(|| Some(std::env::home_dir()?.join(in_home)))?;
+    Some(base.join("hearth"))
+}
+
+fn is_path(key: &str, value: &str) -> bool {
+    key != "store" || (value != NO_STORE && !value.contains("://"))
+}
+
+/// The settings of a TOML file, with its relative paths taken from the file's own folder.
+fn parse_file(text: &str, folder: &Path) -> Result<config::Config, config::ConfigError> {
+    let source = config::File::from_str(text, config::FileFormat::Toml);
+    let settings = config::Config::builder().add_source(source).build()?;
+    let mut resolved = config::Config::builder().add_source(settings.clone());
+    for key in PATH_KEYS {
+        if let Some(path) = settings.get_string(key).ok().filter(|value| is_path(key, value)) {
+            resolved = resolved.set_override(key, folder.join(path).to_string_lossy().as_ref())?;
+        }
+    }
+    resolved.build()
 }
 
 /// Which device to compute on.
@@ -70,10 +101,12 @@ pub struct Config {
     pub device: DeviceChoice,
     pub allow_insecure: bool,
     pub allow_anonymous: bool,
+    pub allow_plaintext: bool,
     pub tokens_file: Option<PathBuf>,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub tls_client_ca: Option<PathBuf>,
+    /// With none, nothing is stored. `hearthd` first calls [`Self::use_default_store`].
     pub store: Option<String>,
     pub memory: Option<ByteSize>,
     pub matrix_memory: Option<ByteSize>,
@@ -98,14 +131,13 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let caches = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-        let caches = caches.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         Self {
             listen: ([127, 0, 0, 1], 50051).into(),
             metrics_listen: MetricsAddress(Some(([127, 0, 0, 1], 9464).into())),
             device: DeviceChoice::Auto,
             allow_insecure: false,
             allow_anonymous: false,
+            allow_plaintext: false,
             tokens_file: None,
             tls_cert: None,
             tls_key: None,
@@ -116,7 +148,7 @@ impl Default for Config {
             host_memory: None,
             request_memory: ByteSize::gib(8),
             streams: 4,
-            kernel_cache: caches.map(|folder| folder.join("hearth")),
+            kernel_cache: user_folder("XDG_CACHE_HOME", ".cache"),
             max_connections: 10_000,
             max_sessions: 10_000,
             max_session_seconds: 30 * 24 * 3600,
@@ -141,7 +173,9 @@ impl Config {
         if let Some(path) = file {
             let text = std::fs::read_to_string(path)
                 .with_context(|| format!("cannot read {}", path.display()))?;
-            sources = sources.add_source(config::File::from_str(&text, config::FileFormat::Toml));
+            let settings = parse_file(&text, path.parent().unwrap_or(path))
+                .map_err(|error| anyhow::anyhow!("bad setting in {}: {error}", path.display()))?;
+            sources = sources.add_source(settings);
         }
         let environment = config::Environment::with_prefix("HEARTHD").ignore_empty(true);
         let place = file.map_or(String::new(), |path| format!("{} or ", path.display()));
@@ -149,6 +183,23 @@ impl Config {
             sources.add_source(environment).build().and_then(config::Config::try_deserialize);
         settings
             .map_err(|error| anyhow::anyhow!("bad setting in {place}a HEARTHD_* variable: {error}"))
+    }
+
+    /// Sets the store to a folder in the user's state directory, unless the settings name one.
+    pub fn use_default_store(&mut self) -> anyhow::Result<()> {
+        if self.store.is_none() {
+            let folder = user_folder("XDG_STATE_HOME", ".local/state");
+            let location = folder.as_ref().and_then(|folder| folder.to_str()).context(
+                "there is no home folder for the store; set HEARTHD_STORE to a folder, or to `memory`",
+            )?;
+            self.store = Some(location.into());
+        }
+        Ok(())
+    }
+
+    /// The store's folder or URL, or `None` if nothing is to be stored.
+    pub fn store_location(&self) -> Option<&str> {
+        self.store.as_deref().filter(|&location| location != NO_STORE)
     }
 
     /// Refuses settings that are unsafe or out of range.
@@ -160,6 +211,15 @@ impl Config {
                 || self.tls_client_ca.is_some(),
             "{} is reachable from other machines, and there is no authentication; set tokens_file \
              or tls_client_ca, or pass --allow-anonymous to accept that",
+            self.listen
+        );
+        ensure!(
+            self.listen.ip().is_loopback()
+                || self.allow_plaintext
+                || self.tokens_file.is_none()
+                || self.tls_cert.is_some(),
+            "{} is reachable from other machines, and tokens would travel to it in clear; set \
+             tls_cert and tls_key, or pass --allow-plaintext to accept that",
             self.listen
         );
         ensure!(

@@ -1,15 +1,23 @@
-//! Accepting connections up to a limit, so that they cannot take every file descriptor.
+//! Accepting connections up to a limit, so that they cannot take every file descriptor, and closing
+//! those that make no call or read no reply.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use futures_util::task::AtomicWaker;
 use futures_util::{Stream, stream};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tonic::transport::server::{Connected, TcpConnectInfo};
+use tokio::time::{Sleep, sleep};
+use tonic::body::Body;
+use tonic::codegen::http::Request;
+use tonic::transport::server::Connected;
 
 use crate::meter::{Claim, Meter};
 
@@ -18,16 +26,18 @@ const SPARE_FILES: u64 = 1024;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The connections that `listener` receives. Those past the limit are closed at once.
+/// The connections that `listener` receives. Those past the limit are closed at once, and those that
+/// have made no call after `patience` are closed then.
 pub(crate) fn accept(
     listener: TcpListener,
     wanted: usize,
+    patience: Duration,
 ) -> impl Stream<Item = io::Result<Connection>> {
     let limit = make_room(wanted);
     if limit < wanted {
         tracing::warn!(limit, "the limit on open files allows fewer than max_connections");
     }
-    let acceptor = Acceptor { listener, open: Meter::new(limit), last_warning: None };
+    let acceptor = Acceptor { listener, open: Meter::new(limit), patience, last_warning: None };
     stream::unfold(acceptor, async |mut acceptor| Some((Ok(acceptor.next().await), acceptor)))
 }
 
@@ -47,6 +57,7 @@ fn make_room(wanted: usize) -> usize {
 struct Acceptor {
     listener: TcpListener,
     open: Meter,
+    patience: Duration,
     last_warning: Option<Instant>,
 }
 
@@ -54,8 +65,8 @@ impl Acceptor {
     async fn next(&mut self) -> Connection {
         loop {
             match self.listener.accept().await {
-                Ok((socket, _)) => match self.open.claim(1) {
-                    Some(place) => return Connection::new(socket, place),
+                Ok((socket, address)) => match self.open.claim(1) {
+                    Some(place) => return Connection::new(socket, address, place, self.patience),
                     None => self.warn("closing new connections: the limit is reached"),
                 },
                 // Such errors as a lack of descriptors last a while, and would make this loop spin.
@@ -75,17 +86,63 @@ impl Acceptor {
     }
 }
 
+/// The other end of a connection. It is attached to each of that connection's calls.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub address: SocketAddr,
+    standing: Arc<Standing>,
+}
+
+#[derive(Default)]
+struct Standing {
+    has_called: AtomicBool,
+    is_hung_up: AtomicBool,
+    /// The task that reads and writes the socket.
+    task: AtomicWaker,
+}
+
+impl Peer {
+    /// Closes the connection, and says whether this is the first time.
+    pub fn hang_up(&self) -> bool {
+        let is_first = !self.standing.is_hung_up.swap(true, Relaxed);
+        self.standing.task.wake();
+        is_first
+    }
+}
+
+/// Lets a call's connection stay open.
+pub(crate) fn note_call(request: Request<Body>) -> Request<Body> {
+    if let Some(peer) = request.extensions().get::<Peer>() {
+        peer.standing.has_called.store(true, Relaxed);
+    }
+    request
+}
+
 /// A socket that counts towards the limit until it is dropped.
 pub(crate) struct Connection {
     socket: TcpStream,
+    peer: Peer,
+    /// Ends when the first call is overdue. HTTP/2's pings find a peer that goes silent later.
+    probation: Option<Pin<Box<Sleep>>>,
     _place: Claim,
 }
 
 impl Connection {
-    fn new(socket: TcpStream, place: Claim) -> Self {
+    fn new(socket: TcpStream, address: SocketAddr, place: Claim, patience: Duration) -> Self {
         // This fails only if the peer has gone, which the first read reports.
         let _ = socket.set_nodelay(true);
-        Self { socket, _place: place }
+        let peer = Peer { address, standing: Arc::default() };
+        Self { socket, peer, probation: Some(Box::pin(sleep(patience))), _place: place }
+    }
+
+    /// The socket, unless the server has hung up.
+    fn open_socket(self: Pin<&mut Self>, context: &Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
+        let standing = &self.peer.standing;
+        standing.task.register(context.waker());
+        if standing.is_hung_up.load(Relaxed) {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(self.socket())
     }
 
     fn socket(self: Pin<&mut Self>) -> Pin<&mut TcpStream> {
@@ -94,20 +151,24 @@ impl Connection {
 }
 
 impl Connected for Connection {
-    type ConnectInfo = TcpConnectInfo;
+    type ConnectInfo = Peer;
 
-    fn connect_info(&self) -> TcpConnectInfo {
-        self.socket.connect_info()
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
     }
 }
 
 impl AsyncRead for Connection {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.socket().poll_read(context, buffer)
+        let ended = self.probation.take_if(|timer| timer.as_mut().poll(context).is_ready());
+        if ended.is_some() && !self.peer.standing.has_called.load(Relaxed) {
+            self.peer.hang_up();
+        }
+        self.open_socket(context)?.poll_read(context, buffer)
     }
 }
 
@@ -117,7 +178,7 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.socket().poll_write(context, bytes)
+        self.open_socket(context)?.poll_write(context, bytes)
     }
 
     // Without vectored writes, HTTP/2 would copy every payload.
@@ -126,7 +187,7 @@ impl AsyncWrite for Connection {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.socket().poll_write_vectored(context, slices)
+        self.open_socket(context)?.poll_write_vectored(context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

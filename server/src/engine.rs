@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::scheduler::{Caller, Scheduler};
 use crate::tasks::blocking;
 use crate::telemetry::Metrics;
+use crate::units::size;
 use crate::worker::Workers;
 
 /// Workspace is counted in these units.
@@ -62,7 +63,10 @@ impl Engine {
         ensure!(
             bytes <= most,
             OutOfCapacity,
-            "the job needs {bytes} bytes of working memory, and this server has {most}; split it"
+            "the job needs {} of working memory, and this server has {}; split it, or raise the \
+             server's `memory` setting",
+            size(bytes),
+            size(most)
         );
         let pages = u32::try_from(bytes.div_ceil(PAGE)).unwrap_or(u32::MAX);
         self.workspace.acquire_many(pages).await.map_err(|_| refusal!(Internal, "no workspace"))

@@ -22,6 +22,7 @@ mod store;
 mod tasks;
 mod telemetry;
 mod tenants;
+mod units;
 mod upkeep;
 mod worker;
 
@@ -29,4 +30,5 @@ pub use config::{Config, DeviceChoice, MetricsAddress};
 pub use hearth_kernels::Allocator;
 pub use scheduler::policy;
 pub use server::Server;
+pub use store::StoreCommand;
 pub use tenants::{TenantsFile, new_token};

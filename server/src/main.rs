@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use hearth_kernels::cuda::{Architecture, Compiler};
-use hearth_server::{Allocator, Config, DeviceChoice, MetricsAddress, Server};
+use hearth_server::{Allocator, Config, DeviceChoice, MetricsAddress, Server, StoreCommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
@@ -33,8 +33,9 @@ struct Arguments {
     /// What to compute on [default: auto]
     #[arg(long)]
     device: Option<DeviceChoice>,
-    /// Where to keep sessions: a directory, or s3://BUCKET/PREFIX
-    #[arg(long, value_name = "LOCATION")]
+    /// Where to keep sessions: a directory, s3://BUCKET/PREFIX, or "memory" to keep nothing
+    /// [default: ~/.local/state/hearth]
+    #[arg(long, value_name = "LOCATION", global = true)]
     store: Option<String>,
     /// Accept YASHE, and parameters below 128-bit security
     #[arg(long)]
@@ -42,6 +43,9 @@ struct Arguments {
     /// Listen beyond loopback, although there is no authentication
     #[arg(long)]
     allow_anonymous: bool,
+    /// Accept tokens beyond loopback, although there is no TLS
+    #[arg(long)]
+    allow_plaintext: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -52,6 +56,9 @@ enum Command {
     NewToken,
     /// Exit with status 0 if the server with these settings, on this machine, is serving
     Health,
+    /// List, check or purge what the store holds
+    #[command(subcommand)]
+    Store(StoreCommand),
     /// Fill the kernel cache. It needs NVRTC, but no GPU
     CompileKernels {
         /// The GPU generation, such as sm_90
@@ -75,6 +82,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     config.store = arguments.store.or(config.store);
     config.allow_insecure |= arguments.allow_insecure;
     config.allow_anonymous |= arguments.allow_anonymous;
+    config.allow_plaintext |= arguments.allow_plaintext;
 
     if let Some(Command::Health) = arguments.command {
         return config.check_health();
@@ -88,6 +96,10 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         let count = Compiler::new(arch, Some(cache.clone())).compile_all()?;
         println!("{count} kernel modules are in {}", cache.display());
         return Ok(());
+    }
+    config.use_default_store()?;
+    if let Some(Command::Store(command)) = arguments.command {
+        return runtime.block_on(command.run(&config, &mut std::io::stdout()));
     }
     let outcome = runtime.block_on(serve(&config));
     drop(diagnostics);

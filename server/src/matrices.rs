@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use crate::engine::Engine;
 use crate::meter::{Claim, Meter};
 use crate::scheduler::Caller;
+use crate::units::size;
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
 const VECTORS_IN_A_PASS: usize = 64;
@@ -40,13 +41,15 @@ impl Matrix {
     pub fn allocate(device: &dyn Device, budgets: &[Meter; 2], shape: MatrixShape) -> Result<Self> {
         let (basis, bytes) = (LoadedBasis::new(device, shape.check()?.into())?, shape.bytes());
         let mut places = [Placement::Resident, Placement::Streamed].into_iter().zip(budgets);
-        let (placement, _room) = places.find_map(|(placement, budget)| Some((placement, budget.claim(bytes)?))).ok_or_else(|| {
+        let room = places.find_map(|(placement, budget)| Some((placement, budget.claim(bytes)?)));
+        let (placement, _room) = room.ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
-                "the matrix takes {bytes} bytes, past the server's quota: {} are free on the device \
+                "the matrix takes {}, past the server's quota: {} are free on the device \
                  (matrix_memory), and {} on the host (host_memory)",
-                budgets[0].free(),
-                budgets[1].free()
+                size(bytes),
+                size(budgets[0].free()),
+                size(budgets[1].free())
             )
         })?;
         let residues =

@@ -6,23 +6,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hearth_proto::v1::hearth_server::{HearthServer, SERVICE_NAME};
+use hearth_proto::v1::hearth_server::HearthServer;
 use hearth_proto::{
     CONNECTION_WINDOW_BYTES, DESCRIPTORS, FRAME_BYTES, MAX_MESSAGE_BYTES, WINDOW_BYTES,
 };
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
-use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use tower::layer::layer_fn;
+use tower::util::MapRequestLayer;
 
+use crate::gate::deadline::Timed;
+use crate::gate::delivery::Delivered;
 use crate::gate::{Gate, admission, identity};
 use crate::grpc::Service;
 use crate::state::State;
-use crate::telemetry::{Levels, RequestLayer, health_route};
+use crate::store::Store;
+use crate::telemetry::{RequestLayer, endpoint, health};
 use crate::{Config, connections, upkeep};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,12 +37,19 @@ pub struct Server {
     address: SocketAddr,
     metrics_address: Option<SocketAddr>,
     state: Arc<State>,
-    health: HealthReporter,
-    draining: CancellationToken,
+    reporter: HealthReporter,
     grace_period: Duration,
     grpc: AbortOnDropHandle<Result<(), tonic::transport::Error>>,
-    _metrics: AbortOnDropHandle<()>,
+    _endpoint: Option<AbortOnDropHandle<()>>,
+    _health: AbortOnDropHandle<()>,
+    _leftovers: Option<AbortOnDropHandle<()>>,
     _upkeep: AbortOnDropHandle<()>,
+}
+
+fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(task))
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
@@ -75,42 +85,52 @@ impl Server {
         };
         let address = listener.local_addr()?;
         let metrics_address = metrics_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let state = Arc::new(State::open(config).await?);
+        let (store, leftovers) = match config.store_location() {
+            Some(location) => Some(Store::open(location).await?).unzip(),
+            None => (None, None),
+        };
+        let state = Arc::new(State::new(config, store)?);
 
-        let (health, routes) = routes(&state).await?;
-        let draining = CancellationToken::new();
+        let (reporter, routes) = routes(&state)?;
+        health::report(&state, &reporter).await;
+        let first_call_timeout =
+            HANDSHAKE_TIMEOUT.min(Duration::from_secs(config.stall_seconds.into()));
+        let timed_state = state.clone();
+        let delivered_state = state.clone();
         let grpc = builder(config)?
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
+            .layer(MapRequestLayer::new(connections::note_call))
             .layer(RequestLayer(state.compute.metrics.clone()))
+            .layer(layer_fn(move |inner| Timed { state: timed_state.clone(), inner }))
             // Room is counted by tenant, so the caller must be known first.
             .layer(Gate(state.clone(), identity::check))
             .layer(Gate(state.clone(), admission::check))
+            .layer(layer_fn(move |inner| Delivered { state: delivered_state.clone(), inner }))
             .add_routes(routes)
             .serve_with_incoming_shutdown(
-                connections::accept(listener, config.max_connections),
-                draining.clone().cancelled_owned(),
+                connections::accept(listener, config.max_connections, first_call_timeout),
+                state.draining.clone().cancelled_owned(),
             );
 
         let device = state.compute.device.info();
         let metrics = metrics_address.map_or("off".into(), |address| address.to_string());
-        tracing::info!(%address, %metrics, device = device.kind.label(), name = device.name, "listening");
+        let store = config.store_location().unwrap_or("memory");
+        tracing::info!(%address, %metrics, device = device.kind.label(), name = device.name, store, "listening");
+        let endpoint = metrics_listener.map(|listener| endpoint::serve(state.clone(), listener));
         Ok(Self {
             address,
             metrics_address,
-            health,
-            draining: draining.clone(),
             grace_period: Duration::from_secs(config.grace_period_seconds.into()),
-            grpc: AbortOnDropHandle::new(tokio::spawn(grpc)),
-            _metrics: AbortOnDropHandle::new(tokio::spawn(serve_metrics(
-                state.clone(),
-                metrics_listener,
-                draining,
-            ))),
-            _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep::run(state.clone()))),
+            grpc: spawn(grpc),
+            _endpoint: endpoint.map(spawn),
+            _health: spawn(health::keep_reporting(state.clone(), reporter.clone())),
+            _leftovers: leftovers.map(|leftovers| spawn(leftovers.collect())),
+            _upkeep: spawn(upkeep::run(state.clone())),
+            reporter,
             state,
         })
     }
@@ -135,10 +155,8 @@ impl Server {
         };
         let started = Instant::now();
         tracing::info!("stopping");
-        for service in ["", SERVICE_NAME] {
-            self.health.set_service_status(service, ServingStatus::NotServing).await;
-        }
-        self.draining.cancel();
+        self.state.draining.cancel();
+        health::report(&self.state, &self.reporter).await;
         anyhow::ensure!(!faulted, "the device has failed");
         // A tenth of the period is left for the process to end, and some for the store if there is one.
         let after = |share| started + self.grace_period.mul_f64(share);
@@ -156,50 +174,25 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.draining.cancel();
+        self.state.draining.cancel();
         self.state.compute.scheduler.stop();
     }
 }
 
-async fn routes(state: &Arc<State>) -> anyhow::Result<(HealthReporter, Routes)> {
+fn routes(state: &Arc<State>) -> anyhow::Result<(HealthReporter, Routes)> {
     let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            // Without these, a stock client cannot show a refusal's details.
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let hearth =
         HearthServer::new(Service(state.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let routes = Routes::new(hearth).add_service(health);
-    Ok((
-        reporter,
-        routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?),
-    ))
-}
-
-async fn serve_metrics(
-    state: Arc<State>,
-    listener: Option<TcpListener>,
-    draining: CancellationToken,
-) {
-    let Some(listener) = listener else { return };
-    let render = async move || {
-        let compute = &state.compute;
-        let levels = Levels {
-            memory_used: compute.device.arena().used(),
-            host_memory_used: compute.host_memory.used(),
-            request_memory_used: state.request_bytes.used(),
-            sessions: state.sessions.count(),
-            queued: compute.scheduler.total_backlog(),
-        };
-        (
-            [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
-            compute.metrics.render(levels),
-        )
-    };
-    let router = health_route(draining).route("/metrics", axum::routing::get(render));
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!(%error, "the metrics listener failed");
-    }
+    let routes = Routes::new(hearth)
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok((reporter, routes))
 }

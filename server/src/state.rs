@@ -1,6 +1,7 @@
 //! Everything that handlers share.
 
 use hearth_schemes::Refusal;
+use tokio_util::sync::CancellationToken;
 
 use crate::Config;
 use crate::compute::Compute;
@@ -21,14 +22,12 @@ pub(crate) struct State {
     pub hashers: Hashers,
     /// Host memory for the requests that are under way.
     pub request_bytes: Meter,
+    /// Cancelled when the server begins to stop.
+    pub draining: CancellationToken,
 }
 
 impl State {
-    pub async fn open(config: &Config) -> anyhow::Result<Self> {
-        let store = match &config.store {
-            Some(location) => Some(Store::open(location).await?),
-            None => None,
-        };
+    pub fn new(config: &Config, store: Option<Store>) -> anyhow::Result<Self> {
         Ok(Self {
             config: config.clone(),
             tenants: Tenants::open(config)?,
@@ -38,7 +37,12 @@ impl State {
             pressure: Pressure::default(),
             hashers: Hashers::new(),
             request_bytes: Meter::new(bytes(config.request_memory)),
+            draining: CancellationToken::new(),
         })
+    }
+
+    pub fn is_store_failing(&self) -> bool {
+        self.store.as_ref().is_some_and(|store| !store.is_sound())
     }
 
     /// Counts a refusal that is about to be sent. Only its kind is logged.

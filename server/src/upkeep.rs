@@ -4,26 +4,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use hearth_schemes::Result;
 use tokio::time::sleep;
 
 use crate::session::now;
 use crate::state::State;
-use crate::store::Shelf;
 
 const SECOND: Duration = Duration::from_secs(1);
 
 /// How often idle sessions, and the store as a whole, are looked over.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(600);
 
-/// An expired session is deleted this many seconds later, in case clocks differ.
-const CLOCK_MARGIN: u64 = 60;
-
 const WRITES_AT_ONCE: usize = 16;
 
 /// Runs until it is dropped.
 pub(crate) async fn run(state: Arc<State>) {
-    tokio::join!(follow_tokens(&state), expire(&state), survey(&state));
+    tokio::join!(follow_tokens(&state), expire(&state), survey(&state), watch_store(&state));
+}
+
+async fn watch_store(state: &State) {
+    if let Some(store) = &state.store {
+        store.watch().await;
+    }
 }
 
 async fn follow_tokens(state: &State) {
@@ -33,7 +34,7 @@ async fn follow_tokens(state: &State) {
         match state.tenants.reload() {
             Ok(true) => tracing::info!("reloaded the tokens"),
             Ok(false) => {}
-            Err(error) => tracing::error!("keeping the tokens as they were: {error:#}"),
+            Err(error) => tracing::error!("admitting nobody: {error:#}"),
         }
     }
 }
@@ -56,25 +57,14 @@ async fn survey(state: &State) {
     let Some(store) = &state.store else { return };
     loop {
         for shelf in store.shelves().await.unwrap_or_default() {
-            if let Err(refusal) = tidy(&shelf).await {
-                tracing::warn!(
-                    reason = refusal.reason.name(),
-                    "a stored session could not be looked over"
-                );
-            }
+            // The store has logged whatever goes wrong, and the next survey tries again.
+            let _ = shelf.tidy().await;
         }
         for session in state.sessions.all() {
             state.review(&session).await;
+            let _ = session.load_all().await;
         }
         sleep(SURVEY_INTERVAL).await;
-    }
-}
-
-async fn tidy(shelf: &Shelf) -> Result<()> {
-    match shelf.expiry().await? {
-        Some(at) if at.saturating_add(CLOCK_MARGIN) < now() => shelf.purge().await,
-        Some(_) if shelf.is_closed().await? => shelf.clear(&["expiry", "closed"]).await,
-        _ => Ok(()),
     }
 }
 

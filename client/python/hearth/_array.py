@@ -132,10 +132,7 @@ class EncryptedArray:
         return self._session._native.error_estimate(self.evaluate()._vector) or 0.0
 
     def keep(self) -> str:
-        """Leaves the array on the server, and returns a reference for `Session.open`.
-
-        A result that a "compute" token made is volatile: it goes after an hour unused.
-        """
+        """Leaves the array on the server, and returns a reference for `Session.open`."""
         handle = self._session._native.keep(self.evaluate()._vector)
         scale = self._scale
         shape = "x".join(map(str, self._shape))

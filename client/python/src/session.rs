@@ -1,8 +1,7 @@
 //! Sessions, and the tables in them.
 
 use hearth_client::{
-    Complex64, Element, Handle, HandleId, Plaintext, Reason, Registered, Result, Role, Scheme,
-    Tolerance,
+    Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme, Tolerance,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -66,11 +65,7 @@ impl Session {
 
     /// Only the session's owner may make a result durable. A guest's is still kept for a while.
     async fn persist<T: Packed>(&self, node: &Node<T>) -> Result<HandleId> {
-        let handle = self.handle(node).await?;
-        match self.0.persist(&handle).await {
-            Err(error) if error.reason() == Some(Reason::PermissionDenied) => Ok(handle.keep()),
-            outcome => outcome,
-        }
+        self.0.persist(&self.handle(node).await?).await
     }
 
     async fn reopen<T: Packed>(&self, id: HandleId) -> Result<(Vector, usize)> {

@@ -15,9 +15,14 @@ use super::{metering, method};
 use crate::meter::Claim;
 use crate::state::State;
 use crate::tenants::Account;
+use crate::units::Span;
 
 /// The shortest and longest waits that are suggested.
 const HINTS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(5)];
+
+/// A tenant with fewer calls open than this is not shed for its queued work, so that one long job
+/// does not shut out its short ones.
+const UNSHED_CALLS: usize = 4;
 
 /// They free things or only read, so they are served however much work is queued.
 const HOUSEKEEPING: &[&str] = &[
@@ -67,14 +72,23 @@ impl State {
         claims.map(|_claims| Receipt { _claims }).ok_or_else(refusal)
     }
 
+    /// Charges a reply that has been made, and so cannot be refused.
+    pub fn charge_reply_bytes(&self, account: &Account, bytes: usize) -> Receipt {
+        Receipt { _claims: [account.request_bytes.insist(bytes), self.request_bytes.insist(bytes)] }
+    }
+
     pub fn check_backlog(&self, account: &Account) -> Result<()> {
         let (backlog, most) =
             (self.compute.scheduler.backlog(account.tenant), *account.max_queued.lock());
-        if backlog <= most {
+        if backlog <= most || account.calls.used() < UNSHED_CALLS {
             return Ok(());
         }
         Err(overloaded(
-            format_args!("this tenant has {backlog:.1?} of work queued, and its quota is {most:?}"),
+            format_args!(
+                "this tenant has {} of work queued, and its quota is {}",
+                Span(backlog),
+                Span(most)
+            ),
             backlog - most,
         ))
     }

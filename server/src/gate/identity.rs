@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use hearth_proto::stored::Form;
+use hearth_proto::stored::{Form, Record};
 use hearth_proto::v1::Role;
 use hearth_proto::{SESSION_HEADER, parse_session_id};
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
@@ -25,6 +25,7 @@ const UPLOADING: &[&str] = &["Upload"];
 const COMPUTING: &[&str] = &[
     "Describe",
     "List",
+    "Persist",
     "Add",
     "Subtract",
     "Multiply",
@@ -70,16 +71,26 @@ fn unknown() -> Refusal {
     refusal!(Unauthenticated, "the call needs a valid token, as `authorization: Bearer TOKEN`")
 }
 
-/// Refuses a credential that the session does not have.
-async fn role(session: &Session, digest: &TokenDigest) -> Result<Role> {
+/// Refuses a credential that the session does not have, or whose issuer's token has been revoked.
+async fn role(state: &State, session: &Session, digest: &TokenDigest) -> Result<Role> {
     let slot =
         session.lookup(Name::Credential(credential_id(digest))).await?.ok_or_else(unknown)?;
-    match slot.record.form {
-        Some(Form::Credential(role)) if slot.record.origin.ct_eq(digest).into() => {
-            role.try_into().map_err(|_| unknown())
-        }
-        _ => Err(unknown()),
+    if !bool::from(slot.record.origin.ct_eq(digest)) {
+        return Err(unknown());
     }
+    valid_role(state, session, &slot.record).ok_or_else(unknown)
+}
+
+/// The role of a credential's record, unless the token that issued it has been revoked.
+pub(crate) fn valid_role(state: &State, session: &Session, record: &Record) -> Option<Role> {
+    let Some(Form::Credential(role)) = record.form else { return None };
+    if let Ok(issuer) = <&TokenDigest>::try_from(&record.maker[..]) {
+        state
+            .tenants
+            .with_token(issuer)
+            .filter(|account| account.tenant == session.account.tenant)?;
+    }
+    role.try_into().ok()
 }
 
 impl Identity {
@@ -91,6 +102,14 @@ impl Identity {
         }
     }
 
+    /// What credentials record as their maker: the digest of the token that they end with.
+    pub fn issuer(&self) -> Bytes {
+        match &self.proof {
+            Proof::Token(digest) => Bytes::copy_from_slice(digest),
+            _ => Bytes::new(),
+        }
+    }
+
     /// Refuses a caller that has been revoked since its stream began.
     pub async fn confirm(&self, state: &State, session: &Session) -> Result<()> {
         match &self.proof {
@@ -98,7 +117,7 @@ impl Identity {
             Proof::Token(digest) => state.tenants.with_token(digest).map(drop).ok_or_else(unknown),
             Proof::Credential(digest) => {
                 state.tenants.named(&self.account.name).ok_or_else(unknown)?;
-                role(session, digest).await.map(drop)
+                role(state, session, digest).await.map(drop)
             }
         }
     }
@@ -110,6 +129,11 @@ async fn identify(
     method: &str,
     named_session: Option<u128>,
 ) -> Result<Identity> {
+    ensure!(
+        !state.tenants.is_faulty(),
+        Unauthenticated,
+        "the server's file of tokens is faulty, so it admits nobody; its log has the cause"
+    );
     let digest = token_digest(token);
     let [CREDENTIAL_PREFIX, tenant, id, _] = token.splitn(4, '.').collect::<Vec<_>>()[..] else {
         let anonymous =
@@ -128,7 +152,7 @@ async fn identify(
     let session = session.map_err(|refusal| {
         if refusal.reason == Reason::UnknownSession { unknown() } else { refusal }
     })?;
-    let (allowed, name) = match role(&session, &digest).await? {
+    let (allowed, name) = match role(state, &session, &digest).await? {
         Role::Upload => (UPLOADING, "an upload-only"),
         Role::Compute => (COMPUTING, "a compute-only"),
         Role::Unspecified => return Err(unknown()),

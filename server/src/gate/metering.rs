@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::stream;
-use hearth_proto::MAX_MESSAGE_BYTES;
+use hearth_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
 use hearth_schemes::{Result, refusal};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -15,12 +15,18 @@ use tonic::body::Body;
 use super::admission::Admission;
 use crate::state::State;
 use crate::tenants::Account;
+use crate::units::Span;
 
 /// A flag for compression, then the length.
 const PREFIX_BYTES: usize = 5;
 
-/// What any message is taken to cost, and what none is taken to exceed.
-const CHARGES: [usize; 2] = [4 << 10, 1 << 30];
+/// What any message is taken to cost.
+const LEAST_CHARGE: usize = 4 << 10;
+
+/// A download holds a piece of its object, the message made of that, and the one being sent.
+const DOWNLOAD_CHARGE: usize = 3 * CHUNK_BYTES;
+
+const MAX_CHARGE: usize = 1 << 30;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -28,6 +34,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 pub(super) struct Terms {
     /// How many times larger a message can become while it is handled.
     growth: usize,
+    least_charge: usize,
     /// Whether the stream may rest between messages, since it holds nothing then.
     may_idle: bool,
 }
@@ -40,7 +47,8 @@ impl Terms {
             // A plaintext value can take one byte on the wire.
             _ => 40,
         };
-        Self { growth, may_idle: matches!(method, "Hash" | "EvaluateStream") }
+        let least_charge = if method == "Download" { DOWNLOAD_CHARGE } else { LEAST_CHARGE };
+        Self { growth, least_charge, may_idle: matches!(method, "Hash" | "EvaluateStream") }
     }
 }
 
@@ -64,8 +72,8 @@ impl Reader {
 
     /// A call that has begun is slowed down before it is shed.
     async fn claim(&mut self, length: usize) -> Result<()> {
-        let (charge, started) =
-            ((length * self.terms.growth).clamp(CHARGES[0], CHARGES[1]), Instant::now());
+        let charge = (length * self.terms.growth).clamp(self.terms.least_charge, MAX_CHARGE);
+        let started = Instant::now();
         let patience =
             if std::mem::take(&mut self.is_first) { Duration::ZERO } else { self.patience() };
         loop {
@@ -85,7 +93,11 @@ impl Reader {
             return self.body.frame().await.transpose();
         }
         let stalled = |_| {
-            self.state.status(refusal!(DeadlineExceeded, "the call sent nothing for {patience:?}"))
+            self.state.status(refusal!(
+                DeadlineExceeded,
+                "the call sent nothing for {}",
+                Span(patience)
+            ))
         };
         tokio::time::timeout(patience, self.body.frame()).await.map_err(stalled)?.transpose()
     }

@@ -1,6 +1,8 @@
 //! The layers that a call passes before its handler: first who it is, then whether there is room.
 
 pub(crate) mod admission;
+pub(crate) mod deadline;
+pub(crate) mod delivery;
 pub(crate) mod identity;
 mod metering;
 

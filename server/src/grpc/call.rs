@@ -2,14 +2,15 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hearth_proto::{SESSION_HEADER, parse_session_id};
 use hearth_schemes::{Result, refusal};
 use tonic::Request;
 
+use crate::connections::Peer;
 use crate::gate::admission::{Admission, Receipt};
+use crate::gate::deadline::Deadline;
 use crate::gate::identity::Identity;
 use crate::scheduler::Caller;
 use crate::session::{Object, Session};
@@ -22,22 +23,6 @@ pub(super) struct Call {
     pub identity: Identity,
     pub admission: Arc<Admission>,
     session: Option<u128>,
-}
-
-/// Reads a `grpc-timeout` header: up to eight digits, and a unit.
-fn parse_timeout(text: &str) -> Option<Duration> {
-    let (digits, unit) =
-        text.split_at_checked(text.len().checked_sub(1)?).filter(|_| text.len() <= 9)?;
-    let unit = match unit {
-        "H" => Duration::from_secs(3600),
-        "M" => Duration::from_secs(60),
-        "S" => Duration::from_secs(1),
-        "m" => Duration::from_millis(1),
-        "u" => Duration::from_micros(1),
-        "n" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    unit.checked_mul(digits.parse().ok()?)
 }
 
 /// Data that gives its memory's receipt back when the last of it is dropped.
@@ -61,13 +46,12 @@ impl Call {
             .zip(request.extensions().get().cloned());
         let (identity, admission) =
             passed.ok_or_else(|| refusal!(Internal, "the call passed no gate"))?;
-        let header = |name| request.metadata().get(name)?.to_str().ok();
-        let session = header(SESSION_HEADER).and_then(parse_session_id);
-        let deadline = header("grpc-timeout")
-            .and_then(parse_timeout)
-            .and_then(|timeout| Instant::now().checked_add(timeout));
+        let header = request.metadata().get(SESSION_HEADER);
+        let session = header.and_then(|value| value.to_str().ok()).and_then(parse_session_id);
+        let deadline = request.extensions().get().map(|&Deadline(at)| at);
         let mut client = DefaultHasher::new();
-        session.ok_or_else(|| request.remote_addr()).hash(&mut client);
+        let peer = || request.extensions().get::<Peer>().map(|peer| peer.address);
+        session.ok_or_else(peer).hash(&mut client);
         let caller = Caller { tenant: identity.account.tenant, client: client.finish(), deadline };
         Ok(Self { state, caller, identity, admission, session })
     }
@@ -95,14 +79,5 @@ impl Call {
     /// The data of the message that has just come from a stream.
     pub fn charged(&self, data: Bytes) -> Bytes {
         Bytes::from_owner(Charged { data, _receipt: self.admission.take_receipt() })
-    }
-}
-
-#[test]
-fn timeouts_follow_the_grpc_specification() {
-    assert_eq!(parse_timeout("250m"), Some(Duration::from_millis(250)));
-    assert_eq!(parse_timeout("99999999H"), Some(Duration::from_secs(99_999_999 * 3600)));
-    for bad in ["", "S", "5", "5s", "-5S", "123456789S", "5µ"] {
-        assert_eq!(parse_timeout(bad), None, "{bad}");
     }
 }

@@ -1,7 +1,6 @@
 //! Describing, listing, persisting, bundling and releasing objects.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use hearth_proto::stored::Form;
@@ -10,8 +9,6 @@ use hearth_schemes::{Result, ensure};
 
 use super::Call;
 use crate::session::{Name, Slot};
-
-const PAGE_LENGTH: usize = 1000;
 
 pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
     let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), slot.is_durable());
@@ -55,6 +52,12 @@ pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Result
 pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v1::Object> {
     let session = call.session().await?;
     let (handle, slot) = session.find(&request.handle).await?;
+    let maker = call.identity.maker();
+    ensure!(
+        maker.is_empty() || slot.record.maker == maker || slot.is_kept(),
+        PermissionDenied,
+        "a credential can persist only what it made itself"
+    );
     slot.persist(&call.state, &session, Name::Object(handle)).await?;
     Ok(to_message((handle, slot)))
 }
@@ -66,11 +69,7 @@ pub(super) async fn commit(call: Call, bundle: v1::Bundle) -> Result<v1::Object>
 pub(super) async fn list(call: Call, request: v1::ListRequest) -> Result<v1::ListResponse> {
     let session = call.session().await?;
     let after = (!request.after.is_empty()).then(|| decode_handle(&request.after)).transpose()?;
-    // A listing must show whatever was acknowledged before it began, on any replica.
-    if after.is_none() {
-        session.read_store(Duration::ZERO).await?;
-    }
     Ok(v1::ListResponse {
-        objects: session.list(after, PAGE_LENGTH).into_iter().map(to_message).collect(),
+        objects: session.page(after).await?.into_iter().map(to_message).collect(),
     })
 }

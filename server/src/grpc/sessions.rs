@@ -81,7 +81,8 @@ pub(super) async fn renew(call: Call, request: v1::RenewSessionRequest) -> Resul
 }
 
 pub(super) async fn close(call: Call) -> Result<v1::CloseSessionResponse> {
-    call.state.close_session(call.session().await?).await.map(|()| v1::CloseSessionResponse {})
+    call.state.close_session(&call.identity.account, call.session_id()?).await?;
+    Ok(v1::CloseSessionResponse {})
 }
 
 pub(super) async fn create_credential(
@@ -93,6 +94,7 @@ pub(super) async fn create_credential(
     let (token, digest) = new_credential(&session);
     let record = Record {
         form: Some(Form::Credential(request.role)),
+        maker: call.identity.issuer(),
         origin: digest.to_vec().into(),
         ..Record::default()
     };

@@ -1,6 +1,7 @@
 //! Bundles: one record that names several objects, so that others see all of them or none.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hearth_proto::stored::{Form, Record};
@@ -40,6 +41,8 @@ impl Session {
         bundle: v1::Bundle,
     ) -> Result<(Handle, Arc<Slot>)> {
         let bundle = detached(bundle)?;
+        // Another replica may have released the name.
+        self.read_store(Duration::ZERO).await?;
         let own = self.handle_for(NAMESPACE, bundle.name.as_bytes(), 0)?;
         for member in &bundle.handles {
             let (handle, slot) = self.find(member).await?;

@@ -4,16 +4,18 @@ mod bundle;
 mod contents;
 mod evaluate;
 mod lifetime;
+mod listing;
 mod name;
 mod object;
 mod pressure;
+mod refresh;
 mod registry;
 mod scheme;
 mod slot;
 mod transfer;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use hearth_proto::v1;
@@ -21,11 +23,12 @@ use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
 pub(crate) use self::evaluate::{Evaluation, Privacy, seal};
-use self::lifetime::Lifetime;
 pub(crate) use self::lifetime::now;
+use self::listing::Listing;
 pub(crate) use self::name::Name;
 pub(crate) use self::object::{LweVector, Object, Output, PaillierVector, RingVector};
 pub(crate) use self::pressure::Pressure;
+use self::refresh::Freshness;
 pub(crate) use self::registry::Sessions;
 pub(crate) use self::scheme::{Scheme, Tables};
 pub(crate) use self::slot::Slot;
@@ -45,7 +48,11 @@ pub(crate) struct Session {
     pub terms: v1::CreateSessionRequest,
     pub scheme: Scheme,
     shelf: Option<Shelf>,
-    lifetime: Lifetime,
+    expires_at: AtomicU64,
+    freshness: Freshness,
+    listing: Mutex<Option<Listing>>,
+    /// Held while a page is listed.
+    listing_turn: tokio::sync::Mutex<()>,
     /// Is in the handle of every result that is made here.
     epoch: u32,
     /// Whether any result has outlived its time.

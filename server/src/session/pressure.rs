@@ -44,6 +44,11 @@ impl Search {
     }
 }
 
+fn with_advice(mut shortage: Refusal) -> Refusal {
+    shortage.message += "; use less at once, or raise the server's `memory` setting";
+    shortage
+}
+
 impl State {
     /// Repeats `attempt` while it fails for lack of device memory that can be freed.
     pub async fn with_room<T, Attempt: Future<Output = Result<T>>>(
@@ -69,7 +74,7 @@ impl State {
         let (arena, needed) =
             (self.compute.device.arena(), std::mem::take(&mut shortage.shortfall));
         if needed > arena.budget() {
-            return Err(shortage);
+            return Err(with_advice(shortage));
         }
         if search.started.elapsed() > PATIENCE {
             return Err(overloaded("the device's memory is all in use", Duration::from_secs(1)));
@@ -81,7 +86,7 @@ impl State {
             search.unchanged = (arena.used(), Instant::now());
         }
         tokio::time::sleep(RETRY_INTERVAL).await;
-        if search.unchanged.1.elapsed() > STANDSTILL { Err(shortage) } else { Ok(()) }
+        if search.unchanged.1.elapsed() > STANDSTILL { Err(with_advice(shortage)) } else { Ok(()) }
     }
 
     /// Spills what has been idle longest, and says whether `needed` bytes are free.

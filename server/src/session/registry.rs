@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use hearth_proto::{decode_fingerprint, decode_system, required, v1};
-use hearth_schemes::{Reason, Result, ensure, refusal};
+use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use parking_lot::RwLock;
 
-use super::lifetime::{Lifetime, expiry};
+use super::lifetime::expiry;
 use super::name::new_epoch;
+use super::refresh::Freshness;
 use super::scheme::Schemes;
 use super::{Session, now};
 use crate::meter::Meter;
 use crate::scheduler::policy::Tenant;
 use crate::state::State;
 use crate::tenants::Account;
+
+/// How long a close waits for the session's files to be deleted.
+const CLEARING_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Sessions {
     open: RwLock<HashMap<(Tenant, u128), Arc<Session>>>,
@@ -34,6 +38,10 @@ impl Sessions {
 
     pub fn all(&self) -> Vec<Arc<Session>> {
         self.open.read().values().cloned().collect()
+    }
+
+    fn get(&self, account: &Account, id: u128) -> Option<Arc<Session>> {
+        self.open.read().get(&(account.tenant, id)).cloned()
     }
 
     /// Another call may have got there first.
@@ -57,12 +65,15 @@ impl Sessions {
 impl State {
     /// An open session: from memory, or else from the store.
     pub async fn session(&self, account: &Arc<Account>, id: u128) -> Result<Arc<Session>> {
-        let cached = self.sessions.open.read().get(&(account.tenant, id)).cloned();
-        let session = match cached {
-            Some(session) => session,
-            None => Box::pin(self.load_session(account, id)).await?,
+        let name_damage = |refusal: Refusal| match refusal.reason {
+            Reason::DataLoss => refusal.at(format_args!("session {id:032x} can only be closed")),
+            _ => refusal,
         };
-        session.freshen().await?;
+        let session = match self.sessions.get(account, id) {
+            Some(session) => session,
+            None => Box::pin(self.load_session(account, id)).await.map_err(name_damage)?,
+        };
+        session.freshen().await.map_err(name_damage)?;
         if session.has_ended() {
             self.sessions.forget(&session);
             return Err(Session::unknown(id));
@@ -73,13 +84,19 @@ impl State {
     async fn load_session(&self, account: &Arc<Account>, id: u128) -> Result<Arc<Session>> {
         let shelf =
             self.store.as_ref().ok_or_else(|| Session::unknown(id))?.shelf(&account.name, id);
-        let read = tokio::try_join!(shelf.terms(), shelf.expiry(), shelf.is_closed());
-        match read.map_err(|refusal| refusal.at("the session"))? {
-            (Some(terms), Some(at), false) if now() <= at => Ok(self
-                .sessions
-                .insert(self.build_session(account, id, terms, Lifetime::new(at, None)).await?)),
-            _ => Err(Session::unknown(id)),
+        let (terms, expires_at) = tokio::join!(shelf.terms(), shelf.expires_at());
+        let expires_at =
+            expires_at?.filter(|&at| now() <= at).ok_or_else(|| Session::unknown(id))?;
+        let terms = terms?.ok_or_else(|| Session::unknown(id))?;
+        let built =
+            self.build_session(account, id, terms, expires_at, Freshness::default()).await?;
+        let epoch = built.epoch;
+        let session = self.sessions.insert(built);
+        if session.epoch == epoch {
+            let session = session.clone();
+            tokio::spawn(async move { session.load_all().await });
         }
+        Ok(session)
     }
 
     async fn build_session(
@@ -87,7 +104,8 @@ impl State {
         account: &Arc<Account>,
         id: u128,
         terms: v1::CreateSessionRequest,
-        lifetime: Lifetime,
+        expires_at: u64,
+        freshness: Freshness,
     ) -> Result<Session> {
         let claim = |meter: &Meter, whose| {
             meter.claim(1).ok_or_else(|| {
@@ -122,7 +140,10 @@ impl State {
             scheme: scheme.await?,
             terms,
             shelf: self.store.as_ref().map(|store| store.shelf(&account.name, id)),
-            lifetime,
+            expires_at: expires_at.into(),
+            freshness,
+            listing: Default::default(),
+            listing_turn: Default::default(),
             epoch: new_epoch(),
             has_lost_results: false.into(),
             slots: Default::default(),
@@ -151,32 +172,40 @@ impl State {
             Err(refusal) if refusal.reason == Reason::UnknownSession => {}
             outcome => return outcome.and_then(|session| check(&session.terms).map(|()| session)),
         }
-        let lifetime = Lifetime::new(expires_at, Some(Instant::now()));
-        let session = self.build_session(account, id, terms.clone(), lifetime).await?;
+        let freshness = Freshness::of_new_session();
+        let session = self.build_session(account, id, terms.clone(), expires_at, freshness).await?;
         if let Some(shelf) = &session.shelf {
-            if shelf.expiry().await?.is_some_and(|at| at < now()) {
-                shelf.purge().await?;
-            }
-            shelf.check_open().await?;
             check(&shelf.create_session(terms.clone(), expires_at).await?)?;
         }
         let session = self.sessions.insert(session);
         check(&session.terms).map(|()| session)
     }
 
-    pub async fn close_session(&self, session: Arc<Session>) -> Result<()> {
-        if let Some(shelf) = session.shelf.clone() {
-            shelf.close().await?;
-            tokio::spawn(async move { shelf.clear(&["expiry", "closed"]).await });
+    /// Closes a session without loading it, so that neither damage nor a quota stands in the way.
+    pub async fn close_session(&self, account: &Arc<Account>, id: u128) -> Result<()> {
+        let shelf = self.store.as_ref().map(|store| store.shelf(&account.name, id));
+        match &shelf {
+            Some(shelf) if shelf.is_open().await? => shelf.close().await?,
+            Some(_) => return Err(Session::unknown(id)),
+            None => self.session(account, id).await.map(drop)?,
         }
-        session.end();
-        self.sessions.forget(&session);
+        if let Some(session) = self.sessions.get(account, id) {
+            session.set_expiry(0);
+            self.sessions.forget(&session);
+        }
+        if let Some(shelf) = shelf {
+            // What is not deleted in this time goes in the background, or else at the next survey.
+            let clearing = tokio::spawn(async move { shelf.clear_contents().await });
+            let _ = tokio::time::timeout(CLEARING_PATIENCE, clearing).await;
+        }
         Ok(())
     }
 
     /// Lets go of a session that has expired, or that another replica has closed.
     pub async fn review(&self, session: &Arc<Session>) {
-        if session.freshen().await.is_ok() && session.has_ended() {
+        let is_unsure =
+            session.freshen().await.is_err_and(|refusal| refusal.reason != Reason::DataLoss);
+        if session.has_ended() && !is_unsure {
             self.sessions.forget(session);
         }
     }

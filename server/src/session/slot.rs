@@ -88,6 +88,10 @@ impl Slot {
         self.is_durable.load(Relaxed)
     }
 
+    pub fn is_kept(&self) -> bool {
+        self.is_kept.load(Relaxed)
+    }
+
     pub(super) fn used_at(&self) -> u64 {
         self.used_at.load(Relaxed)
     }
@@ -97,8 +101,7 @@ impl Slot {
     }
 
     pub(super) fn has_outlived(&self, lifetime: Duration, now: u64) -> bool {
-        !self.is_kept.load(Relaxed)
-            && Duration::from_micros(now.saturating_sub(self.used_at())) > lifetime
+        !self.is_kept() && Duration::from_micros(now.saturating_sub(self.used_at())) > lifetime
     }
 
     pub(super) fn blob(&self) -> Option<Blob> {

@@ -7,12 +7,13 @@ use hearth_proto::stored::{Blob, CHECKSUM_BYTES, FILE_HEADER};
 use hearth_schemes::{Refusal, Result, refusal};
 use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
+use object_store::path::Path;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
-use super::shelf::found;
-use super::{Shelf, failed};
+use super::shelf::DATA;
+use super::{Shelf, Store, failed};
 
 /// S3 takes parts of 5 MiB or more.
 const PART_BYTES: usize = 8 << 20;
@@ -43,6 +44,7 @@ impl Fingerprinter {
 
 /// A file that appears only when it is finished.
 pub(crate) struct DataWriter {
+    store: Store,
     name: Bytes,
     /// `None` once it is being finished.
     file: Option<BufWriter>,
@@ -53,16 +55,17 @@ impl DataWriter {
     pub async fn write(&mut self, data: Bytes) -> Result<()> {
         let file = self.file.as_mut().ok_or_else(finished)?;
         if !std::mem::replace(&mut self.has_header, true) {
-            file.put(Bytes::from_static(FILE_HEADER)).await.map_err(failed)?;
+            self.store.attempt(file.put(Bytes::from_static(FILE_HEADER))).await?.map_err(failed)?;
         }
-        file.put(data).await.map_err(failed)
+        self.store.attempt(file.put(data)).await?.map_err(failed)
     }
 
     /// `written` must have seen all of the data.
     pub async fn finish(mut self, written: &Fingerprinter) -> Result<Blob> {
         let checksum = written.checksum();
         self.write(Bytes::copy_from_slice(&checksum)).await?;
-        self.file.take().ok_or_else(finished)?.shutdown().await.map_err(failed)?;
+        let mut file = self.file.take().ok_or_else(finished)?;
+        self.store.attempt(file.shutdown()).await?.map_err(failed)?;
         let digest = written.hasher.clone().chain_update(checksum).finalize();
         Ok(Blob {
             name: self.name.clone(),
@@ -90,11 +93,21 @@ fn damaged() -> Refusal {
 }
 
 impl Shelf {
+    pub(super) fn data_path(&self, name: &[u8]) -> Path {
+        self.path(&[DATA, &hex::encode(name)])
+    }
+
+    /// Logs and counts data that is missing or damaged, and names its file in the refusal.
+    pub fn report_damaged_data(&self, blob: &Blob, refusal: Refusal) -> Refusal {
+        self.report_damage(&self.data_path(&blob.name), refusal)
+    }
+
     pub fn writer(&self) -> DataWriter {
         let name = Bytes::copy_from_slice(&rand::random::<[u8; 16]>());
         let file =
             BufWriter::with_capacity(self.store.files.clone(), self.data_path(&name), PART_BYTES);
-        DataWriter { name, file: Some(file.with_max_concurrency(2)), has_header: false }
+        let file = Some(file.with_max_concurrency(2));
+        DataWriter { store: self.store.clone(), name, file, has_header: false }
     }
 
     pub async fn write(&self, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<Blob> {
@@ -108,21 +121,22 @@ impl Shelf {
 
     /// The data. If the file is damaged, the stream ends in an error before its last piece.
     pub async fn read_data(&self, blob: &Blob) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let (files, path, digest) =
-            (self.store.files.clone(), self.data_path(&blob.name), blob.digest.clone());
+        let shelf = self.clone();
+        let path = self.data_path(&blob.name);
+        let digest = blob.digest.clone();
         let body = FILE_HEADER.len() as u64..blob.length.saturating_add(FILE_HEADER.len() as u64);
-        let size = found(files.head(&path).await)?.map(|file| file.size);
+        let size = self.found(self.store.files.head(&path)).await?.map(|file| file.size);
         let size = size
             .filter(|size| size.checked_sub(CHECKSUM_BYTES as u64) == Some(body.end))
             .ok_or_else(damaged)?;
 
         let parts = stream::iter((0..size).step_by(PART_BYTES)).map(move |start| {
-            let (files, path, range) =
-                (files.clone(), path.clone(), start..size.min(start + PART_BYTES as u64));
+            let shelf = shelf.clone();
+            let path = path.clone();
+            let range = start..size.min(start + PART_BYTES as u64);
             async move {
-                found(files.get_range(&path, range.clone()).await)?
-                    .map(|part| (range, part))
-                    .ok_or_else(damaged)
+                let part = shelf.found(shelf.store.files.get_range(&path, range.clone())).await?;
+                part.map(|part| (range, part)).ok_or_else(damaged)
             }
         });
         let mut hasher = Sha256::new();

@@ -2,12 +2,19 @@
 //!
 //! `docs/server.md` has the layout. Data is written before the record that names it.
 
+mod admin;
 mod bucket;
 mod data;
+mod folder;
+mod leftovers;
+mod lifecycle;
+mod notices;
+mod probe;
+mod records;
 mod shelf;
 
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Context;
 use hearth_proto::parse_session_id;
@@ -15,60 +22,111 @@ use hearth_schemes::{Refusal, Result, refusal};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
+use tokio::sync::watch;
 
+pub use self::admin::StoreCommand;
 pub(crate) use self::data::{DataWriter, Fingerprinter};
+use self::folder::Folder;
+pub(crate) use self::leftovers::Leftovers;
+pub(crate) use self::notices::Notices;
+use self::probe::Condition;
 pub(crate) use self::shelf::Shelf;
+use crate::tenants::is_tenant_name;
+
+/// The empty file that tests whether the store can be written. No tenant's name has a dot.
+const PROBE: &str = "hearth.probe";
 
 #[derive(Clone)]
 pub(crate) struct Store {
     files: Arc<dyn ObjectStore>,
-    /// Of a local store.
-    folder: Option<PathBuf>,
+    /// `None` for a bucket.
+    folder: Option<Arc<Folder>>,
+    condition: watch::Sender<Condition>,
+    damage_found: Arc<AtomicU64>,
+}
+
+fn unavailable() -> Refusal {
+    refusal!(Unavailable, "the server's store is full or failing; its log has the cause")
 }
 
 /// The cause names paths and endpoints, so it goes to the log and not to the caller.
 fn failed(cause: impl std::fmt::Display) -> Refusal {
     tracing::warn!(%cause, "the store failed");
-    refusal!(Unavailable, "the server's store is full or failing; its log has the cause")
+    unavailable()
 }
 
 impl Store {
-    /// `location` is a directory, or `s3://BUCKET/PREFIX`.
-    pub async fn open(location: &str) -> anyhow::Result<Self> {
+    /// Opens the store for a server, and creates it if it is a new directory.
+    pub async fn open(location: &str) -> anyhow::Result<(Self, Leftovers)> {
         let opened = async {
-            let store = match location.split_once("://") {
-                Some(("s3", rest)) => Self { files: bucket::open(rest).await?, folder: None },
-                Some(_) => anyhow::bail!("a store is a directory, or s3://BUCKET/PREFIX"),
+            if !location.contains("://") {
+                folder::create(location)?;
+            }
+            let store = Self::connect(location)?;
+            let leftovers = match &store.folder {
+                Some(folder) => store.join(folder).await?,
                 None => {
-                    std::fs::create_dir_all(location)?;
-                    let files = LocalFileSystem::new_with_prefix(location)?.with_fsync(true);
-                    Self { files: Arc::new(files), folder: Some(location.into()) }
+                    bucket::check_conditional_writes(&store.files).await?;
+                    store.files.list_with_delimiter(None).await?;
+                    Leftovers::default()
                 }
             };
-            store.files.list_with_delimiter(None).await?;
-            Ok(store)
+            anyhow::Ok((store, leftovers))
         };
-        opened.await.with_context(|| format!("cannot open the store {location}"))
+        opened.await.with_context(|| {
+            format!("cannot open the store {location} (`--store` names another, or `memory`)")
+        })
+    }
+
+    /// Writes nothing. `location` is a directory that exists, or `s3://BUCKET/PREFIX`.
+    fn connect(location: &str) -> anyhow::Result<Self> {
+        let mut folder = None;
+        let files: Arc<dyn ObjectStore> = match location.split_once("://") {
+            Some(("s3", rest)) => bucket::connect(rest)?,
+            Some(_) => anyhow::bail!("a store is a directory, or s3://BUCKET/PREFIX"),
+            None => {
+                folder = Some(Arc::new(Folder::new(location)?));
+                Arc::new(LocalFileSystem::new_with_prefix(location)?.with_fsync(true))
+            }
+        };
+        let condition = watch::Sender::new(Condition::Sound);
+        Ok(Self { files, folder, condition, damage_found: Arc::default() })
+    }
+
+    /// How often a file has been found missing or damaged.
+    pub fn damage_found(&self) -> u64 {
+        self.damage_found.load(Relaxed)
     }
 
     pub fn shelf(&self, tenant: &str, session: u128) -> Shelf {
         Shelf::new(self.clone(), Path::from_iter([tenant, &format!("{session:032x}")]))
     }
 
+    /// The names of the folders directly below `parent`, in order.
+    async fn subfolders(&self, parent: Option<&Path>) -> Result<Vec<String>> {
+        let listing = self.attempt(self.files.list_with_delimiter(parent)).await?;
+        let folders = listing.map_err(failed)?.common_prefixes;
+        Ok(folders.iter().filter_map(Path::filename).map(str::to_owned).collect())
+    }
+
+    async fn tenants(&self) -> Result<Vec<String>> {
+        let mut names = self.subfolders(None).await?;
+        names.retain(|name| is_tenant_name(name));
+        Ok(names)
+    }
+
+    /// The tenant's sessions that have any file.
+    async fn shelves_of(&self, tenant: &str) -> Result<Vec<Shelf>> {
+        let names = self.subfolders(Some(&tenant.into())).await?;
+        let ids = names.iter().filter_map(|name| parse_session_id(name));
+        Ok(ids.map(|id| self.shelf(tenant, id)).collect())
+    }
+
     /// Every session that has any file, whatever its tenant.
     pub async fn shelves(&self) -> Result<Vec<Shelf>> {
         let mut shelves = Vec::new();
-        for tenant in self.files.list_with_delimiter(None).await.map_err(failed)?.common_prefixes {
-            let folders = self
-                .files
-                .list_with_delimiter(Some(&tenant))
-                .await
-                .map_err(failed)?
-                .common_prefixes;
-            let sessions = folders
-                .into_iter()
-                .filter(|folder| folder.filename().and_then(parse_session_id).is_some());
-            shelves.extend(sessions.map(|folder| Shelf::new(self.clone(), folder)));
+        for tenant in self.tenants().await? {
+            shelves.extend(self.shelves_of(&tenant).await?);
         }
         Ok(shelves)
     }

@@ -1,14 +1,25 @@
-//! One session's part of the store.
+//! One session's part of the store, and the operations on its files.
 
-use futures_util::{StreamExt, TryStreamExt};
-use hearth_proto::stored::{Blob, Expiry, Record, seal, unseal};
-use hearth_proto::v1;
-use hearth_schemes::{Result, ensure, refusal};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_proto::stored::{seal, unseal};
+use hearth_schemes::{Reason, Refusal, Result};
 use object_store::path::Path;
-use object_store::{Error, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
 use prost::Message;
 
-use super::{Store, failed};
+use super::notices::Announcer;
+use super::{Store, failed, folder};
+use crate::tasks::blocking;
+
+pub(super) const RECORDS: &str = "records";
+pub(super) const TOMBSTONES: &str = "gone";
+pub(super) const DATA: &str = "data";
+pub(super) const NOTICES: &str = "notices";
 
 /// A conflict whose winner cannot be read is tried again this often.
 const CREATE_ATTEMPTS: usize = 4;
@@ -16,56 +27,83 @@ const CREATE_ATTEMPTS: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Shelf {
     pub(super) store: Store,
-    folder: Path,
-}
-
-/// `None` for a file that is not there.
-pub(super) fn found<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(Error::NotFound { .. }) => Ok(None),
-        outcome => outcome.map(Some).map_err(failed),
-    }
+    /// `TENANT/SESSION`.
+    pub(super) prefix: Path,
+    pub(super) announcer: Arc<Announcer>,
 }
 
 impl Shelf {
-    pub(super) fn new(store: Store, folder: Path) -> Self {
-        Self { store, folder }
+    pub(super) fn new(store: Store, prefix: Path) -> Self {
+        Self { store, prefix, announcer: Announcer::new().into() }
     }
 
-    fn path<const N: usize>(&self, parts: [&str; N]) -> Path {
-        self.folder.parts().chain(parts.map(Into::into)).collect()
+    pub(super) fn path(&self, parts: &[&str]) -> Path {
+        self.prefix.parts().chain(parts.iter().map(|&part| part.into())).collect()
     }
 
-    pub(super) fn data_path(&self, name: &[u8]) -> Path {
-        self.path(["data", &hex::encode(name)])
+    /// Where a file is on this machine, if the store is a directory.
+    pub(super) fn local_path(&self, parts: &[&str]) -> Option<PathBuf> {
+        Some(self.store.folder.as_ref()?.path(&self.path(parts)))
     }
 
-    async fn read<T: Message + Default>(&self, path: &Path) -> Result<Option<T>> {
-        let bytes = found(async { self.store.files.get(path).await?.bytes().await }.await)?;
-        bytes.map(|bytes| unseal(&bytes)).transpose()
+    /// Runs an operation on one file. It gives `None` if the file is not there.
+    pub(super) async fn found<T>(
+        &self,
+        operation: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<Option<T>> {
+        match self.store.attempt(operation).await? {
+            Err(Error::NotFound { .. }) => Ok(None),
+            outcome => outcome.map(Some).map_err(failed),
+        }
     }
 
-    async fn exists(&self, path: &Path) -> Result<bool> {
-        Ok(found(self.store.files.head(path).await)?.is_some())
+    /// Runs an operation on a local directory, off the async threads.
+    pub(super) async fn locally<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.store.attempt(async { blocking(|| operation().map_err(failed)).await }).await?
     }
 
-    async fn replace(&self, path: &Path, message: &impl Message) -> Result<()> {
-        self.store.files.put(path, seal(message).into()).await.map(drop).map_err(failed)
+    /// Logs and counts a file that is missing or damaged, and names it in the refusal.
+    pub(super) fn report_damage(&self, file: &Path, refusal: Refusal) -> Refusal {
+        if refusal.reason == Reason::DataLoss {
+            tracing::error!(%file, "a stored file is missing or damaged");
+            self.store.damage_found.fetch_add(1, Relaxed);
+        }
+        let within_session = file.as_ref().strip_prefix(self.prefix.as_ref()).unwrap_or_default();
+        refusal.at(within_session.trim_start_matches('/'))
     }
 
-    async fn delete(&self, path: &Path) -> Result<()> {
-        found(self.store.files.delete(path).await).map(drop)
+    pub(super) async fn read<T: Message + Default>(&self, path: &Path) -> Result<Option<T>> {
+        let bytes = self.found(async { self.store.files.get(path).await?.bytes().await }).await?;
+        let message = bytes.map(|bytes| unseal(&bytes)).transpose();
+        message.map_err(|refusal| self.report_damage(path, refusal))
+    }
+
+    pub(super) async fn exists(&self, path: &Path) -> Result<bool> {
+        Ok(self.found(self.store.files.head(path)).await?.is_some())
+    }
+
+    pub(super) async fn put(&self, path: &Path, contents: PutPayload) -> Result<()> {
+        self.store.attempt(self.store.files.put(path, contents)).await?.map(drop).map_err(failed)
+    }
+
+    /// Writes a file whose existence is all that it says. It is empty, so a full disk takes it.
+    pub(super) async fn mark(&self, path: &Path) -> Result<()> {
+        self.put(path, PutPayload::new()).await
+    }
+
+    pub(super) async fn delete(&self, path: &Path) -> Result<()> {
+        self.found(self.store.files.delete(path)).await.map(drop)
     }
 
     /// Writes the file unless it exists, and returns whichever is there.
-    async fn create<T: Message + Default>(&self, path: &Path, message: T) -> Result<T> {
+    pub(super) async fn create<T: Message + Default>(&self, path: &Path, message: T) -> Result<T> {
         for _ in 0..CREATE_ATTEMPTS {
-            match self
-                .store
-                .files
-                .put_opts(path, seal(&message).into(), PutMode::Create.into())
-                .await
-            {
+            let put =
+                self.store.files.put_opts(path, seal(&message).into(), PutMode::Create.into());
+            match self.store.attempt(put).await? {
                 Ok(_) => return Ok(message),
                 Err(Error::AlreadyExists { .. }) => {}
                 Err(error) => return Err(failed(error)),
@@ -77,130 +115,45 @@ impl Shelf {
         Err(failed("a file can be neither created nor read"))
     }
 
-    pub async fn terms(&self) -> Result<Option<v1::CreateSessionRequest>> {
-        self.read(&self.path(["terms"])).await
+    /// The whole files below one of the session's folders, at any depth.
+    pub(super) async fn files(&self, folder: &[&str]) -> Result<Vec<ObjectMeta>> {
+        let listing = self.store.files.list(Some(&self.path(folder)));
+        self.store.attempt(listing.try_collect()).await?.map_err(failed)
     }
 
-    /// The expiry is written first and deleted last, so whatever else is here has one.
-    pub async fn create_session(
-        &self,
-        terms: v1::CreateSessionRequest,
-        expiry: u64,
-    ) -> Result<v1::CreateSessionRequest> {
-        self.create(&self.path(["expiry"]), Expiry { at: expiry }).await?;
-        self.create(&self.path(["terms"]), terms).await
-    }
-
-    pub async fn expiry(&self) -> Result<Option<u64>> {
-        Ok(self.read::<Expiry>(&self.path(["expiry"])).await?.map(|expiry| expiry.at))
-    }
-
-    pub async fn set_expiry(&self, at: u64) -> Result<()> {
-        self.replace(&self.path(["expiry"]), &Expiry { at }).await
-    }
-
-    pub async fn is_closed(&self) -> Result<bool> {
-        self.exists(&self.path(["closed"])).await
-    }
-
-    /// The tombstone stays until the session would have expired. The rest may be deleted after it.
-    pub async fn close(&self) -> Result<()> {
-        self.replace(&self.path(["closed"]), &()).await
-    }
-
-    /// Deletes every file but those named.
-    pub async fn clear(&self, spared: &[&str]) -> Result<()> {
-        let files: Vec<_> = self
-            .store
-            .files
-            .list(Some(&self.folder))
-            .map_ok(|file| file.location)
-            .try_collect()
-            .await
-            .map_err(failed)?;
-        let doomed: Vec<_> = files
-            .into_iter()
-            .filter(|path| !spared.iter().any(|name| *path == self.path([name])))
-            .map(Ok)
-            .collect();
-        let mut deletions =
-            self.store.files.delete_stream(futures_util::stream::iter(doomed).boxed());
-        while let Some(deletion) = deletions.next().await {
-            found(deletion)?;
+    /// The names of the whole files in one of the session's folders.
+    pub(super) async fn names(&self, folder: &str) -> Result<Vec<String>> {
+        // A bucket's listing has sizes and times too, which cost a directory a call for each file.
+        if let Some(directory) = self.local_path(&[folder]) {
+            let mut names = self.locally(move || folder::entries(&directory)).await?;
+            names.retain(|name| !folder::is_partial(name));
+            return Ok(names);
         }
-        Ok(())
+        let files = self.files(&[folder]).await?;
+        Ok(files.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect())
     }
 
-    /// Deletes all that is left of a session that has expired.
-    pub async fn purge(&self) -> Result<()> {
-        self.clear(&["expiry"]).await?;
-        self.delete(&self.path(["expiry"])).await?;
-        // A directory also has folders, and the partial files of a server that was killed.
-        if let Some(root) = &self.store.folder {
-            let _ = tokio::fs::remove_dir_all(root.join(self.folder.as_ref())).await;
+    /// Deletes all that is below one of the session's folders, except the files named in `spared`.
+    pub(super) async fn clear(&self, folder: &[&str], spared: &'static [&str]) -> Result<()> {
+        // A directory also has partial files, which no listing shows.
+        if let Some(directory) = self.local_path(folder) {
+            let remove_all = move || {
+                let mut names = folder::entries(&directory)?;
+                names.retain(|name| !spared.contains(&name.as_str()));
+                names.iter().try_for_each(|name| folder::remove(&directory.join(name)))
+            };
+            return self.locally(remove_all).await;
         }
-        Ok(())
-    }
-
-    pub async fn names(&self) -> Result<Vec<String>> {
-        let files = self.store.files.list(Some(&self.path(["records"])));
-        files
-            .map_ok(|file| file.location.filename().unwrap_or_default().to_owned())
-            .try_collect()
-            .await
-            .map_err(failed)
-    }
-
-    /// `None` if it was never made, or has been removed.
-    pub async fn record(&self, name: &str) -> Result<Option<Record>> {
-        let paths = [self.path(["gone", name]), self.path(["records", name])];
-        let (is_gone, record) = tokio::join!(self.exists(&paths[0]), self.read(&paths[1]));
-        if !is_gone? {
-            return record;
+        let mut doomed = Vec::new();
+        for ObjectMeta { location, .. } in self.files(folder).await? {
+            if !spared.contains(&location.filename().unwrap_or_default()) {
+                doomed.push(Ok(location));
+            }
         }
-        // A removal was cut short. Replicas that have the record in memory keep it while it is listed.
-        if !matches!(record, Ok(None)) {
-            self.delete(&paths[1]).await?;
+        let mut deletions = self.store.files.delete_stream(stream::iter(doomed).boxed());
+        while let Some(deletion) = self.store.attempt(deletions.next()).await? {
+            self.found(async { deletion }).await?;
         }
-        Ok(None)
-    }
-
-    /// Returns whichever record has that name afterwards. The loser's data is deleted.
-    pub async fn create_record(&self, name: &str, record: Record) -> Result<Record> {
-        let (own, path) = (record.data.clone(), self.path(["records", name]));
-        let mut winner = Some(self.create(&path, record).await?);
-        // Looking first would miss a removal between the look and the write.
-        if self.exists(&self.path(["gone", name])).await? {
-            self.delete(&path).await?;
-            winner = None;
-        }
-        if let Some(own) =
-            own.filter(|own| winner.as_ref().and_then(|winner| winner.data.as_ref()) != Some(own))
-        {
-            self.discard(&own).await;
-        }
-        winner.ok_or_else(|| {
-            refusal!(AlreadyExists, "this idempotency key made an object that has been released")
-        })
-    }
-
-    /// The tombstone comes first, so that no retry can bring the record back.
-    pub async fn remove_record(&self, name: &str) -> Result<()> {
-        self.replace(&self.path(["gone", name]), &()).await?;
-        self.delete(&self.path(["records", name])).await
-    }
-
-    /// Data that cannot be deleted now goes with its session.
-    pub async fn discard(&self, blob: &Blob) {
-        let _ = self.delete(&self.data_path(&blob.name)).await;
-    }
-
-    pub async fn check_open(&self) -> Result<()> {
-        ensure!(
-            !self.is_closed().await?,
-            AlreadyExists,
-            "a session of this id was closed; choose another id"
-        );
         Ok(())
     }
 }

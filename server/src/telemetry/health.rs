@@ -1,26 +1,55 @@
-//! Health over plain HTTP, beside the metrics. Probes can reach it whatever TLS the gRPC port has.
+//! Whether the server is serving, for gRPC's health service, for `/health` and for `hearthd health`.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use axum::Router;
-use axum::http::StatusCode;
-use tokio_util::sync::CancellationToken;
+use hearth_proto::v1::hearth_server::SERVICE_NAME;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
 use crate::Config;
+use crate::state::State;
 
-const PATH: &str = "/health";
+pub(super) const PATH: &str = "/health";
 const TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_STATUS_BYTES: u64 = 64;
+const MAX_ANSWER_BYTES: u64 = 1024;
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
-pub(crate) fn health_route(draining: CancellationToken) -> Router {
-    let answer = async move || match draining.is_cancelled() {
-        false => (StatusCode::OK, "serving\n"),
-        true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-    };
-    Router::new().route(PATH, axum::routing::get(answer))
+/// Why the server is not serving, if it is not.
+pub(super) fn obstacle(state: &State) -> Option<&'static str> {
+    if state.draining.is_cancelled() {
+        Some("stopping")
+    } else if state.tenants.is_faulty() {
+        Some("the file of tokens is faulty")
+    } else if state.is_store_failing() {
+        Some("the store is failing")
+    } else {
+        None
+    }
+}
+
+/// Brings gRPC's health service up to date.
+pub(crate) async fn report(state: &State, reporter: &HealthReporter) {
+    let status = obstacle(state).map_or(ServingStatus::Serving, |_| ServingStatus::NotServing);
+    for service in ["", SERVICE_NAME] {
+        reporter.set_service_status(service, status).await;
+    }
+}
+
+/// Reports each change of health, until it is dropped.
+pub(crate) async fn keep_reporting(state: Arc<State>, reporter: HealthReporter) {
+    let mut reported = None;
+    loop {
+        tokio::time::sleep(REPORT_INTERVAL).await;
+        let current = obstacle(&state);
+        if current != reported {
+            report(&state, &reporter).await;
+            reported = current;
+        }
+    }
 }
 
 impl Config {
@@ -34,17 +63,16 @@ impl Config {
             _ => {}
         }
         let ask = || {
-            let (mut socket, mut line) =
-                (TcpStream::connect_timeout(&address, TIMEOUT)?, String::new());
+            let mut socket = TcpStream::connect_timeout(&address, TIMEOUT)?;
             socket.set_read_timeout(Some(TIMEOUT))?;
             socket.write_all(format!("GET {PATH} HTTP/1.0\r\n\r\n").as_bytes())?;
-            BufReader::new(socket.take(MAX_STATUS_BYTES)).read_line(&mut line).map(|_| line)
+            std::io::read_to_string(socket.take(MAX_ANSWER_BYTES))
         };
-        let status = ask().with_context(|| format!("no server answers at {address}"))?;
+        let answer = ask().with_context(|| format!("no server answers at {address}"))?;
         ensure!(
-            status.split(' ').nth(1) == Some("200"),
+            answer.split(' ').nth(1) == Some("200"),
             "the server at {address} is not serving: it says {:?}",
-            status.trim_end()
+            answer.lines().next_back().unwrap_or_default()
         );
         Ok(())
     }

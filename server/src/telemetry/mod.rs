@@ -1,7 +1,9 @@
-//! Prometheus metrics. Every series is registered once, so recording costs no look-up by name and
-//! no label comes from a user. The log, traces and health have a module each.
+//! Prometheus metrics. The series that calls record are registered once, so recording costs no
+//! look-up by name, and no label comes from a client.
 
-mod health;
+pub(crate) mod endpoint;
+pub(crate) mod health;
+mod levels;
 mod logs;
 mod requests;
 mod traces;
@@ -13,11 +15,10 @@ use std::time::{Duration, Instant};
 use hearth_kernels::DeviceInfo;
 use hearth_schemes::Reason;
 use hearth_schemes::program::Step;
-use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use metrics::{Counter, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 use parking_lot::Mutex;
 
-pub(crate) use self::health::health_route;
 pub(crate) use self::requests::RequestLayer;
 pub(crate) use self::traces::BatchSpans;
 use crate::scheduler::Job;
@@ -35,15 +36,6 @@ const COUNTS: [f64; 12] =
 pub(crate) enum Tier {
     Host,
     Store,
-}
-
-/// Levels that are read when Prometheus asks.
-pub(crate) struct Levels {
-    pub memory_used: usize,
-    pub host_memory_used: usize,
-    pub request_memory_used: usize,
-    pub sessions: usize,
-    pub queued: Duration,
 }
 
 pub(crate) struct Metrics {
@@ -65,8 +57,6 @@ pub(crate) struct Metrics {
     batch_size: Histogram,
     batch_clients: Histogram,
     device_time: Mutex<HashMap<&'static str, Histogram>>,
-    /// As in [`Levels`].
-    levels: [Gauge; 5],
     pub batches: AtomicU64,
     pub batched_jobs: AtomicU64,
 }
@@ -99,23 +89,6 @@ fn describe() {
     describe_gauge!("hearth_info", "Always 1; the labels name the device and the version.");
     describe_gauge!("hearth_start_time_seconds", "When the server started, since 1970.");
     describe_gauge!("hearth_memory_budget_bytes", "Device memory that the server may use.");
-    describe_gauge!(
-        "hearth_memory_used_bytes",
-        "Device memory in objects, keys, tables and scratch."
-    );
-    describe_gauge!(
-        "hearth_host_memory_used_bytes",
-        "Host memory in streamed matrices and spilled vectors."
-    );
-    describe_gauge!(
-        "hearth_request_memory_used_bytes",
-        "Host memory claimed by requests under way."
-    );
-    describe_gauge!("hearth_sessions", "Open sessions.");
-    describe_gauge!(
-        "hearth_queued_work_seconds",
-        "Expected device time of the work that has been begun and not finished."
-    );
 }
 
 impl Metrics {
@@ -144,14 +117,6 @@ impl Metrics {
         let [queue_wait, batch_size, batch_clients] =
             ["hearth_queue_wait_seconds", "hearth_batch_size", "hearth_batch_clients"]
                 .map(|name| histogram!(name));
-        let levels = [
-            "hearth_memory_used_bytes",
-            "hearth_host_memory_used_bytes",
-            "hearth_request_memory_used_bytes",
-            "hearth_sessions",
-            "hearth_queued_work_seconds",
-        ]
-        .map(|name| gauge!(name));
         drop(guard);
         let (device_time, batches, batched_jobs) = Default::default();
         Ok(Self {
@@ -171,7 +136,6 @@ impl Metrics {
             batch_size,
             batch_clients,
             device_time,
-            levels,
             batches,
             batched_jobs,
         })
@@ -212,18 +176,5 @@ impl Metrics {
     /// Folds histogram samples into their buckets. Without this they pile up between scrapes.
     pub fn run_upkeep(&self) {
         self.recorder.handle().run_upkeep();
-    }
-
-    /// The Prometheus text format.
-    pub fn render(&self, levels: Levels) -> String {
-        let values = [
-            levels.memory_used as f64,
-            levels.host_memory_used as f64,
-            levels.request_memory_used as f64,
-            levels.sessions as f64,
-            levels.queued.as_secs_f64(),
-        ];
-        self.levels.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
-        self.recorder.handle().render()
     }
 }

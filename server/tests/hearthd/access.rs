@@ -101,7 +101,7 @@ async fn every_rpc_with_every_kind_of_caller() {
     );
 
     let shared = "GetServerInfo DescribeSession Commit Release";
-    let computing = "Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
+    let computing = "Describe List Persist Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
     // Creation goes last, since it gives the rival a session of its own under that id.
     let mut methods = hearth_proto::method_names();
     methods.sort_by_key(|method| method == "CreateSession");
@@ -179,7 +179,12 @@ async fn contributors_feed_one_key_until_they_are_revoked() {
         .await
         .unwrap();
     assert_refused(analyst.download(&total).await, Reason::PermissionDenied, "compute-only");
-    assert_eq!(owner.decrypt(&owner.open::<i64>(total.keep()).await.unwrap()).await.unwrap(), [40]);
+    let kept = analyst.persist(&total).await.unwrap();
+    let total = owner.open::<i64>(kept).await.unwrap();
+    assert_eq!(owner.decrypt(&total).await.unwrap(), [40]);
+    let owners = owner.evaluate(&total + 1).await.unwrap();
+    let foreign = analyst.open::<i64>(owners.id()).await.unwrap();
+    assert_refused(analyst.persist(&foreign).await, Reason::PermissionDenied, "made itself");
 
     owner.revoke_credential(revoked).await.unwrap();
     assert_refused(first.upload(&ciphertext).await, Reason::Unauthenticated, "valid token");
@@ -188,14 +193,14 @@ async fn contributors_feed_one_key_until_they_are_revoked() {
 }
 
 #[tokio::test]
-async fn tokens_are_reloaded_and_a_bad_file_changes_nothing() {
+async fn a_faulty_file_admits_nobody_and_credentials_end_with_their_token() {
     let (folder, [(old, before), (new, after)]) =
         (tempfile::tempdir().unwrap(), ["acme", "acme"].map(new_token));
     let (file, staged) = (folder.path().join("tokens.toml"), folder.path().join("staged"));
     let replace = |text: String| {
         std::fs::write(&staged, text).and_then(|()| std::fs::rename(&staged, &file)).unwrap()
     };
-    replace(before);
+    replace(before.clone());
     let server = Running::with(&[("TOKENS_FILE", text(&file))]);
     let session = server
         .builder()
@@ -207,12 +212,30 @@ async fn tokens_are_reloaded_and_a_bad_file_changes_nothing() {
         .await
         .unwrap();
 
-    replace(format!("[tenants.acme]\ntokens = '{new}'"));
-    eventually(async || server.log.lock().contains("keeping the tokens")).await;
-    assert!(session.renew(Duration::ZERO).await.is_ok() && !server.log.lock().contains(&new));
+    let credential = session.create_credential(Role::Upload).await.unwrap();
+    let guest = server.builder().token(credential.token).connect().await.unwrap();
+    let visit = async || guest.join_session(session.id(), None).await;
+
+    for fault in
+        [Some(after.replace("']", "'")), Some(format!("[tenants.acme]\ntokens = '{new}'")), None]
+    {
+        fault.map_or_else(|| std::fs::remove_file(&file).unwrap(), replace);
+        eventually(async || server.metric("hearth_tokens_file_faulty") == 1.0).await;
+        assert_refused(session.renew(Duration::ZERO).await, Reason::Unauthenticated, "faulty");
+        assert_refused(visit().await, Reason::Unauthenticated, "faulty");
+        assert!(server.page("/health").contains("503") && server.page("/live").contains("200 OK"));
+
+        replace(before.clone());
+        eventually(async || server.metric("hearth_tokens_file_faulty") == 0.0).await;
+        visit().await.unwrap();
+    }
+    server.await_log("admitting nobody").await;
+    assert!(!server.log.lock().contains(&new));
+    assert_eq!(server.metric(r#"hearth_tenant_sessions{tenant="acme"}"#), 1.0);
 
     replace(after + "sessions = 1");
     eventually(async || session.renew(Duration::ZERO).await.is_err()).await;
+    assert_refused(visit().await, Reason::Unauthenticated, "valid token");
     let client = server.builder().token(&new).connect().await.unwrap();
     client.join_session(session.id(), None).await.unwrap();
     assert_refused(

@@ -139,6 +139,38 @@ async fn a_deadline_stops_the_work() {
     assert_eq!(server.metric(r#"hearth_operations_total{operation="multiexp"}"#), 0.0);
 }
 
+/// tonic's client has a timer of its own that would answer first, so this speaks bare HTTP/2.
+#[tokio::test]
+async fn a_stock_client_is_told_of_its_deadline() {
+    let server = Running::with(&[]);
+    let session = server.client().await.create_keyless_session().await.unwrap();
+    let socket = tokio::net::TcpStream::connect(server.field("address")).await.unwrap();
+    let (mut calls, connection) = h2::client::handshake(socket).await.unwrap();
+    tokio::spawn(connection);
+    for milliseconds in 1..=30 {
+        let request =
+            tonic::codegen::http::Request::post("http://localhost/hearth.v1.Hearth/Upload")
+                .header("content-type", "application/grpc")
+                .header("hearth-session", format!("{:032x}", session.id().0))
+                .header("grpc-timeout", format!("{milliseconds}m"));
+        calls = calls.ready().await.unwrap();
+        let (response, _unfinished) = calls.send_request(request.body(()).unwrap(), false).unwrap();
+        let status = tonic::Status::from_header_map(response.await.unwrap().headers()).unwrap();
+        assert_eq!(status.code(), Code::DeadlineExceeded);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_long_job_does_not_shut_out_its_tenant() {
+    let server = Running::with(&[("TENANT_QUEUED_SECONDS", "0.01")]);
+    let client = server.client().await;
+    let session = client.create_session(&bgv_key()).await.unwrap();
+    let x = session.encrypt(&[2i64]).await.unwrap();
+    let _long = tokio::spawn(async move { client.multi_exp(&work(1000)).await });
+    eventually(async || server.metric("hearth_queued_work_seconds") > 0.1).await;
+    assert_eq!(session.decrypt(&session.evaluate(&x + &x).await.unwrap()).await.unwrap(), [4]);
+}
+
 #[tokio::test]
 async fn a_stalled_upload_is_refused_and_its_quota_released() {
     let server = Running::with(&[("STALL_SECONDS", "1"), ("TENANT_BYTES", "1500 kB")]);

@@ -42,3 +42,47 @@ async fn the_setting_decides_where_the_system_allows() {
     last.server_info().await.unwrap();
     assert_full(&server).await;
 }
+
+#[tokio::test]
+async fn a_connection_that_makes_no_call_is_closed() {
+    let server = Running::with(&[("STALL_SECONDS", "1")]);
+    let mut rpc = server.rpc().await;
+    rpc.get_server_info(v1::GetServerInfoRequest {}).await.unwrap();
+    for greeting in ["", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"] {
+        let mut socket = TcpStream::connect(server.field("address")).unwrap();
+        socket.write_all(greeting.as_bytes()).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(50))).unwrap();
+        std::io::copy(&mut socket, &mut std::io::sink()).unwrap();
+    }
+    rpc.get_server_info(v1::GetServerInfoRequest {}).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn unread_downloads_are_charged_and_then_cut_off() {
+    let server = Running::with(&[("STALL_SECONDS", "5"), ("REQUEST_MEMORY", "60 MiB")]);
+    let session = server.patient_client().await.create_session(&bgv_key()).await.unwrap();
+    let values = vec![1i64; 64 * 4096];
+    let x = session.encrypt(&values).await.unwrap();
+    let idle = server.metric("hearth_memory_used_bytes");
+    let request =
+        v1::DownloadRequest { handle: x.id().0.to_be_bytes().to_vec().into(), shrink: false };
+    let rpc = server.rpc().await;
+    let download =
+        |_| async { rpc.clone().download(in_session(session.id(), request.clone())).await };
+    let outcomes = futures_util::future::join_all((0..40).map(download)).await;
+
+    // A tenant's half of the memory has room for ten.
+    let (unread, shed): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(Result::is_ok);
+    assert!((1..=10).contains(&unread.len()), "{}", unread.len());
+    assert!(
+        shed.into_iter()
+            .all(|outcome| outcome.unwrap_err().code() == tonic::Code::ResourceExhausted)
+    );
+    server.await_log("closing a connection that does not read").await;
+    eventually(async || {
+        server.metric("hearth_request_memory_used_bytes") == 0.0
+            && server.metric("hearth_memory_used_bytes") == idle
+    })
+    .await;
+    assert!(session.decrypt(&x).await.unwrap() == values);
+}

@@ -8,18 +8,10 @@ use hearth_client::{HandleId, Reason, Role, SecretKey, Session, SessionOptions};
 use hearth_proto::v1;
 use hearth_proto::v1::operand::Kind;
 use hearth_proto::v1::step::Operation;
-use tempfile::TempDir;
 use tonic::Code;
 
+use crate::store::{folder, serving};
 use crate::{Running, assert_refused, bgv_key, eventually, in_session, table};
-
-fn serving(store: &TempDir, settings: &[(&str, &str)]) -> Running {
-    Running::with(&[&[("STORE", store.path().to_str().unwrap())], settings].concat())
-}
-
-fn folder(store: &TempDir, session: &Session) -> PathBuf {
-    store.path().join(format!("anonymous/{:032x}", session.id().0))
-}
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
@@ -275,7 +267,7 @@ async fn sessions_and_results_expire() {
     assert_refused(
         renewed.renew(Duration::from_secs(1001)).await,
         Reason::LimitExceeded,
-        "1000 seconds",
+        "may live",
     );
     let x = renewed.encrypt(&[2i64]).await.unwrap();
     let (before, doubled) =

@@ -1,12 +1,12 @@
 //! What the first release stored. Every later one must open it whole, so it is never made again.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use hearth_client::planner::{Collection, Value};
 use hearth_client::{BigUint, HandleId, Plaintext, PublicKey, Reason, SecretKey, SessionId};
 use tempfile::TempDir;
 
+use crate::store::{copy_of, serving, store_command};
 use crate::{Running, assert_refused};
 
 fn stored(name: &str) -> PathBuf {
@@ -22,17 +22,14 @@ fn key(name: &str) -> SecretKey {
 }
 
 fn serve() -> (Running, TempDir) {
-    let copy = tempfile::tempdir().unwrap();
-    assert!(
-        Command::new("cp")
-            .arg("-R")
-            .arg(stored("store"))
-            .arg(copy.path())
-            .status()
-            .unwrap()
-            .success()
-    );
-    (Running::with(&[("STORE", copy.path().join("store").to_str().unwrap())]), copy)
+    let copy = copy_of(&stored("store"));
+    (serving(&copy, &[]), copy)
+}
+
+#[test]
+fn every_file_passes_the_check() {
+    let (status, report) = store_command(&copy_of(&stored("store")), &["check"]);
+    assert_eq!((status, &*report), (Some(0), "nothing is damaged; open sessions: 7\n"));
 }
 
 #[tokio::test]

@@ -5,19 +5,24 @@
 mod access;
 mod capacity;
 mod connections;
+mod damage;
 mod durability;
 mod fixture;
 mod limits;
+mod listing;
 mod settings;
+mod soak;
+mod store;
 
 use std::fmt::Debug;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use hearth_client::planner::{Choice, Collection, Column, Combine, Plan, Size, Value};
 use hearth_client::{
     Client, ClientBuilder, Error, Parameters, Reason, Scheme, SecretKey, SessionId,
 };
@@ -28,10 +33,14 @@ use tonic::transport::Channel;
 
 const LOOPBACK: [&str; 4] = ["--listen", "127.0.0.1:0", "--metrics-listen", "off"];
 
-/// Without the caller's own settings, and with no GPU in sight.
+/// Without the caller's own settings or store, and with no GPU in sight.
 fn hearthd() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hearthd"));
-    command.env_clear().env("CUDA_VISIBLE_DEVICES", "").stderr(Stdio::piped());
+    command
+        .env_clear()
+        .env("CUDA_VISIBLE_DEVICES", "")
+        .env("HEARTHD_STORE", "memory")
+        .stderr(Stdio::piped());
     command
 }
 
@@ -69,6 +78,7 @@ impl Running {
             ("METRICS_LISTEN", "127.0.0.1:0"),
             ("ALLOW_INSECURE", "true"),
             ("DEVICE", "cpu"),
+            ("STORE", "memory"),
         ];
         let variables = defaults.iter().chain(settings);
         let mut shell = Command::new("/bin/sh");
@@ -109,12 +119,20 @@ impl Running {
         HearthClient::new(self.channel().await)
     }
 
+    async fn await_log(&self, phrase: &str) {
+        eventually(async || self.log.lock().contains(phrase)).await;
+    }
+
+    /// The whole answer from the plain HTTP port.
+    fn page(&self, path: &str) -> String {
+        let mut socket = TcpStream::connect(self.field("metrics")).unwrap();
+        socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        std::io::read_to_string(socket).unwrap()
+    }
+
     fn metric(&self, series: &str) -> f64 {
-        let (mut socket, mut page) =
-            (TcpStream::connect(self.field("metrics")).unwrap(), String::new());
-        socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        socket.read_to_string(&mut page).unwrap();
-        page.lines()
+        self.page("/metrics")
+            .lines()
             .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '))
             .unwrap()
             .parse()
@@ -165,6 +183,36 @@ async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
 
 fn bgv_key() -> SecretKey {
     SecretKey::generate(Parameters::preset(Scheme::Bgv, 4096).unwrap()).unwrap()
+}
+
+/// A collection of single numbers, whose column `x` is their mean.
+async fn collect(client: &Client, expressions: &[&str]) -> (Collection, SecretKey) {
+    let size = Size::Contributions { rows: 1, contributors: 100, combine: Combine::Mean };
+    let plan = Plan::new(expressions, &[Column::new("x", 0, 1000)], size, Choice::Exact).unwrap();
+    Collection::create(client, plan, Duration::from_secs(86_400)).await.unwrap()
+}
+
+async fn contribute(
+    to: &Collection,
+    client: &Client,
+    name: &str,
+    value: i128,
+) -> Result<(), Error> {
+    to.put(client, name, &[vec![Some(value)]]).await
+}
+
+/// The first value of a collection's latest run.
+async fn answer(of: &Collection, client: &Client, key: &SecretKey) -> Result<String, Error> {
+    match of.get(client, key, None).await?.1.swap_remove(0).value {
+        Value::Rows(mut rows) => Ok(rows.swap_remove(0).unwrap()),
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Closes a session without first joining it.
+async fn close(server: &Running, id: SessionId, _key: &SecretKey) {
+    let request = in_session(id, v1::CloseSessionRequest {});
+    server.rpc().await.close_session(request).await.unwrap();
 }
 
 fn in_session<T>(id: SessionId, message: T) -> tonic::Request<T> {

@@ -48,6 +48,7 @@ fn flags_override_variables_which_override_the_file() {
 
 #[test]
 fn a_bad_setting_is_named() {
+    let home = tempfile::tempdir().unwrap();
     for (text, phrase) in [
         ("strems = 2", "strems"),
         ("streams = 'many'", "streams"),
@@ -55,11 +56,16 @@ fn a_bad_setting_is_named() {
         ("max_connections = 0", "max_connections must be at least 1"),
         ("listen =", "line 1"),
         ("tls_key = 'k'", "both tls_cert and tls_key"),
-        ("tokens_file = 'absent'", "cannot read absent"),
+        ("tokens_file = 'absent'", "/absent: "),
         ("store = 'ftp://x'", "a directory, or s3://"),
     ] {
         assert_fails(
-            hearthd().args(LOOPBACK).arg("--config").arg(config_file(text).path()),
+            hearthd()
+                .args(LOOPBACK)
+                .env_remove("HEARTHD_STORE")
+                .env("HOME", home.path())
+                .arg("--config")
+                .arg(config_file(text).path()),
             1,
             phrase,
         );
@@ -84,6 +90,38 @@ fn listening_beyond_loopback_needs_a_flag() {
     assert!(config.check().unwrap_err().to_string().contains("--allow-anonymous"));
     config.allow_anonymous = true;
     config.check().unwrap();
+
+    config.tokens_file = Some("tokens.toml".into());
+    assert!(config.check().unwrap_err().to_string().contains("--allow-plaintext"));
+    config.allow_plaintext = true;
+    config.check().unwrap();
+}
+
+#[test]
+fn paths_in_the_file_start_from_its_folder() {
+    let [folder, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let file = folder.path().join("hearthd.toml");
+    std::fs::write(&file, "store = 'kept'\ntokens_file = 'tokens.toml'").unwrap();
+    std::fs::write(folder.path().join("tokens.toml"), "").unwrap();
+    let mut command = hearthd();
+    command.args(LOOPBACK).env_remove("HEARTHD_STORE").arg("--config").arg(file);
+    let _server = Running::start(command.current_dir(elsewhere.path()));
+    assert!(folder.path().join("kept").is_dir());
+}
+
+#[test]
+fn an_unencrypted_bucket_needs_consent() {
+    let mut command = hearthd();
+    command.args(LOOPBACK).args(["--store", "s3://bucket"]);
+    command.envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test")]);
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    assert_fails(
+        command.env("AWS_ENDPOINT", format!("http://{address}")),
+        1,
+        "AWS_ALLOW_HTTP=true",
+    );
+    assert_fails(command.env("AWS_ENDPOINT", address.to_string()), 1, "must start with https://");
 }
 
 #[tokio::test]

@@ -1,0 +1,146 @@
+//! `hearthd store`: the operator's commands. They may run beside servers that use the store.
+
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use futures_util::TryStreamExt;
+use hearth_proto::stored::Record;
+use hearth_schemes::{Reason, Result};
+
+use super::shelf::RECORDS;
+use super::{Shelf, Store};
+use crate::Config;
+use crate::session::now;
+
+/// The last second of the year 9999, past which a date has no common form.
+const LAST_DATE: u64 = 253_402_300_799;
+
+/// What to do with the store.
+#[derive(clap::Subcommand)]
+pub enum StoreCommand {
+    /// Print what each tenant and session holds
+    List,
+    /// Read every file, and name those that are missing or damaged
+    Check,
+    /// Close all of a tenant's sessions, and delete their files
+    Purge {
+        /// The tenant's name, as `list` prints it
+        tenant: String,
+    },
+}
+
+impl StoreCommand {
+    /// Runs the command on the store that these settings name.
+    pub async fn run(self, config: &Config, output: &mut impl Write) -> anyhow::Result<()> {
+        let location =
+            config.store_location().context("the store is `memory`, so it has no files")?;
+        let store = Store::connect(location)
+            .with_context(|| format!("cannot open the store {location}"))?;
+        match self {
+            Self::List => list(&store, output).await,
+            Self::Check => check(&store, output).await,
+            Self::Purge { tenant } => purge(&store, &tenant, output).await,
+        }
+    }
+}
+
+async fn describe_expiry(shelf: &Shelf) -> Result<String> {
+    Ok(match shelf.expires_at().await {
+        Ok(None) => "closed".into(),
+        Ok(Some(at)) if at < now() => "expired".into(),
+        Ok(Some(at)) => {
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(at.min(LAST_DATE));
+            humantime::format_rfc3339_seconds(time).to_string()
+        }
+        Err(refusal) if refusal.reason == Reason::DataLoss => "damaged".into(),
+        Err(refusal) => return Err(refusal),
+    })
+}
+
+async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
+    let tenants = store.tenants().await?;
+    let width = tenants.iter().map(String::len).fold("TENANT".len(), usize::max);
+    let mut row = |tenant: &str, session: &str, records: &str, size: &str, expiry: &str| {
+        let line = format!("{tenant:width$}  {session:32}  {records:>8}  {size:>10}  {expiry}");
+        writeln!(output, "{}", line.trim_end())
+    };
+    row("TENANT", "SESSION", "RECORDS", "SIZE", "EXPIRES")?;
+    for tenant in &tenants {
+        let mut total_records = 0;
+        let mut total_size = ByteSize(0);
+        for shelf in store.shelves_of(tenant).await? {
+            let records = shelf.record_names().await?.len();
+            let size = ByteSize(shelf.files(&[]).await?.iter().map(|file| file.size).sum());
+            let session = shelf.prefix.filename().unwrap_or_default();
+            let expiry = describe_expiry(&shelf).await?;
+            row(tenant, session, &records.to_string(), &size.to_string(), &expiry)?;
+            total_records += records;
+            total_size += size;
+        }
+        row(tenant, "total", &total_records.to_string(), &total_size.to_string(), "")?;
+    }
+    Ok(())
+}
+
+/// Reads a record and all of its data.
+async fn check_record(shelf: &Shelf, name: &str) -> Result<()> {
+    let path = shelf.path(&[RECORDS, name]);
+    let record = shelf.read::<Record>(&path).await?;
+    let Some(blob) = record.and_then(|record| record.data) else { return Ok(()) };
+    let read = async { shelf.read_data(&blob).await?.try_for_each(async |_| Ok(())).await };
+    match read.await {
+        // A server may have released the object meanwhile.
+        Err(_) if shelf.is_removed(name).await? => Ok(()),
+        Err(_) if matches!(shelf.expires_at().await, Ok(None)) => Ok(()),
+        outcome => outcome.map_err(|refusal| shelf.report_damaged_data(&blob, refusal).at(name)),
+    }
+}
+
+async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
+    let mut sessions = 0;
+    let mut damaged = 0;
+    for shelf in store.shelves().await? {
+        let expiry = shelf.expires_at().await;
+        if matches!(expiry, Ok(at) if at.is_none_or(|at| at < now())) {
+            continue;
+        }
+        let mut report = |outcome: Result<()>| match outcome {
+            Err(refusal) if refusal.reason != Reason::Unavailable => {
+                damaged += 1;
+                anyhow::Ok(writeln!(output, "{}: {refusal}", shelf.prefix)?)
+            }
+            outcome => Ok(outcome?),
+        };
+        report(expiry.map(drop))?;
+        report(shelf.terms().await.map(drop))?;
+        for name in shelf.record_names().await? {
+            report(check_record(&shelf, &name).await)?;
+        }
+        sessions += 1;
+    }
+    ensure!(
+        damaged == 0,
+        "files that cannot be read: {damaged}; restore them from a backup, or have their owners \
+         release the objects or close the sessions"
+    );
+    Ok(writeln!(output, "nothing is damaged; open sessions: {sessions}")?)
+}
+
+async fn purge(store: &Store, tenant: &str, output: &mut impl Write) -> anyhow::Result<()> {
+    ensure!(
+        store.tenants().await?.iter().any(|known| known == tenant),
+        "the store has no tenant {tenant:?}; `hearthd store list` shows those that it has"
+    );
+    let shelves = store.shelves_of(tenant).await?;
+    for shelf in &shelves {
+        // A purge that is cut short must not leave a session open with part of its objects.
+        shelf.close().await?;
+        shelf.purge().await?;
+    }
+    if let Some(folder) = &store.folder {
+        let _ = std::fs::remove_dir(folder.path(&tenant.into()));
+    }
+    Ok(writeln!(output, "deleted {tenant}'s sessions: {}", shelves.len())?)
+}

@@ -1,0 +1,77 @@
+//! Collecting what killed servers left in a directory: partial files, and data that no record names.
+//!
+//! A running server has such files too, for its uploads and its spilled results. So they are taken
+//! only from a moment when no other server was using the directory, and no clock is trusted.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use hearth_schemes::Result;
+
+use super::folder::{self, Folder};
+use super::shelf::{DATA, NOTICES, RECORDS, TOMBSTONES};
+use super::{Shelf, Store};
+
+/// Each session's files of data whose writers have gone, so that no new record can name them.
+#[derive(Default)]
+pub(crate) struct Leftovers(Vec<(Shelf, HashSet<String>)>);
+
+/// Deletes a session's partial files and notices, and returns the names of its files of data.
+fn sweep(session: &Path) -> io::Result<HashSet<String>> {
+    folder::remove(&session.join(NOTICES))?;
+    for part in ["", RECORDS, TOMBSTONES, DATA] {
+        let directory = session.join(part);
+        for name in folder::entries(&directory)?.iter().filter(|name| folder::is_partial(name)) {
+            folder::remove(&directory.join(name))?;
+        }
+    }
+    // It is empty if its creation was cut short.
+    let _ = std::fs::remove_dir(session);
+    Ok(folder::entries(&session.join(DATA))?.into_iter().collect())
+}
+
+impl Store {
+    /// Makes this server one of the directory's users.
+    pub(super) async fn join(&self, folder: &Arc<Folder>) -> anyhow::Result<Leftovers> {
+        let mut leftovers = Leftovers::default();
+        folder.check_writable()?;
+        if folder.try_lock_alone()? {
+            // A session that cannot be swept is logged, and must not keep the others from being served.
+            for shelf in self.shelves().await.unwrap_or_default() {
+                let session = folder.path(&shelf.prefix);
+                if let Ok(data) = shelf.locally(move || sweep(&session)).await {
+                    leftovers.0.push((shelf, data));
+                }
+            }
+        }
+        let folder = folder.clone();
+        tokio::task::spawn_blocking(move || folder.share_lock()).await?;
+        Ok(leftovers)
+    }
+}
+
+impl Leftovers {
+    /// Deletes the data that no record names. This reads every record, so it runs while serving.
+    pub async fn collect(self) {
+        for (shelf, data) in self.0 {
+            // A record that cannot be read might name any of the data, which then all stays.
+            let _ = shelf.delete_unrecorded(data).await;
+        }
+    }
+}
+
+impl Shelf {
+    async fn delete_unrecorded(&self, mut data: HashSet<String>) -> Result<()> {
+        for name in self.record_names().await? {
+            if let Some(blob) = self.record(&name).await?.and_then(|record| record.data) {
+                data.remove(&hex::encode(blob.name));
+            }
+        }
+        for name in data {
+            self.delete(&self.path(&[DATA, &name])).await?;
+        }
+        Ok(())
+    }
+}

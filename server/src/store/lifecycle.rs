@@ -1,0 +1,118 @@
+//! The files that say what a session is and how long it lasts.
+//!
+//! The expiry is written before all other files and deleted after them, so what a crash leaves of a
+//! session still expires.
+
+use hearth_proto::stored::{Expiry, seal};
+use hearth_proto::v1;
+use hearth_schemes::{Reason, Result, ensure, refusal};
+
+use super::Shelf;
+use super::shelf::DATA;
+use crate::session::now;
+
+const TERMS: &str = "terms";
+const EXPIRY: &str = "expiry";
+const CLOSED: &str = "closed";
+
+/// An expired session is deleted this many seconds later, in case clocks differ.
+const CLOCK_MARGIN: u64 = 60;
+
+impl Shelf {
+    pub async fn terms(&self) -> Result<Option<v1::CreateSessionRequest>> {
+        self.read(&self.path(&[TERMS])).await
+    }
+
+    /// Returns whichever terms the session has afterwards. One that has expired is replaced.
+    pub async fn create_session(
+        &self,
+        terms: v1::CreateSessionRequest,
+        expires_at: u64,
+    ) -> Result<v1::CreateSessionRequest> {
+        if self.expiry().await?.is_some_and(|at| at < now()) {
+            self.purge().await?;
+        }
+        ensure!(
+            !self.is_closed().await?,
+            AlreadyExists,
+            "a session of this id was closed; choose another id"
+        );
+        self.create(&self.path(&[EXPIRY]), Expiry { at: expires_at }).await?;
+        self.create(&self.path(&[TERMS]), terms).await
+    }
+
+    async fn expiry(&self) -> Result<Option<u64>> {
+        let path = self.path(&[EXPIRY]);
+        if let Some(Expiry { at }) = self.read(&path).await? {
+            return Ok(Some(at));
+        }
+        self.store.check_present().await?;
+        // The second look is for a session that was being created during the first.
+        if self.exists(&self.path(&[TERMS])).await? && !self.exists(&path).await? {
+            return Err(self.report_damage(&path, refusal!(DataLoss, "its stored copy is missing")));
+        }
+        Ok(None)
+    }
+
+    /// The session's last second. `None` if it was closed, or was never created.
+    pub async fn expires_at(&self) -> Result<Option<u64>> {
+        let (expiry, is_closed) = tokio::join!(self.expiry(), self.is_closed());
+        if is_closed? { Ok(None) } else { expiry }
+    }
+
+    /// Whether there is a session to close. One whose expiry is damaged counts.
+    pub async fn is_open(&self) -> Result<bool> {
+        match self.expires_at().await {
+            Err(refusal) if refusal.reason == Reason::DataLoss => Ok(true),
+            outcome => Ok(outcome?.is_some_and(|at| now() <= at)),
+        }
+    }
+
+    pub async fn set_expiry(&self, at: u64) -> Result<()> {
+        self.put(&self.path(&[EXPIRY]), seal(&Expiry { at }).into()).await
+    }
+
+    async fn is_closed(&self) -> Result<bool> {
+        self.exists(&self.path(&[CLOSED])).await
+    }
+
+    /// Writes the tombstone, which stays until the session would have expired.
+    pub async fn close(&self) -> Result<()> {
+        let tombstone = self.path(&[CLOSED]);
+        if self.mark(&tombstone).await.is_ok() {
+            return Ok(());
+        }
+        // The store may be full. The records stay, so a close that ends here shrinks no listing.
+        self.clear(&[DATA], &[]).await?;
+        self.mark(&tombstone).await
+    }
+
+    /// Deletes what a closed session held.
+    pub async fn clear_contents(&self) -> Result<()> {
+        self.clear(&[], &[EXPIRY, CLOSED]).await
+    }
+
+    /// Deletes every trace of a session that has ended.
+    pub(super) async fn purge(&self) -> Result<()> {
+        self.clear_contents().await?;
+        self.delete(&self.path(&[EXPIRY])).await?;
+        self.delete(&self.path(&[CLOSED])).await?;
+        if let Some(directory) = self.local_path(&[]) {
+            // This fails if the session is being created again, which is as it should be.
+            let _ = tokio::fs::remove_dir(directory).await;
+        }
+        Ok(())
+    }
+
+    /// Deletes whatever the session no longer needs because it has expired or was closed.
+    pub async fn tidy(&self) -> Result<()> {
+        let is_closed = self.is_closed().await?;
+        match self.expiry().await {
+            Ok(Some(at)) if at.saturating_add(CLOCK_MARGIN) < now() => self.purge().await,
+            Ok(Some(_)) if is_closed => self.clear_contents().await,
+            Ok(None) if is_closed => self.purge().await,
+            Err(refusal) if is_closed && refusal.reason == Reason::DataLoss => self.purge().await,
+            outcome => outcome.map(drop),
+        }
+    }
+}

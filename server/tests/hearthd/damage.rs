@@ -1,0 +1,133 @@
+//! Damage to the store gives `DATA_LOSS`, and never a smaller or an older answer.
+
+use std::path::{Path, PathBuf};
+
+use hearth_client::planner::Collection;
+use hearth_client::{Error, HandleId, Reason, Role, SecretKey};
+use hearth_proto::stored::{Form, Record, unseal};
+use tempfile::TempDir;
+
+use crate::store::{copy_of, files_below, serving, store_command};
+use crate::{Running, answer, assert_refused, collect, contribute};
+
+/// A stored collection whose mean was 150 at its first run, and 400 at its second.
+struct Survey {
+    store: TempDir,
+    collection: Collection,
+    key: SecretKey,
+    token: String,
+}
+
+impl Survey {
+    async fn new() -> Self {
+        let store = tempfile::tempdir().unwrap();
+        let server = serving(&store, &[]);
+        let client = server.client().await;
+        let (collection, key) = collect(&client, &["x", "x*x"]).await;
+        for (name, value) in [("a", 100), ("b", 200), ("c", 900)] {
+            contribute(&collection, &client, name, value).await.unwrap();
+            if name != "a" {
+                collection.run(&client, &["x"], &[]).await.unwrap();
+            }
+        }
+        let session = client.join_session(collection.session_id(), Some(&key)).await.unwrap();
+        let token = session.create_credential(Role::Compute).await.unwrap().token;
+        Self { store, collection, key, token }
+    }
+
+    fn folder(&self, store: &TempDir) -> PathBuf {
+        store.path().join(format!("anonymous/{:032x}", self.collection.session_id().0))
+    }
+
+    /// What the latest run gives, and then what a new one gives. Between them they read every file
+    /// that an answer depends on.
+    async fn answers(&self, server: &Running) -> [Result<String, Error>; 2] {
+        let owner = server.client().await;
+        let analyst = server.builder().token(&self.token).connect().await.unwrap();
+        let latest = answer(&self.collection, &owner, &self.key).await;
+        let fresh = async {
+            self.collection.run(&analyst, &["x", "x*x"], &[]).await?;
+            answer(&self.collection, &owner, &self.key).await
+        };
+        [latest, fresh.await]
+    }
+}
+
+fn flip_a_bit(path: &Path) {
+    let mut bytes = std::fs::read(path).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 4;
+    std::fs::write(path, bytes).unwrap();
+}
+
+fn truncate(path: &Path) {
+    let bytes = std::fs::read(path).unwrap();
+    std::fs::write(path, &bytes[..bytes.len() / 2]).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_file_in_turn_gives_the_right_answer_or_data_loss() {
+    let survey = Survey::new().await;
+    let mut files = files_below(&survey.folder(&survey.store));
+    files.retain(|path| path.metadata().unwrap().len() > 0);
+    let mut noticed = Vec::new();
+    for (file, damage) in
+        files.iter().flat_map(|file| [flip_a_bit, truncate].map(|way| (file, way)))
+    {
+        let copy = copy_of(survey.store.path());
+        let name = file.strip_prefix(survey.folder(&survey.store)).unwrap().to_str().unwrap();
+        damage(&survey.folder(&copy).join(name));
+        let (status, report) = store_command(&copy, &["check"]);
+        assert!(status == Some(1) && report.contains(name), "{name}: {report}");
+
+        let server = serving(&copy, &[]);
+        for outcome in survey.answers(&server).await {
+            match outcome {
+                Ok(mean) => assert_eq!(mean, "400", "{name}"),
+                Err(error) => {
+                    assert_refused(Err::<(), _>(error), Reason::DataLoss, name);
+                    server.await_log(name).await;
+                    assert!(server.metric("hearth_store_damage_total") > 0.0, "{name}");
+                    noticed.push(name);
+                }
+            }
+        }
+        crate::close(&server, survey.collection.session_id(), &survey.key).await;
+        assert!(!survey.folder(&copy).join("data").exists(), "{name}");
+        assert_eq!(store_command(&copy, &["check"]).0, Some(0), "{name}");
+    }
+    for kind in ["terms", "expiry", "records/object", "records/key", "records/credential", "data/"]
+    {
+        assert!(noticed.iter().any(|name| name.starts_with(kind)), "no {kind} was needed");
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_contribution_is_released_and_put_again() {
+    let survey = Survey::new().await;
+    let is_third = |path: &PathBuf| {
+        let record: Record = unseal(&std::fs::read(path).unwrap()).unwrap();
+        matches!(record.form, Some(Form::Bundle(bundle)) if bundle.name == "contribution/c")
+    };
+    let records = files_below(&survey.folder(&survey.store).join("records"));
+    let record = records.into_iter().find(is_third).unwrap();
+    // This replica has read the record before the damage, and must not go on using it.
+    let other = serving(&survey.store, &[]);
+    assert_eq!(survey.answers(&other).await.map(Result::unwrap), ["400", "400"]);
+    flip_a_bit(&record);
+
+    let server = serving(&survey.store, &[]);
+    let client = server.client().await;
+    let handle = record.to_str().unwrap().rsplit_once("object-").unwrap().1;
+    for outcome in survey.answers(&server).await {
+        assert_refused(outcome, Reason::DataLoss, &format!("the object {handle} is lost"));
+    }
+    let session =
+        client.join_session(survey.collection.session_id(), Some(&survey.key)).await.unwrap();
+    session.release(&[HandleId(u128::from_str_radix(handle, 16).unwrap())]).await.unwrap();
+    contribute(&survey.collection, &client, "c", 600).await.unwrap();
+    for replica in [&other, &server] {
+        let [_, fresh] = survey.answers(replica).await;
+        assert_eq!(fresh.unwrap(), "300");
+    }
+}
