@@ -48,7 +48,11 @@ RUN echo /usr/local/lib/nvrtc >/etc/ld.so.conf.d/nvrtc.conf && ldconfig \
 ENV HEARTHD_LISTEN=0.0.0.0:50051 \
     HEARTHD_METRICS_LISTEN=0.0.0.0:9464 \
     HEARTHD_LOG_FORMAT=json \
+    HEARTHD_STORE=/var/lib/hearth \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and does not run ldconfig.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+VOLUME /var/lib/hearth
 USER 10001:10001
 EXPOSE 50051 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["hearthd", "health"]

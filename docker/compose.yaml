@@ -9,7 +9,6 @@ services:
     pull_policy: build
     environment:
       HEARTHD_ALLOW_ANONYMOUS: "true"
-      HEARTHD_STORE: /var/lib/hearth
     ports: ["127.0.0.1:50051:50051"]
     volumes: ["store:/var/lib/hearth"]
     read_only: true

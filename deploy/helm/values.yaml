@@ -33,8 +33,12 @@ tls:
   # A Secret with tls.crt and tls.key, which the proxy presents to clients.
   secret: ""
   # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the proxy and the replicas.
-  # Each trusts any certificate from that authority, so it should sign nothing else.
+  # Each trusts any certificate from that authority, so it should sign nothing else. If this is
+  # empty, the chart makes one that lasts ten years. `helm template` makes another each time, so
+  # name your own if you deploy what that prints.
   internalSecret: ""
+  # Let tokens travel in clear wherever no Secret is named above, as under a service mesh.
+  allowPlaintext: false
 
 s3:
   # Required.
@@ -59,7 +63,8 @@ settings: {}
 env: []
 
 proxy:
-  image: haproxy:2.6
+  # Version 2.6 turns a refusal that comes during an upload into CANCELLED.
+  image: haproxy:3.0
   replicas: 2
   resources:
     requests: {cpu: 1, memory: 512Mi}
@@ -71,6 +76,8 @@ proxy:
     annotations: {}
 
 clusterDomain: cluster.local
+# Listen on IPv6 as well as IPv4. Turn it off if the nodes' kernels have no IPv6.
+ipv6: true
 
 autoscaling:
   # From `replicas` to `maxReplicas`. It needs hearth_queued_work_seconds in the custom metrics API.

@@ -14,6 +14,24 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} does not answer."}
 
+      # A pod that is pending has no address, and so no `up`. The chart records how many there should be.
+      - alert: HearthReplicaMissing
+        expr: max(hearth:replicas:wanted) - count(up{job="hearth"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Replicas that have not started: {{ $value }}."}
+
+      - alert: HearthTokensFaulty
+        expr: hearth_tokens_file_faulty{job="hearth"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} admits nobody, since its file of tokens is faulty."}
+
+      - alert: HearthStoreFailing
+        expr: hearth_store_failing{job="hearth"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot use its store."}
+
       - alert: HearthRestarting
         expr: |
           changes((max by (instance) (hearth_start_time_seconds{job="hearth"}))[30m:1m]) >= 3
@@ -29,7 +47,7 @@ groups:
         annotations: {summary: "{{ $labels.instance }} fails {{ $value | humanizePercentage }} of its calls."}
 
       - alert: HearthDataLoss
-        expr: sum by (instance) (increase(hearth_refusals_total{job="hearth", reason="DATA_LOSS"}[15m])) > 0
+        expr: sum by (instance) (increase(hearth_store_damage_total{job="hearth"}[15m])) > 0
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} found a stored object missing or damaged."}
 

@@ -3,6 +3,16 @@
 {{ contains "hearth" .Release.Name | ternary .Release.Name (print .Release.Name "-hearth") | trunc 40 | trimSuffix "-" }}
 {{- end }}
 
+{{/* The Secret for TLS between the proxy and the replicas. Empty if that is in clear. */}}
+{{- define "hearth.internalSecret" -}}
+{{ .Values.tls.internalSecret | default (ternary "" (print (include "hearth.name" .) "-internal") .Values.tls.allowPlaintext) }}
+{{- end }}
+
+{{/* Go would print a million as 1e+06, and JSON does not. */}}
+{{- define "hearth.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) }}
+{{- end }}
+
 {{/* These take the chart's context and a component: server or proxy. */}}
 {{- define "hearth.selector" -}}
 app.kubernetes.io/name: hearth

@@ -24,6 +24,11 @@ metadata:
   name: {{ $name }}
   labels: {{ toJson $labels }}
 spec: {{- .Files.Get "monitoring/alerts.yaml" | trim | nindent 2 }}
+
+    - name: hearth-replicas
+      rules:
+        - record: hearth:replicas:wanted
+          expr: vector({{ int .Values.replicas }})
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -1,7 +1,7 @@
 {{- $name := include "hearth.name" . }}
 {{- $self := list . "proxy" }}
 {{- $proxy := .Values.proxy }}
-{{- $secrets := dict "tls" .Values.tls.secret "internal" .Values.tls.internalSecret }}
+{{- $secrets := dict "tls" .Values.tls.secret "internal" (include "hearth.internalSecret" .) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,6 +10,7 @@ metadata:
   annotations: {{ toJson $proxy.service.annotations }}
 spec:
   type: {{ $proxy.service.type }}
+  ipFamilyPolicy: {{ ternary "PreferDualStack" "SingleStack" .Values.ipv6 }}
   selector: {{- include "hearth.selector" $self | nindent 4 }}
   ports:
     - {name: grpc, port: {{ $proxy.service.port }}, targetPort: grpc}

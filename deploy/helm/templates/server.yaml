@@ -3,13 +3,16 @@
 {{- if gt (int .Values.replicas) (int .Values.maxReplicas) }}
   {{- fail "replicas is above maxReplicas, so the proxy would not reach them all" }}
 {{- end }}
-{{- $resources := deepCopy .Values.resources }}
-{{- $tolerations := .Values.tolerations }}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- $tolerations := .Values.tolerations | default list }}
 {{- if .Values.gpu.enabled }}
   {{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
-  {{- $tolerations = append $tolerations (dict "key" .Values.gpu.resource "operator" "Exists" "effect" "NoSchedule") }}
+  {{- /* A node that offers MIG slices has the same taint as one that offers whole cards. */}}
+  {{- range uniq (list "nvidia.com/gpu" .Values.gpu.resource) }}
+    {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
+  {{- end }}
 {{- end }}
-{{- $secrets := dict "tokens" .Values.auth.tokensSecret "internal" .Values.tls.internalSecret }}
+{{- $secrets := dict "tokens" .Values.auth.tokensSecret "internal" (include "hearth.internalSecret" .) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -62,7 +65,7 @@ spec:
       affinity: {{ toJson .Values.affinity }}
       containers:
         - name: hearthd
-          image: {{ printf "%s:%v" (required "set image.repository to where you pushed the image" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%v" (required "set image.repository to where you pushed the image" .Values.image.repository) (include "hearth.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
           {{- include "hearth.container" . | nindent 10 }}
           resources: {{ toJson $resources }}
           env: {{ toJson .Values.env }}
@@ -76,7 +79,7 @@ spec:
             - {name: metrics, containerPort: 9464}
           # The kubelet's gRPC probe has no TLS, so these use the plain port.
           startupProbe:
-            httpGet: {path: /health, port: metrics}
+            httpGet: {path: /live, port: metrics}
             periodSeconds: 2
             failureThreshold: 150
           readinessProbe:
@@ -84,7 +87,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 4
           livenessProbe:
-            httpGet: {path: /health, port: metrics}
+            httpGet: {path: /live, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           volumeMounts:

@@ -3,6 +3,9 @@
 {{- if not (or $auth.tokensSecret $auth.allowAnonymous) }}
   {{- fail "set auth.tokensSecret, or auth.allowAnonymous=true to serve without tokens" }}
 {{- end }}
+{{- if and $auth.tokensSecret (not .Values.tls.secret) (not .Values.tls.allowPlaintext) }}
+  {{- fail "tokens would reach the proxy in clear; set tls.secret, or tls.allowPlaintext=true to accept that" }}
+{{- end }}
 {{- $bucket := required "set s3.bucket: the replicas share their sessions through it" $s3.bucket }}
 {{- $settings := dict
   "device" (ternary "cuda" "cpu" .Values.gpu.enabled)
@@ -13,10 +16,15 @@
 {{- else }}
   {{- $_ := set $settings "allow_anonymous" true }}
 {{- end }}
-{{- if .Values.tls.internalSecret }}
+{{- if .Values.ipv6 }}
+  {{- $settings = merge $settings (dict "listen" "[::]:50051" "metrics_listen" "[::]:9464") }}
+{{- end }}
+{{- if include "hearth.internalSecret" . }}
   {{- range $key, $file := dict "tls_cert" "tls.crt" "tls_key" "tls.key" "tls_client_ca" "ca.crt" }}
     {{- $_ := set $settings $key (print "/etc/hearth/internal/" $file) }}
   {{- end }}
+{{- else }}
+  {{- $_ := set $settings "allow_plaintext" true }}
 {{- end }}
 {{- range $key, $value := .Values.settings }}
   {{- if or (hasKey $settings $key) (has $key (list "listen" "metrics_listen")) }}
@@ -31,8 +39,7 @@ metadata:
   labels: {{- include "hearth.selector" (list . "server") | nindent 4 }}
 data:
   {{- range $key, $value := $settings }}
-  {{- /* Go would print a million as 1e+06, and JSON does not. */}}
-  HEARTHD_{{ upper $key }}: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+  HEARTHD_{{ upper $key }}: {{ include "hearth.text" $value | quote }}
   {{- end }}
   AWS_REGION: {{ quote $s3.region }}
   {{- with $s3.endpoint }}

@@ -28,6 +28,40 @@ tests:
           - exp_labels: {severity: warning, job: hearth, instance: bad}
             exp_annotations: {summary: bad does not answer.}
 
+  - name: a pending replica is missed
+    interval: 1m
+    input_series:
+      - {series: 'hearth:replicas:wanted', values: 2x30}
+      - {series: 'up{job="hearth", instance="a"}', values: 1x30}
+      - {series: 'up{job="hearth", instance="b"}', values: _x20 1x10}
+    alert_rule_test:
+      - {alertname: HearthReplicaMissing, eval_time: 14m}
+      - alertname: HearthReplicaMissing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Replicas that have not started: 1."}
+      - {alertname: HearthReplicaMissing, eval_time: 25m}
+
+  - name: faults in the tokens and the store
+    interval: 1m
+    input_series:
+      - {series: 'hearth_tokens_file_faulty{job="hearth", instance="a"}', values: 0 1 0 0}
+      - {series: 'hearth_store_failing{job="hearth", instance="a"}', values: 0 1 1 0}
+    alert_rule_test:
+      - alertname: HearthTokensFaulty
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: hearth, instance: a}
+            exp_annotations: {summary: "a admits nobody, since its file of tokens is faulty."}
+      - {alertname: HearthTokensFaulty, eval_time: 2m}
+      - {alertname: HearthStoreFailing, eval_time: 1m}
+      - alertname: HearthStoreFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: hearth, instance: a}
+            exp_annotations: {summary: a cannot use its store.}
+
   - name: restarts count across pod addresses
     interval: 1m
     input_series:
@@ -61,8 +95,8 @@ tests:
   - name: one damaged object is enough
     interval: 1m
     input_series:
-      - {series: 'hearth_refusals_total{job="hearth", instance="bad", reason="DATA_LOSS"}', values: 0x4 1x30}
-      - {series: 'hearth_refusals_total{job="hearth", instance="good", reason="RESULT_LOST"}', values: 0+5x30}
+      - {series: 'hearth_store_damage_total{job="hearth", instance="bad"}', values: 0x4 1x30}
+      - {series: 'hearth_store_damage_total{job="hearth", instance="good"}', values: 0x30}
     alert_rule_test:
       - {alertname: HearthDataLoss, eval_time: 4m}
       - alertname: HearthDataLoss

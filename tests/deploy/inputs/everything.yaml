@@ -1,5 +1,5 @@
 # Turns on every part of the chart.
-image: {repository: hearth, tag: 1}
+image: {repository: hearth, tag: 20261229}
 imagePullSecrets: [{name: pull}]
 gpu: {runtimeClassName: nvidia}
 nodeSelector: {pool: gpu}

@@ -4,13 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use hearth_client::{Client, Reason};
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 
 use crate::minio::{Minio, credentials};
-use crate::site::{Hearthd, Site};
+use crate::site::{Hearthd, Site, get};
 use crate::{assert_refused, eventually, new_key, values};
 
 /// Larger files go up in parts.
@@ -83,9 +84,30 @@ async fn neither_a_release_nor_an_outage_is_taken_for_damage() {
     drop(minio);
     assert_refused(values(&other, kept).await, Reason::Unavailable);
     assert_refused(other.encrypt(&[3i64]).await, Reason::Unavailable);
-    assert!(reader.is_healthy(), "a restart would not help");
+    eventually("it stops serving", async || !reader.is_healthy()).await;
+    assert!(get(reader.address, 9464, "/live").is_some(), "a restart would not help");
     let _minio = Minio::start(&site).await;
+    eventually("it serves again", async || reader.is_healthy()).await;
     assert_eq!(values(&other, kept).await.unwrap(), [2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "tests/deploy/run runs it"]
+async fn a_bucket_that_hangs_fails_all_calls_together() {
+    let (site, key) = (Site::new(), new_key());
+    let minio = Minio::start(&site).await;
+    let server = site.hearthd(10, &settings(minio.address, &[])).await;
+    let session = connect(&server).await.create_session(&key).await.unwrap();
+    minio.process.signal("STOP");
+    let outcomes = join_all((0..4).map(|_| session.renew(Duration::ZERO))).await;
+    outcomes.into_iter().for_each(|outcome| assert_refused(outcome, Reason::Unavailable));
+    // The S3 client logs a failure of its own only after its timeout of 30 seconds.
+    let log = server.process.log();
+    assert!(log.contains("it does not answer") && !log.contains("timed out"), "{log}");
+
+    minio.process.signal("CONT");
+    eventually("it serves again", async || server.is_healthy()).await;
+    session.renew(Duration::ZERO).await.unwrap();
 }
 
 /// Says yes to every request that has no body.

@@ -1,4 +1,4 @@
-//! The files of a TLS secret, as the chart mounts them.
+//! The files of the proxy's TLS secret, as the chart mounts them.
 
 use std::net::Ipv4Addr;
 
@@ -7,10 +7,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use crate::site::Site;
 
 /// Makes an authority, and a certificate from it for `address`.
-pub fn write_secret(site: &Site, folder: &str, address: Ipv4Addr) {
+pub fn write_secret(site: &Site, address: Ipv4Addr) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, format!("{folder} authority"));
+    authority.distinguished_name.push(DnType::CommonName, "authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let (subject, key) =
         (CertificateParams::new([address.to_string()]).unwrap(), KeyPair::generate().unwrap());
@@ -20,6 +20,6 @@ pub fn write_secret(site: &Site, folder: &str, address: Ipv4Addr) {
         ("tls.key", key.serialize_pem()),
         ("tls.crt.key", key.serialize_pem()),
     ] {
-        site.write(&format!("{folder}/{name}"), &text);
+        site.write(&format!("tls/{name}"), &text);
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hearth_client::{Client, ClientBuilder, SessionId};
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
@@ -41,7 +42,7 @@ pub struct Cluster {
     pub site: Site,
 }
 
-/// The lines of one of the chart's ConfigMaps, with its paths moved into the site.
+/// The lines of one of the chart's ConfigMaps or Secrets, with its paths moved into the site.
 fn render(site: &Site, template: &str, values: &str) -> Vec<String> {
     let mut helm = tool("helm");
     helm.args(["template", "hearth", concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm")]);
@@ -54,6 +55,16 @@ fn render(site: &Site, template: &str, values: &str) -> Vec<String> {
     data.map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect()
 }
 
+/// Mounts the Secret that the chart makes, as the replicas and the proxy have it.
+fn write_internal_secret(site: &Site, values: &str) {
+    for line in render(site, "templates/internal-tls.yaml", values) {
+        let (name, encoded) = line.split_once(": ").unwrap();
+        let pem = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+        site.write(&format!("internal/{name}"), &pem);
+    }
+    std::fs::copy(site.path("internal/tls.key"), site.path("internal/tls.crt.key")).unwrap();
+}
+
 async fn start_proxy(site: &Site, setup: Setup, values: &str, names: &Names) -> Process {
     let address = site.address(PROXY_HOST);
     let mut text = render(site, "templates/proxy-settings.yaml", values)[1..].join("\n") + "\n";
@@ -61,7 +72,8 @@ async fn start_proxy(site: &Site, setup: Setup, values: &str, names: &Names) -> 
         assert!(text.contains(old), "{old}");
         text = text.replace(old, new);
     };
-    replace("bind :", &format!("bind {address}:"));
+    replace("bind :::", &format!("bind {address}:"));
+    replace(" v4v6", "");
     replace("parse-resolv-conf", &format!("nameserver test {}", names.address));
     if setup == Setup::Alternating {
         replace("balance hdr(hearth-session)", "balance roundrobin");
@@ -88,10 +100,12 @@ impl Cluster {
             minio.address
         );
         let authority = (setup == Setup::Hashed).then(|| {
-            values += ",tls.secret=tls,tls.internalSecret=internal";
-            ["tls", "internal"].iter().for_each(|folder| write_secret(&site, folder, address));
+            values += ",tls.secret=tls";
+            write_secret(&site, address);
+            write_internal_secret(&site, &values);
             std::fs::read_to_string(site.path("tls/ca.crt")).unwrap()
         });
+        values += &format!(",tls.allowPlaintext={}", authority.is_none());
         let variable = |line: String| {
             let (name, value) = line.split_once(": ").unwrap();
             (name.to_owned(), serde_json::from_str(value).unwrap())

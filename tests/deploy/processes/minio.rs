@@ -13,7 +13,7 @@ const ACCESS_KEY: &str = "hearth-test";
 const SECRET_KEY: &str = "only-on-loopback";
 
 pub struct Minio {
-    _process: Process,
+    pub process: Process,
     pub address: Ipv4Addr,
     folder: PathBuf,
 }
@@ -51,7 +51,7 @@ impl Minio {
             get(address, 9000, "/minio/health/cluster").is_some()
         })
         .await;
-        Self { _process: process, address, folder }
+        Self { process, address, folder }
     }
 
     fn data(&self, tenant: &str, session: SessionId) -> PathBuf {

@@ -83,6 +83,7 @@ impl Site {
     pub fn spawn_hearthd(&self, host: u8, variables: &[(String, String)]) -> Hearthd {
         let (address, mut command) = (self.address(host), program("hearthd"));
         command.args(["--device", "cpu", "--listen", &format!("{address}:50051")]);
+        command.env("HEARTHD_STORE", "memory");
         command.args(["--metrics-listen", &format!("{address}:9464")]).envs(variables.to_vec());
         Hearthd { process: self.spawn(&format!("hearthd-{host}"), &mut command), address }
     }
@@ -108,7 +109,11 @@ impl Process {
     }
 
     pub fn ask_to_stop(&self) {
-        let kill = format!("kill -TERM {}", self.child.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
         assert!(tool("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
