@@ -106,14 +106,17 @@ impl Decoder {
             Kind::Step(index) => Operand::Encrypted(Source::Step(index as usize)),
             Kind::Plain(plain) => Operand::Plain(self.numbers(plain)?),
             Kind::Integer(value) => Operand::Scalar(Number::Integer(value.into())),
+            Kind::WideInteger(bytes) => Operand::Scalar(wide_integer(&bytes)?),
             Kind::Real(value) => Operand::Scalar(Number::Complex(value.into())),
         })
     }
 
     fn numbers(&mut self, plain: v1::Plain) -> Result<Vec<Number>> {
-        let v1::Plain { integers, reals, imaginary } = plain;
+        let v1::Plain { integers, reals, imaginary, wide_integers } = plain;
+        let wide = wide_integers.chunks(size_of::<i128>());
+        let counts = [integers.len(), wide.len(), reals.len()];
         ensure!(
-            integers.is_empty() != reals.is_empty(),
+            counts.iter().filter(|&&count| count > 0).count() == 1,
             InvalidInput,
             "a plaintext needs either integers or reals"
         );
@@ -124,7 +127,7 @@ impl Decoder {
             reals.len(),
             imaginary.len()
         );
-        self.plain_values += integers.len() + reals.len();
+        self.plain_values += counts.iter().sum::<usize>();
         ensure!(
             self.plain_values <= MAX_PLAIN_VALUES,
             LimitExceeded,
@@ -135,8 +138,15 @@ impl Decoder {
             .into_iter()
             .zip(imaginary)
             .map(|(re, im)| Number::Complex(Complex64::new(re, im)));
-        Ok(integers.into_iter().map(|value| Number::Integer(value.into())).chain(complex).collect())
+        let narrow = integers.into_iter().map(|value| Number::Integer(value.into()));
+        narrow.chain(complex).map(Ok).chain(wide.map(wide_integer)).collect()
     }
+}
+
+fn wide_integer(bytes: &[u8]) -> Result<Number> {
+    let bytes =
+        bytes.try_into().map_err(|_| refusal!(InvalidInput, "a wide integer has 16 bytes"))?;
+    Ok(Number::Integer(i128::from_be_bytes(bytes)))
 }
 
 impl From<Kind> for v1::Operand {

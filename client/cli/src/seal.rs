@@ -7,6 +7,7 @@ use hearth_client::{SessionOptions, seal};
 use hearth_schemes::formula::Formula;
 
 use crate::input::read;
+use crate::table::Precision;
 use crate::target::Target;
 
 const VOCABULARY: seal::Vocabulary = seal::Vocabulary {
@@ -52,6 +53,8 @@ pub struct Options {
     /// Compute a result that might decrypt wrongly, and print a warning
     #[arg(long)]
     warn_only: bool,
+    #[command(flatten)]
+    precision: Precision,
 }
 
 fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -69,6 +72,7 @@ async fn load<T>(
 pub async fn run(target: &Target, options: Options) -> anyhow::Result<()> {
     // Every file is read before the server hears of any, in case one holds a secret key.
     Formula::parse(&options.expression)?;
+    let tolerance = options.precision.tolerance()?;
     let mut context = load(&options.params, seal::Context::read).await?;
     if let Some(path) = &options.relin_keys {
         load(path, |file| context.add_relin_keys(file)).await?;
@@ -87,7 +91,7 @@ pub async fn run(target: &Target, options: Options) -> anyhow::Result<()> {
 
     let terms = SessionOptions::default().warn_instead_of_refusing(options.warn_only);
     let session = seal::Session::create(&target.connect().await?, context, terms).await?;
-    let session = session.with_vocabulary(VOCABULARY);
+    let session = session.with_vocabulary(VOCABULARY).with_tolerance(tolerance);
     let result = session.evaluate(&options.expression, &inputs).await;
     let closed = session.close().await;
     let result = result?;

@@ -286,8 +286,14 @@ class EncryptedArray:
         factor = scale.denominator // self._scale.denominator
         if factor == 1:
             return self
+        is_secret = math.gcd(factor, scale.secret) > 1
+        if is_secret and not self._session._native.has_products():
+            raise UnsupportedError(
+                "paillier cannot add these fractions without showing the server a denominator; "
+                "round them with decimals=, or use the default key"
+            )
         one = Plain(np.array(factor, object), factor, int)
-        return self._multiply(self._hidden(one, self._shape, math.gcd(factor, scale.secret) > 1))
+        return self._multiply(self._hidden(one, self._shape, is_secret))
 
     def _combine(self, operation: str, other: Operand, shape: Shape) -> EncryptedArray:
         """Applies an operation to the numerators. The denominators multiply."""
@@ -327,7 +333,9 @@ Operand = EncryptedArray | Plain
 
 
 def _scale(operand: Operand) -> Scale:
-    return Scale(operand.denominator, operand.kind) if isinstance(operand, Plain) else operand._scale
+    return (
+        Scale(operand.denominator, operand.kind) if isinstance(operand, Plain) else operand._scale
+    )
 
 
 def _common_shape(left: Shape, right: Shape) -> Shape:

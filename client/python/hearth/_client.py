@@ -29,7 +29,13 @@ class Client:
             return Session(self._native.create_keyless_session(lifetime), None, owns=True)
         return Session(self._native.create_session(key._native, lifetime), None, owns=True)
 
-    def join(self, session_id: str, key: SecretKey | PublicKey | None = None, *, public_operands: bool = False) -> Session:
+    def join(
+        self,
+        session_id: str,
+        key: SecretKey | PublicKey | None = None,
+        *,
+        public_operands: bool = False,
+    ) -> Session:
         """Uses a session that exists. Encrypting needs a key, and decrypting the secret one.
 
         The results of a "compute" token are concealed, so that the key's holder learns their values

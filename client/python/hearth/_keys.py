@@ -29,7 +29,10 @@ class SecretKey:
         58, sets the precision of CKKS: each bit halves the error, and fewer products fit.
         """
         self._native = _native.SecretKey.generate(
-            scheme, optional_count("size", size), optional_count("plain_bits", plain_bits), optional_count("scale_bits", scale_bits)
+            scheme,
+            optional_count("size", size),
+            optional_count("plain_bits", plain_bits),
+            optional_count("scale_bits", scale_bits),
         )
 
     @staticmethod

@@ -85,7 +85,9 @@ def as_array(values: Values) -> Array:
 def _without_upcast(values: Values, floats: Array) -> Array:
     """Undoes what NumPy did to large integers and to narrow floats, to make `floats` of them all."""
     columns = [np.asarray(column) for column in _pandas.columns(values) or []]
-    is_widened = any(column.dtype.kind == "f" and column.dtype != floats.dtype for column in columns)
+    is_widened = any(
+        column.dtype.kind == "f" and column.dtype != floats.dtype for column in columns
+    )
     is_mixed = any(column.dtype != floats.dtype for column in columns)
     if is_widened or (is_mixed and (_is_large(floats) or floats.dtype != np.float64)):
         return np.array([list(column) for column in columns], dtype=object).T

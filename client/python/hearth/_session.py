@@ -62,7 +62,9 @@ class Session:
     def _encrypt(self, plain: Plain, limit: float | None, secret: int) -> EncryptedArray:
         public = self._public._native if self._public else None
         vector = self._native.encrypt(_numbers.pack(plain.units), limit, public)
-        return EncryptedArray(self, vector, plain.shape, Scale(plain.denominator, plain.kind, secret))
+        return EncryptedArray(
+            self, vector, plain.shape, Scale(plain.denominator, plain.kind, secret)
+        )
 
     def open(self, reference: str) -> EncryptedArray:
         """The array that `EncryptedArray.keep` gave this reference to."""

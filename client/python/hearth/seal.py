@@ -48,6 +48,8 @@ class Session:
         wrap: bool = False,
         fresh: bool = False,
         noise_budget: int | None = None,
+        rtol: float = 1e-3,
+        atol: float = 1e-6,
     ) -> bytes:
         """Evaluates an expression such as "x*y + rotate(x, 1)", and returns a file for SEAL.
 
@@ -55,6 +57,9 @@ class Session:
         magnitude in any; or `wrap` lets BFV and BGV values wrap around the plain modulus. Those two
         schemes also need `fresh`, if nothing has been computed on the inputs, or else
         `noise_budget`, the least `invariant_noise_budget` among them.
+
+        A CKKS result must be within `atol` + `rtol` times its range. A difference of products, such
+        as a variance, may be far below its range, so it counts as 1.
         """
         if wrap and bound is not None:
             raise InvalidInputError("give bound= or wrap=True, and not both")
@@ -62,7 +67,8 @@ class Session:
             raise InvalidInputError("give fresh=True or noise_budget=, and not both")
         files = [(name, contents(file)) for name, file in inputs.items()]
         budget = optional_count("noise_budget", noise_budget)
-        result, warning = self._native.evaluate(expression, files, (bound, wrap, fresh, budget))
+        declared = (bound, wrap, fresh, budget)
+        result, warning = self._native.evaluate(expression, files, declared, (rtol, atol))
         if warning:
             warnings.warn(warning, UncheckedWarning, stacklevel=2)
         return result

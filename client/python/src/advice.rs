@@ -38,17 +38,23 @@ pub fn name_a_key<T: Element>(session: &Session, expr: &Expr<T>, error: Error) -
     if !matches!(refusal.reason, Reason::NoiseExhausted | Reason::RangeExceeded) {
         return refusal.into();
     }
-    let fits =
-        |recipe: &Recipe| recipe.parameters().and_then(|key| session.rehearse(expr, key)).is_ok();
-    let fitting = session.parameters().iter().flat_map(candidates).find(fits);
-    let advice = match fitting {
-        Some(recipe) => format!("{recipe} would fit"),
-        None if T::IS_EXACT => {
-            "No key of this kind fits it; shorten the computation, encrypt with \
-                                fewer decimals, or use an approximate SecretKey(\"ckks\")"
+    let rehearse = |key: KeyParameters| session.rehearse(expr, key);
+    // A rehearsal knows nothing of a reopened result's past, nor of what concealing takes.
+    let is_reproduced = session.parameters().is_some_and(|current| {
+        rehearse(current.clone()).is_err_and(|error| error.reason() == Some(refusal.reason))
+    });
+    let fits = |recipe: &Recipe| recipe.parameters().and_then(rehearse).is_ok();
+    let fitting = || session.parameters().iter().flat_map(candidates).find(fits);
+    let advice = match is_reproduced.then(fitting) {
+        Some(Some(recipe)) => format!("{recipe} would fit"),
+        Some(None) if T::IS_EXACT => {
+            "No key of this kind fits it; shorten the computation, declare \
+            fewer decimals=, or use an approximate SecretKey(\"ckks\")"
                 .into()
         }
-        None => "No key fits it; shorten the computation, or declare tighter bounds".into(),
+        Some(None) => "No key fits it; shorten the computation, or declare tighter bounds".into(),
+        None if refusal.reason == Reason::RangeExceeded => "More plain_bits= give more room".into(),
+        None => "A key of a larger size= has more room".into(),
     };
     refusal.reworded(|fault| fault.advice = Some(advice)).into()
 }

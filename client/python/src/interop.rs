@@ -1,6 +1,6 @@
 //! SEAL's files and python-paillier's numbers.
 
-use hearth_client::{BigUint, Complex64, Result, SessionOptions, phe, seal};
+use hearth_client::{BigUint, Complex64, Result, SessionOptions, Tolerance, phe, seal};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -54,6 +54,7 @@ impl SealSession {
         expression: &str,
         files: Vec<(String, PyBackedBytes)>,
         declared: (Option<f64>, bool, bool, Option<u32>),
+        tolerance: (f64, f64),
     ) -> PyResult<(Vec<u8>, Option<String>)> {
         let (range, wraps, is_fresh, noise_budget) = declared;
         let declared = seal::Declarations { range, wraps, is_fresh, noise_budget };
@@ -63,7 +64,9 @@ impl SealSession {
         wait(py, async {
             let inputs = files.iter().map(read).collect::<Result<Vec<_>>>()?;
             let inputs: Vec<_> = files.iter().map(|file| &file.0[..]).zip(&inputs).collect();
-            let result = self.session.evaluate(expression, &inputs).await?;
+            let (rtol, atol) = tolerance;
+            let session = self.session.clone().with_tolerance(Tolerance::new(rtol, atol)?);
+            let result = session.evaluate(expression, &inputs).await?;
             Ok((result.to_bytes()?, result.warning().map(Into::into)))
         })
     }

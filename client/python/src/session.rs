@@ -86,6 +86,10 @@ impl Session {
         ring.is_none_or(|ring| ring.scheme != Scheme::Ckks)
     }
 
+    fn has_products(&self) -> bool {
+        self.0.parameters().is_some_and(|parameters| parameters.ring().is_some())
+    }
+
     fn encrypt(
         &self,
         py: Python,

@@ -43,3 +43,11 @@ def python(*arguments, **options):
     outcome = run(sys.executable, *arguments, **options)
     assert outcome.returncode == 0, outcome.stderr
     return outcome.stdout
+
+
+def generate_stubs(folder):
+    """Compiles the .proto files into that folder."""
+    peer("grpc_tools")
+    files = (ROOT / "proto/hearth/v1").glob("*.proto")
+    outputs = ["--python_out=.", "--grpc_python_out=."]
+    python("-m", "grpc_tools.protoc", "-I", ROOT / "proto", *outputs, *files, cwd=folder)

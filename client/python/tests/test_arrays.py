@@ -85,7 +85,7 @@ def test_paillier_averaging_from_three_contributors(client, tmp_path):
         references = []
         for values in ([1.5, -2], [-0.5, 4], [2, 1]):
             with client.join(session.id, hearth.PublicKey.load(tmp_path / "public")) as joined:
-                references.append(joined.encrypt(values).keep())
+                references.append(joined.encrypt(values, decimals=1, bound=10).keep())
         assert (sum(map(session.open, references)) / 3).decrypt().tolist() == [1, 1]
 
 
@@ -126,6 +126,23 @@ def test_integers_of_any_type_and_size_keep_their_values(sessions, values):
     assert (-sessions["bfv"].encrypt(values)).decrypt().tolist() == [-int(v) for v in values]
 
 
+@pytest.mark.parametrize("scheme", ["bfv", "paillier"])
+def test_plain_operands_may_pass_64_bits(sessions, scheme):
+    x = sessions[scheme].encrypt([1, -3])
+    assert (x * -(2**70 + 1) + [2**80, 5]).decrypt().tolist() == [2**80 - 2**70 - 1, 3 * 2**70 + 8]
+
+
+def test_hidden_decimals_leave_room_for_a_cube(sessions):
+    assert (sessions["bfv"].encrypt([1.125]) ** 3 + 1).decrypt().tolist() == [2.423828125]
+
+
+def test_paillier_says_how_to_add_fractions_that_are_not_decimals(sessions):
+    encrypt = sessions["paillier"].encrypt
+    with pytest.raises(hearth.UnsupportedError, match="denominator.*decimals="):
+        encrypt([Fraction(1, 3)]) + encrypt([1])
+    assert (encrypt([Fraction(1, 3)], decimals=2) + encrypt([1])).decrypt().tolist() == [1.33]
+
+
 def test_complex_values_and_rolling(sessions):
     values = np.array([1 + 2j, -3j, 0.5])
     result = (sessions["ckks"].encrypt(values) * 1j + 2).decrypt()
@@ -158,14 +175,14 @@ def test_squaring_is_right_until_it_is_refused(sessions):
         (lambda s: s.encrypt([5], bound=4), hearth.RangeError, "declared range"),
         (lambda s: s.encrypt([2**127]), hearth.RangeError, "128 bits"),
         (lambda s: (s.encrypt([2**50]) ** 2).decrypt(), hearth.RangeError, "wrap around"),
-        (lambda s: (s.encrypt([1]) * 2**64).decrypt(), hearth.LimitError, "64 bits"),
+        (lambda s: (s.encrypt([1]) * 2**127).decrypt(), hearth.RangeError, "128 bits"),
         (lambda s: s.encrypt([1, 2]) + [1, 2, 3], hearth.InvalidInputError, "shapes"),
         (lambda s: s.encrypt([1, 2]) @ [1], hearth.InvalidInputError, "matrix product"),
         (lambda s: s.encrypt([1, 2]) + np.eye(2), hearth.UnsupportedError, "repeated"),
         (lambda s: s.encrypt([1, 2]).sum(axis=1), hearth.InvalidInputError, "no axis 1"),
         (lambda s: s.encrypt(np.ones((3000, 2))).sum(axis=1), hearth.LimitError, "each row"),
         (lambda s: s.encrypt([1]) / 0, hearth.InvalidInputError, "by zero"),
-        (lambda s: s.encrypt([1]) / s.encrypt([1]), hearth.UnsupportedError, "plain scalar"),
+        (lambda s: s.encrypt([1]) / s.encrypt([1]), hearth.UnsupportedError, "divided by"),
         (lambda s: s.encrypt([s.encrypt(1)]), TypeError, "cannot read"),
         (lambda s: bool(s.encrypt(1)), TypeError, "truth value"),
         (lambda s: s.open("nonsense"), hearth.InvalidInputError, "not a reference"),

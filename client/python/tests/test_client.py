@@ -64,7 +64,7 @@ def test_an_upload_token_cannot_compute(client, url):
     key = hearth.SecretKey()
     with client.session(key) as session:
         guest = hearth.connect(url, token=session.create_token("upload"))
-        uploaded = guest.join(session.id, key.public_key()).encrypt([1])
+        uploaded = guest.join(session.id, key.public_key()).encrypt([1], bound=1)
         with pytest.raises(hearth.AccessError):
             (uploaded + 1).evaluate()
 

@@ -43,7 +43,7 @@ def test_salary_statistics(example):
 def test_linear_model(example):
     printed = example("linear_model")
     assert floats(printed["scores"]) == pytest.approx([7.599, 20.6275, -11.825], abs=1e-3)
-    assert float(printed["error bound"]) < 1e-3
+    assert float(printed["error estimate"]) < 1e-3
 
 
 def test_federated_averaging(example):

@@ -1,5 +1,5 @@
 import pytest
-from support import EXAMPLES, ROOT, peer, python
+from support import EXAMPLES, generate_stubs, python
 
 # Runs a script as if Hearth's package were not installed.
 WITHOUT_PACKAGE = """
@@ -12,10 +12,7 @@ runpy.run_path(sys.argv[1])
 
 @pytest.mark.parametrize("prefix", [["-c", WITHOUT_PACKAGE], []], ids=["alone", "beside the wheel"])
 def test_a_client_generated_from_the_proto_files(url, tmp_path, prefix):
-    peer("grpc_tools")
-    files = (ROOT / "proto/hearth/v1").glob("*.proto")
-    outputs = ["--python_out=.", "--grpc_python_out=."]
-    python("-m", "grpc_tools.protoc", "-I", ROOT / "proto", *outputs, *files, cwd=tmp_path)
+    generate_stubs(tmp_path)
     script = EXAMPLES / "plain_grpc.py"
     printed = python(*prefix, script, cwd=tmp_path, HEARTH_SERVER=url, PYTHONPATH=str(tmp_path))
     assert printed == "total: -16\n"

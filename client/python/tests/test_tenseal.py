@@ -1,5 +1,7 @@
 """TenSEAL's contexts and vectors, which wrap SEAL's files."""
 
+import re
+
 import numpy as np
 import pytest
 from seal_peer import refusal, result, session
@@ -57,6 +59,16 @@ def test_tenseal_goes_on_from_the_command(url, vectors):
     owner.check(rotated, [30, 10, 20])
     matrix = np.arange(12.0).reshape(3, 4)
     owner.check(owner.save(owner.load(rotated).mm(matrix.tolist())), [30, 10, 20] @ matrix)
+
+
+@pytest.mark.parametrize("expression", ["var(x)", "mean(x^2) - mean(x)^2"])
+def test_a_variance_is_not_judged_by_its_range(url, vectors, expression):
+    owner = vectors()
+    x = owner.encrypt(3000 + np.arange(10))
+    message = refusal(url, owner, expression, "--range=3010", x=x)
+    atol = re.search(r"an atol of (\S+) accepts it", message)[1]
+    out = result(url, owner, expression, "--range=3010", f"--atol={atol}", x=x)
+    assert abs(owner.decrypt(out) - 8.25).max() <= float(atol)
 
 
 def test_a_result_that_cannot_have_tenseals_scale_is_never_misread(client, vectors):

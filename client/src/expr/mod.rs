@@ -193,7 +193,9 @@ impl<T: Element> Expr<T> {
                 InvalidInput,
                 "row {row} of the matrix does not have {columns} entries, as row 0 has"
             )),
-            None => to_message(&rows.iter().flat_map(AsRef::as_ref).copied().collect::<Vec<_>>()),
+            None => {
+                Ok(to_message(&rows.iter().flat_map(AsRef::as_ref).copied().collect::<Vec<_>>()))
+            }
         };
         let columns = columns as u64;
         self.with_plain(entries, move |entries, operand| {
@@ -204,7 +206,7 @@ impl<T: Element> Expr<T> {
     /// A polynomial of each value. The constant term comes first.
     #[track_caller]
     pub fn polynomial(&self, coefficients: &[T]) -> Self {
-        self.with_plain(to_message(coefficients), |coefficients, operand| {
+        self.with_plain(Ok(to_message(coefficients)), |coefficients, operand| {
             Operation::Polynomial(Polynomial { coefficients, operand })
         })
     }
@@ -268,22 +270,22 @@ impl<T> Operand<T> {
 
 impl<T: Element> From<T> for Operand<T> {
     fn from(scalar: T) -> Self {
-        Self::constant(to_message(&[scalar]).and_then(|plain| {
-            match (&plain.integers[..], &plain.reals[..], &plain.imaginary[..]) {
-                (&[value], ..) => Ok(Kind::Integer(value)),
-                (_, &[value], []) => Ok(Kind::Real(value)),
-                _ => Err(refusal!(
-                    Unsupported,
-                    "a scalar must be real; give a complex value as a vector"
-                )),
-            }
-        }))
+        let plain = to_message(&[scalar]);
+        Self::constant(match (&plain.integers[..], &plain.reals[..], &plain.imaginary[..]) {
+            (&[value], ..) => Ok(Kind::Integer(value)),
+            (_, [], _) => Ok(Kind::WideInteger(plain.wide_integers)),
+            (_, &[value], []) => Ok(Kind::Real(value)),
+            _ => Err(refusal!(
+                Unsupported,
+                "a scalar must be real; give a complex value as a vector"
+            )),
+        })
     }
 }
 
 impl<T: Element> From<&[T]> for Operand<T> {
     fn from(values: &[T]) -> Self {
-        Self::constant(to_message(values).map(Kind::Plain))
+        Self::constant(Ok(Kind::Plain(to_message(values))))
     }
 }
 

@@ -170,7 +170,7 @@ impl Unit for i128 {
     }
 
     fn from_weight(weight: &BigInt) -> Option<Self> {
-        weight.to_i64().map(Into::into)
+        weight.to_i128()
     }
 
     fn to_rational(self) -> Option<Rational> {

@@ -92,10 +92,7 @@ impl Session {
     }
 
     /// Downloads a ciphertext at the lowest level that still decrypts.
-    pub(crate) async fn download_shrunk<T: Element>(
-        &self,
-        handle: &Handle<T>,
-    ) -> Result<Ciphertext<T>> {
+    pub async fn download_shrunk<T: Element>(&self, handle: &Handle<T>) -> Result<Ciphertext<T>> {
         self.fetch(handle, true).await
     }
 

@@ -183,7 +183,9 @@ impl Scheme for Lowering<'_> {
 
     fn disclose(&mut self, x: Value, disclosure: Disclosure) -> Result<Value> {
         match disclosure {
-            Disclosure::ValuesWithoutOperands => Err(cannot_conceal("lwe cannot be re-randomised")),
+            Disclosure::ValuesWithoutOperands => {
+                Err(cannot_conceal("lwe cannot be re-randomised", "bfv"))
+            }
             _ => Ok(x),
         }
     }

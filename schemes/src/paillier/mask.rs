@@ -11,7 +11,7 @@ use super::{Bounds, Op};
 use crate::Result;
 use crate::ckks::PRIVACY_STEP_BITS;
 use crate::linear::Scheme;
-use crate::program::{ERROR_STEP_BITS, HIDING_BITS, cannot_conceal};
+use crate::program::{ERROR_STEP_BITS, HIDING_BITS, cannot_conceal, coarse_range};
 use crate::rlwe::coarse_ceiling;
 
 /// A number that is uniform below 2^`bits`.
@@ -69,14 +69,17 @@ impl Lowering<'_> {
         let value_bits = f64::from(self.context.parameters.slot_bits - 1) - f64::from(scale_bits);
         let most = (value_bits - 0.01).exp2();
         let bounds = Bounds {
-            range: coarse_ceiling(range.max(2.0), PRIVACY_STEP_BITS).min(most).max(range),
+            range: coarse_range(range, 1.0, most),
             error: coarse_ceiling(error, ERROR_STEP_BITS),
             ..x.bounds
         };
         self.check_decrypts(&bounds)?;
         let hidden_bits = f64::from(self.mask_bits(&bounds)) - HIDING_BITS;
         if self.has_partial_sums(&x) && hidden_bits < bounds.scaled_range().log2() {
-            return Err(cannot_conceal("the session's key has no room to mask partial sums"));
+            return Err(cannot_conceal(
+                "the session's key has no room to mask partial sums",
+                "a new key",
+            ));
         }
         self.mask(&Value { bounds, ..x })
     }

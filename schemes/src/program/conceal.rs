@@ -26,16 +26,26 @@ pub(crate) const CONCEALED_WARNING: &str = "a guest's program might decrypt wron
 /// The budget that flooding leaves, so that a few concealed results can still be added up.
 const BUDGET_LEFT: f64 = 4.0;
 
+/// The share of the plaintext space that a coarse range may take. Flooded noise shows little at
+/// decryption, so a fault must show in the values that it sends to the rest.
+const CHECKED_SHARE: f64 = 63.0 / 64.0;
+
 /// Keeps a flooding coefficient within an `i128`.
 const MAX_FLOOD_BITS: f64 = 125.0;
 
-/// The refusal of a guest's result that cannot be concealed, for this `cause`.
-pub(crate) fn cannot_conceal(cause: &str) -> Refusal {
+/// The refusal of a guest's result that cannot be concealed, for this `cause`, though it could be
+/// under the `better_key`.
+pub(crate) fn cannot_conceal(cause: &str, better_key: &str) -> Refusal {
     refusal!(
         Unsupported,
-        "{cause}, so the result would show its plaintext operands to the key's owner. The owner \
-         must use a new key with default parameters, or you must declare the operands public"
+        "{cause}, so the result would show its plaintext operands to the key's owner. Accept that \
+         with public_operands, or have the owner use {better_key}"
     )
+}
+
+/// What a concealed result's `range` is given as: a coarse step, which gives way at `most`.
+pub(crate) fn coarse_range(range: f64, unit: f64, most: f64) -> f64 {
+    coarse_ceiling(range.max(2.0 * unit), PRIVACY_STEP_BITS).min(most).max(range)
 }
 
 /// The noise that floods a ciphertext of one level.
@@ -70,7 +80,7 @@ impl Graph<'_> {
     /// The same values, in a ciphertext and under an entry that show little of how they were made.
     pub(super) fn conceal(&mut self, value: &Value) -> Result<Value> {
         let mut concealed = match self.context.scheme() {
-            Scheme::Yashe => return Err(cannot_conceal("yashe cannot be re-randomised")),
+            Scheme::Yashe => return Err(cannot_conceal("yashe cannot be re-randomised", "bfv")),
             Scheme::Ckks => self.conceal_approximate(value)?,
             _ => self.conceal_exact(value)?,
         };
@@ -83,8 +93,9 @@ impl Graph<'_> {
 
     fn conceal_exact(&mut self, value: &Value) -> Result<Value> {
         let context = self.context;
-        let level = flooded_level(context, value.entry.moduli)?
-            .ok_or_else(|| cannot_conceal("the session's key has no room for flooding noise"))?;
+        let level = flooded_level(context, value.entry.moduli)?.ok_or_else(|| {
+            cannot_conceal("the session's key has no room for flooding noise", "a larger key")
+        })?;
         let value = self.with_correction(value, &level)?;
         let value = self.slot_rules()?.drop_to(self, &value, level.limbs)?;
         let flood = Flood::new(context, &level);
@@ -93,18 +104,15 @@ impl Graph<'_> {
             missing < 0.0 && value.entry.limbs == level.limbs,
             NoiseExhausted,
             "the noise budget is {:.0} bits short of hiding the result's plaintext operands from \
-             the key's owner, who needs a larger key unless you declare them public",
+             the key's owner, which public_operands would skip",
             missing.max(1.0).ceil()
         );
         let mut flooded = self.add_zero(&value, flood.bits)?;
         let entry = &mut flooded.entry;
         let whole = context.noise_budget(&Entry { noise: 1.0.into(), ..entry.clone() });
         entry.noise = Bound::from_bits(whole - BUDGET_LEFT);
-        // The conversion may round up.
-        let capacity = (context.capacity(entry) as f64).next_down().floor();
-        let coarse =
-            |range: f64| coarse_ceiling(range.max(2.0), PRIVACY_STEP_BITS).min(capacity).max(range);
-        entry.range = entry.range.map(coarse);
+        let most = (CHECKED_SHARE * context.capacity(entry) as f64).floor();
+        entry.range = entry.range.map(|range| coarse_range(range, 1.0, most));
         Ok(flooded)
     }
 
@@ -136,10 +144,7 @@ impl Graph<'_> {
         let room = context.modulus(entry.limbs).bits() - 2.01;
         entry.noise = noise.max(Bound::from_bits(((noise.bits() / step).ceil() * step).min(room)));
         let most = (room - entry.scale.log2()).exp2();
-        let coarse = |range: f64| {
-            coarse_ceiling(range.max(2.0 * entry.unit), PRIVACY_STEP_BITS).min(most).max(range)
-        };
-        entry.range = entry.range.map(coarse);
+        entry.range = entry.range.map(|range| coarse_range(range, entry.unit, most));
         let estimate = entry.estimate.with_noise(context.noise.undivided_deviation() / entry.scale);
         let error = coarse_ceiling(estimate.error(), ERROR_STEP_BITS);
         let slots = context.chunk_count(entry) * context.slot_count();

@@ -17,7 +17,9 @@ mod rules;
 
 pub use bind::{Ciphertexts, Resources, Schedule};
 pub use clear::{Clear, in_the_clear};
-pub(crate) use conceal::{CONCEALED_WARNING, ERROR_STEP_BITS, HIDING_BITS, cannot_conceal};
+pub(crate) use conceal::{
+    CONCEALED_WARNING, ERROR_STEP_BITS, HIDING_BITS, cannot_conceal, coarse_range,
+};
 pub(crate) use graph::{Graph, Value};
 pub use lower::{Checked, Plan, check, lower};
 pub(crate) use rules::{Aligned, Multiplier, Rules, SlotRules};

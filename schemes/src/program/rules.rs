@@ -3,11 +3,11 @@
 
 use super::{Graph, Value};
 use crate::ckks::Gain;
-use crate::rlwe::{Bound, Context, Encryption, Entry, Number, Op};
+use crate::rlwe::{Bound, Context, Encryption, Entry, Number, Op, Scheme};
 use crate::{Result, ensure, refusal};
 
-/// The budget that shrinking leaves to values that wrap around. They have no range to check at
-/// decryption, so a fault must show in their noise.
+/// The budget that shrinking leaves to BFV, so that a fault shows in the noise at decryption. Its
+/// ciphertexts are not transformed, so a fault may change one coefficient alone.
 const CHECKING_BITS: f64 = 24.0;
 
 pub(crate) trait Rules: Sync {
@@ -122,7 +122,7 @@ pub(crate) trait SlotRules {
     /// The same values at the lowest level that is safe.
     fn shrink(&self, graph: &mut Graph, value: &Value) -> Result<Value> {
         let (context, mut value) = (graph.context, value.clone());
-        let margin = if value.entry.range.is_some() { 0.0 } else { CHECKING_BITS };
+        let margin = if context.scheme() == Scheme::Bfv { CHECKING_BITS } else { 0.0 };
         while value.entry.limbs > 1
             && context.noise_budget(&self.dropped(context, &value.entry)) > margin
         {

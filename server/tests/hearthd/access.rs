@@ -160,6 +160,7 @@ async fn contributors_feed_one_key_until_they_are_revoked() {
     };
     let ((revoked, first), (_, second), (_, analyst)) =
         (join(Role::Upload).await, join(Role::Upload).await, join(Role::Compute).await);
+    let analyst = analyst.with_public_operands();
     let ciphertext = key
         .public_key()
         .unwrap()

@@ -158,7 +158,7 @@ async fn a_retried_request_is_counted_once_on_any_replica() {
         }
         // The first try consumes the input.
         let x = bytes::Bytes::from(
-            session.encrypt(&[4i64]).await.unwrap().keep().0.to_be_bytes().to_vec(),
+            session.encrypt(crate::declared(&[4])).await.unwrap().keep().0.to_be_bytes().to_vec(),
         );
         let steps = vec![Operation::Negate(Kind::Handle(x.clone()).into()).into()];
         let request = v1::EvaluateRequest {

@@ -80,7 +80,7 @@ async fn declared_lengths() {
 async fn programs_exponents_and_primes() {
     let (server, session) = capped().await;
     let (mut rpc, id) = (server.rpc().await, session.id());
-    let x = session.encrypt(&[1i64]).await.unwrap();
+    let x = session.encrypt(crate::declared(&[1])).await.unwrap();
     let squares = |count: u32| {
         let input = Kind::Handle(x.id().0.to_be_bytes().to_vec().into());
         let square = |index: u32| {

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use hearth_client::planner::{Choice, Collection, Column, Combine, Plan, Size, Value};
 use hearth_client::{
-    Client, ClientBuilder, Error, Parameters, Reason, Scheme, SecretKey, SessionId,
+    Client, ClientBuilder, Error, Parameters, Plaintext, Reason, Scheme, SecretKey, SessionId,
 };
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
@@ -183,6 +183,12 @@ async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
 
 fn bgv_key() -> SecretKey {
     SecretKey::generate(Parameters::preset(Scheme::Bgv, 4096).unwrap()).unwrap()
+}
+
+/// Values whose range the server knows, so that a bare gRPC client can compute on them.
+fn declared(values: &[i64]) -> Plaintext<'_, i64> {
+    let largest = values.iter().map(|value| value.abs()).max().unwrap();
+    Plaintext::new(values).with_range(largest as f64)
 }
 
 /// A collection of single numbers, whose column `x` is their mean.

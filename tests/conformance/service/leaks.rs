@@ -63,6 +63,8 @@ async fn ckks_output_does_not_give_the_key(rig: Rig) {
     let reopened = elsewhere.open::<Complex64>(x.id()).await.unwrap();
     assert!(elsewhere.decrypt(&reopened).await.unwrap() == published);
     assert!(key.decrypt(&ciphertext).unwrap() == published);
+    let shifted = values(&session, &x + Complex64::ONE).await;
+    assert!(shifted.iter().zip(&published).all(|(a, b)| (a - b - 1.0).norm() < 1e-12));
 }
 
 async fn paillier_totals_hide_their_terms(rig: Rig) {
@@ -208,7 +210,7 @@ async fn a_private_range_is_for_the_keys_holder_alone(rig: Rig) {
     assert_refused(rejoined.evaluate(&reopened * 200).await, Reason::RangeExceeded, &["wrap"]);
 }
 
-async fn guest_of(rig: &Rig, owner: &Session) -> Session {
+pub async fn guest_of(rig: &Rig, owner: &Session) -> Session {
     let token = owner.create_credential(Role::Compute).await.unwrap().token;
     let builder = Client::builder(&rig.server.address().to_string()).allow_insecure(true);
     builder.token(token).connect().await.unwrap().join_session(owner.id(), None).await.unwrap()

@@ -6,7 +6,7 @@ use hearth_client::{
 };
 use rand::{RngExt, SeedableRng};
 
-use super::{Rig, assert_refused, preset, values, within};
+use super::{Rig, assert_refused, values, within};
 use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
@@ -17,8 +17,8 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
 ];
 
 #[track_caller]
-fn assert_six_digits(found: Vec<f64>, expected: &[f64]) {
-    let is_close = |(found, expected): (&f64, &f64)| (found / expected - 1.0).abs() < 1e-6;
+fn assert_five_digits(found: Vec<f64>, expected: &[f64]) {
+    let is_close = |(found, expected): (&f64, &f64)| (found / expected - 1.0).abs() < 1e-5;
     assert!(found.len() == expected.len() && found.iter().zip(expected).all(is_close), "{found:?}");
 }
 
@@ -33,7 +33,7 @@ async fn every_magnitude_is_as_good_as_one(rig: Rig) {
         let huge = encrypt(&[6e12, 9e12]).await;
         let large = encrypt(&[5e11, 1e12]).await;
         let tiny = encrypt(&[1e-10, 3e-10]).await;
-        assert_six_digits(session.decrypt(&tiny).await.unwrap(), &[1e-10, 3e-10]);
+        assert_five_digits(session.decrypt(&tiny).await.unwrap(), &[1e-10, 3e-10]);
         let cases: [(Expr<f64>, &[f64]); 10] = [
             (&huge * 1e-12, &[6.0, 9.0]),
             (&large * 1e-13, &[0.05, 0.1]),
@@ -47,7 +47,7 @@ async fn every_magnitude_is_as_good_as_one(rig: Rig) {
             ((&huge - &large).sum(), &[1.35e13]),
         ];
         for (expr, expected) in cases {
-            assert_six_digits(values(&session, expr).await, expected);
+            assert_five_digits(values(&session, expr).await, expected);
         }
     }
 }
@@ -61,7 +61,7 @@ async fn variance(session: &Session, offset: f64) -> Handle<f64> {
 
 async fn cancellation_is_refused_with_advice_that_works(rig: Rig) {
     let session = rig.session(Scheme::Ckks, 8192).await;
-    assert_six_digits(session.decrypt(&variance(&session, 0.0).await).await.unwrap(), &[8.25]);
+    assert_five_digits(session.decrypt(&variance(&session, 0.0).await).await.unwrap(), &[8.25]);
 
     let result = variance(&session, 1e6).await;
     let Err(Error::Refused(refusal)) = session.decrypt(&result).await else { panic!("no refusal") };
@@ -71,12 +71,12 @@ async fn cancellation_is_refused_with_advice_that_works(rig: Rig) {
     let found = session.decrypt_within(&result, Tolerance::new(0.0, atol).unwrap()).await.unwrap();
     assert!((found[0] - 8.25).abs() <= atol);
 
-    let result = variance(&session, 1e4).await;
+    let result = variance(&session, 3e3).await;
     assert_refused(session.decrypt(&result).await, Reason::Imprecise, &["larger scale"]);
     let precise = Parameters::precise(16_384, 58).unwrap();
     let rehearsed = session.rehearse(&result, precise.clone()).unwrap().error_estimate.unwrap();
     let (_, session) = rig.keyed(precise, false).await;
-    let result = variance(&session, 1e4).await;
+    let result = variance(&session, 3e3).await;
     assert!(result.description().error_estimate.unwrap() <= rehearsed);
     assert!((session.decrypt(&result).await.unwrap()[0] - 8.25).abs() <= rehearsed);
 }

@@ -110,7 +110,7 @@ impl Query<'_> {
         }
         // sum(1) counts rows, and names no column to count them in.
         if columns.is_empty() {
-            columns.push(Column::new("", 0, 0));
+            columns.push(Column::private("", 0, 0));
             cells.push(vec![None; self.table.row_numbers().len()]);
         }
         let plan = Plan::new(self.expressions, &columns, Size::Table(&cells), self.choice)?;

@@ -31,7 +31,7 @@ struct Planning {
 }
 
 #[derive(clap::Args)]
-struct Precision {
+pub struct Precision {
     /// Under ckks, the error to accept, as a share of the answer
     #[arg(long, default_value_t = Tolerance::RTOL)]
     rtol: f64,
@@ -41,7 +41,7 @@ struct Precision {
 }
 
 impl Precision {
-    fn tolerance(&self) -> hearth_client::Result<Tolerance> {
+    pub fn tolerance(&self) -> hearth_client::Result<Tolerance> {
         Tolerance::new(self.rtol, self.atol)
     }
 }

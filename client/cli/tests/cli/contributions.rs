@@ -176,3 +176,36 @@ async fn key_files_are_never_overwritten_or_mistaken() {
     printed(&format!("keygen {name}2 {plan} --server {url}"), b"");
     assert_fails(&format!("get {name}.pub --key {name}2.key --server {url}"), "", 1, "another key");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_contributor_must_consent_to_an_owner_who_can_read_its_rows() {
+    let survey = Survey::new("mean(age) --column age:0:120 --rows 10").await;
+    survey.put("a", "age\n30\n");
+    let (secret, away) = (format!("{}.key", survey.name), format!("{}.away", survey.name));
+    std::fs::rename(&secret, &away).unwrap();
+    let put = survey.line("put", "- --name c");
+    assert_fails(&put, "age\n41\n67\n", 1, "add --trust-owner");
+    // Another key of the same name is no proof of ownership.
+    let other = Survey::new("x --column x:0:1 --rows 1").await;
+    std::fs::copy(format!("{}.key", other.name), &secret).unwrap();
+    assert_fails(&put, "age\n41\n67\n", 1, "add --trust-owner");
+    std::fs::rename(&away, &secret).unwrap();
+    let recovery = " age --without a";
+    assert_fails(&survey.line("run", recovery.trim()), "", 1, "no contributions");
+
+    std::fs::rename(&secret, &away).unwrap();
+    printed(&format!("{put} --trust-owner"), b"age\n41\n67\n");
+    std::fs::rename(&away, &secret).unwrap();
+    assert_eq!(survey.run_and_get(recovery)["results"][0]["values"], json!(["41", "67"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_key_that_a_refused_run_advises_can_run_it() {
+    let columns = "--column x:0:9 --rows 2";
+    let survey = Survey::new(&format!("sum(x) {columns}")).await;
+    survey.put("a", "x\n2\n3\n");
+    assert_fails(&survey.line("run", "sum(x^8)"), "", 1, "keygen");
+    let survey = Survey::new(&format!("sum(x^8) {columns}")).await;
+    survey.put("a", "x\n2\n3\n");
+    assert_eq!(singles(&survey.run_and_get("")), ["6817"]);
+}

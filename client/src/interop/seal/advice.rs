@@ -33,8 +33,9 @@ pub(super) fn advise<T: Element>(job: &Job, refusal: &Refusal, words: &Vocabular
         Some(parameters) => format!("It would fit on fresh encryptions under {parameters}"),
         None => "None of SEAL's usual parameters would fit it, so shorten it".into(),
     };
-    let way_out = match refusal.reason {
-        Reason::RangeExceeded => format!(". Or {} lets it wrap, as SEAL would", words.wrap),
+    let way_out = match (refusal.reason, refusal.imprecision) {
+        (_, Some(missed)) => format!(". Or an atol of {:.1e} accepts it", missed.sufficient_atol()),
+        (Reason::RangeExceeded, _) => format!(". Or {} lets it wrap, as SEAL would", words.wrap),
         _ if job.plan::<T>(true).is_ok() => {
             format!(". Or {} computes it regardless, perhaps wrongly", words.warn_only)
         }
@@ -130,6 +131,7 @@ impl Job {
             keys: KeySet::default_for(ring.degree()),
             formula: self.formula.clone(),
             wraps: self.wraps,
+            tolerance: self.tolerance,
             ring: ring.into(),
             lengths,
             scale,

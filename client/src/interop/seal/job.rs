@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hearth_proto::decode_program;
-use hearth_schemes::formula::Formula;
+use hearth_schemes::formula::{Formula, Kind, Term};
 use hearth_schemes::program::{self, Options};
 use hearth_schemes::rlwe::{Context, Encryption, Entry};
 use hearth_schemes::{Reason, Result};
@@ -30,6 +30,7 @@ pub(super) struct Job {
     pub scale: f64,
     /// Whether the values are residues, whose ranges mean nothing.
     pub wraps: bool,
+    pub tolerance: Tolerance,
 }
 
 #[derive(Clone)]
@@ -162,20 +163,25 @@ impl Job {
             None => [exact, Ending::NONE],
         };
         let attempt = |ending: Ending| Ok((ending, self.error_of(ending.apply(part), warn)?));
-        let allowed = Tolerance::ATOL + Tolerance::RTOL * range;
+        let presumed = if may_cancel(&self.formula.root) { range.min(1.0) } else { range };
+        let check = |error| self.tolerance.check(error, presumed + error);
         let outcome: Result<_> = match attempt(preferred) {
-            Ok(first) if first.1 <= allowed => Ok(first),
+            Ok(first) if check(first.1).is_ok() => Ok(first),
             Ok(first) => {
                 Ok(attempt(fallback).ok().filter(|next| next.1 < first.1).unwrap_or(first))
             }
             Err(_) => attempt(fallback),
         };
         let (ending, error) = outcome?;
-        if error > allowed && !warn {
-            let cause = format!("the error may reach {error:.1e}, and the values only {range:.1e}");
-            return Err(self.formula.refuse(Reason::Imprecise, self.formula.root.at, cause));
+        match check(error) {
+            Err(imprecision) if !warn => {
+                let at = self.formula.root.at;
+                let mut refusal = self.formula.refuse(Reason::Imprecise, at, imprecision);
+                refusal.imprecision = Some(imprecision);
+                Err(refusal)
+            }
+            _ => Ok(ending),
         }
-        Ok(ending)
     }
 
     /// The likely error of a CKKS result. One whose scale SEAL would not decode is refused.
@@ -190,5 +196,29 @@ impl Job {
             return Err(self.formula.refuse(Reason::NoiseExhausted, root, cause));
         }
         Ok(self.ring.error_estimate(&entry).unwrap_or(f64::INFINITY))
+    }
+}
+
+/// Whether a term takes a difference of products, as a variance does. Its range then says nothing
+/// of its values, and its error grows with the range.
+fn may_cancel(term: &Term) -> bool {
+    match &term.kind {
+        Kind::Variance(_) | Kind::Covariance(_) => true,
+        Kind::Subtract(sides) if sides.iter().all(|side| degree(side) > 1) => true,
+        _ => term.operands().iter().any(may_cancel),
+    }
+}
+
+/// A term's degree as a polynomial in the inputs.
+fn degree(term: &Term) -> u32 {
+    let degrees = term.operands().iter().map(degree);
+    match term.kind {
+        Kind::Column(_) => 1,
+        Kind::Multiply(_) | Kind::Dot(_) | Kind::Covariance(_) => {
+            degrees.fold(0, u32::saturating_add)
+        }
+        Kind::Variance(_) => degrees.sum::<u32>().saturating_mul(2),
+        Kind::Power(_, power) => degrees.sum::<u32>().saturating_mul(power),
+        _ => degrees.max().unwrap_or(0),
     }
 }

@@ -13,7 +13,7 @@ use super::slots::whole;
 use super::value::Shape;
 use super::{Ciphertext, Context, Vocabulary};
 use crate::error::blocking;
-use crate::{Client, Element, Expr, Result, Scheme, SessionOptions};
+use crate::{Client, Element, Expr, Result, Scheme, SessionOptions, Tolerance};
 
 /// A session for one of SEAL's keys. Each evaluation key is uploaded when it is first needed.
 ///
@@ -24,6 +24,7 @@ pub struct Session {
     remote: crate::Session,
     warns: bool,
     words: Vocabulary,
+    tolerance: Tolerance,
 }
 
 type Inputs<'a> = Vec<(&'a str, &'a Ciphertext)>;
@@ -39,7 +40,19 @@ impl Session {
         let warns = options.warn;
         let system = System::Ring(context.ring.clone());
         let remote = client.create_foreign_session(system, options).await?;
-        Ok(Self { context, remote, warns, words: Vocabulary::RUST })
+        Ok(Self {
+            context,
+            remote,
+            warns,
+            words: Vocabulary::RUST,
+            tolerance: Tolerance::default(),
+        })
+    }
+
+    /// Sets how precise a CKKS result must be. Its values are unknown here, so its range stands for
+    /// their magnitude, or else 1 does if it takes a difference of products.
+    pub fn with_tolerance(self, tolerance: Tolerance) -> Self {
+        Self { tolerance, ..self }
     }
 
     /// Has refusals name a front end's options.
@@ -147,6 +160,7 @@ impl Session {
             lengths: longest.wrapper.as_ref().map(|wrapper| wrapper.lengths.clone()),
             scale: ciphertexts().map(Ciphertext::usual_scale).fold(f64::INFINITY, f64::min),
             wraps: ciphertexts().any(|input| input.wraps),
+            tolerance: self.tolerance,
         });
         let (endings, warning) = self.plan::<T>(job.clone()).await?;
         let warning =

@@ -25,7 +25,9 @@ impl Privacy {
             true => Disclosure::Everything,
             false => Disclosure::ValuesWithoutOperands,
         };
-        Self { disclosure, sealed: request.sealed.clone() }
+        // Only the owner is believed to have checked a program over private ranges.
+        let sealed = if maker.is_empty() { request.sealed.clone() } else { Vec::new() };
+        Self { disclosure, sealed }
     }
 
     /// The privacy of a copy of `vector` that leaves the server.
@@ -48,7 +50,7 @@ impl Privacy {
             return Ok(());
         }
         let is_checked = self.sealed.len() == outputs && !self.sealed.iter().any(Bytes::is_empty);
-        if is_checked && !self.conceals() { Ok(()) } else { Err(private_range()) }
+        if is_checked { Ok(()) } else { Err(private_range()) }
     }
 
     pub(super) fn conceals(&self) -> bool {
