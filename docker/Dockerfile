@@ -38,7 +38,7 @@ COPY --from=build /programs /usr/local/bin
 COPY LICENSE /usr/share/doc/hearth/
 ENV HEARTHD_KERNEL_CACHE=/usr/local/share/hearth/kernels
 # Other GPU generations compile their kernels at every start.
-ARG ARCHITECTURES="sm_80 sm_89 sm_90"
+ARG ARCHITECTURES="sm_80 sm_86 sm_89 sm_90 sm_100 sm_120"
 RUN echo /usr/local/lib/nvrtc >/etc/ld.so.conf.d/nvrtc.conf && ldconfig \
     && for architecture in ${ARCHITECTURES}; do \
         HEARTHD_LOG=warn hearthd compile-kernels --arch "${architecture}" || exit; \

@@ -114,13 +114,19 @@ impl Arena {
         self.pool().leased * WORD
     }
 
-    /// Fails unless `count` buffers of `words` words would fit now. It reserves nothing.
-    pub(crate) fn check_room(&self, count: usize, words: usize) -> Result<()> {
-        self.check_free(&self.pool(), size_class(words).saturating_mul(count))
+    /// Gives the blocks of dropped buffers back to the system, which may be slow.
+    pub fn trim(&self) {
+        let evicted = self.pool().shrink_to(0);
+        drop(evicted);
     }
 
-    fn check_free(&self, pool: &Pool, needed: usize) -> Result<()> {
-        let sizes = [needed, self.budget - pool.leased, self.budget];
+    /// Fails unless `count` buffers of `words` words would fit now. It reserves nothing.
+    pub(crate) fn check_room(&self, count: usize, words: usize) -> Result<()> {
+        self.check_free(&self.pool(), size_class(words).saturating_mul(count), 0)
+    }
+
+    fn check_free(&self, pool: &Pool, needed: usize, headroom: usize) -> Result<()> {
+        let sizes = [needed, (self.budget - pool.leased).saturating_sub(headroom), self.budget];
         let [needed, free, budget] = sizes.map(|words| words.saturating_mul(WORD));
         if needed <= free { Ok(()) } else { Err(Error::OutOfMemory { needed, free, budget }) }
     }
@@ -132,10 +138,15 @@ impl Arena {
 
     /// One buffer for each size, or none at all.
     pub fn allocate_all(&self, sizes: &[usize]) -> Result<Vec<Buffer>> {
+        self.allocate_leaving(sizes, 0)
+    }
+
+    /// One buffer for each size, or none unless `headroom` bytes would stay free.
+    pub fn allocate_leaving(&self, sizes: &[usize], headroom: usize) -> Result<Vec<Buffer>> {
         let needed = sizes.iter().fold(0, |sum, &words| size_class(words).saturating_add(sum));
         let mut leases = Vec::with_capacity(sizes.len());
         let mut pool = self.pool();
-        self.check_free(&pool, needed)?;
+        self.check_free(&pool, needed, headroom / WORD)?;
         pool.leased += needed;
         let tray = pool.next_tray();
         leases.extend(sizes.iter().map(|&words| Lease {
@@ -266,6 +277,22 @@ mod tests {
         drop(arena.allocate_all(&[1024; 4]).unwrap());
         let _whole = arena.allocate(4096).unwrap();
         assert_eq!(arena.pool().cached, 0);
+    }
+
+    #[test]
+    fn trimming_frees_what_was_dropped_and_nothing_else() {
+        let (arena, _) = counting_arena(4096);
+        let _held = arena.allocate_all(&[1024; 3]).unwrap().swap_remove(0);
+        arena.trim();
+        assert_eq!(arena.used(), 1024 * WORD);
+        assert_eq!(arena.pool().cached, 0);
+    }
+
+    #[test]
+    fn headroom_stays_free() {
+        let (arena, _) = counting_arena(4096);
+        assert!(arena.allocate_leaving(&[2048, 2048], WORD).is_err());
+        assert!(arena.allocate_leaving(&[2048, 1024], 1024 * WORD).is_ok());
     }
 
     #[test]

@@ -7,8 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use hearth_kernels::big::{Layout, Split};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Simd};
-use hearth_schemes::Result;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::bytes;
@@ -25,9 +23,6 @@ const DEFAULT_HOST_MEMORY: usize = 16 << 30;
 /// For the jobs that a GPU server gives to its CPU.
 const OFFLOAD_MEMORY: usize = 256 << 20;
 
-/// Lowering a program or building tables may take a gigabyte of host memory, so few run at once.
-const PLANNERS: usize = 4;
-
 /// It stands for its main engine, which holds every object.
 pub(crate) struct Compute {
     main: Engine,
@@ -40,7 +35,6 @@ pub(crate) struct Compute {
     pub metrics: Arc<Metrics>,
     /// Cancelled when the device fails.
     pub fault: CancellationToken,
-    planners: Arc<Semaphore>,
     visitors: AtomicUsize,
 }
 
@@ -90,23 +84,8 @@ impl Compute {
             main: Engine::start(device, config.streams, &metrics, &fault)?,
             metrics,
             fault,
-            planners: Semaphore::new(PLANNERS).into(),
             visitors: 0.into(),
         })
-    }
-
-    /// Runs a task that may need much host memory off the async threads. It keeps its turn until it
-    /// ends, even if its request goes away.
-    pub async fn plan<T: Send + 'static>(
-        &self,
-        task: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let turn = self.planning_turn().await;
-        self.with_device(move |device| task(device).inspect(|_| drop(turn))).await
-    }
-
-    pub async fn planning_turn(&self) -> Option<OwnedSemaphorePermit> {
-        self.planners.clone().acquire_owned().await.ok()
     }
 
     pub fn visit(&self) -> Visit<'_> {

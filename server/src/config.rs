@@ -119,6 +119,7 @@ pub struct Config {
     pub max_session_seconds: u32,
     pub result_seconds: u32,
     pub stall_seconds: u32,
+    pub planning_seconds: f64,
     pub tenant_sessions: usize,
     pub tenant_bytes: ByteSize,
     pub tenant_calls: usize,
@@ -154,6 +155,7 @@ impl Default for Config {
             max_session_seconds: 30 * 24 * 3600,
             result_seconds: 3600,
             stall_seconds: 60,
+            planning_seconds: 60.0,
             tenant_sessions: 5000,
             tenant_bytes: ByteSize::gib(256),
             tenant_calls: 8192,
@@ -237,6 +239,7 @@ impl Config {
             !durations.contains(&0),
             "max_session_seconds, result_seconds and stall_seconds must be at least 1"
         );
+        parse_seconds("planning_seconds", self.planning_seconds)?;
         ensure!(self.max_connections > 0, "max_connections must be at least 1");
         ensure!(self.request_memory >= ByteSize::mib(1), "request_memory must be at least 1 MiB");
         let least = ByteSize::mib(64);

@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use hearth_kernels::big::{Calculation, Residues};
 use hearth_kernels::{Device, Slices};
-use hearth_schemes::{Result, ensure, refusal};
+use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use crate::fair_queue::{FairQueue, Permit};
+use crate::scheduler::policy::Tenant;
 use crate::scheduler::{Caller, Scheduler};
 use crate::tasks::blocking;
 use crate::telemetry::Metrics;
-use crate::units::size;
 use crate::worker::Workers;
+use hearth_schemes::units::size;
 
-/// Workspace is counted in these units.
-const PAGE: usize = 64 << 10;
+/// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
+const HEADROOM_SHARE: usize = 16;
 
 /// A larger table rarely pays, and several jobs should fit the workspace at once.
 const MAX_JOB_TABLE_BYTES: usize = 512 << 20;
@@ -24,9 +25,8 @@ const MAX_JOB_TABLE_BYTES: usize = 512 << 20;
 pub(crate) struct Engine {
     pub device: Arc<dyn Device>,
     pub scheduler: Arc<Scheduler>,
-    /// Big-number jobs queue for up to half of the memory, oldest first, instead of failing when
-    /// many arrive at once.
-    workspace: Semaphore,
+    /// Big-number jobs queue for up to half of the memory, instead of failing when many arrive at once.
+    pub workspace: FairQueue,
     _workers: Workers,
 }
 
@@ -39,9 +39,10 @@ impl Engine {
         fault: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let scheduler = Scheduler::new(device.info().clone(), streams);
+        let budget = device.arena().budget();
         Ok(Self {
             _workers: Workers::start(&*device, streams, &scheduler, metrics, fault)?,
-            workspace: Semaphore::new(device.arena().budget() / 2 / PAGE),
+            workspace: FairQueue::new(budget / 2, budget / HEADROOM_SHARE),
             scheduler,
             device,
         })
@@ -49,7 +50,13 @@ impl Engine {
 
     /// The memory that big-number jobs share.
     pub fn workspace_bytes(&self) -> usize {
-        self.device.arena().budget() / 2 / PAGE * PAGE
+        self.device.arena().budget() / 2
+    }
+
+    /// The memory that a tenant's next program must leave free.
+    pub fn headroom(&self, tenant: Tenant) -> usize {
+        let is_idle = self.scheduler.backlog(tenant).is_zero();
+        if is_idle { 0 } else { self.device.arena().budget() / HEADROOM_SHARE }
     }
 
     /// What one job may spend on tables.
@@ -58,7 +65,7 @@ impl Engine {
     }
 
     /// Waits for `bytes` of workspace.
-    pub async fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
+    pub async fn reserve(&self, caller: Caller, bytes: usize) -> Result<Permit> {
         let most = self.workspace_bytes();
         ensure!(
             bytes <= most,
@@ -68,8 +75,7 @@ impl Engine {
             size(bytes),
             size(most)
         );
-        let pages = u32::try_from(bytes.div_ceil(PAGE)).unwrap_or(u32::MAX);
-        self.workspace.acquire_many(pages).await.map_err(|_| refusal!(Internal, "no workspace"))
+        Ok(self.workspace.acquire(caller.tenant, bytes).await)
     }
 
     /// Runs a copy, or another task that blocks, off the async threads.
@@ -105,7 +111,7 @@ impl Engine {
         recorded.await
     }
 
-    /// The same, and reads its results.
+    /// Runs a calculation as [`Self::calculate`] does, and reads its results.
     pub async fn fetch(
         &self,
         caller: Caller,

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::engine::Engine;
 use crate::meter::{Claim, Meter};
 use crate::scheduler::Caller;
-use crate::units::size;
+use hearth_schemes::units::size;
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
 const VECTORS_IN_A_PASS: usize = 64;

@@ -3,14 +3,15 @@
 use hearth_schemes::Refusal;
 use tokio_util::sync::CancellationToken;
 
-use crate::Config;
 use crate::compute::Compute;
 use crate::config::bytes;
+use crate::fair_queue::FairQueue;
 use crate::hashers::Hashers;
 use crate::meter::Meter;
 use crate::session::{Pressure, Sessions};
 use crate::store::Store;
 use crate::tenants::Tenants;
+use crate::{Config, planning};
 
 pub(crate) struct State {
     pub config: Config,
@@ -18,6 +19,7 @@ pub(crate) struct State {
     pub store: Option<Store>,
     pub compute: Compute,
     pub sessions: Sessions,
+    pub planners: FairQueue,
     pub pressure: Pressure,
     pub hashers: Hashers,
     /// Host memory for the requests that are under way.
@@ -34,7 +36,8 @@ impl State {
             store,
             compute: Compute::start(config)?,
             sessions: Sessions::new(config.max_sessions),
-            pressure: Pressure::default(),
+            planners: planning::queue(),
+            pressure: Pressure::new(),
             hashers: Hashers::new(),
             request_bytes: Meter::new(bytes(config.request_memory)),
             draining: CancellationToken::new(),

@@ -18,7 +18,25 @@ const WRITES_AT_ONCE: usize = 16;
 
 /// Runs until it is dropped.
 pub(crate) async fn run(state: Arc<State>) {
-    tokio::join!(follow_tokens(&state), expire(&state), survey(&state), watch_store(&state));
+    tokio::join!(
+        follow_tokens(&state),
+        expire(&state),
+        survey(&state),
+        watch_store(&state),
+        unpin(&state)
+    );
+}
+
+/// Gives back the pinned memory of released matrices, so that spilled vectors can have its room.
+async fn unpin(state: &State) {
+    loop {
+        sleep(SECOND).await;
+        let trim = state.compute.with_device(|device| {
+            device.host_arena().trim();
+            Ok(())
+        });
+        let _ = trim.await;
+    }
 }
 
 async fn watch_store(state: &State) {

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::nvrtc;
+use super::nvrtc::{self, Nvrtc};
 use crate::big::Width;
 use crate::ring::LOG_DEGREES;
 use crate::ring::pass::gpu_relays;
@@ -129,12 +130,30 @@ pub(super) struct Tiles {
 pub struct Compiler {
     architecture: Architecture,
     cache: Option<PathBuf>,
+    /// The major versions of CUDA whose cubins will load, newest first.
+    versions: Vec<u32>,
+    nvrtc: OnceLock<Result<Nvrtc>>,
 }
 
 impl Compiler {
     /// A compiler that keeps its output under `cache`, if given.
     pub fn new(architecture: Architecture, cache: Option<PathBuf>) -> Self {
-        Self { architecture, cache }
+        Self { architecture, cache, versions: nvrtc::VERSIONS.into(), nvrtc: OnceLock::new() }
+    }
+
+    /// Keeps to what a driver for this major version of CUDA can load.
+    pub(super) fn for_driver(mut self, driver: u32) -> Result<Self> {
+        self.versions.retain(|&version| version <= driver);
+        if self.versions.is_empty() {
+            return Err(Error::Unavailable(format!(
+                "the NVIDIA driver is for CUDA {driver}, and Hearth needs 12 or later"
+            )));
+        }
+        Ok(self)
+    }
+
+    fn nvrtc(&self) -> Result<&Nvrtc> {
+        self.nvrtc.get_or_init(|| Nvrtc::load(&self.versions)).as_ref().map_err(Error::clone)
     }
 
     /// Puts every variant that the architecture can use in the cache, and returns their number.
@@ -144,15 +163,15 @@ impl Compiler {
             if self.cached(variant).is_some() {
                 return Ok(());
             }
-            self.store(variant, &self.compile(variant)?)
+            self.store(variant, self.nvrtc()?.version, &self.compile(variant)?)
         })?;
         Ok(variants.len())
     }
 
     /// Fails now, rather than on some later request, if a variant could not be had.
     pub(super) fn check_ready(&self, with_float: bool) -> Result<()> {
-        let is_cached = |variant| self.path(variant).is_some_and(|path| path.exists());
-        if Variant::all(with_float).all(is_cached) { Ok(()) } else { nvrtc::library().map(drop) }
+        let is_cached = |variant| self.paths(variant).any(|path| path.exists());
+        if Variant::all(with_float).all(is_cached) { Ok(()) } else { self.nvrtc().map(drop) }
     }
 
     pub(super) fn cubin(&self, variant: Variant) -> Result<Vec<u8>> {
@@ -160,7 +179,7 @@ impl Compiler {
             return Ok(cubin);
         }
         let cubin = self.compile(variant)?;
-        if let Err(error) = self.store(variant, &cubin) {
+        if let Err(error) = self.store(variant, self.nvrtc()?.version, &cubin) {
             tracing::warn!(%error, "a kernel will be compiled again at the next start");
         }
         Ok(cubin)
@@ -215,27 +234,34 @@ impl Compiler {
     fn compile(&self, variant: Variant) -> Result<Vec<u8>> {
         tracing::info!(family = ?variant.family, variant.use_float, "compiling kernels");
         let (sources, options) = self.inputs(variant);
-        nvrtc::compile(sources, &options)
+        self.nvrtc()?.compile(sources, &options)
     }
 
-    fn path(&self, variant: Variant) -> Option<PathBuf> {
+    /// Where the cache keeps a variant that NVRTC of this major `version` compiled.
+    fn path(&self, variant: Variant, version: u32) -> Option<PathBuf> {
         let (sources, options) = self.inputs(variant);
         let mut key = Sha256::new_with_prefix(options.join(" "));
         sources.iter().for_each(|(_, text)| key.update(text));
-        let name =
-            format!("sm_{}-{}.kernels", self.architecture.0, hex::encode(&key.finalize()[..16]));
+        let digest = hex::encode(&key.finalize()[..16]);
+        let name = format!("sm_{}-cuda{version}-{digest}.kernels", self.architecture.0);
         Some(self.cache.as_ref()?.join(name))
+    }
+
+    fn paths(&self, variant: Variant) -> impl Iterator<Item = PathBuf> {
+        self.versions.iter().filter_map(move |&version| self.path(variant, version))
     }
 
     /// A cache file is a cubin and then its SHA-256. One that is damaged counts as absent.
     fn cached(&self, variant: Variant) -> Option<Vec<u8>> {
-        let mut cubin = std::fs::read(self.path(variant)?).ok()?;
-        let digest = cubin.split_off(cubin.len().checked_sub(32)?);
-        (Sha256::digest(&cubin)[..] == digest).then_some(cubin)
+        self.paths(variant).find_map(|path| {
+            let mut cubin = std::fs::read(path).ok()?;
+            let digest = cubin.split_off(cubin.len().checked_sub(32)?);
+            (Sha256::digest(&cubin)[..] == digest).then_some(cubin)
+        })
     }
 
-    fn store(&self, variant: Variant, cubin: &[u8]) -> Result<()> {
-        let Some((folder, path)) = self.cache.as_ref().zip(self.path(variant)) else {
+    fn store(&self, variant: Variant, version: u32, cubin: &[u8]) -> Result<()> {
+        let Some((folder, path)) = self.cache.as_ref().zip(self.path(variant, version)) else {
             return Ok(());
         };
         write_atomically(folder, &path, &[cubin, &Sha256::digest(cubin)].concat()).map_err(
@@ -259,4 +285,18 @@ fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result
     file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())
+}
+
+#[test]
+fn a_driver_is_given_no_cubin_of_a_later_cuda() {
+    let cache = tempfile::tempdir().unwrap();
+    let compiler =
+        |driver| Compiler::new(Architecture(90), Some(cache.path().into())).for_driver(driver);
+    let cached = |driver| compiler(driver).unwrap().cached(Variant::MATRIX);
+    compiler(13).unwrap().store(Variant::MATRIX, 13, b"new").unwrap();
+    assert_eq!([cached(12), cached(13)], [None, Some(b"new".into())]);
+    compiler(12).unwrap().store(Variant::MATRIX, 12, b"old").unwrap();
+    assert_eq!([cached(12), cached(14)], [Some(b"old".into()), Some(b"new".into())]);
+    assert_eq!(compiler(12).unwrap().versions, [12]);
+    assert!(compiler(11).is_err());
 }

@@ -17,6 +17,14 @@ impl From<DriverError> for Error {
     }
 }
 
+/// The latest major version of CUDA that the driver supports. A [`Context`] must have been opened.
+pub(super) fn cuda_version() -> Result<u32> {
+    let mut version = 0;
+    // SAFETY: the driver is loaded, and writes one integer.
+    unsafe { sys::cuDriverGetVersion(&raw mut version) }.result()?;
+    Ok(version as u32 / 1000)
+}
+
 /// A driver handle. The driver allows any thread to use one.
 struct Handle<T>(*mut T);
 

@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use compile::{Architecture, Compiler};
 pub(crate) use driver::{Allocation, Pinned};
 
+use self::compile::Variant;
 use self::driver::Context;
 use self::kernels::Kernels;
 use self::stream::CudaStream;
@@ -65,7 +66,8 @@ impl CudaDevice {
         let context = Arc::new(Context::open()?);
         let architecture = Architecture::new(context.compute_capability()?)?;
         let use_float = architecture.has_fast_float() && !options.integers_only;
-        let compiler = Compiler::new(architecture, options.cache.clone());
+        let compiler = Compiler::new(architecture, options.cache.clone())
+            .for_driver(driver::cuda_version()?)?;
         compiler.check_ready(use_float)?;
 
         let free = context.free_memory()?;
@@ -84,6 +86,8 @@ impl CudaDevice {
         };
         let transfers = Transfers::new(&context)?;
         let kernels = Kernels::new(context.clone(), compiler, use_float);
+        // A server that cannot load kernels must not start, only to fail every job.
+        kernels.module(Variant::MATRIX)?;
         let arena = Arena::new(budget, Box::new(allocator));
         let scratch_bytes = stream::scratch_bytes(budget, options.streams);
         let pinning = context.clone();

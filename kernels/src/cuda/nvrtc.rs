@@ -2,18 +2,19 @@
 //! 13.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::sync::LazyLock;
 
 use libloading::Library;
 
 use crate::{Error, Result};
 
-const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+/// The major versions of CUDA that the kernels are written for, newest first.
+pub(super) const VERSIONS: [u32; 2] = [13, 12];
 
-static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
-    // SAFETY: loading NVRTC runs only its own initialisers.
-    NAMES.into_iter().find_map(|name| unsafe { Library::new(name) }.ok())
-});
+/// One major version of the library.
+pub(super) struct Nvrtc {
+    pub version: u32,
+    library: Library,
+}
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -30,16 +31,6 @@ type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
 
-pub(super) fn library() -> Result<&'static Library> {
-    LIBRARY.as_ref().ok_or_else(|| {
-        Error::Unavailable(
-            "NVRTC (libnvrtc.so.13 or .12) was not found; install it, or add its folder to \
-             LD_LIBRARY_PATH"
-                .into(),
-        )
-    })
-}
-
 /// C strings, with the array of pointers to them.
 fn c_strings<'a>(
     texts: impl Iterator<Item = &'a str>,
@@ -51,50 +42,74 @@ fn c_strings<'a>(
     Ok((owned, pointers))
 }
 
-/// Compiles the first of `files`, given by name and text, to a cubin. The rest may be included.
-pub(super) fn compile(files: &[(&str, &str)], options: &[String]) -> Result<Vec<u8>> {
-    let library = library()?;
-    let (_names, names) = c_strings(files.iter().map(|file| file.0))?;
-    let (_texts, texts) = c_strings(files.iter().map(|file| file.1))?;
-    let (_options, flags) = c_strings(options.iter().map(String::as_str))?;
-    let missing = |error| Error::Unavailable(format!("this NVRTC is too old: {error}"));
-    let failed =
-        |detail: &str| Error::Compile(format!("{} {}: {detail}", files[0].0, options.join(" ")));
+impl Nvrtc {
+    /// Loads the first of these major `versions` that is installed.
+    pub fn load(versions: &[u32]) -> Result<Self> {
+        let name = |version| format!("libnvrtc.so.{version}");
+        let load = |&version| {
+            // SAFETY: loading NVRTC runs only its own initialisers.
+            let library = unsafe { Library::new(name(version)) }.ok()?;
+            Some(Self { version, library })
+        };
+        versions.iter().find_map(load).ok_or_else(|| {
+            let names: Vec<_> = versions.iter().copied().map(name).collect();
+            Error::Unavailable(format!(
+                "no NVRTC that suits the driver ({}) was found; install one, or add its folder to \
+             LD_LIBRARY_PATH",
+                names.join(" or ")
+            ))
+        })
+    }
 
-    // SAFETY: the types are those of nvrtc.h, the strings outlive the calls, and each output buffer
-    // has the size that NVRTC reported for it.
-    unsafe {
-        let create = library.get::<Create>("nvrtcCreateProgram").map_err(missing)?;
-        let compile = library.get::<Compile>("nvrtcCompileProgram").map_err(missing)?;
-        let destroy = library.get::<Destroy>("nvrtcDestroyProgram").map_err(missing)?;
-        let mut program = std::ptr::null_mut();
-        let headers = files.len() as c_int - 1;
-        if create(
-            &mut program,
-            texts[0],
-            names[0],
-            headers,
-            texts[1..].as_ptr(),
-            names[1..].as_ptr(),
-        ) != 0
-        {
-            return Err(failed("the program could not be created"));
-        }
-        let fetch = |getter: &str| {
-            let mut size = 0;
-            library.get::<GetSize>(&format!("{getter}Size")).map_err(missing)?(program, &mut size);
-            let mut bytes = vec![0; size];
-            match library.get::<GetBytes>(getter).map_err(missing)?(program, bytes.as_mut_ptr()) {
-                0 => Ok(bytes),
-                _ => Err(failed(getter)),
+    /// Compiles the first of `files`, given by name and text, to a cubin. The rest may be included.
+    pub fn compile(&self, files: &[(&str, &str)], options: &[String]) -> Result<Vec<u8>> {
+        let library = &self.library;
+        let (_names, names) = c_strings(files.iter().map(|file| file.0))?;
+        let (_texts, texts) = c_strings(files.iter().map(|file| file.1))?;
+        let (_options, flags) = c_strings(options.iter().map(String::as_str))?;
+        let missing = |error| Error::Unavailable(format!("this NVRTC is too old: {error}"));
+        let failed = |detail: &str| {
+            Error::Compile(format!("{} {}: {detail}", files[0].0, options.join(" ")))
+        };
+
+        // SAFETY: the types are those of nvrtc.h, the strings outlive the calls, and each output buffer
+        // has the size that NVRTC reported for it.
+        unsafe {
+            let create = library.get::<Create>("nvrtcCreateProgram").map_err(missing)?;
+            let compile = library.get::<Compile>("nvrtcCompileProgram").map_err(missing)?;
+            let destroy = library.get::<Destroy>("nvrtcDestroyProgram").map_err(missing)?;
+            let mut program = std::ptr::null_mut();
+            let headers = files.len() as c_int - 1;
+            if create(
+                &mut program,
+                texts[0],
+                names[0],
+                headers,
+                texts[1..].as_ptr(),
+                names[1..].as_ptr(),
+            ) != 0
+            {
+                return Err(failed("the program could not be created"));
             }
-        };
-        let outcome = match compile(program, flags.len() as c_int, flags.as_ptr()) {
-            0 => fetch("nvrtcGetCUBIN"),
-            _ => fetch("nvrtcGetProgramLog")
-                .and_then(|log| Err(failed(&String::from_utf8_lossy(&log)))),
-        };
-        destroy(&mut program);
-        outcome
+            let fetch = |getter: &str| {
+                let mut size = 0;
+                library.get::<GetSize>(&format!("{getter}Size")).map_err(missing)?(
+                    program, &mut size,
+                );
+                let mut bytes = vec![0; size];
+                match library.get::<GetBytes>(getter).map_err(missing)?(program, bytes.as_mut_ptr())
+                {
+                    0 => Ok(bytes),
+                    _ => Err(failed(getter)),
+                }
+            };
+            let outcome = match compile(program, flags.len() as c_int, flags.as_ptr()) {
+                0 => fetch("nvrtcGetCUBIN"),
+                _ => fetch("nvrtcGetProgramLog")
+                    .and_then(|log| Err(failed(&String::from_utf8_lossy(&log)))),
+            };
+            destroy(&mut program);
+            outcome
+        }
     }
 }

@@ -37,7 +37,7 @@ pub struct Plan<Op, Bounds> {
 pub(crate) struct Graph<Op> {
     /// Inputs are `None`.
     nodes: Vec<Option<Op>>,
-    plain_bytes: usize,
+    pub(super) plain_bytes: usize,
 }
 
 impl<Op> Default for Graph<Op> {

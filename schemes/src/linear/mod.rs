@@ -11,7 +11,7 @@ pub(crate) use graph::Graph;
 pub use graph::{Node, Operation, Plan, Stage};
 
 use crate::program::{
-    CONCEALED_WARNING, Disclosure, Matrix, Operand, Options, Program, Source, Step,
+    Allowance, CONCEALED_WARNING, Disclosure, Matrix, Operand, Options, Program, Source, Step,
 };
 use crate::rlwe::Number;
 use crate::{Refusal, Result, ensure, refusal};
@@ -139,8 +139,10 @@ pub(crate) fn lower<S: Scheme>(
         let verdict = pass.scheme.check_decrypts(&result.entry.bounds).map_err(locate);
         result.entry.judge(verdict, options.warn)?;
         pass.steps.push(result);
+        options.allowance.allow(pass.scheme.graph().plain_bytes)?;
     }
     let outputs = program.outputs.iter().map(|&source| {
+        options.allowance.allow(pass.scheme.graph().plain_bytes)?;
         let output = pass.output(source, options.disclosure);
         let Tracked { node, entry } =
             output.map_err(|refusal| program.locate_output(source, refusal))?;

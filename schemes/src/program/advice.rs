@@ -2,7 +2,7 @@
 //! admitted the program under them.
 
 use super::lower::{Needs, Pass};
-use super::{Graph, Options, Program};
+use super::{Allowance, Graph, Options, Program};
 use crate::rlwe::{Context, Encryption, Entry, Parameters, Scheme};
 use crate::{Reason, Refusal, Result};
 
@@ -20,10 +20,13 @@ pub(super) fn explain(
         return refusal;
     }
     let is_too_deep = refusal.reason == Reason::NoiseExhausted && needs.depth > context.depth();
+    let is_allowed = || trial.1.allowance.allow(0).is_ok();
     let fitting = candidates(context, needs.range)
+        .take_while(|_| is_allowed())
         .find(|parameters| fits(context, parameters, trial, inputs) == Ok(true));
     let advice = match fitting {
         Some(parameters) => format!("{} would fit", describe(&parameters)),
+        None if !is_allowed() => return refusal,
         None if context.scheme() == Scheme::Yashe => "The bfv presets go further".into(),
         None => "No preset fits it, so shorten the computation or declare tighter ranges".into(),
     };

@@ -28,6 +28,8 @@ pub struct Resources<'a> {
     pub inputs: &'a [&'a [Buffer]],
     /// The session's evaluation keys.
     pub keys: &'a HashMap<EvaluationKey, Buffer>,
+    /// The bytes of device memory that must stay free.
+    pub headroom: usize,
 }
 
 /// Work that is ready to run. All of its memory is already reserved.
@@ -53,7 +55,7 @@ impl Plan {
             MissingKey,
             "the session has no public key, so the result would show its plaintext operands to the \
              key's owner. The owner must issue a compute token with the secret key at hand, or you \
-             must declare the operands public"
+             must accept that with public_operands"
         );
         let missing: Vec<_> = self
             .keys()
@@ -75,11 +77,11 @@ impl Plan {
 
     /// Reserves the plan's peak memory all at once, and uploads its plaintexts.
     pub fn bind(self, resources: &Resources) -> Result<Schedule> {
-        let Resources { context, device, ring, inputs, keys } = *resources;
+        let Resources { context, device, ring, inputs, keys, headroom } = *resources;
         self.check_keys(keys)?;
         let stages = self.stages(context)?;
         let (places, sizes) = self.assign_buffers(&stages);
-        let allocated = device.arena().allocate_all(&sizes)?;
+        let allocated = device.arena().allocate_leaving(&sizes, headroom)?;
 
         let mut buffers = Vec::with_capacity(self.nodes.len());
         for (node, place) in self.nodes.iter().zip(places) {

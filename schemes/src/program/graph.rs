@@ -4,12 +4,16 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
+use super::Allowance;
 use crate::rlwe::{Context, Entry, EvaluationKey, Op};
 use crate::units::size;
 use crate::{Refusal, Result, ensure};
 
 const MAX_NODES: usize = 1 << 19;
 const MAX_PLAINTEXT_BYTES: usize = 1 << 30;
+
+/// The host memory of a node, with its share of the tables that are kept beside the graph.
+const NODE_BYTES: usize = 4 * size_of::<Node>();
 
 pub(crate) type NodeId = usize;
 
@@ -49,6 +53,7 @@ pub(crate) struct Graph<'a> {
     pub hides: bool,
     /// Whether it is only checked, and so needs no plaintext's contents.
     pub(super) is_dry: bool,
+    pub(super) allowance: Option<&'a dyn Allowance>,
     pub(super) nodes: Vec<Node>,
     pub(super) keys: HashMap<EvaluationKey, NodeId>,
     /// Level changes that have been made already, since several steps often need the same one.
@@ -65,6 +70,7 @@ impl<'a> Graph<'a> {
             context,
             hides: false,
             is_dry: false,
+            allowance: None,
             nodes: Vec::new(),
             keys: HashMap::new(),
             adjusted: HashMap::new(),
@@ -90,6 +96,8 @@ impl<'a> Graph<'a> {
             LimitExceeded,
             "the program needs more than {MAX_NODES} ciphertext operations; split it"
         );
+        let plaintext_bytes = if self.is_dry { 0 } else { self.plaintext_bytes };
+        self.allowance.allow(self.nodes.len() * NODE_BYTES + plaintext_bytes)?;
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
     }

@@ -54,7 +54,12 @@ pub fn check(
     Ok(Checked { outputs: outputs.into_iter().map(|value| value.entry).collect(), keys })
 }
 
-fn judge(graph: Graph, program: &Program, inputs: &[&Entry], options: Options) -> Result<Plan> {
+fn judge<'a>(
+    graph: Graph<'a>,
+    program: &Program,
+    inputs: &[&Entry],
+    options: Options<'a>,
+) -> Result<Plan> {
     let context = graph.context;
     let mut pass = Pass::new(graph, inputs)?;
     let outcome = pass.run(program, options);
@@ -100,8 +105,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn run(&mut self, program: &Program, options: Options) -> Result<Plan> {
+    pub fn run(&mut self, program: &Program, options: Options<'a>) -> Result<Plan> {
         program.check_size()?;
+        self.graph.allowance = options.allowance;
         self.graph.hides = options.disclosure == Disclosure::ValuesWithoutOperands;
         self.steps.reserve(program.steps.len());
         self.graph.nodes.reserve(program.steps.len() + 1);

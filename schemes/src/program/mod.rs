@@ -36,8 +36,14 @@ pub const MAX_PLAIN_VALUES: usize = 1 << 23;
 /// The highest degree of a polynomial.
 pub const MAX_POLYNOMIAL_DEGREE: usize = 255;
 
+/// What a planner may spend. A server charges it to a tenant.
+pub trait Allowance {
+    /// Lets the planner go on with `bytes` of host memory in all, or refuses, which stops it.
+    fn allow(&self, bytes: usize) -> Result<()>;
+}
+
 /// How the ledger treats a program.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// Whether a result that might decrypt wrongly gets a warning, in place of a refusal.
     pub warn: bool,
@@ -45,6 +51,14 @@ pub struct Options<'a> {
     pub disclosure: Disclosure,
     /// The largest magnitude in each step's result, where the client knows it.
     pub magnitudes: &'a [Option<f64>],
+    /// The limit on planning, if there is one.
+    pub allowance: Option<&'a dyn Allowance>,
+}
+
+impl Allowance for Option<&dyn Allowance> {
+    fn allow(&self, bytes: usize) -> Result<()> {
+        self.map_or(Ok(()), |allowance| allowance.allow(bytes))
+    }
 }
 
 /// What the key's holder may learn from a program's outputs.

@@ -12,10 +12,10 @@ use tonic::codegen::http::Request;
 
 use super::identity::Identity;
 use super::{metering, method};
-use crate::meter::Claim;
+use crate::meter::{Claim, Meter};
 use crate::state::State;
 use crate::tenants::Account;
-use crate::units::Span;
+use hearth_schemes::units::Span;
 
 /// The shortest and longest waits that are suggested.
 const HINTS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(5)];
@@ -59,17 +59,21 @@ pub(crate) fn overloaded(cause: impl std::fmt::Display, wait: Duration) -> Refus
         .with_retry_after(wait.clamp(HINTS[0], HINTS[1]))
 }
 
-impl State {
+impl Receipt {
     /// A request that is too large for the tenant's share takes all of that.
-    pub fn claim_request_bytes(&self, account: &Account, bytes: usize) -> Result<Receipt> {
+    pub fn claim(account: &Account, server: &Meter, bytes: usize) -> Result<Self> {
         let bytes = bytes.min(account.request_bytes.limit());
-        let claims = account
-            .request_bytes
-            .claim(bytes)
-            .and_then(|own| Some([own, self.request_bytes.claim(bytes)?]));
+        let claims =
+            account.request_bytes.claim(bytes).and_then(|own| Some([own, server.claim(bytes)?]));
         let refusal =
             || overloaded("the requests under way take all of the memory for them", Duration::ZERO);
-        claims.map(|_claims| Receipt { _claims }).ok_or_else(refusal)
+        claims.map(|_claims| Self { _claims }).ok_or_else(refusal)
+    }
+}
+
+impl State {
+    pub fn claim_request_bytes(&self, account: &Account, bytes: usize) -> Result<Receipt> {
+        Receipt::claim(account, &self.request_bytes, bytes)
     }
 
     /// Charges a reply that has been made, and so cannot be refused.
@@ -77,9 +81,17 @@ impl State {
         Receipt { _claims: [account.request_bytes.insist(bytes), self.request_bytes.insist(bytes)] }
     }
 
+    /// A tenant's queued work. What waits for planning or for memory has no estimate yet, so its
+    /// wait so far stands for one.
+    pub fn backlog(&self, account: &Account) -> Duration {
+        let queues = [&self.planners, &self.compute.workspace, &self.pressure.waiting];
+        let waited = queues.map(|queue| queue.waited(account.tenant)).into_iter().max();
+        self.compute.scheduler.backlog(account.tenant) + waited.unwrap_or_default()
+    }
+
     pub fn check_backlog(&self, account: &Account) -> Result<()> {
-        let (backlog, most) =
-            (self.compute.scheduler.backlog(account.tenant), *account.max_queued.lock());
+        let backlog = self.backlog(account);
+        let most = *account.max_queued.lock();
         if backlog <= most || account.calls.used() < UNSHED_CALLS {
             return Ok(());
         }

@@ -15,7 +15,7 @@ use tonic::body::Body;
 use super::admission::Admission;
 use crate::state::State;
 use crate::tenants::Account;
-use crate::units::Span;
+use hearth_schemes::units::Span;
 
 /// A flag for compression, then the length.
 const PREFIX_BYTES: usize = 5;

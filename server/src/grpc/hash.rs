@@ -64,7 +64,8 @@ pub(super) async fn hash(
 ) -> Result<impl Stream<Item = Result<v1::HashResponse>>> {
     let first = messages.message().await.map_err(broken)?.unwrap_or_default();
     let (data, given) = (call.charged(first.data), first.parameters);
-    let (parameters, hasher) = call.state.with_room(|| hasher(&call, given.clone())).await?;
+    let (parameters, hasher) =
+        call.state.with_room(call.caller.tenant, || hasher(&call, given.clone())).await?;
 
     let block_bytes = parameters.block_bytes();
     let fitting = call.state.compute.workspace_bytes() / IN_FLIGHT / hasher.bytes_per_block();
@@ -90,7 +91,9 @@ async fn hash_segment(
 ) -> Result<v1::HashResponse> {
     let hashes = call
         .state
-        .with_room(|| hash_blocks(&call, hasher.clone(), blocks.clone(), WORD_BYTES))
+        .with_room(call.caller.tenant, || {
+            hash_blocks(&call, hasher.clone(), blocks.clone(), WORD_BYTES)
+        })
         .await?;
     call.state.compute.metrics.hashed_blocks.increment(hashes.len() as u64);
     Ok(v1::HashResponse {
@@ -107,7 +110,7 @@ pub(super) async fn hash_blocks(
     let bytes =
         blocks.len() / word_bytes / hasher.group().generators.len() * hasher.bytes_per_block();
     let compute = &call.state.compute;
-    let (_visit, _room) = (compute.visit(), compute.reserve(bytes).await?);
+    let (_visit, _room) = (compute.visit(), compute.reserve(call.caller, bytes).await?);
     compute
         .fetch(call.caller, move |calculation| hasher.hash(calculation, &blocks, word_bytes))
         .await

@@ -26,8 +26,9 @@ pub(super) async fn mat_vec(call: Call, request: v1::MatVecRequest) -> Result<v1
         (shape.check_vectors(numbers.count(), width)?, [shape.columns, shape.rows]);
     let residue_bytes: usize =
         sides.iter().map(|&side| count * Rows::row_bytes(basis.basis(), side)).sum();
-    let _room =
-        compute.reserve(2 * residue_bytes + numbers.count() * width.next_multiple_of(4)).await?;
+    let _room = compute
+        .reserve(call.caller, 2 * residue_bytes + numbers.count() * width.next_multiple_of(4))
+        .await?;
 
     let prepared = compute.run(call.caller, move |device| {
         let [vectors, products] =

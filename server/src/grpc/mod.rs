@@ -59,7 +59,7 @@ impl Service {
         handler: fn(Call, In) -> Handling,
     ) -> Reply<Out> {
         self.serve(request, |call, message| async move {
-            self.0.with_room(|| handler(call.clone(), message.clone())).await
+            self.0.with_room(call.caller.tenant, || handler(call.clone(), message.clone())).await
         })
         .await
     }

@@ -48,7 +48,7 @@ pub(super) async fn run_cases(call: &Call, cases: Vec<Case>) -> Result<Vec<BigUi
 async fn run_piece(call: &Call, mut piece: Piece) -> Result<Vec<(usize, BigUint)>> {
     let (visit, positions) = (call.state.compute.visit(), std::mem::take(&mut piece.positions));
     let engine = visit.engine(piece.layout, [positions.len(); 2], piece.bytes());
-    let (_room, split) = (engine.reserve(piece.bytes()).await?, visit.split());
+    let (_room, split) = (engine.reserve(call.caller, piece.bytes()).await?, visit.split());
     let results = engine.fetch(call.caller, move |calculation| piece.compute(calculation, split));
     Ok(positions.into_iter().zip(results.await?).collect())
 }
@@ -69,8 +69,10 @@ async fn run_registered(call: &Call, request: Registered) -> Result<Vec<BigUint>
     let (case_bytes, mut results) = (layout.bases * width, Vec::new());
     let running_bytes = layout.instance_bytes() + case_bytes;
     let at_once = (2 * compute.table_bytes() / running_bytes).clamp(1, cases);
-    let (visit, _room) =
-        (compute.visit(), compute.reserve(table_bytes + at_once * running_bytes).await?);
+    let (visit, _room) = (
+        compute.visit(),
+        compute.reserve(call.caller, table_bytes + at_once * running_bytes).await?,
+    );
     let prepared = move |calculation: &mut Calculation| bases.table(calculation, layout, first);
     let table = compute.calculate(call.caller, prepared).await?;
     for bytes in chunks(exponents.data, at_once * case_bytes) {

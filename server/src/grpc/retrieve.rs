@@ -86,7 +86,7 @@ async fn run_level(
             visit.engine(layout, [1, outputs], bytes)
         }
     };
-    let _room = engine.reserve(bytes).await?;
+    let _room = engine.reserve(call.caller, bytes).await?;
     let prepared = engine.calculate(call.caller, move |calculation| {
         let values = match values {
             Values::Records(records) => records,

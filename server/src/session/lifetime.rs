@@ -7,7 +7,7 @@ use hearth_schemes::{Result, ensure};
 
 use super::Session;
 use crate::Config;
-use crate::units::Span;
+use hearth_schemes::units::Span;
 
 const DEFAULT_SECONDS: u64 = 24 * 3600;
 

@@ -1,7 +1,7 @@
 //! Making room on the device.
 //!
 //! Nobody waits for memory while holding any. An attempt that runs short lets go of all that it has
-//! pinned, and queues to try again; so there is no deadlock, and the oldest waiter goes first.
+//! pinned, and queues to try again; so there is no deadlock, and tenants take turns.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,9 @@ use futures_util::future::join_all;
 use hearth_schemes::{Refusal, Result};
 use tokio::sync::Mutex;
 
+use crate::fair_queue::FairQueue;
 use crate::gate::admission::overloaded;
+use crate::scheduler::policy::Tenant;
 use crate::state::State;
 
 /// A call is shed once it has tried for this long.
@@ -25,22 +27,29 @@ const SPILLS_AT_ONCE: usize = 8;
 /// Each round frees this fraction of the budget beyond what is needed, so that rounds are few.
 const SPARE: usize = 8;
 
-#[derive(Default)]
 pub(crate) struct Pressure {
-    waiting: Mutex<()>,
+    pub waiting: FairQueue,
     spilling: Mutex<()>,
+}
+
+impl Pressure {
+    pub fn new() -> Self {
+        // The reserve keeps a tenant from waiting behind another's search, which may take seconds.
+        Self { waiting: FairQueue::new(1, 1), spilling: Mutex::default() }
+    }
 }
 
 /// One call's search for room.
 pub(crate) struct Search {
+    tenant: Tenant,
     started: Instant,
     /// The memory in use, and since when.
     unchanged: (usize, Instant),
 }
 
 impl Search {
-    pub fn new() -> Self {
-        Self { started: Instant::now(), unchanged: (0, Instant::now()) }
+    pub fn new(tenant: Tenant) -> Self {
+        Self { tenant, started: Instant::now(), unchanged: (0, Instant::now()) }
     }
 }
 
@@ -53,13 +62,15 @@ impl State {
     /// Repeats `attempt` while it fails for lack of device memory that can be freed.
     pub async fn with_room<T, Attempt: Future<Output = Result<T>>>(
         &self,
+        tenant: Tenant,
         attempt: impl Fn() -> Attempt,
     ) -> Result<T> {
         let mut shortage = match attempt().await {
             Err(refusal) if refusal.shortfall > 0 => refusal,
             outcome => return outcome,
         };
-        let (_turn, mut search) = (self.pressure.waiting.lock().await, Search::new());
+        let _turn = self.pressure.waiting.acquire(tenant, 1).await;
+        let mut search = Search::new(tenant);
         loop {
             Box::pin(self.relieve(shortage, &mut search)).await?;
             shortage = match attempt().await {
@@ -79,7 +90,7 @@ impl State {
         if search.started.elapsed() > PATIENCE {
             return Err(overloaded("the device's memory is all in use", Duration::from_secs(1)));
         }
-        if self.make_room(needed).await {
+        if self.make_room(needed + self.compute.headroom(search.tenant)).await {
             return Ok(());
         }
         if search.unchanged.0 != arena.used() || self.compute.scheduler.is_busy() {

@@ -124,9 +124,9 @@ impl State {
             decode_fingerprint(&terms.key_fingerprint)?;
         }
         let (tenant, allow_insecure) = (account.tenant, self.config.allow_insecure);
-        let scheme = self.with_room(|| {
+        let scheme = self.with_room(tenant, || {
             let (schemes, parameters) = (self.sessions.schemes.clone(), terms.parameters.clone());
-            self.compute.plan(move |device| {
+            self.plan(account, move |device, _turn| {
                 schemes.load(
                     device,
                     tenant,

@@ -1,5 +1,7 @@
 //! The metrics that are read from the server's state when Prometheus asks.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use metrics::{counter, gauge};
 
 use crate::state::State;
@@ -71,9 +73,13 @@ fn set_tenant_levels(state: &State) {
         );
         set(
             "hearth_tenant_queued_work_seconds",
-            "Expected device time of a tenant's unfinished work.",
-            state.compute.scheduler.backlog(account.tenant).as_secs_f64(),
+            "Expected device time of a tenant's unfinished work, and its longest wait to begin.",
+            state.backlog(&account).as_secs_f64(),
         );
+        let planning = "hearth_tenant_planning_milliseconds_total";
+        metrics::describe_counter!(planning, "Time spent planning a tenant's programs.");
+        let milliseconds = account.planning_microseconds.load(Relaxed) / 1000;
+        counter!(planning, "tenant" => account.name.clone()).absolute(milliseconds);
     }
 }
 

@@ -5,6 +5,7 @@ mod file;
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -51,6 +52,7 @@ pub(crate) struct Account {
     pub calls: Meter,
     pub request_bytes: Meter,
     pub max_queued: Mutex<Duration>,
+    pub planning_microseconds: AtomicU64,
 }
 
 type Accounts = HashMap<String, Arc<Account>>;

@@ -15,7 +15,7 @@ use tonic::{Code, Status};
 use crate::{Running, assert_refused, bgv_key, eventually, hearthd, in_session, table};
 
 /// Returns the token, and its entry in the file.
-fn new_token(tenant: &str) -> (String, String) {
+pub fn new_token(tenant: &str) -> (String, String) {
     let printed = String::from_utf8(hearthd().arg("new-token").output().unwrap().stdout).unwrap();
     let (token, digest) = printed.trim().split_once('\n').unwrap();
     (token.into(), format!("[tenants.{tenant}]\ntokens = ['{digest}']\n"))

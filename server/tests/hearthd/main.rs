@@ -7,6 +7,7 @@ mod capacity;
 mod connections;
 mod damage;
 mod durability;
+mod fairness;
 mod fixture;
 mod limits;
 mod listing;

@@ -85,7 +85,8 @@ async fn an_oversized_request_is_refused_and_the_session_goes_on() {
     let client = builder.connect().await.unwrap();
     let key = SecretKey::generate(Parameters::preset(Scheme::Ckks, 8192).unwrap()).unwrap();
     let session = client.create_session(&key).await.unwrap();
-    let x = session.encrypt(&[1.0; 4096]).await.unwrap();
+    let x =
+        session.encrypt(hearth_client::Plaintext::new(&[1.0; 4096]).with_range(1.0)).await.unwrap();
 
     let rows = vec![[0.5; 4096]; 2100];
     let product = x.matrix_product(&rows);

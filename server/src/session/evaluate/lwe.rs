@@ -7,13 +7,18 @@ use hearth_schemes::linear::Plan;
 use hearth_schemes::lwe::{Bounds, Context, Op, lower};
 
 use super::{Pinned, linear};
+use crate::planning::Planning;
 use crate::scheduler::Caller;
 use crate::session::{LweVector, Object};
 use crate::state::State;
 
-pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
+pub(super) fn plan(
+    pinned: &Pinned,
+    context: &Context,
+    planning: &Planning,
+) -> Result<Plan<Op, Bounds>> {
     let entries = pinned.inputs(|object| Ok(&object.lwe()?.entry))?;
-    lower(context, &pinned.program, &entries, pinned.options())
+    lower(context, &pinned.program, &entries, pinned.options(Some(planning)))
 }
 
 pub(super) async fn run(
@@ -25,7 +30,7 @@ pub(super) async fn run(
     let (compute, account) = (&state.compute, pinned.session.account.clone());
     let (inputs, planned) =
         (pinned.inputs(|object| Ok(object.lwe()?.ciphertexts.clone()))?, context.clone());
-    let plan = compute.plan(move |_| plan(&pinned, &planned)).await?;
+    let plan = state.plan(&account, move |_, planning| plan(&pinned, &planned, &planning)).await?;
     let _room = state.claim_request_bytes(&account, plan.plain_bytes)?;
     let outputs = linear::run(plan, inputs, |operation, sources| {
         let context = context.clone();

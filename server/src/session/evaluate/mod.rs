@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::Result;
-use hearth_schemes::program::{Options, Program, Step};
+use hearth_schemes::program::{Allowance, Checked, Options, Program, Step};
 use hearth_schemes::rlwe::EvaluationKey;
 
 pub(crate) use self::privacy::{Privacy, seal};
 use super::{Object, Output, Scheme, Session, Slot};
+use crate::planning::Planning;
 use crate::scheduler::Caller;
 use crate::state::State;
 
@@ -75,7 +76,7 @@ impl Evaluation {
                 refusal
             })
         };
-        state.with_room(attempt).await
+        state.with_room(caller.tenant, attempt).await
     }
 
     /// Runs only the ledger: what the outputs would be, and the keys that they need.
@@ -84,7 +85,9 @@ impl Evaluation {
         state: &State,
         caller: Caller,
     ) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
-        let forecast = |pinned: Pinned| state.compute.plan(move |_| pinned.forecast());
+        let forecast = |pinned: Pinned| {
+            state.plan(&self.session.account, move |_, planning| pinned.forecast(&planning))
+        };
         let (ledgers, keys) = self.attempt(state, caller, forecast).await?;
         let marked =
             ledgers.into_iter().enumerate().map(|(index, ledger)| self.privacy.mark(index, ledger));
@@ -126,24 +129,28 @@ impl Evaluation {
 }
 
 impl Pinned {
-    fn options(&self) -> Options<'static> {
-        self.privacy.options(self.session.warns())
+    fn options<'a>(&self, planning: Option<&'a Planning>) -> Options<'a> {
+        let allowance = planning.map(|planning| planning as &dyn Allowance);
+        Options { allowance, ..self.privacy.options(self.session.warns()) }
     }
 
-    fn forecast(&self) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
+    fn forecast(&self, planning: &Planning) -> Result<(Vec<v1::Ledger>, Vec<EvaluationKey>)> {
         match &self.session.scheme {
             Scheme::None => Err(Scheme::missing()),
             Scheme::Ring(tables) => {
-                let plan = ring::plan(self)?;
-                let ledgers = plan.outputs().map(|entry| tables.context.encode_ledger(entry));
-                Ok((ledgers.collect(), plan.keys().to_vec()))
+                let Checked { outputs, keys } = ring::check(self, planning)?;
+                Ok((
+                    outputs.iter().map(|entry| tables.context.encode_ledger(entry)).collect(),
+                    keys,
+                ))
             }
             Scheme::Lwe(context, _) => {
-                Ok((linear::ledgers(&**context, &lwe::plan(self, context)?), Vec::new()))
+                Ok((linear::ledgers(&**context, &lwe::plan(self, context, planning)?), Vec::new()))
             }
-            Scheme::Paillier(context, _) => {
-                Ok((linear::ledgers(&**context, &paillier::plan(self, context)?), Vec::new()))
-            }
+            Scheme::Paillier(context, _) => Ok((
+                linear::ledgers(&**context, &paillier::plan(self, context, planning)?),
+                Vec::new(),
+            )),
         }
     }
 

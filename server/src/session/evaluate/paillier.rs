@@ -9,6 +9,7 @@ use hearth_schemes::{Result, refusal};
 
 use super::{Pinned, linear};
 use crate::compute::Compute;
+use crate::planning::Planning;
 use crate::scheduler::Caller;
 use crate::session::{Object, PaillierVector};
 use crate::state::State;
@@ -21,15 +22,19 @@ pub(super) struct Runner<'a> {
     pub moduli: &'a Moduli,
 }
 
-pub(super) fn plan(pinned: &Pinned, context: &Context) -> Result<Plan<Op, Bounds>> {
+pub(super) fn plan(
+    pinned: &Pinned,
+    context: &Context,
+    planning: &Planning,
+) -> Result<Plan<Op, Bounds>> {
     let entries = pinned.inputs(|object| Ok(&object.paillier()?.entry))?;
-    lower(context, &pinned.program, &entries, pinned.options())
+    lower(context, &pinned.program, &entries, pinned.options(Some(planning)))
 }
 
 pub(super) async fn run(pinned: Pinned, state: &State, runner: Runner<'_>) -> Result<Vec<Object>> {
     let inputs = pinned.inputs(|object| Ok(object.paillier()?.ciphertexts.clone()))?;
     let (context, account) = (runner.context.clone(), pinned.session.account.clone());
-    let plan = runner.compute.plan(move |_| plan(&pinned, &context)).await?;
+    let plan = state.plan(&account, move |_, planning| plan(&pinned, &context, &planning)).await?;
     let _room = state.claim_request_bytes(&account, plan.plain_bytes)?;
     let outputs =
         linear::run(plan, inputs, |operation, sources| runner.operate(operation, sources));
@@ -100,7 +105,7 @@ impl Runner<'_> {
     async fn raise(self, powers: Powers, bases: Numbers) -> Result<Numbers> {
         let Self { compute, caller, .. } = self;
         let (layout, bytes) = powers.layout(&bases, compute.table_bytes());
-        let (visit, _room) = (compute.visit(), compute.reserve(bytes).await?);
+        let (visit, _room) = (compute.visit(), compute.reserve(caller, bytes).await?);
         let split = visit.split();
         compute
             .calculate(caller, move |calculation| {

@@ -60,7 +60,7 @@ impl Privacy {
     /// How the ledger treats the program, in a session that `warns` or not.
     pub(super) fn options(&self, warns: bool) -> Options<'static> {
         let warn = warns || !self.sealed.is_empty();
-        Options { warn, disclosure: self.disclosure, magnitudes: &[] }
+        Options { warn, disclosure: self.disclosure, ..Options::default() }
     }
 
     /// The ledger that the output at `index` is known by.

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use hearth_kernels::{Buffer, Device};
 use hearth_schemes::Result;
-use hearth_schemes::program::{Plan, Resources, Schedule, Step, lower};
-use hearth_schemes::rlwe::{EvaluationKey, Fill};
+use hearth_schemes::program::{self, Checked, Plan, Resources, Schedule, Step};
+use hearth_schemes::rlwe::{Entry, EvaluationKey, Fill};
 
 use super::Pinned;
+use crate::planning::Planning;
 use crate::scheduler::Caller;
 use crate::session::slot::clock;
 use crate::session::{Name, Object, RingVector, Session, Tables};
@@ -18,9 +19,18 @@ const INLINE_OPERATIONS: usize = 512;
 
 type Keys = HashMap<EvaluationKey, Buffer>;
 
-pub(super) fn plan(pinned: &Pinned) -> Result<Plan> {
-    let entries = pinned.inputs(|object| Ok(&object.ring()?.entry))?;
-    lower(&pinned.session.scheme.tables()?.context, &pinned.program, &entries, pinned.options())
+fn entries(pinned: &Pinned) -> Result<Vec<&Entry>> {
+    pinned.inputs(|object| Ok(&object.ring()?.entry))
+}
+
+pub(super) fn check(pinned: &Pinned, planning: &Planning) -> Result<Checked> {
+    let context = &pinned.session.scheme.tables()?.context;
+    program::check(context, &pinned.program, &entries(pinned)?, pinned.options(Some(planning)))
+}
+
+fn plan(pinned: &Pinned, planning: Option<&Planning>) -> Result<Plan> {
+    let context = &pinned.session.scheme.tables()?.context;
+    program::lower(context, &pinned.program, &entries(pinned)?, pinned.options(planning))
 }
 
 /// Those of the keys that the session has.
@@ -43,10 +53,16 @@ async fn pin_keys(
     Ok(keys)
 }
 
-fn bind(pinned: &Pinned, plan: Plan, keys: &Keys, device: &dyn Device) -> Result<Schedule> {
+fn bind(
+    pinned: &Pinned,
+    plan: Plan,
+    keys: &Keys,
+    device: &dyn Device,
+    headroom: usize,
+) -> Result<Schedule> {
     let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
     let Tables { context, ring } = &**pinned.session.scheme.tables()?;
-    plan.bind(&Resources { context, device, ring, inputs, keys })
+    plan.bind(&Resources { context, device, ring, inputs, keys, headroom })
 }
 
 /// Small programs are planned where they arrive, since a change of thread costs more.
@@ -60,20 +76,24 @@ fn is_quick_to_plan(Pinned { program, privacy, inputs, .. }: &Pinned) -> bool {
 }
 
 pub(super) async fn schedule(pinned: Pinned, state: &State, caller: Caller) -> Result<Schedule> {
+    let compute = &state.compute;
     if is_quick_to_plan(&pinned) {
-        let plan = plan(&pinned)?;
+        let plan = plan(&pinned, None)?;
         let keys = pin_keys(&pinned.session, plan.keys(), state, caller).await?;
-        return bind(&pinned, plan, &keys, &*state.compute.device);
+        return bind(&pinned, plan, &keys, &*compute.device, compute.headroom(caller.tenant));
     }
     // The plan holds its plaintexts on the host, so it keeps its turn until it is bound.
-    let (turn, session) = (state.compute.planning_turn().await, pinned.session.clone());
-    let planned = state.compute.with_device(move |_| Ok((plan(&pinned)?, pinned, turn)));
-    let (plan, pinned, turn) = planned.await?;
+    let session = pinned.session.clone();
+    let planned = state.plan(&session.account, move |_, planning| {
+        Ok((plan(&pinned, Some(&planning))?, pinned, planning))
+    });
+    let (plan, pinned, planning) = planned.await?;
     let keys = pin_keys(&session, plan.keys(), state, caller).await?;
-    state
-        .compute
-        .with_device(move |device| bind(&pinned, plan, &keys, device).inspect(|_| drop(turn)))
-        .await
+    let headroom = compute.headroom(caller.tenant);
+    let bound = compute.with_device(move |device| {
+        bind(&pinned, plan, &keys, device, headroom).inspect(|_| drop(planning))
+    });
+    bound.await
 }
 
 pub(super) async fn run(

@@ -133,7 +133,7 @@ impl State {
         }
 
         let mut record = Record { maker, bytes, ..Record::default() };
-        let (quota, mut search) = (session.claim(&record)?, Search::new());
+        let (quota, mut search) = (session.claim(&record)?, Search::new(caller.tenant));
         data.writer = session.shelf.as_ref().map(|shelf| shelf.writer());
         let object = loop {
             match import(self, session, caller, &form, &mut data).await {
