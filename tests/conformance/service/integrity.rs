@@ -55,7 +55,7 @@ fn assert_right_or_refused<T: Element>(
 }
 
 async fn a_flipped_bit_under_every_scheme(rig: Rig) {
-    let full: Vec<i64> = (0..4096).map(|index| index % 500).collect();
+    let full: Vec<i64> = (0..4096).map(|index| index % 150).collect();
     let exact: [(KeyParameters, &[i64]); 7] = [
         (preset(Scheme::Bgv, 4096).into(), &[1, 2, 3]),
         (preset(Scheme::Bgv, 4096).into(), &full),

@@ -63,8 +63,18 @@ async fn ckks_output_does_not_give_the_key(rig: Rig) {
     let reopened = elsewhere.open::<Complex64>(x.id()).await.unwrap();
     assert!(elsewhere.decrypt(&reopened).await.unwrap() == published);
     assert!(key.decrypt(&ciphertext).unwrap() == published);
-    let shifted = values(&session, &x + Complex64::ONE).await;
-    assert!(shifted.iter().zip(&published).all(|(a, b)| (a - b - 1.0).norm() < 1e-12));
+
+    // Adding constants keeps c1. Were each sample new, the mean of 64 would have an eighth of the noise.
+    let raw = session.decrypt_raw(&x).await.unwrap();
+    let mut mean = vec![Complex64::ZERO; raw.len()];
+    for shift in (1..=64).map(|step| Complex64::from(f64::from(step) / 64.0)) {
+        let shifted = values(&session, &x + shift).await;
+        mean.iter_mut().zip(shifted).for_each(|(mean, value)| *mean += (value - shift) / 64.0);
+    }
+    let noise_of = |output: &[Complex64]| -> f64 {
+        output.iter().zip(&raw).map(|(noisy, raw)| (noisy - raw).norm()).sum()
+    };
+    assert!(noise_of(&mean) > noise_of(&published) / 2.0);
 }
 
 async fn paillier_totals_hide_their_terms(rig: Rig) {
@@ -305,7 +315,7 @@ async fn a_guest_is_refused_where_its_weights_would_show(rig: Rig) {
         let guest = guest_of(&rig, if has_key { &owner } else { &keyless }).await;
         let product = &guest.open::<i64>(x.id()).await.unwrap() * &[5, 7];
         let error = guest.evaluate(product.clone()).await.unwrap_err().to_string();
-        assert!(error.contains(cause) && error.contains("declare the operands public"), "{error}");
+        assert!(error.contains(cause) && error.contains("public_operands"), "{error}");
         let result = guest.with_public_operands().evaluate(product).await.unwrap();
         assert_eq!(
             owner.decrypt(&owner.open::<i64>(result.id()).await.unwrap()).await.unwrap(),

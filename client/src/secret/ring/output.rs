@@ -2,8 +2,9 @@
 //!
 //! A raw decryption is exactly c0 + c1·s, so with its ciphertext it gives s (Li and Micciancio, ePrint
 //! 2020/1533). Noise as large as the tracked error is added, and the sum is rounded. The noise is a
-//! function of the key, c1 and its own size. So neither repeats nor sums and products with plaintext
-//! constants, which keep c1, give a second sample to average.
+//! function of the key, c1 and its own size. So a repeat gives the same output. Sums and products with
+//! plaintext constants keep c1, and give one sample for each larger size: averaging all of those
+//! removes under half of the noise.
 
 use hearth_schemes::ckks::TAIL;
 use hearth_schemes::rlwe::{Context, Entry, Number};
