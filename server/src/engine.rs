@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hearth_kernels::big::{Calculation, Residues};
 use hearth_kernels::{Device, Slices};
+use hearth_schemes::units::size;
 use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 use tokio_util::sync::CancellationToken;
@@ -14,7 +15,6 @@ use crate::scheduler::{Caller, Scheduler};
 use crate::tasks::blocking;
 use crate::telemetry::Metrics;
 use crate::worker::Workers;
-use hearth_schemes::units::size;
 
 /// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
 const HEADROOM_SHARE: usize = 16;

@@ -7,13 +7,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_kernels::Device;
 use hearth_kernels::matrix::{self, LoadedBasis, Placement, Rows};
 use hearth_schemes::matvec::MatrixShape;
+use hearth_schemes::units::size;
 use hearth_schemes::{Result, refusal};
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
 use crate::meter::{Claim, Meter};
 use crate::scheduler::Caller;
-use hearth_schemes::units::size;
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
 const VECTORS_IN_A_PASS: usize = 64;
