@@ -3,6 +3,7 @@ services:
   hearth:
     environment:
       HEARTHD_ALLOW_ANONYMOUS: "false"
+      HEARTHD_ALLOW_PLAINTEXT: "false"
       HEARTHD_TOKENS_FILE: /etc/hearth/tokens.toml
       HEARTHD_TLS_CERT: /etc/hearth/tls.crt
       HEARTHD_TLS_KEY: /etc/hearth/tls.key

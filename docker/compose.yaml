@@ -9,6 +9,8 @@ services:
     pull_policy: build
     environment:
       HEARTHD_ALLOW_ANONYMOUS: "true"
+      # The port is published on loopback alone, so credentials need no TLS.
+      HEARTHD_ALLOW_PLAINTEXT: "true"
     ports: ["127.0.0.1:50051:50051"]
     volumes: ["store:/var/lib/hearth"]
     read_only: true

@@ -1,12 +1,14 @@
 //! The connection to a server.
 
+mod address;
 mod connection;
 
 use std::time::Duration;
 
 use hearth_proto::v1::hearth_client::HearthClient;
 use hearth_proto::{
-    CONNECTION_WINDOW_BYTES, FRAME_BYTES, MAX_MESSAGE_BYTES, SESSION_HEADER, WINDOW_BYTES, v1,
+    CONNECTION_WINDOW_BYTES, FRAME_BYTES, MAX_MESSAGE_BYTES, SECRET_HEADER, SESSION_HEADER,
+    WINDOW_BYTES, v1,
 };
 use hearth_schemes::{ensure, refusal};
 use tonic::Request;
@@ -19,7 +21,7 @@ use tower::util::MapRequest;
 
 use self::connection::{Connection, root_cause};
 use crate::retry::call;
-use crate::{Result, SessionId};
+use crate::{Result, SessionId, SessionSecret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(30);
@@ -31,8 +33,11 @@ pub struct Client {
     connection: Connection,
     authorization: Option<AsciiMetadataValue>,
     session: Option<AsciiMetadataValue>,
+    secret: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
+    allow_plaintext: bool,
     pub(crate) retry_for: Duration,
+    pub(crate) announces_retries: bool,
     pub(crate) allow_insecure: bool,
 }
 
@@ -45,7 +50,9 @@ pub struct ClientBuilder {
     identity: Option<Identity>,
     timeout: Option<Duration>,
     retry_for: Duration,
+    announces_retries: bool,
     allow_insecure: bool,
+    allow_plaintext: bool,
 }
 
 /// What a server runs on, and how busy it has been.
@@ -62,6 +69,8 @@ pub struct ServerInfo {
     pub memory_budget_bytes: u64,
     /// Device memory in use.
     pub memory_used_bytes: u64,
+    /// The most that the objects and keys of the caller's tenant may take, if the server says.
+    pub tenant_quota_bytes: Option<u64>,
     /// Batches run since the server started.
     pub batches: u64,
     /// Jobs in those batches.
@@ -77,7 +86,8 @@ fn rpc_over<S: GrpcService<Body, ResponseBody = Body>>(service: S) -> HearthClie
 }
 
 impl ClientBuilder {
-    /// Sends a bearer token with every call.
+    /// Sends a bearer token with every call. Beyond loopback that needs TLS, which an address without
+    /// a scheme then gets.
     pub fn token(self, token: impl Into<String>) -> Self {
         Self { token: Some(token.into()), ..self }
     }
@@ -104,6 +114,17 @@ impl ClientBuilder {
         Self { retry_for, ..self }
     }
 
+    /// Sets whether a call that is tried again for over a second says so on standard error. It does
+    /// by default.
+    pub fn announce_retries(self, announces_retries: bool) -> Self {
+        Self { announces_retries, ..self }
+    }
+
+    /// Lets tokens travel beyond loopback without TLS. The server must allow that too.
+    pub fn allow_plaintext(self, allow_plaintext: bool) -> Self {
+        Self { allow_plaintext, ..self }
+    }
+
     /// Allows YASHE and parameters below 128-bit security. The server must allow them too.
     pub fn allow_insecure(self, allow_insecure: bool) -> Self {
         Self { allow_insecure, ..self }
@@ -111,20 +132,14 @@ impl ClientBuilder {
 
     /// Connects.
     pub async fn connect(self) -> Result<Client> {
-        let url = if self.url.contains("://") { self.url } else { format!("http://{}", self.url) };
-        let is_secure = url.starts_with("https://");
-        ensure!(
-            is_secure || url.starts_with("http://"),
-            InvalidInput,
-            "a server's address is written like https://host:50051, not {url:?}"
-        );
+        let address = address::parse(&self.url, self.token.is_some() && !self.allow_plaintext)?;
+        let is_secure = address::uses_tls(&address);
         ensure!(
             is_secure || (self.authority.is_none() && self.identity.is_none()),
             InvalidInput,
             "certificates were given, so the address must start with https://"
         );
-        let mut endpoint = Endpoint::from_shared(url.clone())
-            .map_err(|_| refusal!(InvalidInput, "{url:?} is not a valid address"))?;
+        let mut endpoint = Endpoint::from(address);
         if is_secure {
             let tls = ClientTlsConfig::new();
             let tls = self
@@ -151,8 +166,17 @@ impl ClientBuilder {
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES);
         let connection = Connection::open(endpoint).await?;
-        let Self { timeout, retry_for, allow_insecure, .. } = self;
-        Ok(Client { connection, authorization, session: None, timeout, retry_for, allow_insecure })
+        Ok(Client {
+            connection,
+            authorization,
+            session: None,
+            secret: None,
+            timeout: self.timeout,
+            allow_plaintext: self.allow_plaintext,
+            retry_for: self.retry_for,
+            announces_retries: self.announces_retries,
+            allow_insecure: self.allow_insecure,
+        })
     }
 }
 
@@ -164,15 +188,16 @@ impl Client {
 
     /// Starts a connection with other settings than the defaults.
     pub fn builder(url: &str) -> ClientBuilder {
-        let (token, authority, identity, timeout, allow_insecure) = Default::default();
         ClientBuilder {
             url: url.into(),
-            token,
-            authority,
-            identity,
-            timeout,
+            token: None,
+            authority: None,
+            identity: None,
+            timeout: None,
             retry_for: DEFAULT_RETRY_TIME,
-            allow_insecure,
+            announces_retries: true,
+            allow_insecure: false,
+            allow_plaintext: false,
         }
     }
 
@@ -184,6 +209,7 @@ impl Client {
             device_name,
             memory_budget_bytes,
             memory_used_bytes,
+            tenant_quota_bytes,
             batches,
             batched_jobs,
             ..
@@ -194,14 +220,26 @@ impl Client {
             device_name,
             memory_budget_bytes,
             memory_used_bytes,
+            tenant_quota_bytes,
             batches,
             batched_jobs,
         })
     }
 
-    /// The same connection, with every call naming the session.
-    pub(crate) fn in_session(&self, id: SessionId) -> Self {
-        Self { session: format!("{:032x}", id.0).try_into().ok(), ..self.clone() }
+    /// This connection, with every call naming the session and carrying `secret`.
+    pub(crate) fn in_session(&self, id: SessionId, secret: Option<&SessionSecret>) -> Self {
+        let mut secret =
+            secret.and_then(|secret| AsciiMetadataValue::try_from(secret.reveal()).ok());
+        secret.iter_mut().for_each(|value| value.set_sensitive(true));
+        Self { session: id.to_string().try_into().ok(), secret, ..self.clone() }
+    }
+
+    /// Refuses a connection that a token must not be sent over, in either direction.
+    pub(crate) fn check_private(&self) -> Result<()> {
+        if !self.allow_plaintext {
+            address::check_private(self.connection.address())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn rpc(&self) -> HearthClient<Connection> {
@@ -219,9 +257,11 @@ impl Client {
 
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
-        for (name, value) in
-            [("authorization", &self.authorization), (SESSION_HEADER, &self.session)]
-        {
+        for (name, value) in [
+            ("authorization", &self.authorization),
+            (SESSION_HEADER, &self.session),
+            (SECRET_HEADER, &self.secret),
+        ] {
             if let Some(value) = value {
                 request.metadata_mut().insert(name, value.clone());
             }

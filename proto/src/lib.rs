@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod codec;
+pub mod collection;
 pub mod files;
 mod ledger;
 mod numbers;
@@ -21,7 +22,8 @@ pub use ledger::Ledgered;
 pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
 pub use program::{Handle, decode_handle, decode_program};
 pub use session::{
-    Fingerprint, decode_fingerprint, decode_system, parse_session_id, session_terms,
+    Fingerprint, SecretDigest, decode_fingerprint, decode_secret_digest, decode_system,
+    parse_session_id, secret_digest, session_terms,
 };
 pub use status::{from_status, status_code, to_status};
 
@@ -36,6 +38,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The header that names the session.
 pub const SESSION_HEADER: &str = "hearth-session";
+
+/// The header that holds the secret of the session's owner, or a visitor's own.
+pub const SECRET_HEADER: &str = "hearth-secret";
 
 /// The largest message, in either direction.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -77,4 +82,14 @@ pub fn chunks(data: bytes::Bytes, size: usize) -> impl Iterator<Item = bytes::By
 /// A field that must be present.
 pub fn required<T>(field: Option<T>, name: &str) -> hearth_schemes::Result<T> {
     field.ok_or_else(|| hearth_schemes::refusal!(InvalidInput, "{name} is missing"))
+}
+
+#[test]
+fn every_file_names_its_go_package() {
+    let files = prost_types::FileDescriptorSet::decode(DESCRIPTORS).unwrap().file;
+    assert!(!files.is_empty());
+    for file in files {
+        let package = file.options.as_ref().map(prost_types::FileOptions::go_package);
+        assert_eq!(package, Some("hearth/v1;hearthv1"), "{}", file.name());
+    }
 }

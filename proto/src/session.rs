@@ -6,12 +6,16 @@ use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, Parameters, Schem
 use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use num_bigint::BigUint;
 use prost::Message;
+use sha2::{Digest, Sha256};
 
 use crate::required;
 use crate::v1::{self, evaluation_key::Kind};
 
 /// The name of a secret key.
 pub type Fingerprint = [u8; 32];
+
+/// The SHA-256 of a session's secret, which is all that a server keeps of it.
+pub type SecretDigest = [u8; 32];
 
 /// More than any valid parameters take.
 const MAX_TERMS_BYTES: usize = 4096;
@@ -30,6 +34,18 @@ pub fn decode_fingerprint(bytes: &[u8]) -> Result<Fingerprint> {
         .map_err(|_| refusal!(InvalidInput, "a key fingerprint has 32 bytes, not {}", bytes.len()))
 }
 
+/// The digest of a secret, as the text of its header. Secrets are random, so it needs no salt.
+pub fn secret_digest(secret: &[u8]) -> SecretDigest {
+    Sha256::digest(secret).into()
+}
+
+/// Checks the length of a secret's digest.
+pub fn decode_secret_digest(bytes: &[u8]) -> Result<SecretDigest> {
+    bytes
+        .try_into()
+        .map_err(|_| refusal!(InvalidInput, "an owner's digest has 32 bytes, not {}", bytes.len()))
+}
+
 /// Reads exactly 32 hexadecimal digits.
 pub fn parse_session_id(text: &str) -> Option<u128> {
     let well_formed = text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -38,7 +54,11 @@ pub fn parse_session_id(text: &str) -> Option<u128> {
 
 /// What a creation fixes, in memory of its own: a decoded field holds on to its whole message.
 pub fn session_terms(request: v1::CreateSessionRequest) -> Result<v1::CreateSessionRequest> {
-    let terms = v1::CreateSessionRequest { lifetime_seconds: 0, ..request };
+    let terms = v1::CreateSessionRequest { lifetime_seconds: 0, temporary: false, ..request };
+    if !terms.owner_digest.is_empty() {
+        decode_secret_digest(&terms.owner_digest)?;
+    }
+    terms.collection.as_ref().map(v1::CollectionLimits::check).transpose()?;
     let bytes = terms.encoded_len();
     ensure!(
         bytes <= MAX_TERMS_BYTES,

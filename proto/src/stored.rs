@@ -59,9 +59,18 @@ pub struct Expiry {
     pub at: u64,
 }
 
+/// The owner of a session that was created without one.
+#[derive(Clone, Message)]
+pub struct Owner {
+    /// The SHA-256 of the session's secret.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub digest: Bytes,
+}
+
 /// How a thing is rebuilt from its data, which is in the form that it is uploaded in.
 #[derive(Clone, PartialEq, Oneof)]
 #[allow(missing_docs)]
+#[allow(clippy::large_enum_variant, reason = "nearly every record is a vector's")]
 pub enum Form {
     /// Its ledger has been admitted already.
     #[prost(message, tag = "1")]
@@ -98,7 +107,8 @@ pub struct Record {
     /// What it is.
     #[prost(oneof = "Form", tags = "1, 2, 3, 4, 10")]
     pub form: Option<Form>,
-    /// The id of the credential that made it. Empty for the session's owner.
+    /// The id of the credential that made it, or the digest of a visitor's secret. Empty for the
+    /// session's owner.
     #[prost(bytes = "bytes", tag = "5")]
     pub maker: Bytes,
     /// A digest of the request that made it, which a retry must match.
@@ -113,6 +123,12 @@ pub struct Record {
     /// Where its data is.
     #[prost(message, optional, tag = "9")]
     pub data: Option<Blob>,
+    /// For a credential: the only name that it may contribute under, if it is bound to one.
+    #[prost(string, tag = "11")]
+    pub contributor: String,
+    /// For a run: its place in the order of its collection's runs.
+    #[prost(uint64, tag = "12")]
+    pub sequence: u64,
 }
 
 #[test]

@@ -204,6 +204,16 @@ impl Config {
         self.store.as_deref().filter(|&location| location != NO_STORE)
     }
 
+    /// Whether a client's certificate names its tenant, as it does unless tokens do or nothing should.
+    pub(crate) fn certifies_tenants(&self) -> bool {
+        self.tls_client_ca.is_some() && self.tokens_file.is_none() && !self.allow_anonymous
+    }
+
+    /// Whether tokens may travel: on loopback, under TLS, or because the operator accepts plaintext.
+    pub(crate) fn can_carry_tokens(&self) -> bool {
+        self.listen.ip().is_loopback() || self.tls_cert.is_some() || self.allow_plaintext
+    }
+
     /// Refuses settings that are unsafe or out of range.
     pub fn check(&self) -> anyhow::Result<()> {
         ensure!(
@@ -216,10 +226,7 @@ impl Config {
             self.listen
         );
         ensure!(
-            self.listen.ip().is_loopback()
-                || self.allow_plaintext
-                || self.tokens_file.is_none()
-                || self.tls_cert.is_some(),
+            self.tokens_file.is_none() || self.can_carry_tokens(),
             "{} is reachable from other machines, and tokens would travel to it in clear; set \
              tls_cert and tls_key, or pass --allow-plaintext to accept that",
             self.listen

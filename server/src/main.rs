@@ -40,7 +40,7 @@ struct Arguments {
     /// Accept YASHE, and parameters below 128-bit security
     #[arg(long)]
     allow_insecure: bool,
-    /// Listen beyond loopback, although there is no authentication
+    /// Serve all callers as one tenant, even beyond loopback or under mutual TLS
     #[arg(long)]
     allow_anonymous: bool,
     /// Accept tokens beyond loopback, although there is no TLS

@@ -21,6 +21,7 @@ pub(crate) async fn run(state: Arc<State>) {
     tokio::join!(
         follow_tokens(&state),
         expire(&state),
+        tidy_collections(&state),
         survey(&state),
         watch_store(&state),
         unpin(&state)
@@ -67,6 +68,17 @@ async fn expire(state: &State) {
             }
             // What the store fails to delete is tried again next time.
             let _ = session.expire_results(lifetime).await;
+        }
+    }
+}
+
+async fn tidy_collections(state: &State) {
+    let lifetime = Duration::from_secs(state.config.result_seconds.into());
+    loop {
+        sleep(lifetime / 2).await;
+        for session in state.sessions.all() {
+            // A collection that cannot be read whole loses nothing, and is tried again next time.
+            let _ = session.discard_abandoned_uploads(lifetime).await;
         }
     }
 }

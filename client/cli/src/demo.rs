@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, ensure};
-use hearth_client::{Client, HashParameters, Parameters, Scheme, SecretKey};
+use hearth_client::{Client, HashParameters, Parameters, Scheme, SecretKey, SessionOptions};
 use hearth_schemes::hash::Group;
 
 use crate::plain;
@@ -61,7 +61,7 @@ async fn encrypted_arithmetic(client: &Client, output: &mut impl Write) -> anyho
     let (in_shop, in_store_room, prices) = (column(1)?, column(2)?, column(3)?);
     let key =
         SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192)?.with_plain_moduli(1, 30)?)?;
-    let session = client.create_session(&key).await?;
+    let session = client.create_session_with(&key, SessionOptions::default().temporary()).await?;
 
     let stock = &session.encrypt(&in_shop).await? + &session.encrypt(&in_store_room).await?;
     let stock = session.evaluate(stock).await?;

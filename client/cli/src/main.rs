@@ -4,8 +4,11 @@
 
 mod code;
 mod demo;
+mod draft;
 mod hash;
 mod input;
+mod interrupt;
+mod key_file;
 mod load;
 mod matvec;
 mod multiexp;
@@ -13,6 +16,7 @@ mod pir;
 mod plain;
 mod reading;
 mod seal;
+mod sessions;
 mod table;
 mod target;
 
@@ -56,6 +60,9 @@ enum Command {
     Get(table::contributions::Get),
     /// Issue and revoke tokens for such a key, and renew or delete its data
     Manage(table::manage::Options),
+    /// List or close a tenant's sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
     /// Encode, recode, verify or decode a file's blocks under its manifest
@@ -74,25 +81,39 @@ enum Command {
 }
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    interrupt::watch()?;
+    let needs_store = matches!(arguments.command, Command::Sessions(_));
+    let target = target::Target::open(arguments.target, needs_store).await?;
     let mut output = BufWriter::new(std::io::stdout());
-    let target = target::Target::open(arguments.target).await?;
-    match arguments.command {
-        Command::Demo => demo::run(&target, &mut output).await?,
-        Command::Eval(options) => table::eval::run(&target, options, &mut output).await?,
-        Command::Keygen(options) => table::keygen::run(&target, options, &mut output).await?,
-        Command::Put(options) => table::contributions::put(&target, options, &mut output).await?,
-        Command::Run(options) => table::contributions::run(&target, options, &mut output).await?,
-        Command::Get(options) => table::contributions::get(&target, options, &mut output).await?,
-        Command::Manage(options) => table::manage::run(&target, options, &mut output).await?,
-        Command::Hash(options) => hash::run(&target, options, &mut output).await?,
-        Command::Code(command) => code::run(&target, command, &mut output).await?,
-        Command::Multiexp(options) => multiexp::run(&target, options, &mut output).await?,
-        Command::Matvec(options) => matvec::run(&target, options, &mut output).await?,
-        Command::Pir(options) => pir::run(&target, options, &mut output).await?,
-        Command::Seal(options) => seal::run(&target, options).await?,
-        Command::Load(options) => load::run(&target, options, &mut output).await?,
+    let outcome = dispatch(&target, arguments.command, &mut output).await;
+    let flushed = output.flush();
+    interrupt::finish().await;
+    outcome?;
+    Ok(flushed?)
+}
+
+async fn dispatch(
+    target: &target::Target,
+    command: Command,
+    output: &mut impl Write,
+) -> anyhow::Result<()> {
+    match command {
+        Command::Demo => demo::run(target, output).await,
+        Command::Eval(options) => table::eval::run(target, options, output).await,
+        Command::Keygen(options) => table::keygen::run(target, options, output).await,
+        Command::Put(options) => table::contributions::put(target, options, output).await,
+        Command::Run(options) => table::contributions::run(target, options, output).await,
+        Command::Get(options) => table::contributions::get(target, options, output).await,
+        Command::Manage(options) => table::manage::run(target, options, output).await,
+        Command::Sessions(command) => sessions::run(target, command, output).await,
+        Command::Hash(options) => hash::run(target, options, output).await,
+        Command::Code(command) => code::run(target, command, output).await,
+        Command::Multiexp(options) => multiexp::run(target, options, output).await,
+        Command::Matvec(options) => matvec::run(target, options, output).await,
+        Command::Pir(options) => pir::run(target, options, output).await,
+        Command::Seal(options) => seal::run(target, options).await,
+        Command::Load(options) => load::run(target, options, output).await,
     }
-    Ok(output.flush()?)
 }
 
 /// What looks like unknown flags may be an expression that starts with a minus.

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use hearth_client::SessionOptions;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -43,7 +44,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let rows = document.matrix.iter().enumerate().map(row).collect::<anyhow::Result<Vec<_>>>()?;
     let vector = parse_numbers("vector entry", &document.vector)?;
 
-    let session = target.connect().await?.create_keyless_session().await?;
+    let client = target.connect().await?;
+    let session = client.create_keyless_session_with(SessionOptions::default().temporary()).await?;
     let products =
         async { session.mat_vec(&session.register_matrix(&moduli, &rows).await?, &[vector]).await };
     let (products, closed) = (products.await, session.close().await);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::value_parser;
-use hearth_client::PaillierParameters;
+use hearth_client::{PaillierParameters, SessionOptions};
 use tokio::task::block_in_place;
 
 use crate::reading::Source;
@@ -39,7 +39,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         records.len()
     );
     let key = target.generate_key(PaillierParameters::new(key_bits)).await?;
-    let session = target.connect().await?.create_keyless_session().await?;
+    let client = target.connect().await?;
+    let session = client.create_keyless_session_with(SessionOptions::default().temporary()).await?;
     let answer = async {
         let table = session.register_table(&records).await?;
         session.retrieve(&block_in_place(|| key.query(&table, index, arity.into()))?).await

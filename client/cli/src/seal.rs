@@ -7,6 +7,7 @@ use hearth_client::{SessionOptions, seal};
 use hearth_schemes::formula::Formula;
 
 use crate::input::read;
+use crate::interrupt::postpone;
 use crate::table::Precision;
 use crate::target::Target;
 
@@ -89,12 +90,13 @@ pub async fn run(target: &Target, options: Options) -> anyhow::Result<()> {
     }
     let inputs: Vec<_> = inputs.iter().map(|(name, input)| (name.as_str(), input)).collect();
 
-    let terms = SessionOptions::default().warn_instead_of_refusing(options.warn_only);
+    let terms = SessionOptions::default().temporary().warn_instead_of_refusing(options.warn_only);
     let session = seal::Session::create(&target.connect().await?, context, terms).await?;
     let session = session.with_vocabulary(VOCABULARY).with_tolerance(tolerance);
     let result = session.evaluate(&options.expression, &inputs).await;
     let closed = session.close().await;
     let result = result?;
+    let _whole_file = postpone().await;
     let saved = tokio::fs::write(&options.out, result.to_bytes()?).await;
     saved.with_context(|| format!("cannot write {}", options.out.display()))?;
     if let Some(warning) = result.warning() {

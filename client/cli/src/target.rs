@@ -28,6 +28,9 @@ pub struct Options {
     /// Allow YASHE, and hashes and keys under 2048 bits
     #[arg(long, global = true)]
     allow_insecure: bool,
+    /// Let tokens travel beyond loopback without TLS
+    #[arg(long, global = true)]
+    allow_plaintext: bool,
 }
 
 impl Options {
@@ -46,15 +49,17 @@ pub struct Target {
 }
 
 impl Target {
-    pub async fn open(options: Options) -> anyhow::Result<Self> {
+    /// A server of the command's own has the default store if it `needs_store` and none is set.
+    pub async fn open(options: Options, needs_store: bool) -> anyhow::Result<Self> {
         let server = options.named_server().map(str::to_owned);
-        let Options { token, ca_cert, tls_cert, tls_key, allow_insecure, .. } = options;
+        let Options { token, ca_cert, tls_cert, tls_key, allow_insecure, allow_plaintext, .. } =
+            options;
         let mut lasts = true;
         let (url, own_server) = match server {
             Some(url) => (url, None),
             None => {
                 let (listen, metrics_listen) = (([127, 0, 0, 1], 0).into(), MetricsAddress(None));
-                let config = Config {
+                let mut config = Config {
                     listen,
                     metrics_listen,
                     allow_insecure,
@@ -64,14 +69,18 @@ impl Target {
                     tls_client_ca: None,
                     ..Config::load(None)?
                 };
-                lasts = config.store.is_some();
+                if needs_store {
+                    config.use_default_store()?;
+                }
+                lasts = config.store_location().is_some();
                 let server = Server::start(&config).await?;
                 (server.address().to_string(), Some(server))
             }
         };
-        let mut builder = token
-            .into_iter()
-            .fold(Client::builder(&url).allow_insecure(allow_insecure), ClientBuilder::token);
+        let builder =
+            Client::builder(&url).allow_insecure(allow_insecure).allow_plaintext(allow_plaintext);
+        let mut builder =
+            token.into_iter().filter(|token| !token.is_empty()).fold(builder, ClientBuilder::token);
         if let Some(path) = ca_cert.filter(|_| own_server.is_none()) {
             builder = builder.ca_certificate(read(&path).await?);
         }

@@ -7,6 +7,7 @@
 Paillier is short enough to write out here. This version leaks timing, so it is only a lesson.
 """
 
+import hashlib
 import math
 import os
 import secrets
@@ -44,14 +45,19 @@ def decrypt(ciphertext: bytes) -> int:
 
 address = os.environ.get("HEARTH_SERVER", "127.0.0.1:50051").removeprefix("http://")
 server = hearth_pb2_grpc.HearthStub(grpc.insecure_channel(address))
-session = [("hearth-session", secrets.token_hex(16))]
+secret = secrets.token_hex(32)
+session = [("hearth-session", secrets.token_hex(16)), ("hearth-secret", secret)]
 fingerprint = secrets.token_bytes(32)
 
 paillier = session_pb2.Parameters.Paillier(
     modulus=n.to_bytes(KEY_BITS // 8, "big"), level=1, slot_bits=64, slots=1
 )
 parameters = session_pb2.Parameters(scheme="SCHEME_PAILLIER", scale_bits=32, paillier=paillier)
-creation = session_pb2.CreateSessionRequest(parameters=parameters, key_fingerprint=fingerprint)
+creation = session_pb2.CreateSessionRequest(
+    parameters=parameters,
+    key_fingerprint=fingerprint,
+    owner_digest=hashlib.sha256(secret.encode()).digest(),
+)
 server.CreateSession(creation, metadata=session)
 
 header = object_pb2.UploadRequest.Header(

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import linecache
 import os
+from collections.abc import Iterable
 from types import CodeType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -26,7 +27,7 @@ def caller() -> str:
 def _describe(file: str, code: CodeType, line: int, offset: int) -> str:
     source = linecache.getline(file, line).encode()
     # Since Python 3.11 an instruction knows its columns.
-    positions = getattr(code, "co_positions", tuple)()
+    positions: Iterable[tuple[int | None, ...]] = getattr(code, "co_positions", tuple)()
     for first, last, start, end in itertools.islice(positions, offset // 2, offset // 2 + 1):
         source = source[start:end] if first == last else source
     place = f"{os.path.basename(file)}:{line}"

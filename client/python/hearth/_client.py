@@ -34,15 +34,24 @@ class Client:
         session_id: str,
         key: SecretKey | PublicKey | None = None,
         *,
+        secret: str | None = None,
         public_operands: bool = False,
     ) -> Session:
         """Uses a session that exists. Encrypting needs a key, and decrypting the secret one.
 
+        The secret key, or else the session's `secret`, makes the caller its owner. Anyone else can
+        upload and compute, and cannot download, issue tokens or close.
+
         The results of a "compute" token are concealed, so that the key's holder learns their values
         and not the plain operands. `public_operands` skips that.
         """
-        secret = key._native if isinstance(key, SecretKey) else None
-        native = self._native.join_session(identifier("a session's id", session_id), secret)
+        number = identifier("a session's id", session_id)
+        if isinstance(key, SecretKey):
+            native = self._native.join_session(number, key._native)
+        elif secret is None:
+            native = self._native.join_session(number, None)
+        else:
+            native = self._native.join_session_as_owner(number, secret)
         if public_operands:
             native = native.with_public_operands()
         return Session(native, key if isinstance(key, PublicKey) else None, owns=False)
@@ -90,6 +99,7 @@ def connect(
     timeout: float | None = None,
     retry_for: float = 30,
     allow_insecure: bool = False,
+    allow_plaintext: bool = False,
 ) -> Client:
     """Connects to a server.
 
@@ -97,6 +107,9 @@ def connect(
     50051. `ca_cert` is a PEM certificate to trust, and `identity` a PEM certificate and its key for
     mutual TLS. Each call may take `timeout` seconds, and is tried again for `retry_for` seconds
     while the server is overloaded or out of reach.
+
+    A token goes beyond loopback only under TLS, which a `url` with no scheme then gets, unless
+    `allow_plaintext` is set.
     """
     tls = (
         None if ca_cert is None else contents(ca_cert),
@@ -104,4 +117,5 @@ def connect(
     )
     url = url or os.environ.get("HEARTH_SERVER") or "http://127.0.0.1:50051"
     token = (os.environ.get("HEARTH_TOKEN") if token is None else token) or None
-    return Client(_native.Client.connect(url, token, tls, (timeout, retry_for), allow_insecure))
+    seconds = (timeout, retry_for)
+    return Client(_native.Client.connect(url, token, tls, seconds, allow_insecure, allow_plaintext))

@@ -33,6 +33,15 @@ class Session:
         """The name that others join it by."""
         return f"{self._native.id():032x}"
 
+    @property
+    def secret(self) -> str:
+        """What makes `Client.join` the owner of a session that has no key. Keep it to yourself."""
+        return self._native.secret()
+
+    def claim(self) -> None:
+        """Becomes the owner of a session that has none. One that has a key is joined with it."""
+        self._native.claim()
+
     def encrypt(
         self, values: Values, *, decimals: int | None = None, bound: float | None = None
     ) -> EncryptedArray:
@@ -93,7 +102,7 @@ class Session:
         return Table(self, self._native.open_table(identifier("a table's reference", reference)))
 
     def close(self) -> None:
-        """Frees the session and all that it holds, for everyone."""
+        """Frees the session and all that it holds, for everyone. Only its owner can."""
         self._native.close()
 
     def __enter__(self) -> Session:

@@ -40,9 +40,10 @@ impl Client {
         tls: (Option<PyBackedBytes>, Option<[PyBackedBytes; 2]>),
         seconds: (Option<f64>, f64),
         allow_insecure: bool,
+        allow_plaintext: bool,
     ) -> PyResult<Self> {
         let ((authority, identity), (timeout, retry_for)) = (tls, seconds);
-        let builder = hearth_client::Client::builder(url);
+        let builder = hearth_client::Client::builder(url).allow_plaintext(allow_plaintext);
         let mut builder = builder.allow_insecure(allow_insecure).retry_for(duration(retry_for)?);
         if let Some(token) = token {
             builder = builder.token(token);
@@ -69,15 +70,17 @@ impl Client {
     }
 
     fn create_keyless_session(&self, py: Python, lifetime: f64) -> PyResult<Session> {
-        let lifetime = duration(lifetime)?;
-        wait(py, async {
-            let session = self.0.create_keyless_session().await?;
-            session.renew(lifetime).await.map(|_| Session(session))
-        })
+        let options = SessionOptions::default().lifetime(duration(lifetime)?);
+        wait(py, self.0.create_keyless_session_with(options)).map(Session)
     }
 
     fn join_session(&self, py: Python, id: u128, key: Option<&SecretKey>) -> PyResult<Session> {
         wait(py, self.0.join_session(SessionId(id), key.map(|key| &key.0))).map(Session)
+    }
+
+    fn join_session_as_owner(&self, py: Python, id: u128, secret: &str) -> PyResult<Session> {
+        let secret = secret.parse().map_err(raise)?;
+        wait(py, self.0.join_session_as_owner(SessionId(id), secret)).map(Session)
     }
 
     fn hash(

@@ -81,6 +81,14 @@ impl Session {
         self.0.id().0
     }
 
+    fn secret(&self) -> &str {
+        self.0.secret().reveal()
+    }
+
+    fn claim(&self, py: Python) -> PyResult<()> {
+        wait(py, self.0.claim())
+    }
+
     fn is_exact(&self) -> bool {
         let ring = self.0.parameters().and_then(|parameters| parameters.ring());
         ring.is_none_or(|ring| ring.scheme != Scheme::Ckks)

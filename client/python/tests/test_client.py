@@ -60,6 +60,34 @@ def test_a_saved_key_is_private_and_decrypts(client, tmp_path):
     assert closed.value.reason == "UNKNOWN_SESSION"
 
 
+def test_only_the_key_or_the_secret_makes_an_owner(client):
+    key = hearth.SecretKey("bgv")
+    keyed = client.session(key)
+    keyless = client.session()
+    for session in [keyed, keyless]:
+        for visitor in [client.join(session.id), client.join(session.id, secret="0" * 64)]:
+            with pytest.raises(hearth.AccessError, match="owner"):
+                visitor.close()
+            with pytest.raises(hearth.AccessError, match="owner"):
+                visitor.create_token("upload")
+    with pytest.raises(hearth.InvalidInputError, match="64 hexadecimal"):
+        client.join(keyless.id, secret="password")
+    client.join(keyed.id, key).close()
+    client.join(keyless.id, secret=keyless.secret).close()
+    for session in [keyed, keyless]:
+        with pytest.raises(hearth.NotFoundError):
+            client.join(session.id)
+
+
+def test_a_token_is_sent_in_clear_only_on_request(url):
+    # This name for the tests' own server is not a loopback address, though it leads to one.
+    elsewhere = url.replace("127.0.0.1", "0.0.0.0")
+    with pytest.raises(hearth.InsecureError, match="allow_plaintext"):
+        hearth.connect(elsewhere, token="secret")
+    client = hearth.connect(elsewhere, token="secret", allow_plaintext=True)
+    assert client.multi_exp(11, [3], [2]) == 9
+
+
 def test_an_upload_token_cannot_compute(client, url):
     key = hearth.SecretKey()
     with client.session(key) as session:

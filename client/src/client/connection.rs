@@ -19,6 +19,7 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status, TimeoutExpired};
 use tower::{BoxError, Service, ServiceExt};
 
+use super::address::uses_tls;
 use crate::{Error, Result};
 
 /// How long a server gets to show that it speaks TLS, after a call without TLS has failed.
@@ -43,12 +44,16 @@ pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
 impl Connection {
     pub async fn open(endpoint: Endpoint) -> Result<Self> {
         let address = endpoint.uri().clone();
-        let is_secure = address.scheme_str() == Some("https");
+        let is_secure = uses_tls(&address);
         let peer = Peer { address, lacks_https: OnceCell::new_with(is_secure.then_some(false)) };
         match endpoint.connect().await {
             Ok(channel) => Ok(Self { channel, peer: peer.into() }),
             Err(error) => Err(peer.unreachable(&root_cause(&error))),
         }
+    }
+
+    pub fn address(&self) -> &Uri {
+        &self.peer.address
     }
 
     async fn send(self, request: Request<Body>) -> Result<Response<Body>, BoxError> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use hearth_proto::collection::{CONTRIBUTION, RUN, VectorShape, check_name, decode_note};
 use hearth_proto::files::{self, COLLECTION_HEADER, Layout, SECRET_KEY_HEADER};
 use hearth_proto::stored::{seal_as, unseal_as};
 use hearth_proto::{decode_handle, v1};
@@ -12,7 +13,7 @@ use super::circuit::Circuit;
 use super::column::Unit;
 use super::finish::Run;
 use super::fit::fit;
-use super::layout::{Part, check_layout, check_rows, count_rows, lay_out, places, whole_layout};
+use super::layout::{Part, check_rows, count_rows, lay_out};
 use super::plan::{Encryptor, download, is_approximate, run, upload, worst_layouts};
 use super::{Cells, Choice, Column, Combine, Outcome, Plan, Refusable};
 use crate::session::Inventory;
@@ -20,12 +21,6 @@ use crate::{
     Client, Error, Handle, PublicKey, Reason, Refusal, Result, SecretKey, Session, SessionId,
     SessionOptions, Tolerance,
 };
-
-/// What the names of bundles start with.
-const CONTRIBUTION: &str = "contribution/";
-const RUN: &str = "run/";
-
-const MAX_NAME_BYTES: usize = 64;
 
 /// A session that collects tables under one public key. It holds no secret, so its bytes can go to
 /// every contributor.
@@ -48,19 +43,15 @@ pub struct Report {
     pub contributions: Vec<(String, usize)>,
 }
 
-fn check_name(name: &str) -> Refusable<()> {
-    ensure!(
-        (1..=MAX_NAME_BYTES).contains(&name.len())
-            && name.trim() == name
-            && !name.contains(char::is_control),
-        InvalidInput,
-        "a name has from 1 to {MAX_NAME_BYTES} bytes, no control characters and no spaces at its ends"
-    );
-    Ok(())
-}
-
-fn decode_note<T: Message + Default>(bundle: &v1::Bundle) -> Refusable<T> {
-    T::decode(bundle.note.clone()).map_err(|_| refusal!(InvalidInput, "its record is malformed"))
+/// The limits on each contribution. Only the server knows how many there may be.
+fn limits(circuit: &Circuit, rows: usize, is_approximate: bool) -> v1::CollectionLimits {
+    let range = if is_approximate { Column::range::<f64> } else { Column::range::<i128> };
+    v1::CollectionLimits {
+        contributors: u32::MAX,
+        rows: rows as u32,
+        cell_by_cell: circuit.combine != Combine::Stack,
+        ranges: circuit.columns.iter().map(range).collect(),
+    }
 }
 
 fn report(run: &str, note: &files::Run) -> Report {
@@ -73,23 +64,38 @@ fn report(run: &str, note: &files::Run) -> Report {
 
 impl Collection {
     /// Makes the plan's key, opens a session that lasts for `lifetime`, and uploads its evaluation
-    /// keys. The plan must be for contributions.
+    /// keys. The plan must be for contributions, and the server holds them to its size.
     pub async fn create(
         client: &Client,
         plan: Plan,
         lifetime: Duration,
     ) -> Result<(Self, SecretKey)> {
+        let (collection, secret, session) = Self::create_temporary(client, plan).await?;
+        session.renew(lifetime).await?;
+        Ok((collection, secret))
+    }
+
+    /// Creates a collection in a [temporary](SessionOptions::temporary) session, which the caller
+    /// [renews](Session::renew) once it is sure to keep the key.
+    pub async fn create_temporary(
+        client: &Client,
+        plan: Plan,
+    ) -> Result<(Self, SecretKey, Session)> {
         ensure!(plan.is_shared, InvalidInput, "the plan is for one table, not for contributions");
+        plan.fit.memory.of_keys().check_fits(client).await?;
         let secret = plan.generate_key().await?;
-        let (key, options) = (secret.public_key()?, SessionOptions::default().lifetime(lifetime));
+        let key = secret.public_key()?;
+        let limits = v1::CollectionLimits {
+            contributors: plan.layouts.len() as u32,
+            ..limits(&plan.circuit, plan.rows, is_approximate(plan.parameters()))
+        };
+        let options = SessionOptions::default().temporary().collecting(limits);
         let session = client.create_session_with(&secret, options).await?;
-        if let Err(error) = plan.upload_keys(&session).await {
-            let _ = session.close().await;
-            return Err(error);
-        }
+        plan.upload_keys(&session).await?;
         let Plan { circuit, rows, tolerance, .. } = plan;
-        let session = session.id();
-        Ok((Self { session, key, circuit, rows, trusts_owner: true, tolerance }, secret))
+        let collection =
+            Self { session: session.id(), key, circuit, rows, trusts_owner: true, tolerance };
+        Ok((collection, secret, session))
     }
 
     /// A versioned and checksummed file.
@@ -176,8 +182,8 @@ impl Collection {
         self.circuit.formulas.iter().map(|formula| formula.text().into()).collect()
     }
 
-    /// Encrypts and contributes a table: all of it, or nothing. A name is accepted once. Anyone
-    /// but the collection's creator must first call [`Self::trust_owner`].
+    /// Encrypts and contributes a table: all of it, or nothing. A name is accepted once, in any
+    /// letter case. Anyone but the collection's creator must first call [`Self::trust_owner`].
     pub async fn put(&self, client: &Client, name: &str, cells: &Cells) -> Result<()> {
         ensure!(
             self.trusts_owner,
@@ -188,7 +194,7 @@ impl Collection {
         check_name(name)?;
         let singles = (0..self.columns().len()).map(|column| 1 << column);
         let layout = lay_out(&self.circuit, cells, self.circuit.row_sets().chain(singles))?;
-        self.check_layout(&layout)?;
+        self.limits().check_layout(&layout)?;
         let session = self.join(client, None).await?;
         let outcome = match self.is_approximate() {
             true => self.put_in::<f64>(&session, name, &layout, cells).await,
@@ -196,14 +202,19 @@ impl Collection {
         };
         // Uploads that were not committed only take up room.
         let _ = session.release(&[]).await;
-        outcome.map_err(|error| match error.reason() {
-            Some(Reason::AlreadyExists) => refusal!(
-                AlreadyExists,
-                "{name:?} has contributed already, and that contribution stands"
-            )
-            .into(),
-            _ => error,
-        })
+        outcome
+    }
+
+    /// Deletes a contribution, which frees its name and its room. Earlier runs keep their results.
+    /// Only a collection that has no owner needs no `key`.
+    pub async fn remove(&self, client: &Client, key: Option<&SecretKey>, name: &str) -> Result<()> {
+        let inventory = self.join(client, key).await?.inventory().await?;
+        ensure!(
+            inventory.release_bundle(&format!("{CONTRIBUTION}{name}")).await?,
+            InvalidInput,
+            "there is no contribution named {name:?}"
+        );
+        Ok(())
     }
 
     /// Evaluates over all contributions but those named in `without`, and leaves the encrypted
@@ -273,25 +284,13 @@ impl Collection {
         Ok(session)
     }
 
-    fn check_layout(&self, layout: &Layout) -> Refusable<()> {
-        check_layout(layout, self.columns().len())?;
-        let (rows, most) = (layout.rows as usize, self.rows);
-        ensure!(
-            (1..=most).contains(&rows),
-            LimitExceeded,
-            "the table has {rows} rows, and the key allows from 1 to {most}"
-        );
-        ensure!(
-            self.circuit.combine == Combine::Stack
-                || *layout == whole_layout(&self.circuit, most as u32),
-            InvalidInput,
-            "contributions are added cell by cell, so each needs {most} rows and no empty cell"
-        );
-        Ok(())
+    fn limits(&self) -> v1::CollectionLimits {
+        limits(&self.circuit, self.rows, self.is_approximate())
     }
 
     fn check_layouts(&self, layouts: &[Layout]) -> Refusable<()> {
-        layouts.iter().try_for_each(|layout| self.check_layout(layout))?;
+        let limits = self.limits();
+        layouts.iter().try_for_each(|layout| limits.check_layout(layout))?;
         let rows = count_rows(&self.circuit, layouts, 0)? as usize;
         ensure!(
             rows <= self.rows,
@@ -314,7 +313,7 @@ impl Collection {
         session.commit(&format!("{CONTRIBUTION}{name}"), &vectors, layout.encode_to_vec()).await
     }
 
-    /// Checks what a contributor's own client has checked, since it may not have been ours.
+    /// A contribution's vectors. They are checked again, since not every session has limits.
     async fn part<T: Unit>(
         &self,
         inventory: &Inventory,
@@ -322,18 +321,13 @@ impl Collection {
         bundle: &v1::Bundle,
     ) -> Result<Part<Handle<T>>> {
         check_name(name)?;
-        let (layout, vectors) = (decode_note(bundle)?, inventory.members::<T>(bundle).await?);
-        self.check_layout(&layout)?;
-        let matches = |((block, column), vector): ((usize, usize), &Handle<T>)| {
-            let (found, range) = (vector.description(), self.columns()[column].range::<T>());
-            found.length == layout.blocks[block].rows as usize
-                && found.range.is_some_and(|found| found <= range)
+        let layout = decode_note(bundle)?;
+        let vectors = inventory.members::<T>(bundle).await?;
+        let shape = |vector: &Handle<T>| {
+            let description = vector.description();
+            VectorShape { length: description.length as u64, range: description.range }
         };
-        ensure!(
-            places(&layout).count() == vectors.len() && places(&layout).zip(&vectors).all(matches),
-            InvalidInput,
-            "its vectors do not match the key's columns"
-        );
+        self.limits().check_contribution(&layout, &Vec::from_iter(vectors.iter().map(shape)))?;
         Ok(Part { layout, vectors })
     }
 
@@ -368,7 +362,6 @@ impl Collection {
         let results = run(session, circuit, parts).await;
         let results =
             results.map_err(|error| self.unplanned(error, circuit, note.layouts.len()))?;
-        // Names sort by time.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("{now:013}-{:04x}", rand::random::<u16>());
         session.commit(&format!("{RUN}{name}"), &results, note.encode_to_vec()).await?;

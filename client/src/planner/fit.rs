@@ -1,5 +1,6 @@
 //! Fitting parameters to a circuit, so that neither they nor the program show what is private.
 
+use hearth_proto::collection::places;
 use hearth_proto::files::Layout;
 use hearth_proto::v1;
 use hearth_schemes::Reason;
@@ -7,7 +8,6 @@ use hearth_schemes::rlwe::Encryption;
 
 use super::circuit::Circuit;
 use super::column::Unit;
-use super::layout::places;
 use super::program::{Program, imagine, locate};
 use super::search::{Fit, Input, Search};
 use super::{Choice, Column, Refusable};

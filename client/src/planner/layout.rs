@@ -117,28 +117,6 @@ pub(super) fn count_rows(circuit: &Circuit, layouts: &[Layout], set: Mask) -> Re
     circuit.combine.counted(layouts).iter().map(rows).sum()
 }
 
-/// That of a table with no empty cell.
-pub(super) fn whole_layout(circuit: &Circuit, rows: u32) -> Layout {
-    let serves: Vec<Mask> = (0..circuit.columns.len()).map(|column| 1 << column).collect();
-    Layout { rows, blocks: vec![Block { columns: serves.iter().sum(), serves, rows }] }
-}
-
-/// The block and the column of each vector.
-pub(super) fn places(layout: &Layout) -> impl Iterator<Item = (usize, usize)> {
-    let blocks = layout.blocks.iter().enumerate().filter(|(_, block)| block.rows > 0);
-    blocks.flat_map(|(index, block)| members(block.columns).map(move |column| (index, column)))
-}
-
-/// Refuses a layout that [`lay_out`] cannot have made.
-pub(super) fn check_layout(layout: &Layout, column_count: usize) -> Refusable<()> {
-    check_rows(layout.rows as usize)?;
-    let is_sound = |block: &Block| {
-        block.rows <= layout.rows && members(block.columns).all(|column| column < column_count)
-    };
-    ensure!(layout.blocks.iter().all(is_sound), InvalidInput, "its layout is malformed");
-    Ok(())
-}
-
 /// The plaintext of one vector.
 pub(super) fn plaintext<T: Unit>(
     circuit: &Circuit,

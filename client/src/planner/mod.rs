@@ -27,6 +27,7 @@ mod explain;
 mod finish;
 mod fit;
 mod layout;
+mod memory;
 mod plan;
 mod program;
 mod search;

@@ -1,5 +1,6 @@
 //! A plan, and carrying it out on one table.
 
+use hearth_proto::collection::{places, whole_layout};
 use hearth_proto::files::Layout;
 use hearth_schemes::ensure;
 use hearth_schemes::rlwe::Encryption;
@@ -8,13 +9,13 @@ use super::circuit::Circuit;
 use super::column::Unit;
 use super::finish::Run;
 use super::fit::fit;
-use super::layout::{Part, check_rows, lay_out, places, plaintext, whole_layout};
+use super::layout::{Part, check_rows, lay_out, plaintext};
 use super::program::Program;
 use super::search::Fit;
 use super::{Cells, Choice, Column, Combine, Outcome, Refusable};
 use crate::error::blocking;
 use crate::{Ciphertext, Client, EvaluationKey, Expr, Handle, KeyParameters, Result};
-use crate::{PublicKey, Scheme, SecretKey, Session, Tolerance};
+use crate::{PublicKey, Scheme, SecretKey, Session, SessionOptions, Tolerance};
 
 const MAX_CONTRIBUTORS: usize = 256;
 
@@ -114,8 +115,10 @@ impl Plan {
 
     async fn evaluate_as<T: Unit>(&self, client: &Client, cells: &Cells) -> Result<Vec<Outcome>> {
         let layout = lay_out(&self.circuit, cells, self.circuit.row_sets())?;
+        self.fit.memory.check_fits(client).await?;
         let key = self.generate_key().await?;
-        let session = client.create_session(&key).await?;
+        let session =
+            client.create_session_with(&key, SessionOptions::default().temporary()).await?;
         let results = self.results::<T>(&session, &key, &layout, cells).await;
         // The session expires anyway, so the answers outweigh a failure to close it. It is closed
         // first, so that the server sees nothing that depends on a decryption.
@@ -214,5 +217,9 @@ pub(super) fn worst_layouts(
     } else {
         [first].repeat(contributors - 1)
     };
-    Ok([first].into_iter().chain(others).map(|rows| whole_layout(circuit, rows)).collect())
+    Ok([first]
+        .into_iter()
+        .chain(others)
+        .map(|rows| whole_layout(circuit.columns.len(), rows))
+        .collect())
 }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use hearth_kernels::ring::is_prime;
+use hearth_proto::collection::places;
 use hearth_proto::files::Layout;
 use hearth_schemes::formula::Rational;
 use hearth_schemes::{Refusal, ensure, refusal};
@@ -15,7 +16,7 @@ use num_traits::Zero;
 use super::affine::{Affine, Hidden};
 use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
-use super::layout::{Part, count_rows, find_block, places};
+use super::layout::{Part, count_rows, find_block};
 use super::{Combine, Mask, Refusable};
 use crate::Expr;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use hearth_proto::decode_program;
 use hearth_schemes::program::{self, Options, Program};
-use hearth_schemes::rlwe::{Context, Encryption};
+use hearth_schemes::rlwe::{Context, Encryption, Entry};
 use hearth_schemes::{Refusal, ensure, linear, paillier, refusal};
 
 use super::Refusable;
 use super::column::Unit;
+use super::memory::Memory;
 use crate::expr::Compiler;
 use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme, lineage};
 
@@ -70,6 +71,7 @@ pub(super) struct Fit {
     pub keys: Vec<EvaluationKey>,
     pub key_bytes: usize,
     pub upload_bytes: usize,
+    pub memory: Memory,
 }
 
 pub(super) struct Search {
@@ -171,18 +173,38 @@ impl Search {
             let Some(fit) = self.ring(&parameters)? else { break };
             best = fit;
         }
+        // A collection is planned for its worst case, which may never come.
+        if let KeyParameters::Ring(parameters) = &best.parameters
+            && self.encryption == Encryption::SecretKey
+        {
+            best.memory.work = self.working_bytes(parameters)?;
+        }
         Ok(best)
+    }
+
+    /// The device memory for the program's temporaries and results.
+    fn working_bytes(&self, parameters: &Parameters) -> Refusable<usize> {
+        let context = Context::new(parameters.clone(), false)?;
+        let entries = self.ring_entries(&context)?;
+        program::lower(&context, &self.program, &self.inputs_among(&entries), Options::default())
+            .map_err(|refusal| self.compiled.locate(refusal))?
+            .working_bytes(&context)
+    }
+
+    /// The ledger entry of each upload.
+    fn ring_entries(&self, context: &Context) -> Refusable<Vec<Entry>> {
+        let entry = |&Input { length, range }: &Input| {
+            let entry = context.fresh_entry(length, Some(range), context.all_moduli());
+            let is_approximate = context.scheme() == Scheme::Ckks;
+            let entry = if is_approximate { context.with_declared_unit(entry) } else { entry };
+            context.admit(entry, self.encryption, true)
+        };
+        self.uploads.iter().map(entry).collect()
     }
 
     fn ring(&self, parameters: &Parameters) -> Refusable<Option<Fit>> {
         let context = Context::new(parameters.clone(), false)?;
-        let entry = |&Input { length, range }: &Input| {
-            let entry = context.fresh_entry(length, Some(range), context.all_moduli());
-            let is_approximate = parameters.scheme == Scheme::Ckks;
-            let entry = if is_approximate { context.with_declared_unit(entry) } else { entry };
-            context.admit(entry, self.encryption, true)
-        };
-        let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
+        let entries = self.ring_entries(&context)?;
         // Warnings are quicker than refusals, which look for advice.
         let options = Options { warn: true, ..Options::default() };
         let plan =
@@ -197,15 +219,21 @@ impl Search {
                 }
                 _ => return Ok(None),
             };
-        let ((digit, digits), is_seeded) =
-            (context.key_format(true)?, self.encryption == Encryption::SecretKey);
+        let (digit, digits) = context.key_format(true)?;
+        let is_seeded = self.encryption == Encryption::SecretKey;
+        let format = context.ciphertext_format(context.top_limbs(), is_seeded)?;
         let ciphertexts: usize = entries.iter().map(|entry| context.ciphertext_count(entry)).sum();
+        let memory = Memory {
+            keys: plan.keys.len() * digits * 8 * digit.words(),
+            uploads: ciphertexts * 8 * format.words(),
+            work: 0,
+        };
         Ok(Some(Fit {
             parameters: parameters.clone().into(),
             key_bytes: plan.keys.len() * digits * digit.bytes(),
             keys: plan.keys,
-            upload_bytes: ciphertexts
-                * context.ciphertext_format(context.top_limbs(), is_seeded)?.bytes(),
+            upload_bytes: ciphertexts * format.bytes(),
+            memory,
         }))
     }
 
@@ -221,8 +249,13 @@ impl Search {
         paillier::lower(&context, &self.program, &self.inputs_among(&entries), Options::default())
             .map_err(|refusal| self.compiled.locate(refusal))?;
         let count = |entry: &paillier::Entry| context.ciphertext_count(entry.length, &entry.bounds);
-        let upload_bytes =
-            entries.iter().map(count).sum::<usize>() * context.level.ciphertext_bytes();
-        Ok(Fit { parameters: parameters.into(), keys: Vec::new(), key_bytes: 0, upload_bytes })
+        let ciphertexts: usize = entries.iter().map(count).sum();
+        Ok(Fit {
+            parameters: parameters.into(),
+            keys: Vec::new(),
+            key_bytes: 0,
+            upload_bytes: ciphertexts * context.level.ciphertext_bytes(),
+            memory: Memory { keys: 0, uploads: ciphertexts * context.level.width.bytes(), work: 0 },
+        })
     }
 }

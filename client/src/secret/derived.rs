@@ -1,4 +1,5 @@
-//! What is derived from a secret key for other uses: sealing private ranges, and output noise.
+//! What is derived from a secret key for other uses: sessions' secrets, sealing private ranges, and
+//! output noise.
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use zeroize::Zeroizing;
 
 use super::sample::system_seed;
 use super::{Refusable, SecretKey};
+use crate::{SessionId, SessionSecret};
 
 /// What stands for the warning of a result that was sealed with one.
 const SEALED_WARNING: &str = "it might decrypt wrongly";
@@ -49,6 +51,15 @@ fn digest(
 }
 
 impl SecretKey {
+    /// The secret of the session `id`, if that was created or claimed with this key. It tells nothing
+    /// about the key, or about the key's other sessions.
+    pub fn session_secret(&self, id: SessionId) -> SessionSecret {
+        let mut bytes = self.prf.at(b"session secret", [id.0.to_be_bytes()]);
+        // The server is sent it.
+        declassify(&mut *bytes);
+        SessionSecret::from_bytes(&bytes)
+    }
+
     fn sealing_key(&self) -> Refusable<LessSafeKey> {
         let mut bytes = self.prf.at(b"sealed range", [self.fingerprint]);
         // The cipher is constant-time by its own library's account, and only its verdict branches.

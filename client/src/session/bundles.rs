@@ -9,6 +9,10 @@ use super::Session;
 use crate::retry::call;
 use crate::{Element, Error, Handle, HandleId, Reason, Result};
 
+/// The refusals after which a bundle is known not to exist.
+const FINAL_REFUSALS: [Reason; 4] =
+    [Reason::AlreadyExists, Reason::InvalidInput, Reason::LimitExceeded, Reason::PermissionDenied];
+
 /// Everything that a session holds, by handle.
 pub(crate) struct Inventory {
     session: Session,
@@ -33,7 +37,7 @@ impl Session {
         let outcome = self.replaying(|| lineages.clone().cloned().collect(), attempt).await;
         // Unless the server has said no, the bundle may exist.
         let reason = outcome.as_ref().err().and_then(Error::reason);
-        if !matches!(reason, Some(Reason::AlreadyExists | Reason::LimitExceeded)) {
+        if !reason.is_some_and(|reason| FINAL_REFUSALS.contains(&reason)) {
             members.iter().for_each(|member| _ = member.keep());
         }
         outcome.map(drop)
@@ -55,14 +59,32 @@ impl Session {
 }
 
 impl Inventory {
-    /// Those whose names start with `prefix`, in order, each with the rest of its name.
+    /// The bundles whose names start with `prefix`, each with the rest of its name. Runs are in the
+    /// server's order, and those that it gave none are in the order of their names.
     pub fn bundles(&self, prefix: &str) -> Vec<(&str, &v1::Bundle)> {
-        let bundles = self.objects.values().flat_map(|object| &object.bundle);
-        let mut named: Vec<_> = bundles
-            .filter_map(|bundle| Some((bundle.name.strip_prefix(prefix)?, bundle)))
-            .collect();
-        named.sort_unstable_by_key(|&(name, _)| name);
-        named
+        let mut named = Vec::new();
+        for object in self.objects.values() {
+            if let Some(bundle) = &object.bundle
+                && let Some(name) = bundle.name.strip_prefix(prefix)
+            {
+                named.push((object.sequence, name, bundle));
+            }
+        }
+        named.sort_unstable_by_key(|&(sequence, name, _)| (sequence, name));
+        named.into_iter().map(|(_, name, bundle)| (name, bundle)).collect()
+    }
+
+    /// Releases the bundle of this name and then its members, and says whether there was one.
+    pub async fn release_bundle(&self, name: &str) -> Result<bool> {
+        let id = |bytes: &Bytes| hearth_proto::decode_handle(bytes).map(HandleId);
+        for object in self.objects.values() {
+            if let Some(bundle) = object.bundle.as_ref().filter(|bundle| bundle.name == name) {
+                self.session.release(&[id(&object.handle)?]).await?;
+                let members: Result<Vec<_>, _> = bundle.handles.iter().map(id).collect();
+                return self.session.release(&members?).await.map(|()| true);
+            }
+        }
+        Ok(false)
     }
 
     pub async fn members<T: Element>(&self, bundle: &v1::Bundle) -> Result<Vec<Handle<T>>> {

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use hearth_proto::v1;
+use hearth_proto::collection::check_name;
+use hearth_proto::{decode_handle, v1};
 
 use super::Session;
 use crate::retry::call;
@@ -32,6 +33,32 @@ pub struct Credential {
     pub token: String,
 }
 
+/// What a valid credential allows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Grant {
+    /// What it is revoked by.
+    pub id: CredentialId,
+    /// The calls that it may make.
+    pub role: Role,
+    /// The only name that it may contribute under, if it is bound to one.
+    pub contributor: Option<String>,
+}
+
+fn decode_id(bytes: &[u8]) -> Result<CredentialId> {
+    decode_handle(bytes).map(CredentialId).map_err(Error::protocol)
+}
+
+fn decode_grant(credential: v1::Credential) -> Result<Grant> {
+    let role = match credential.role() {
+        v1::Role::Upload => Role::Upload,
+        v1::Role::Compute => Role::Compute,
+        v1::Role::Unspecified => return Err(Error::protocol("a credential with an unknown role")),
+    };
+    let contributor = Some(credential.contributor).filter(|name| !name.is_empty());
+    Ok(Grant { id: decode_id(&credential.id)?, role, contributor })
+}
+
 impl Session {
     /// Issues a credential. The server keeps only its digest.
     ///
@@ -42,13 +69,29 @@ impl Session {
         if role == Role::Compute && ring.is_some_and(|ring| ring.scheme != Scheme::Yashe) {
             self.upload_keys(&[EvaluationKey::Public]).await?;
         }
-        let role = if role == Role::Upload { v1::Role::Upload } else { v1::Role::Compute }.into();
-        let v1::Credential { id, token } =
-            call!(self.0.client, create_credential, v1::CreateCredentialRequest { role })?;
-        Ok(Credential {
-            id: CredentialId(hearth_proto::decode_handle(&id).map_err(Error::protocol)?),
-            token,
-        })
+        let role = if role == Role::Upload { v1::Role::Upload } else { v1::Role::Compute };
+        self.issue(role, "").await
+    }
+
+    /// Issues an upload-only credential that contributes to a [collection](crate::planner::Collection)
+    /// only as `name`. While it is valid, nobody else can take that name.
+    pub async fn create_contributor_credential(&self, name: &str) -> Result<Credential> {
+        check_name(name)?;
+        self.issue(v1::Role::Upload, name).await
+    }
+
+    async fn issue(&self, role: v1::Role, contributor: &str) -> Result<Credential> {
+        self.0.client.check_private()?;
+        let request =
+            v1::CreateCredentialRequest { role: role.into(), contributor: contributor.into() };
+        let v1::Credential { id, token, .. } = call!(self.0.client, create_credential, request)?;
+        Ok(Credential { id: decode_id(&id)?, token })
+    }
+
+    /// Lists the credentials that are valid.
+    pub async fn credentials(&self) -> Result<Vec<Grant>> {
+        let reply = call!(self.0.client, list_credentials, v1::ListCredentialsRequest {})?;
+        reply.credentials.into_iter().map(decode_grant).collect()
     }
 
     /// Revokes a credential. Other replicas follow within five seconds.

@@ -5,47 +5,43 @@ mod credentials;
 mod decrypt;
 mod evaluate;
 mod matrices;
+mod open;
+mod overview;
+mod owner;
 mod registered;
 mod replay;
+mod temporary;
 mod transfer;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use hearth_proto::{Fingerprint, MAX_RELEASES, decode_fingerprint, decode_system, v1};
+use hearth_proto::{Fingerprint, MAX_RELEASES, v1};
 use hearth_schemes::{Reason, Refusal, System, refusal};
 
 pub(crate) use self::bundles::Inventory;
-pub use self::credentials::{Credential, CredentialId, Role};
+pub use self::credentials::{Credential, CredentialId, Grant, Role};
 pub use self::evaluate::Forecast;
+pub use self::open::SessionOptions;
+pub use self::overview::{SessionList, SessionStatus, SessionSummary};
+pub use self::owner::SessionSecret;
+use self::temporary::Lease;
+pub use self::temporary::close_temporary_sessions;
 use crate::element::check_type;
 use crate::handle::Releases;
 use crate::ledger::{OwnEntry, Rules};
 use crate::lineage::{Lineage, Origin};
 use crate::retry::call;
-use crate::{Client, Element, Error, Handle, HandleId, KeyParameters, Result, SecretKey};
+use crate::{Client, Element, Handle, HandleId, KeyParameters, Result, SecretKey};
 
-/// A session's random name, within its tenant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A session's random name, within its tenant. It prints as 32 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u128);
 
-/// The choices that are fixed when a session is created.
-#[derive(Clone, Debug, Default)]
-pub struct SessionOptions {
-    pub(crate) warn: bool,
-    lifetime: Duration,
-}
-
-impl SessionOptions {
-    /// Runs programs that might decrypt wrongly, and puts a warning in their results' descriptions.
-    pub fn warn_instead_of_refusing(self, warn: bool) -> Self {
-        Self { warn, ..self }
-    }
-
-    /// How long the session lives unless it is [renewed](Session::renew): a day by default.
-    pub fn lifetime(self, lifetime: Duration) -> Self {
-        Self { lifetime, ..self }
+impl std::fmt::Display for SessionId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:032x}", self.0)
     }
 }
 
@@ -63,6 +59,7 @@ enum Operands {
 struct Shared {
     client: Client,
     id: SessionId,
+    secret: SessionSecret,
     /// Absent if the session has no key.
     rules: Option<Rules>,
     fingerprint: Fingerprint,
@@ -72,93 +69,11 @@ struct Shared {
     making_keys: tokio::sync::Mutex<()>,
     /// Held while lost results are made again, so that each is made only once.
     replaying: tokio::sync::Mutex<()>,
-}
-
-impl Client {
-    /// Opens a new session under `key`. Only its parameters and its fingerprint are sent.
-    pub async fn create_session(&self, key: &SecretKey) -> Result<Session> {
-        self.create_session_with(key, SessionOptions::default()).await
-    }
-
-    /// The same, with options.
-    pub async fn create_session_with(
-        &self,
-        key: &SecretKey,
-        options: SessionOptions,
-    ) -> Result<Session> {
-        self.create_keyed_session(key.system(), key.fingerprint(), Some(key.clone()), options).await
-    }
-
-    async fn create_keyed_session(
-        &self,
-        system: System,
-        fingerprint: Fingerprint,
-        key: Option<SecretKey>,
-        options: SessionOptions,
-    ) -> Result<Session> {
-        let request = v1::CreateSessionRequest {
-            parameters: Some((&system).into()),
-            key_fingerprint: fingerprint.to_vec().into(),
-            warn_instead_of_refusing: options.warn,
-            lifetime_seconds: options.lifetime.as_secs_f64().ceil() as u64,
-        };
-        let id = SessionId(rand::random());
-        let rules = Rules { system, warn: options.warn };
-        Session::new(self, id, Some(rules), fingerprint, key).create(request).await
-    }
-
-    /// Opens a new session that has no key, and holds only [registered](crate::Registered) objects.
-    pub async fn create_keyless_session(&self) -> Result<Session> {
-        let session = Session::new(self, SessionId(rand::random()), None, Default::default(), None);
-        session.create(v1::CreateSessionRequest::default()).await
-    }
-
-    /// Uses a session that exists. Without its secret key it can upload and evaluate, but cannot
-    /// decrypt or make evaluation keys.
-    pub async fn join_session(&self, id: SessionId, key: Option<&SecretKey>) -> Result<Session> {
-        let session = call!(self.in_session(id), describe_session, v1::DescribeSessionRequest {})?;
-        let fingerprint =
-            session.parameters.is_some().then(|| decode_fingerprint(&session.key_fingerprint));
-        let fingerprint = fingerprint.transpose().map_err(Error::protocol)?.unwrap_or_default();
-        let system = match key {
-            Some(key) if key.fingerprint() == fingerprint => Some(key.system()),
-            Some(_) => return Err(refusal!(WrongKey, "the session belongs to another key").into()),
-            None => session
-                .parameters
-                .map(|given| decode_system(given, self.allow_insecure))
-                .transpose()?,
-        };
-        let rules = system.map(|system| Rules { system, warn: session.warn_instead_of_refusing });
-        Ok(Session::new(self, id, rules, fingerprint, key.cloned()))
-    }
+    /// Only for a temporary session that was created here.
+    lease: Option<Lease>,
 }
 
 impl Session {
-    fn new(
-        client: &Client,
-        id: SessionId,
-        rules: Option<Rules>,
-        fingerprint: Fingerprint,
-        key: Option<SecretKey>,
-    ) -> Self {
-        let shared = Shared {
-            client: client.in_session(id),
-            id,
-            rules,
-            fingerprint,
-            key,
-            releases: Default::default(),
-            making_keys: Default::default(),
-            replaying: Default::default(),
-        };
-        Self(Arc::new(shared), Operands::Hidden)
-    }
-
-    async fn create(self, request: v1::CreateSessionRequest) -> Result<Self> {
-        call!(self.0.client, create_session, request)?;
-        Ok(self)
-    }
-
     /// For a guest: lets the key's holder learn the plaintext operands of this handle's programs. Their
     /// results are then left as they were computed, which needs no public key and no spare noise budget.
     pub fn with_public_operands(self) -> Self {
@@ -197,14 +112,14 @@ impl Session {
         }
     }
 
-    /// Lets the session live for `lifetime` from now, and says when it will end.
+    /// Lets the session live for `lifetime` from now, and says when it will end. A temporary session
+    /// stops being one.
     pub async fn renew(&self, lifetime: Duration) -> Result<SystemTime> {
         let lifetime_seconds = lifetime.as_secs_f64().ceil() as u64;
-        let session =
-            call!(self.0.client, renew_session, v1::RenewSessionRequest { lifetime_seconds })?;
-        SystemTime::UNIX_EPOCH
-            .checked_add(Duration::from_secs(session.expires_at))
-            .ok_or_else(|| Error::protocol("an absurd expiry"))
+        let request = v1::RenewSessionRequest { lifetime_seconds, temporary: false };
+        let session = call!(self.0.client, renew_session, request)?;
+        temporary::forget(self.0.id);
+        Ok(overview::decode_expiry(session.expires_at))
     }
 
     /// Makes a result last until it is released, as uploads do, and [keeps](Handle::keep) it. A server
@@ -219,11 +134,13 @@ impl Session {
 
     /// Frees the session with all of its keys and objects.
     pub async fn close(self) -> Result<()> {
-        match call!(self.0.client, close_session, v1::CloseSessionRequest {}) {
+        match self.0.client.close_session(self.0.id, Some(&self.0.secret)).await {
             // An earlier try may have closed it.
-            Err(error) if error.reason() == Some(Reason::UnknownSession) => Ok(()),
-            outcome => outcome.map(drop),
+            Err(error) if error.reason() == Some(Reason::UnknownSession) => {}
+            outcome => outcome?,
         }
+        temporary::forget(self.0.id);
+        Ok(())
     }
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {

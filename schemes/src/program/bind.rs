@@ -75,6 +75,12 @@ impl Plan {
         Err(refusal!(MissingKey, "upload these evaluation keys first: {listed}{more}"))
     }
 
+    /// The device memory that [`Self::bind`] reserves, beside the plan's inputs and keys.
+    pub fn working_bytes(&self, context: &Context) -> Result<usize> {
+        let (_, sizes) = self.assign_buffers(&self.stages(context)?);
+        Ok(8 * sizes.iter().sum::<usize>())
+    }
+
     /// Reserves the plan's peak memory all at once, and uploads its plaintexts.
     pub fn bind(self, resources: &Resources) -> Result<Schedule> {
         let Resources { context, device, ring, inputs, keys, headroom } = *resources;

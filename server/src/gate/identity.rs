@@ -1,55 +1,57 @@
-//! Who is calling, and which methods they may call.
+//! Who is calling: which tenant, and whether as a session's owner, a visitor or a credential.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use hearth_proto::stored::{Form, Record};
-use hearth_proto::v1::Role;
-use hearth_proto::{SESSION_HEADER, parse_session_id};
+use hearth_proto::{SECRET_HEADER, SESSION_HEADER, SecretDigest, parse_session_id, secret_digest};
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use subtle::ConstantTimeEq;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
+use tonic::transport::CertificateDer;
+use tonic::transport::server::TlsConnectInfo;
 
 use super::method;
-use crate::session::{Name, Session};
+use super::permissions::{check_private, check_role, is_open_to_visitors, not_the_owner};
+use crate::connections::Peer;
+use crate::session::{Grant, Name, Session, UNKNOWN_VISITOR, is_owner};
 use crate::state::State;
-use crate::tenants::{Account, TokenDigest, token_digest};
+use crate::tenants::{
+    ANONYMOUS, Account, TokenDigest, certified_tenant, is_tenant_name, token_digest,
+};
 
 /// A credential's token is this, its tenant, its session and its secret, joined by dots.
 const CREDENTIAL_PREFIX: &str = "hearth-session";
 
-const ANY_CREDENTIAL: &[&str] = &["GetServerInfo", "DescribeSession", "Commit", "Release"];
-const UPLOADING: &[&str] = &["Upload"];
-const COMPUTING: &[&str] = &[
-    "Describe",
-    "List",
-    "Persist",
-    "Add",
-    "Subtract",
-    "Multiply",
-    "Rotate",
-    "Evaluate",
-    "EvaluateStream",
-    "Check",
-    "MultiExp",
-    "MatVec",
-    "Retrieve",
-];
-
-#[derive(Clone, Copy)]
+/// What shows that a caller is of its tenant.
+#[derive(Clone)]
 enum Proof {
-    /// The server has no tokens.
+    /// Nothing does: the tenant is `anonymous`.
     None,
+    Certificate,
     Token(TokenDigest),
-    Credential(TokenDigest),
+    Credential(TokenDigest, Grant),
 }
 
 #[derive(Clone)]
 pub(crate) struct Identity {
     pub account: Arc<Account>,
+    /// The digest of the secret that the caller sent, which may be the session's or its own.
+    pub secret: Option<SecretDigest>,
     proof: Proof,
+    /// Whether the call's method is closed to visitors.
+    needs_owner: bool,
+}
+
+/// What a call says about its caller, before any of it is believed.
+struct Claims {
+    method: String,
+    token: String,
+    session: Option<u128>,
+    secret: Option<SecretDigest>,
+    /// The chain that the TLS handshake has verified, if the client presented one.
+    certificates: Option<Arc<Vec<CertificateDer<'static>>>>,
 }
 
 /// A new token for a session, and its digest.
@@ -72,33 +74,38 @@ fn unknown() -> Refusal {
 }
 
 /// Refuses a credential that the session does not have, or whose issuer's token has been revoked.
-async fn role(state: &State, session: &Session, digest: &TokenDigest) -> Result<Role> {
-    let slot =
-        session.lookup(Name::Credential(credential_id(digest))).await?.ok_or_else(unknown)?;
+async fn find_grant(state: &State, session: &Session, digest: &TokenDigest) -> Result<Grant> {
+    let id = credential_id(digest);
+    let slot = session.lookup(Name::Credential(id)).await?.ok_or_else(unknown)?;
     if !bool::from(slot.record.origin.ct_eq(digest)) {
         return Err(unknown());
     }
-    valid_role(state, session, &slot.record).ok_or_else(unknown)
-}
-
-/// The role of a credential's record, unless the token that issued it has been revoked.
-pub(crate) fn valid_role(state: &State, session: &Session, record: &Record) -> Option<Role> {
-    let Some(Form::Credential(role)) = record.form else { return None };
-    if let Ok(issuer) = <&TokenDigest>::try_from(&record.maker[..]) {
-        state
-            .tenants
-            .with_token(issuer)
-            .filter(|account| account.tenant == session.account.tenant)?;
-    }
-    role.try_into().ok()
+    session.grant(state, id, &slot.record).ok_or_else(unknown)
 }
 
 impl Identity {
-    /// What objects record as their maker.
-    pub fn maker(&self) -> Bytes {
-        match &self.proof {
-            Proof::Credential(digest) => Bytes::copy_from_slice(&digest[..16]),
-            _ => Bytes::new(),
+    /// Whether the caller has a tenant's own token or certificate.
+    pub fn is_authenticated(&self) -> bool {
+        matches!(self.proof, Proof::Certificate | Proof::Token(_))
+    }
+
+    /// What the caller's credential allows, if it has one.
+    pub fn grant(&self) -> Option<&Grant> {
+        if let Proof::Credential(_, grant) = &self.proof { Some(grant) } else { None }
+    }
+
+    /// Whether the caller has neither a credential nor the secret that the session asks for.
+    pub fn is_visitor(&self, session: &Session) -> bool {
+        self.grant().is_none() && !is_owner(session.owner(), self.secret.as_ref())
+    }
+
+    /// What the session's objects record as their maker. It is empty for the owner.
+    pub fn maker(&self, session: &Session) -> Bytes {
+        match (self.grant(), &self.secret) {
+            (Some(grant), _) => Bytes::copy_from_slice(&grant.id.to_be_bytes()),
+            _ if !self.is_visitor(session) => Bytes::new(),
+            (_, Some(secret)) => Bytes::copy_from_slice(secret),
+            (_, None) => Bytes::from_static(UNKNOWN_VISITOR),
         }
     }
 
@@ -110,62 +117,121 @@ impl Identity {
         }
     }
 
-    /// Refuses a caller that has been revoked since its stream began.
+    /// Refuses a visitor's call that is for the owner, and a caller that has been revoked since its
+    /// stream began.
     pub async fn confirm(&self, state: &State, session: &Session) -> Result<()> {
+        if self.needs_owner && self.is_visitor(session) {
+            return Err(not_the_owner());
+        }
         match &self.proof {
-            Proof::None => Ok(()),
+            Proof::None | Proof::Certificate => Ok(()),
             Proof::Token(digest) => state.tenants.with_token(digest).map(drop).ok_or_else(unknown),
-            Proof::Credential(digest) => {
+            Proof::Credential(digest, _) => {
                 state.tenants.named(&self.account.name).ok_or_else(unknown)?;
-                role(state, session, digest).await.map(drop)
+                find_grant(state, session, digest).await.map(drop)
             }
         }
     }
 }
 
-async fn identify(
-    state: &State,
-    token: &str,
-    method: &str,
-    named_session: Option<u128>,
-) -> Result<Identity> {
-    ensure!(
-        !state.tenants.is_faulty(),
-        Unauthenticated,
-        "the server's file of tokens is faulty, so it admits nobody; its log has the cause"
-    );
-    let digest = token_digest(token);
-    let [CREDENTIAL_PREFIX, tenant, id, _] = token.splitn(4, '.').collect::<Vec<_>>()[..] else {
-        let anonymous =
-            state.tenants.anonymous().map(|account| Identity { account, proof: Proof::None });
-        let named = || {
-            state
-                .tenants
-                .with_token(&digest)
-                .map(|account| Identity { account, proof: Proof::Token(digest) })
+impl Claims {
+    fn of(request: &Request<Body>) -> Self {
+        let header = |name| {
+            request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
         };
-        return anonymous.or_else(named).ok_or_else(unknown);
-    };
-    let (account, id) =
-        state.tenants.named(tenant).zip(parse_session_id(id)).ok_or_else(unknown)?;
-    let session = state.session(&account, id).await;
-    let session = session.map_err(|refusal| {
-        if refusal.reason == Reason::UnknownSession { unknown() } else { refusal }
-    })?;
-    let (allowed, name) = match role(state, &session, &digest).await? {
-        Role::Upload => (UPLOADING, "an upload-only"),
-        Role::Compute => (COMPUTING, "a compute-only"),
-        Role::Unspecified => return Err(unknown()),
-    };
-    ensure!(
-        ANY_CREDENTIAL.contains(&method) || allowed.contains(&method),
-        PermissionDenied,
-        "{name} credential cannot make this call"
-    );
-    match named_session {
-        Some(other) if other != id => Err(Session::unknown(other)),
-        _ => Ok(Identity { account, proof: Proof::Credential(digest) }),
+        let bearer = header("authorization")
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let secret = request.headers().get(SECRET_HEADER).filter(|secret| !secret.is_empty());
+        let tls = request.extensions().get::<TlsConnectInfo<Peer>>();
+        Self {
+            method: method(request).unwrap_or_default().into(),
+            token: bearer.unwrap_or_default().1.trim().into(),
+            session: parse_session_id(header(SESSION_HEADER)),
+            secret: secret.map(|secret| secret_digest(secret.as_bytes())),
+            certificates: tls.and_then(TlsConnectInfo::peer_certs),
+        }
     }
+
+    async fn identify(self, state: &State) -> Result<Identity> {
+        ensure!(
+            !state.tenants.is_faulty(),
+            Unauthenticated,
+            "the server's file of tokens is faulty, so it admits nobody; its log has the cause"
+        );
+        let (account, proof) = match self.token.splitn(4, '.').collect::<Vec<_>>()[..] {
+            [CREDENTIAL_PREFIX, tenant, id, _] => self.by_credential(state, tenant, id).await?,
+            _ if state.config.certifies_tenants() => self.by_certificate(state).await?,
+            _ => self.by_token(state)?,
+        };
+        let needs_owner = !is_open_to_visitors(&self.method);
+        Ok(Identity { account, secret: self.secret, proof, needs_owner })
+    }
+
+    fn by_token(&self, state: &State) -> Result<(Arc<Account>, Proof)> {
+        if let Some(account) = state.tenants.anonymous() {
+            return Ok((account, Proof::None));
+        }
+        let digest = token_digest(&self.token);
+        Ok((state.tenants.with_token(&digest).ok_or_else(unknown)?, Proof::Token(digest)))
+    }
+
+    /// A session that was stored before certificates named tenants is `anonymous`'s, and stays open
+    /// to any certified caller who knows its id.
+    async fn by_certificate(&self, state: &State) -> Result<(Arc<Account>, Proof)> {
+        let certificate = self.certificates.as_ref().and_then(|chain| chain.first());
+        let name = certificate.and_then(|certificate| certified_tenant(certificate));
+        let account = state.tenants.enrol(&name.ok_or_else(|| {
+            refusal!(
+                Unauthenticated,
+                "the certificate names no tenant; it needs a common name, or an alternative name"
+            )
+        })?);
+        if let Some(id) = self.session
+            && !state.has_session(&account, id).await?
+            && let Some(anonymous) = state.tenants.named(ANONYMOUS)
+            && state.has_session(&anonymous, id).await?
+        {
+            return Ok((anonymous, Proof::None));
+        }
+        Ok((account, Proof::Certificate))
+    }
+
+    async fn by_credential(
+        &self,
+        state: &State,
+        tenant: &str,
+        id: &str,
+    ) -> Result<(Arc<Account>, Proof)> {
+        check_private(&state.config)?;
+        let id = parse_session_id(id).ok_or_else(unknown)?;
+        let account = issuing_account(state, tenant, id).await?.ok_or_else(unknown)?;
+        let session = state.session(&account, id).await.map_err(|refusal| {
+            if refusal.reason == Reason::UnknownSession { unknown() } else { refusal }
+        })?;
+        let digest = token_digest(&self.token);
+        let grant = find_grant(state, &session, &digest).await?;
+        check_role(grant.role, &self.method)?;
+        match self.session {
+            Some(other) if other != id => Err(Session::unknown(other)),
+            _ => Ok((account, Proof::Credential(digest, grant))),
+        }
+    }
+}
+
+/// The account of the tenant that a credential names. A certified tenant may not have called since
+/// the server started, so its stored session vouches for it.
+async fn issuing_account(state: &State, tenant: &str, id: u128) -> Result<Option<Arc<Account>>> {
+    let known = state.tenants.named(tenant);
+    if let Some(store) = &state.store
+        && known.is_none()
+        && state.config.certifies_tenants()
+        && is_tenant_name(tenant)
+        && store.shelf(tenant, id).is_open().await?
+    {
+        return Ok(Some(state.tenants.enrol(tenant)));
+    }
+    Ok(known)
 }
 
 /// Attaches the caller's [`Identity`].
@@ -173,17 +239,9 @@ pub(crate) fn check(
     state: Arc<State>,
     mut request: Request<Body>,
 ) -> BoxFuture<'static, Result<Request<Body>>> {
-    let header = |name| {
-        request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-    };
-    let token = header("authorization")
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let (token, session) =
-        (token.unwrap_or_default().1.trim().to_owned(), parse_session_id(header(SESSION_HEADER)));
-    let method = method(&request).unwrap_or_default().to_owned();
+    let claims = Claims::of(&request);
     Box::pin(async move {
-        request.extensions_mut().insert(identify(&state, &token, &method, session).await?);
+        request.extensions_mut().insert(claims.identify(&state).await?);
         Ok(request)
     })
 }

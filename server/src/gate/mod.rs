@@ -5,6 +5,7 @@ pub(crate) mod deadline;
 pub(crate) mod delivery;
 pub(crate) mod identity;
 mod metering;
+pub(crate) mod permissions;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};

@@ -71,10 +71,11 @@ struct Started {
 
 /// Takes hold of the inputs and applies the releases, which a stream must do in its messages' order.
 async fn start(call: Call, request: v1::EvaluateRequest) -> Result<Started> {
-    let (session, maker) = (call.session().await?, call.identity.maker());
+    let session = call.session().await?;
+    let maker = call.identity.maker(&session);
     let mut releases = objects::decode_releases(&request.release)?;
     let keeping = request.keep.then(|| Keeping::new(&session, &maker, &request)).transpose()?;
-    let privacy = Privacy::of_request(&maker, &request);
+    let privacy = Privacy::of_request(&maker, call.identity.grant(), &request);
     let decoded = decode_program(request.steps, &request.outputs);
     let inputs: HashSet<_> = decoded.iter().flat_map(|(_, handles)| handles).copied().collect();
     let consumed = releases.extract_if(.., |handle| inputs.contains(handle)).collect();
@@ -95,7 +96,8 @@ async fn start(call: Call, request: v1::EvaluateRequest) -> Result<Started> {
 async fn finish(
     Started { call, session, task, consumed }: Started,
 ) -> Result<v1::EvaluateResponse> {
-    let (state, maker) = (&call.state, call.identity.maker());
+    let state = &call.state;
+    let maker = call.identity.maker(&session);
     let outputs = match task {
         Task::Done(outputs) => outputs,
         Task::Run(evaluation, None) => {
@@ -163,7 +165,8 @@ pub(super) async fn programs(
 
 pub(super) async fn check(call: Call, request: v1::EvaluateRequest) -> Result<v1::CheckResponse> {
     let session = call.session().await?;
-    let privacy = Privacy::of_request(&call.identity.maker(), &request);
+    let maker = call.identity.maker(&session);
+    let privacy = Privacy::of_request(&maker, call.identity.grant(), &request);
     let (program, handles) = decode_program(request.steps, &request.outputs)?;
     let inputs = session.resolve(&handles).await?;
     let evaluation = Evaluation::new(session.clone(), program, inputs, privacy)?;

@@ -1,6 +1,7 @@
 //! The `hearth.v1.Hearth` service. This file only routes: each area's handlers have their own.
 
 mod call;
+mod credentials;
 mod download;
 mod evaluate;
 mod hash;
@@ -101,21 +102,39 @@ impl Hearth for Service {
         &self,
         request: Request<CreateCredentialRequest>,
     ) -> Reply<Credential> {
-        self.serve(request, sessions::create_credential).await
+        self.serve(request, credentials::create).await
     }
 
     async fn revoke_credential(
         &self,
         request: Request<RevokeCredentialRequest>,
     ) -> Reply<RevokeCredentialResponse> {
-        self.serve(request, sessions::revoke_credential).await
+        self.serve(request, credentials::revoke).await
+    }
+
+    async fn list_credentials(
+        &self,
+        request: Request<ListCredentialsRequest>,
+    ) -> Reply<ListCredentialsResponse> {
+        self.serve(request, |call, _| credentials::list(call)).await
+    }
+
+    async fn claim_session(&self, request: Request<ClaimSessionRequest>) -> Reply<Session> {
+        self.serve(request, sessions::claim).await
+    }
+
+    async fn list_sessions(
+        &self,
+        request: Request<ListSessionsRequest>,
+    ) -> Reply<ListSessionsResponse> {
+        self.serve(request, |call, _| sessions::list(call)).await
     }
 
     async fn close_session(
         &self,
         request: Request<CloseSessionRequest>,
     ) -> Reply<CloseSessionResponse> {
-        self.serve(request, |call, _| sessions::close(call)).await
+        self.serve(request, sessions::close).await
     }
 
     async fn upload_key(

@@ -8,11 +8,12 @@ use hearth_proto::{Handle, MAX_RELEASES, decode_handle, v1};
 use hearth_schemes::{Result, ensure};
 
 use super::Call;
-use crate::session::{Name, Slot};
+use crate::session::{Name, Slot, UNKNOWN_VISITOR};
 
 pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
     let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), slot.is_durable());
-    let mut object = v1::Object { handle, durable, ..Default::default() };
+    let mut object =
+        v1::Object { handle, durable, sequence: slot.record.sequence, ..Default::default() };
     match slot.record.form.clone() {
         Some(Form::Vector(header)) => object.ledger = header.ledger,
         Some(Form::Registration(registration)) => object.registration = Some(registration),
@@ -36,10 +37,21 @@ pub(super) async fn release(
     call: Call,
     request: v1::ReleaseRequest,
 ) -> Result<v1::ReleaseResponse> {
-    call.session()
-        .await?
-        .release(&call.identity.maker(), &decode_releases(&request.handles)?)
-        .await?;
+    let session = call.session().await?;
+    let handles = decode_releases(&request.handles)?;
+    let maker = call.identity.maker(&session);
+    // A visitor may believe that it is the owner, so it is told.
+    if call.identity.is_visitor(&session) {
+        for &handle in &handles {
+            let slot = session.lookup(Name::Object(handle)).await?;
+            ensure!(
+                maker != UNKNOWN_VISITOR && slot.is_none_or(|slot| slot.record.maker == maker),
+                PermissionDenied,
+                "without the session's secret, a caller releases only what it made under its own"
+            );
+        }
+    }
+    session.release(&maker, &handles).await?;
     Ok(v1::ReleaseResponse {})
 }
 
@@ -52,18 +64,20 @@ pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Result
 pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v1::Object> {
     let session = call.session().await?;
     let (handle, slot) = session.find(&request.handle).await?;
-    let maker = call.identity.maker();
+    let maker = call.identity.maker(&session);
     ensure!(
         maker.is_empty() || slot.record.maker == maker || slot.is_kept(),
         PermissionDenied,
-        "a credential can persist only what it made itself"
+        "a credential or a visitor can persist only what it made itself"
     );
     slot.persist(&call.state, &session, Name::Object(handle)).await?;
     Ok(to_message((handle, slot)))
 }
 
 pub(super) async fn commit(call: Call, bundle: v1::Bundle) -> Result<v1::Object> {
-    call.session().await?.commit(&call.state, call.identity.maker(), bundle).await.map(to_message)
+    let session = call.session().await?;
+    let maker = call.identity.maker(&session);
+    session.commit(&call.state, maker, call.identity.grant(), bundle).await.map(to_message)
 }
 
 pub(super) async fn list(call: Call, request: v1::ListRequest) -> Result<v1::ListResponse> {

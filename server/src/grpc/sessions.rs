@@ -3,14 +3,14 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hearth_proto::stored::{Form, Record};
-use hearth_proto::{MAX_MESSAGE_BYTES, MAX_RELEASES, decode_handle, v1};
+use bytes::Bytes;
+use hearth_proto::{MAX_MESSAGE_BYTES, MAX_RELEASES, decode_secret_digest, v1};
 use hearth_schemes::rlwe::{Parameters, Scheme};
 use hearth_schemes::{Result, ensure, matvec, multiexp, program, retrieval};
 
 use super::Call;
-use crate::gate::identity::{credential_id, new_credential};
-use crate::session::{Name, Session};
+use crate::gate::permissions::not_the_owner;
+use crate::session::{Lifetime, Session, is_owner, now};
 
 static PRESETS: LazyLock<Vec<v1::Parameters>> = LazyLock::new(|| {
     let degrees = hearth_kernels::ring::LOG_DEGREES.map(|log| 1 << log);
@@ -49,6 +49,7 @@ pub(super) async fn server_info(call: Call) -> Result<v1::ServerInfo> {
         allows_insecure: call.state.config.allow_insecure,
         presets: PRESETS.clone(),
         limits: LIMITS.into_iter().map(|(name, limit)| (name.into(), limit)).collect(),
+        tenant_quota_bytes: Some(call.identity.account.bytes.limit() as u64),
     })
 }
 
@@ -62,6 +63,8 @@ fn to_message(session: &Session) -> v1::Session {
         keys: session.keys().into_iter().map(Into::into).collect(),
         depth: session.scheme.tables().map_or(0, |tables| tables.context.depth()),
         expires_at: session.expires_at(),
+        seconds_left: session.expires_at().saturating_sub(now()),
+        has_owner: session.owner().is_some(),
     }
 }
 
@@ -77,37 +80,52 @@ pub(super) async fn describe(call: Call) -> Result<v1::Session> {
 
 pub(super) async fn renew(call: Call, request: v1::RenewSessionRequest) -> Result<v1::Session> {
     let session = call.session().await?;
-    session.renew(&call.state.config, request.lifetime_seconds).await.map(|()| to_message(&session))
+    let lifetime = Lifetime::new(request.lifetime_seconds, request.temporary)?;
+    session.renew(&call.state.config, lifetime).await.map(|()| to_message(&session))
 }
 
-pub(super) async fn close(call: Call) -> Result<v1::CloseSessionResponse> {
-    call.state.close_session(&call.identity.account, call.session_id()?).await?;
+pub(super) async fn claim(call: Call, request: v1::ClaimSessionRequest) -> Result<v1::Session> {
+    let session = call.session().await?;
+    let digest = decode_secret_digest(&request.owner_digest)?;
+    session.set_owner(digest).await.map(|()| to_message(&session))
+}
+
+pub(super) async fn close(
+    call: Call,
+    request: v1::CloseSessionRequest,
+) -> Result<v1::CloseSessionResponse> {
+    let Call { state, identity, .. } = &call;
+    let id = call.session_id()?;
+    let is_tenants_own = request.as_tenant && identity.is_authenticated();
+    if !is_tenants_own {
+        let owner = state.owner_of(&identity.account, id).await?;
+        if !is_owner(owner.as_ref(), identity.secret.as_ref()) {
+            return Err(not_the_owner());
+        }
+    }
+    state.close_session(&identity.account, id).await?;
     Ok(v1::CloseSessionResponse {})
 }
 
-pub(super) async fn create_credential(
-    call: Call,
-    request: v1::CreateCredentialRequest,
-) -> Result<v1::Credential> {
-    let session = call.session().await?;
-    ensure!(request.role() != v1::Role::Unspecified, InvalidInput, "a credential needs a role");
-    let (token, digest) = new_credential(&session);
-    let record = Record {
-        form: Some(Form::Credential(request.role)),
-        maker: call.identity.issuer(),
-        origin: digest.to_vec().into(),
-        ..Record::default()
-    };
-    let (id, quota) = (credential_id(&digest), session.claim(&record)?);
-    session.publish(Name::Credential(id), record, None, quota).await?;
-    Ok(v1::Credential { id: id.to_be_bytes().to_vec().into(), token })
-}
-
-pub(super) async fn revoke_credential(
-    call: Call,
-    request: v1::RevokeCredentialRequest,
-) -> Result<v1::RevokeCredentialResponse> {
-    let session = call.session().await?;
-    let was_valid = session.remove(&[], Name::Credential(decode_handle(&request.id)?)).await?;
-    Ok(v1::RevokeCredentialResponse { was_valid })
+/// Anonymous callers share one tenant, so they are not told an id that would make them an owner.
+pub(super) async fn list(call: Call) -> Result<v1::ListSessionsResponse> {
+    let Call { state, identity, .. } = &call;
+    let is_local = state.tenants.anonymous().is_some() && state.config.listen.ip().is_loopback();
+    ensure!(
+        identity.is_authenticated() || is_local,
+        PermissionDenied,
+        "this server cannot tell its callers apart, so it lists no sessions; its operator can, with \
+         `hearthd store list`"
+    );
+    let mut sessions = Vec::new();
+    for summary in state.overview(&identity.account).await? {
+        let shows_id = identity.is_authenticated()
+            || state.owner_of(&identity.account, summary.id).await?.is_some();
+        sessions.push(v1::list_sessions_response::Entry {
+            id: if shows_id { summary.id.to_be_bytes().to_vec().into() } else { Bytes::new() },
+            bytes: summary.bytes,
+            expires_at: summary.expires_at,
+        });
+    }
+    Ok(v1::ListSessionsResponse { tenant: identity.account.name.clone(), sessions })
 }

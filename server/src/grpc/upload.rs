@@ -28,7 +28,8 @@ async fn object(
     idempotency_key: &[u8],
     data: Inflow,
 ) -> Result<v1::Object> {
-    let (session, maker) = (call.session().await?, call.identity.maker());
+    let session = call.session().await?;
+    let maker = call.identity.maker(&session);
     let handle = session.handle_for(&maker, idempotency_key, 0)?;
     let slot =
         call.state.accept(&session, call.caller, (Name::Object(handle), maker), form, data).await?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hearth_proto::collection::{CONTRIBUTION, RUN};
 use hearth_proto::stored::{Form, Record};
 use hearth_proto::{Handle, MAX_BUNDLED, MAX_NOTE_BYTES, v1};
 use hearth_schemes::{Reason, Result, ensure, refusal};
@@ -11,7 +12,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::name::MAX_IDEMPOTENCY_KEY_BYTES as MAX_NAME_BYTES;
-use super::{Name, Session, Slot};
+use super::{Grant, Name, Session, Slot};
 use crate::state::State;
 
 /// Stands for the maker when a handle is derived, so that all callers share the names.
@@ -33,35 +34,86 @@ fn detached(bundle: v1::Bundle) -> Result<v1::Bundle> {
     Ok(v1::Bundle { name, handles: handles.iter().map(copy).collect(), note: copy(&note) })
 }
 
+/// A bundle that is yet to be committed.
+pub(super) struct Draft {
+    pub handle: Handle,
+    pub bundle: v1::Bundle,
+    pub members: Vec<(Handle, Arc<Slot>)>,
+    maker: Bytes,
+    /// A digest of the bundle, which a retry must match.
+    origin: Bytes,
+}
+
+impl Draft {
+    /// Whether `slot` holds this very bundle, as it does after an earlier try.
+    pub fn is_repeat_of(&self, slot: &Slot) -> bool {
+        slot.record.origin == self.origin
+    }
+}
+
 impl Session {
+    /// Commits a bundle for `maker`, who has a `grant` if it is a credential.
     pub async fn commit(
         &self,
         state: &State,
         maker: Bytes,
+        grant: Option<&Grant>,
         bundle: v1::Bundle,
     ) -> Result<(Handle, Arc<Slot>)> {
-        let bundle = detached(bundle)?;
+        let draft = self.draft(maker, detached(bundle)?).await?;
+        let slot = if let Some(name) = draft.bundle.name.strip_prefix(CONTRIBUTION) {
+            self.commit_contribution(state, grant, name, &draft).await?
+        } else if let Some(name) = draft.bundle.name.strip_prefix(RUN) {
+            self.commit_run(state, grant, name, &draft).await?
+        } else {
+            self.publish_bundle(state, &draft, 0).await?
+        };
+        Ok((draft.handle, slot))
+    }
+
+    async fn draft(&self, maker: Bytes, bundle: v1::Bundle) -> Result<Draft> {
         // Another replica may have released the name.
         self.read_store(Duration::ZERO).await?;
-        let own = self.handle_for(NAMESPACE, bundle.name.as_bytes(), 0)?;
+        let handle = self.handle_for(NAMESPACE, bundle.name.as_bytes(), 0)?;
+        let mut members = Vec::new();
         for member in &bundle.handles {
             let (handle, slot) = self.find(member).await?;
             ensure!(
                 maker.is_empty() || slot.record.maker == maker,
                 PermissionDenied,
-                "a credential can commit only what it made itself"
+                "a credential or a visitor can commit only what it made itself"
             );
-            slot.persist(state, self, Name::Object(handle)).await?;
+            members.push((handle, slot));
         }
         let origin = Bytes::copy_from_slice(&Sha256::digest(bundle.encode_to_vec()));
-        let record =
-            Record { form: Some(Form::Bundle(bundle)), maker, origin, ..Record::default() };
+        Ok(Draft { handle, bundle, members, maker, origin })
+    }
+
+    /// Persists the members, and then makes the bundle exist. Only a run has a `sequence`.
+    pub(super) async fn publish_bundle(
+        &self,
+        state: &State,
+        draft: &Draft,
+        sequence: u64,
+    ) -> Result<Arc<Slot>> {
+        for (handle, slot) in &draft.members {
+            slot.persist(state, self, Name::Object(*handle)).await?;
+        }
+        let record = Record {
+            form: Some(Form::Bundle(draft.bundle.clone())),
+            maker: draft.maker.clone(),
+            origin: draft.origin.clone(),
+            sequence,
+            ..Record::default()
+        };
         let quota = self.claim(&record)?;
-        match self.publish(Name::Object(own), record, None, quota).await {
-            Err(refusal) if refusal.reason == Reason::AlreadyExists => {
-                Err(refusal!(AlreadyExists, "that name has been given already"))
-            }
-            outcome => outcome.map(|slot| (own, slot)),
+        match self.publish(Name::Object(draft.handle), record, None, quota).await {
+            Err(refusal) if refusal.reason == Reason::AlreadyExists => Err(refusal!(
+                AlreadyExists,
+                "the name {:?} has been given already",
+                draft.bundle.name
+            )),
+            outcome => outcome,
         }
     }
 }

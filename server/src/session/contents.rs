@@ -9,11 +9,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::Handle;
 use hearth_proto::stored::Record;
 use hearth_schemes::rlwe::EvaluationKey;
+use hearth_schemes::units::size;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
 use super::slot::{Quota, clock};
-use super::{Name, Object, Output, Session, Slot, Slots};
+use super::{Name, Object, Output, Session, Slot, Slots, UNKNOWN_VISITOR};
 
 const REMOVALS_AT_ONCE: usize = 16;
 
@@ -132,9 +133,11 @@ impl Session {
         let data = meter.claim(bytes).ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
-                "this takes {bytes} bytes, and the tenant has {} left of its quota of {}; release something",
-                meter.free(),
-                meter.limit()
+                "this takes {}, and the tenant has {} left of its quota of {}; release something, \
+                 or raise the server's `tenant_bytes` setting",
+                size(bytes),
+                size(meter.free()),
+                size(meter.limit())
             )
         })?;
         let slot = self.account.records.claim(footprint);
@@ -214,8 +217,20 @@ impl Session {
         Ok(())
     }
 
-    /// Frees objects. Those that are unknown, or that a credential did not make itself, are ignored.
+    /// Frees objects. Those that are unknown, or that are not `maker`'s to release, are ignored.
     pub async fn release(&self, maker: &[u8], handles: &[Handle]) -> Result<()> {
+        if handles.is_empty() || maker == UNKNOWN_VISITOR {
+            return Ok(());
+        }
+        if !maker.is_empty() && self.terms.collection.is_some() {
+            let uncommitted = Box::pin(self.uncommitted(handles)).await?;
+            return self.free(maker, &uncommitted).await;
+        }
+        self.free(maker, handles).await
+    }
+
+    /// Frees the objects that `maker` made, or any if that is the owner.
+    async fn free(&self, maker: &[u8], handles: &[Handle]) -> Result<()> {
         let (mut freed, mut stored) = (Vec::with_capacity(handles.len()), Vec::new());
         {
             let mut objects = self.slots[0].lock();

@@ -1,12 +1,16 @@
 //! Sessions: one key's parameters, evaluation keys, objects and credentials.
 
 mod bundle;
+mod collection;
 mod contents;
+mod credentials;
 mod evaluate;
 mod lifetime;
 mod listing;
 mod name;
 mod object;
+mod overview;
+mod owner;
 mod pressure;
 mod refresh;
 mod registry;
@@ -14,19 +18,22 @@ mod scheme;
 mod slot;
 mod transfer;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use hearth_proto::v1;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
+pub(crate) use self::credentials::Grant;
 pub(crate) use self::evaluate::{Evaluation, Privacy, seal};
-pub(crate) use self::lifetime::now;
+pub(crate) use self::lifetime::{Lifetime, now};
 use self::listing::Listing;
 pub(crate) use self::name::Name;
 pub(crate) use self::object::{LweVector, Object, Output, PaillierVector, RingVector};
+pub(crate) use self::owner::{UNKNOWN_VISITOR, is_owner};
 pub(crate) use self::pressure::Pressure;
 use self::refresh::Freshness;
 pub(crate) use self::registry::Sessions;
@@ -48,11 +55,15 @@ pub(crate) struct Session {
     pub terms: v1::CreateSessionRequest,
     pub scheme: Scheme,
     shelf: Option<Shelf>,
+    /// The digest of the session's secret, once it has one.
+    owner: OnceLock<Bytes>,
     expires_at: AtomicU64,
     freshness: Freshness,
     listing: Mutex<Option<Listing>>,
     /// Held while a page is listed.
     listing_turn: tokio::sync::Mutex<()>,
+    /// Held while a contribution or a run is admitted and committed.
+    collection_turn: tokio::sync::Mutex<()>,
     /// Is in the handle of every result that is made here.
     epoch: u32,
     /// Whether any result has outlived its time.

@@ -80,6 +80,7 @@ impl Session {
             let is_bundle = |slot: &Slot| matches!(slot.record.form, Some(Form::Bundle(_)));
             self.slots[0].lock().retain(|_, slot| !is_bundle(slot));
             *self.listing.lock() = None;
+            self.read_owner().await?;
             let mut names = self.forget_removed().await?;
             names.retain(|name| matches!(name, Name::Key(_)));
             self.load(names).await?;
@@ -130,6 +131,30 @@ impl Session {
             self.forget_removed().await?;
         }
         Ok(())
+    }
+
+    /// All that the session holds under the `wanted` names, on any replica. A damaged record fails it.
+    pub(super) async fn read_all(
+        &self,
+        wanted: fn(Name) -> bool,
+    ) -> Result<Vec<(Name, Arc<Slot>)>> {
+        self.read_store(Duration::ZERO).await?;
+        let mut names = self.forget_removed().await?;
+        names.extend(self.entries().into_iter().map(|(name, _)| name));
+        names.retain(|&name| wanted(name));
+        let lookups =
+            stream::iter(names).map(|name| async move { (name, self.lookup(name).await) });
+        let mut lookups = lookups.buffer_unordered(READS_AT_ONCE).boxed();
+        let mut found = Vec::new();
+        while let Some((name, outcome)) = lookups.next().await {
+            match outcome {
+                Err(refusal) if refusal.reason == Reason::DataLoss => {
+                    return Err(self.name_damage(name, refusal));
+                }
+                outcome => found.extend(outcome?.map(|slot| (name, slot))),
+            }
+        }
+        Ok(found)
     }
 
     /// Data that cannot be read is damaged, unless another replica has only just deleted it.

@@ -1,18 +1,17 @@
 //! The open sessions, by tenant and id.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hearth_proto::{decode_fingerprint, decode_system, required, v1};
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use parking_lot::RwLock;
 
-use super::lifetime::expiry;
 use super::name::new_epoch;
 use super::refresh::Freshness;
 use super::scheme::Schemes;
-use super::{Session, now};
+use super::{Lifetime, Session, now};
 use crate::meter::Meter;
 use crate::scheduler::policy::Tenant;
 use crate::state::State;
@@ -40,7 +39,7 @@ impl Sessions {
         self.open.read().values().cloned().collect()
     }
 
-    fn get(&self, account: &Account, id: u128) -> Option<Arc<Session>> {
+    pub fn get(&self, account: &Account, id: u128) -> Option<Arc<Session>> {
         self.open.read().get(&(account.tenant, id)).cloned()
     }
 
@@ -134,16 +133,22 @@ impl State {
                 )
             })
         });
+        let owner = match terms.owner_digest.is_empty() {
+            true => OnceLock::new(),
+            false => terms.owner_digest.clone().into(),
+        };
         Ok(Session {
             id,
             account: account.clone(),
             scheme: scheme.await?,
             terms,
             shelf: self.store.as_ref().map(|store| store.shelf(&account.name, id)),
+            owner,
             expires_at: expires_at.into(),
             freshness,
             listing: Default::default(),
             listing_turn: Default::default(),
+            collection_turn: Default::default(),
             epoch: new_epoch(),
             has_lost_results: false.into(),
             slots: Default::default(),
@@ -158,13 +163,14 @@ impl State {
         id: u128,
         request: v1::CreateSessionRequest,
     ) -> Result<Arc<Session>> {
-        let expires_at = expiry(&self.config, request.lifetime_seconds)?;
+        let expires_at =
+            Lifetime::new(request.lifetime_seconds, request.temporary)?.expiry(&self.config)?;
         let terms = hearth_proto::session_terms(request)?;
         let check = |found: &v1::CreateSessionRequest| {
             ensure!(
                 *found == terms,
                 AlreadyExists,
-                "session {id:032x} exists with other parameters or another key"
+                "session {id:032x} exists with other parameters, another key or another owner"
             );
             Result::Ok(())
         };

@@ -72,7 +72,7 @@ async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
         let mut total_size = ByteSize(0);
         for shelf in store.shelves_of(tenant).await? {
             let records = shelf.record_names().await?.len();
-            let size = ByteSize(shelf.files(&[]).await?.iter().map(|file| file.size).sum());
+            let size = ByteSize(shelf.size().await?);
             let session = shelf.prefix.filename().unwrap_or_default();
             let expiry = describe_expiry(&shelf).await?;
             row(tenant, session, &records.to_string(), &size.to_string(), &expiry)?;
@@ -115,6 +115,7 @@ async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
         };
         report(expiry.map(drop))?;
         report(shelf.terms().await.map(drop))?;
+        report(shelf.claimed_owner().await.map(drop))?;
         for name in shelf.record_names().await? {
             report(check_record(&shelf, &name).await)?;
         }

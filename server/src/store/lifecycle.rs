@@ -3,7 +3,8 @@
 //! The expiry is written before all other files and deleted after them, so what a crash leaves of a
 //! session still expires.
 
-use hearth_proto::stored::{Expiry, seal};
+use bytes::Bytes;
+use hearth_proto::stored::{Expiry, Owner, seal};
 use hearth_proto::v1;
 use hearth_schemes::{Reason, Result, ensure, refusal};
 
@@ -14,6 +15,7 @@ use crate::session::now;
 const TERMS: &str = "terms";
 const EXPIRY: &str = "expiry";
 const CLOSED: &str = "closed";
+const OWNER: &str = "owner";
 
 /// An expired session is deleted this many seconds later, in case clocks differ.
 const CLOCK_MARGIN: u64 = 60;
@@ -21,6 +23,25 @@ const CLOCK_MARGIN: u64 = 60;
 impl Shelf {
     pub async fn terms(&self) -> Result<Option<v1::CreateSessionRequest>> {
         self.read(&self.path(&[TERMS])).await
+    }
+
+    /// The digest of the secret that the session was claimed with, if it has been.
+    pub async fn claimed_owner(&self) -> Result<Option<Bytes>> {
+        Ok(self.read(&self.path(&[OWNER])).await?.map(|Owner { digest }| digest))
+    }
+
+    /// The digest of the session's secret, whether it was created or claimed with it.
+    pub async fn owner(&self) -> Result<Option<Bytes>> {
+        match self.terms().await? {
+            Some(terms) if !terms.owner_digest.is_empty() => Ok(Some(terms.owner_digest)),
+            _ => self.claimed_owner().await,
+        }
+    }
+
+    /// Returns the digest of whichever claim was the first.
+    pub async fn claim(&self, digest: Bytes) -> Result<Bytes> {
+        let winner = self.create(&self.path(&[OWNER]), Owner { digest }).await?;
+        self.announce().await.map(|()| winner.digest)
     }
 
     /// Returns whichever terms the session has afterwards. One that has expired is replaced.

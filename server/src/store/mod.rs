@@ -99,7 +99,7 @@ impl Store {
     }
 
     pub fn shelf(&self, tenant: &str, session: u128) -> Shelf {
-        Shelf::new(self.clone(), Path::from_iter([tenant, &format!("{session:032x}")]))
+        Shelf::new(self.clone(), tenant, session)
     }
 
     /// The names of the folders directly below `parent`, in order.
@@ -116,7 +116,7 @@ impl Store {
     }
 
     /// The tenant's sessions that have any file.
-    async fn shelves_of(&self, tenant: &str) -> Result<Vec<Shelf>> {
+    pub async fn shelves_of(&self, tenant: &str) -> Result<Vec<Shelf>> {
         let names = self.subfolders(Some(&tenant.into())).await?;
         let ids = names.iter().filter_map(|name| parse_session_id(name));
         Ok(ids.map(|id| self.shelf(tenant, id)).collect())

@@ -27,14 +27,16 @@ const CREATE_ATTEMPTS: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Shelf {
     pub(super) store: Store,
+    pub session: u128,
     /// `TENANT/SESSION`.
     pub(super) prefix: Path,
     pub(super) announcer: Arc<Announcer>,
 }
 
 impl Shelf {
-    pub(super) fn new(store: Store, prefix: Path) -> Self {
-        Self { store, prefix, announcer: Announcer::new().into() }
+    pub(super) fn new(store: Store, tenant: &str, session: u128) -> Self {
+        let prefix = Path::from_iter([tenant, &format!("{session:032x}")]);
+        Self { store, session, prefix, announcer: Announcer::new().into() }
     }
 
     pub(super) fn path(&self, parts: &[&str]) -> Path {
@@ -119,6 +121,11 @@ impl Shelf {
     pub(super) async fn files(&self, folder: &[&str]) -> Result<Vec<ObjectMeta>> {
         let listing = self.store.files.list(Some(&self.path(folder)));
         self.store.attempt(listing.try_collect()).await?.map_err(failed)
+    }
+
+    /// The bytes in all of the session's whole files.
+    pub async fn size(&self) -> Result<u64> {
+        Ok(self.files(&[]).await?.iter().map(|file| file.size).sum())
     }
 
     /// The names of the whole files in one of the session's folders.

@@ -52,7 +52,7 @@ fn set_faults(state: &State) {
     counter!(damage).absolute(state.store.as_ref().map_or(0, |store| store.damage_found()));
 }
 
-/// Only the operator names tenants, so their number is bounded.
+/// Only the operator and its certificate authority name tenants, so their number is bounded.
 fn set_tenant_levels(state: &State) {
     for account in state.tenants.accounts() {
         let set = |name: &'static str, help: &'static str, value: f64| {

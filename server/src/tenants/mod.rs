@@ -1,5 +1,6 @@
 //! Tenants: which tokens are theirs, and what they use of their quotas.
 
+mod certificate;
 mod file;
 
 use std::collections::HashMap;
@@ -13,6 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub(crate) use self::certificate::certified_tenant;
 use self::file::Entry;
 pub use self::file::TenantsFile;
 pub(crate) use self::file::is_tenant_name;
@@ -21,8 +23,8 @@ use crate::config::{bytes, parse_seconds};
 use crate::meter::Meter;
 use crate::scheduler::policy::Tenant;
 
-/// Everybody's tenant on a server that has no tokens.
-const ANONYMOUS: &str = "anonymous";
+/// Everybody's tenant on a server that tells no callers apart.
+pub(crate) const ANONYMOUS: &str = "anonymous";
 
 /// Host memory for the records of a tenant's objects: about three quarters of a million.
 const RECORD_MEMORY: usize = 1 << 30;
@@ -70,6 +72,8 @@ fn start_of(digest: &TokenDigest) -> [u8; 8] {
 
 pub(crate) struct Tenants {
     config: Config,
+    /// The default quota of queued device time.
+    max_queued: Duration,
     /// `None` while the file of tokens is faulty or missing.
     current: RwLock<Option<Directory>>,
     /// What the last reading of the file gave.
@@ -82,6 +86,7 @@ impl Tenants {
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         let tenants = Self {
             config: config.clone(),
+            max_queued: parse_seconds("tenant_queued_seconds", config.tenant_queued_seconds)?,
             current: RwLock::default(),
             last_read: Mutex::default(),
             accounts: Mutex::default(),
@@ -124,21 +129,28 @@ impl Tenants {
         self.accounts.lock().values().cloned().collect()
     }
 
-    fn install(&self, file: TenantsFile) -> anyhow::Result<()> {
+    /// The account of this name, with the quotas of `entry`. It is made if there has been none.
+    fn account(&self, name: &str, entry: &Entry) -> Arc<Account> {
         let config = &self.config;
         let mut accounts = self.accounts.lock();
+        let tenant = Tenant(accounts.len() as u64);
+        let new = || Account { tenant, name: name.into(), ..Account::default() }.into();
+        let account = accounts.entry(name.into()).or_insert_with(new).clone();
+        account.sessions.set_limit(entry.sessions.unwrap_or(config.tenant_sessions));
+        account.bytes.set_limit(bytes(entry.bytes.unwrap_or(config.tenant_bytes)));
+        account.records.set_limit(RECORD_MEMORY);
+        account.calls.set_limit(entry.calls.unwrap_or(config.tenant_calls));
+        account.request_bytes.set_limit(bytes(config.request_memory) / 2);
+        let queued =
+            entry.queued_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        *account.max_queued.lock() = queued.unwrap_or(self.max_queued);
+        account
+    }
+
+    fn install(&self, file: TenantsFile) -> anyhow::Result<()> {
         let mut directory = Directory::default();
         for (name, entry) in file.tenants {
-            let tenant = Tenant(accounts.len() as u64);
-            let new = || Account { tenant, name: name.clone(), ..Account::default() }.into();
-            let account = accounts.entry(name.clone()).or_insert_with(new).clone();
-            account.sessions.set_limit(entry.sessions.unwrap_or(config.tenant_sessions));
-            account.bytes.set_limit(bytes(entry.bytes.unwrap_or(config.tenant_bytes)));
-            account.records.set_limit(RECORD_MEMORY);
-            account.calls.set_limit(entry.calls.unwrap_or(config.tenant_calls));
-            account.request_bytes.set_limit(bytes(config.request_memory) / 2);
-            let seconds = entry.queued_seconds.unwrap_or(config.tenant_queued_seconds);
-            *account.max_queued.lock() = parse_seconds("tenant_queued_seconds", seconds)?;
+            let account = self.account(&name, &entry);
             directory.by_token.extend(
                 entry
                     .digests()?
@@ -151,9 +163,21 @@ impl Tenants {
         Ok(())
     }
 
-    /// The tenant of every caller, if the server has no tokens.
+    /// The account of a tenant that a certificate has named. It has the default quotas.
+    pub fn enrol(&self, name: &str) -> Arc<Account> {
+        self.named(name).unwrap_or_else(|| {
+            let account = self.account(name, &Entry::default());
+            if let Some(directory) = self.current.write().as_mut() {
+                directory.by_name.insert(name.into(), account.clone());
+            }
+            account
+        })
+    }
+
+    /// The tenant of every caller, if neither tokens nor certificates name tenants.
     pub fn anonymous(&self) -> Option<Arc<Account>> {
-        self.config.tokens_file.is_none().then(|| self.named(ANONYMOUS))?
+        let is_open = self.config.tokens_file.is_none() && !self.config.certifies_tenants();
+        is_open.then(|| self.named(ANONYMOUS))?
     }
 
     pub fn named(&self, name: &str) -> Option<Arc<Account>> {

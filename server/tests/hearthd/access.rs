@@ -1,18 +1,17 @@
-//! Tokens, credentials and TLS.
+//! Tokens and credentials.
 
 use std::path::Path;
 use std::time::Duration;
 
 use futures_util::stream;
 use hearth_client::{
-    BigUint, Client, LweParameters, PaillierParameters, Reason, Role, SecretKey, SessionId,
+    BigUint, LweParameters, PaillierParameters, Reason, Role, SecretKey, SessionId,
 };
 use hearth_proto::v1;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status};
 
-use crate::{Running, assert_refused, bgv_key, eventually, hearthd, in_session, table};
+use crate::{Running, as_owner, assert_refused, bgv_key, eventually, hearthd, in_session, table};
 
 /// Returns the token, and its entry in the file.
 pub fn new_token(tenant: &str) -> (String, String) {
@@ -62,7 +61,12 @@ impl Decoder for Empty {
 }
 
 /// The status with which a method starts to answer.
-async fn probe(server: &Running, method: &str, token: &str, session: SessionId) -> (Code, String) {
+pub async fn probe(
+    server: &Running,
+    method: &str,
+    token: &str,
+    session: SessionId,
+) -> (Code, String) {
     let (mut grpc, mut request) =
         (tonic::client::Grpc::new(server.channel().await), in_session(session, ()));
     if !token.is_empty() {
@@ -215,6 +219,7 @@ async fn a_faulty_file_admits_nobody_and_credentials_end_with_their_token() {
 
     let credential = session.create_credential(Role::Upload).await.unwrap();
     let guest = server.builder().token(credential.token).connect().await.unwrap();
+    assert_eq!(session.credentials().await.unwrap()[0].id, credential.id);
     let visit = async || guest.join_session(session.id(), None).await;
 
     for fault in
@@ -238,64 +243,13 @@ async fn a_faulty_file_admits_nobody_and_credentials_end_with_their_token() {
     eventually(async || session.renew(Duration::ZERO).await.is_err()).await;
     assert_refused(visit().await, Reason::Unauthenticated, "valid token");
     let client = server.builder().token(&new).connect().await.unwrap();
-    client.join_session(session.id(), None).await.unwrap();
+    let rejoined = client.join_session_as_owner(session.id(), session.secret().clone()).await;
+    assert_eq!(rejoined.unwrap().credentials().await.unwrap(), []);
     assert_refused(
         client.create_keyless_session().await,
         Reason::OutOfCapacity,
         "limit of 1 sessions",
     );
-}
-
-#[tokio::test]
-async fn mutual_tls_admits_only_certified_clients() {
-    let authority = || {
-        let mut parameters = CertificateParams::default();
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
-    };
-    let issue = |authority: &CertifiedIssuer<KeyPair>| {
-        let key = KeyPair::generate().unwrap();
-        [
-            CertificateParams::new(["127.0.0.1".into()])
-                .unwrap()
-                .signed_by(&key, authority)
-                .unwrap()
-                .pem(),
-            key.serialize_pem(),
-        ]
-    };
-    let (folder, trusted, stranger) = (tempfile::tempdir().unwrap(), authority(), authority());
-    let (paths, [certificate, key]) =
-        (["cert", "key", "ca"].map(|name| folder.path().join(name)), issue(&trusted));
-    paths
-        .iter()
-        .zip([certificate, key, trusted.pem()])
-        .for_each(|(path, pem)| std::fs::write(path, pem).unwrap());
-    let settings = [
-        ("TLS_CERT", text(&paths[0])),
-        ("TLS_KEY", text(&paths[1])),
-        ("TLS_CLIENT_CA", text(&paths[2])),
-    ];
-
-    let works = async |server: &Running,
-                       trust: &CertifiedIssuer<'_, KeyPair>,
-                       identity: Option<[String; 2]>| {
-        let builder = Client::builder(&format!("https://{}", server.field("address")))
-            .ca_certificate(trust.pem())
-            .retry_for(Duration::ZERO);
-        let builder = identity
-            .into_iter()
-            .fold(builder, |builder, [certificate, key]| builder.identity(certificate, key));
-        async { builder.connect().await?.server_info().await }.await.is_ok()
-    };
-    let (plain, mutual) = (Running::with(&settings[..2]), Running::with(&settings));
-    assert!(works(&plain, &trusted, None).await && !works(&plain, &stranger, None).await);
-    assert!(works(&mutual, &trusted, Some(issue(&trusted))).await);
-    assert!(
-        !works(&mutual, &trusted, None).await
-            && !works(&mutual, &trusted, Some(issue(&stranger))).await
-    );
-    assert!(async { plain.builder().connect().await?.server_info().await }.await.is_err());
 }
 
 #[tokio::test]
@@ -334,7 +288,7 @@ async fn poisoned_pools_never_show_in_a_reply() {
             shrink: false,
         };
         let mut replies =
-            rpc.clone().download(in_session(session.id(), request)).await.unwrap().into_inner();
+            rpc.clone().download(as_owner(&session, request)).await.unwrap().into_inner();
         while let Some(reply) = replies.message().await.unwrap() {
             assert!(!reply.data.array_windows().any(|bytes| *bytes == [POISON; 6]));
         }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use hearth_client::{
-    BigUint, Client, KeyParameters, LweParameters, MultiExp, PaillierParameters, Reason, SecretKey,
+    BigUint, Client, EvaluationKey, KeyParameters, LweParameters, MultiExp, PaillierParameters,
+    Parameters, Reason, Scheme, SecretKey,
 };
+use hearth_proto::v1;
 use tonic::Code;
 
-use crate::{Running, assert_refused, bgv_key, eventually, in_session, table};
+use crate::{Running, as_owner, assert_refused, bgv_key, eventually, in_session, table};
 
 /// Keeps `vectors` uploads and as many results, each of about `length` values, and then checks all.
 async fn churn(client: Client, parameters: KeyParameters, [vectors, length]: [usize; 2]) {
@@ -66,6 +68,31 @@ async fn a_working_set_ten_times_the_budget() {
     }
     // The three budgets, and 128 MiB for the program and its allocator.
     assert!(server.peak_mib() < 2 * 64 + 128 + 128, "{} MiB", server.peak_mib());
+}
+
+/// Each stream stays open, so only its header can have been refused.
+#[tokio::test]
+async fn an_upload_past_the_device_is_refused_at_its_header() {
+    let server = Running::with(&[("MEMORY", "64 MiB")]);
+    let client = server.client().await;
+    let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 65_536).unwrap()).unwrap();
+    let keyless = client.create_keyless_session().await.unwrap();
+    let records = stream::iter([table(100 << 20, Vec::new(), "")]).chain(stream::pending());
+    let registered = server.rpc().await.register(as_owner(&keyless, records)).await;
+
+    let server = Running::with(&[("MEMORY", "100 MiB")]);
+    let session = server.client().await.create_session(&key).await.unwrap();
+    let header = Some(v1::upload_key_request::Header {
+        key_fingerprint: key.fingerprint().to_vec().into(),
+        key: Some(EvaluationKey::Rotation(1).into()),
+        seeded: true,
+    });
+    let first = v1::UploadKeyRequest { header, ..Default::default() };
+    let digits = stream::iter([first]).chain(stream::pending());
+    let uploaded = server.rpc().await.upload_key(as_owner(&session, digits)).await;
+    for status in [registered.unwrap_err(), uploaded.unwrap_err()] {
+        assert!(status.message().contains("`memory` setting"), "{status:?}");
+    }
 }
 
 #[tokio::test]
@@ -188,7 +215,7 @@ async fn a_stalled_upload_is_refused_and_its_quota_released() {
     let too_large = stream::iter([table(1 << 30, Vec::new(), "")]).chain(stream::pending());
     let status = rpc.register(in_session(session.id(), too_large)).await.unwrap_err();
     assert!(
-        status.code() == Code::ResourceExhausted && status.message().contains("quota"),
+        status.code() == Code::ResourceExhausted && status.message().contains("`tenant_bytes`"),
         "{status:?}"
     );
     assert!(server.peak_mib() < 200, "{} MiB", server.peak_mib());
@@ -202,10 +229,10 @@ async fn results_take_their_quota_together_and_return_it_one_by_one() {
     let x = session.encrypt(&[3i64]).await.unwrap();
     let doubles =
         async |count| session.evaluate_all(&(0..count).map(|_| &x + &x).collect::<Vec<_>>()).await;
-    assert_refused(doubles(6).await, Reason::OutOfCapacity, "takes 786432 bytes");
+    assert_refused(doubles(6).await, Reason::OutOfCapacity, "takes 768.0 KiB");
     let mut held = doubles(5).await.unwrap();
     held.truncate(3);
-    assert_refused(doubles(3).await, Reason::OutOfCapacity, "has 262144 left");
+    assert_refused(doubles(3).await, Reason::OutOfCapacity, "has 256.0 KiB left");
     held.extend(doubles(2).await.unwrap());
     assert_eq!(session.decrypt(&held[4]).await.unwrap(), [6]);
 }

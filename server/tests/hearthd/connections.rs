@@ -67,8 +67,7 @@ async fn unread_downloads_are_charged_and_then_cut_off() {
     let request =
         v1::DownloadRequest { handle: x.id().0.to_be_bytes().to_vec().into(), shrink: false };
     let rpc = server.rpc().await;
-    let download =
-        |_| async { rpc.clone().download(in_session(session.id(), request.clone())).await };
+    let download = |_| async { rpc.clone().download(as_owner(&session, request.clone())).await };
     let outcomes = futures_util::future::join_all((0..40).map(download)).await;
 
     // A tenant's half of the memory has room for ten.

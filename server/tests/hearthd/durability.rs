@@ -11,7 +11,7 @@ use hearth_proto::v1::step::Operation;
 use tonic::Code;
 
 use crate::store::{folder, serving};
-use crate::{Running, assert_refused, bgv_key, eventually, in_session, table};
+use crate::{Running, as_owner, assert_refused, bgv_key, eventually, in_session, table};
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
@@ -175,7 +175,7 @@ async fn a_retried_request_is_counted_once_on_any_replica() {
                 server
                     .rpc()
                     .await
-                    .evaluate(in_session(session.id(), request.clone()))
+                    .evaluate(as_owner(&session, request.clone()))
                     .await
                     .unwrap()
                     .into_inner()

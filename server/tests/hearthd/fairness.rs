@@ -12,7 +12,7 @@ use hearth_proto::v1::step::{Operation, Polynomial};
 use tempfile::TempDir;
 
 use crate::access::new_token;
-use crate::{Running, assert_refused, bgv_key, declared, eventually, in_session};
+use crate::{Running, as_owner, assert_refused, bgv_key, declared, eventually};
 
 const PLANNING_TIME: &str = r#"hearth_tenant_planning_milliseconds_total{tenant="heavy"}"#;
 
@@ -44,7 +44,7 @@ impl Shared {
 
     /// A bare request of the heavy tenant's.
     fn heavy_request<T>(&self, session: &Session, message: T) -> tonic::Request<T> {
-        let mut request = in_session(session.id(), message);
+        let mut request = as_owner(session, message);
         let bearer = format!("Bearer {}", self.heavy).parse().unwrap();
         request.metadata_mut().insert("authorization", bearer);
         request

@@ -9,15 +9,15 @@ use tempfile::TempDir;
 use crate::store::{copy_of, serving, store_command};
 use crate::{Running, assert_refused};
 
-fn stored(name: &str) -> PathBuf {
+pub fn stored(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/stored").join(name)
 }
 
-fn read(name: &str) -> Vec<u8> {
+pub fn read(name: &str) -> Vec<u8> {
     std::fs::read(stored(name)).unwrap()
 }
 
-fn key(name: &str) -> SecretKey {
+pub fn key(name: &str) -> SecretKey {
     SecretKey::from_bytes(&read(&format!("{name}.key"))).unwrap()
 }
 

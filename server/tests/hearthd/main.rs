@@ -4,6 +4,8 @@
 
 mod access;
 mod capacity;
+mod certificates;
+mod collections;
 mod connections;
 mod damage;
 mod durability;
@@ -11,6 +13,8 @@ mod fairness;
 mod fixture;
 mod limits;
 mod listing;
+mod owners;
+mod sessions;
 mod settings;
 mod soak;
 mod store;
@@ -25,7 +29,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use hearth_client::planner::{Choice, Collection, Column, Combine, Plan, Size, Value};
 use hearth_client::{
-    Client, ClientBuilder, Error, Parameters, Plaintext, Reason, Scheme, SecretKey, SessionId,
+    Client, ClientBuilder, Error, Parameters, Plaintext, Reason, Scheme, SecretKey, Session,
+    SessionId,
 };
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
@@ -217,11 +222,18 @@ async fn answer(of: &Collection, client: &Client, key: &SecretKey) -> Result<Str
 }
 
 /// Closes a session without first joining it.
-async fn close(server: &Running, id: SessionId, _key: &SecretKey) {
-    let request = in_session(id, v1::CloseSessionRequest {});
-    server.rpc().await.close_session(request).await.unwrap();
+async fn close(server: &Running, id: SessionId, key: &SecretKey) {
+    server.client().await.close_session(id, Some(&key.session_secret(id))).await.unwrap();
 }
 
+/// A bare request with the secret that `session` sends.
+fn as_owner<T>(session: &Session, message: T) -> tonic::Request<T> {
+    let mut request = in_session(session.id(), message);
+    request.metadata_mut().insert("hearth-secret", session.secret().reveal().parse().unwrap());
+    request
+}
+
+/// A bare request from someone who knows only the session's id.
 fn in_session<T>(id: SessionId, message: T) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     request.metadata_mut().insert("hearth-session", format!("{:032x}", id.0).parse().unwrap());

@@ -22,9 +22,9 @@ pub fn assert_status<T: Debug>(outcome: Result<T, Status>, code: Code, phrase: &
 
 pub fn in_session<T>(session: &Session, message: T) -> Request<T> {
     let mut request = Request::new(message);
-    request
-        .metadata_mut()
-        .insert("hearth-session", format!("{:032x}", session.id().0).parse().unwrap());
+    let headers = request.metadata_mut();
+    headers.insert("hearth-session", session.id().to_string().parse().unwrap());
+    headers.insert("hearth-secret", session.secret().reveal().parse().unwrap());
     request
 }
 

@@ -194,7 +194,8 @@ async fn a_private_range_is_for_the_keys_holder_alone(rig: Rig) {
         &["declare a bound"],
     );
 
-    let keyless = rig.client.join_session(session.id(), None).await.unwrap();
+    let keyless =
+        rig.client.join_session_as_owner(session.id(), session.secret().clone()).await.unwrap();
     let opened = keyless.open::<i64>(x.id()).await.unwrap();
     assert_eq!(opened.description().range, None);
     assert_refused(
@@ -311,7 +312,8 @@ async fn a_guest_is_refused_where_its_weights_would_show(rig: Rig) {
     for (parameters, has_key, cause) in cases {
         let (_, owner) = rig.keyed(parameters, false).await;
         let x = owner.encrypt(within(10.0, &[2i64, 3])).await.unwrap();
-        let keyless = rig.client.join_session(owner.id(), None).await.unwrap();
+        let keyless =
+            rig.client.join_session_as_owner(owner.id(), owner.secret().clone()).await.unwrap();
         let guest = guest_of(&rig, if has_key { &owner } else { &keyless }).await;
         let product = &guest.open::<i64>(x.id()).await.unwrap() * &[5, 7];
         let error = guest.evaluate(product.clone()).await.unwrap_err().to_string();

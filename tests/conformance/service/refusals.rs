@@ -59,6 +59,9 @@ async fn sessions(rig: Rig) {
     let valid = v1::CreateSessionRequest {
         parameters: Some((&preset(Scheme::Bgv, 4096)).into()),
         key_fingerprint: bare.key.fingerprint().to_vec().into(),
+        owner_digest: hearth_proto::secret_digest(bare.session.secret().reveal().as_bytes())
+            .to_vec()
+            .into(),
         ..Default::default()
     };
     assert_eq!(
@@ -67,7 +70,13 @@ async fn sessions(rig: Rig) {
     );
 
     type Spoil = fn(&mut v1::CreateSessionRequest);
-    let spoiled: [(Spoil, Code, &str); 4] = [
+    let spoiled: [(Spoil, Code, &str); 6] = [
+        (|request| request.owner_digest.truncate(7), Code::InvalidArgument, "32 bytes, not 7"),
+        (
+            |request| request.collection = Some(Default::default()),
+            Code::InvalidArgument,
+            "room for a contributor",
+        ),
         (|request| request.parameters = None, Code::InvalidArgument, "parameters is missing"),
         (
             |request| request.parameters.as_mut().unwrap().scheme = 99,

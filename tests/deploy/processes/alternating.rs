@@ -44,7 +44,7 @@ async fn register(
         idempotency_key: idempotency_key.into(),
     };
     let reply =
-        cluster.rpc().await.register(cluster.request(session.id(), stream::iter([message]))).await;
+        cluster.rpc().await.register(cluster.request(session, stream::iter([message]))).await;
     reply.map(|reply| id_of(reply.get_ref())).map_err(|status| status.code())
 }
 
@@ -81,7 +81,7 @@ async fn a_retried_program_gives_one_result(cluster: &Cluster, session: &Session
         ..Default::default()
     };
     let [first, second] = on_both(cluster, "Evaluate", async || {
-        let request = cluster.request(session.id(), message.clone());
+        let request = cluster.request(session, message.clone());
         id_of(&cluster.rpc().await.evaluate(request).await.unwrap().get_ref().outputs[0])
     })
     .await;

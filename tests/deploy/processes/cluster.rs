@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hearth_client::{Client, ClientBuilder, SessionId};
+use hearth_client::{Client, ClientBuilder, Session};
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 use tonic::Request;
@@ -166,10 +166,11 @@ impl Cluster {
         HearthClient::new(endpoint.connect().await.unwrap())
     }
 
-    pub fn request<T>(&self, session: SessionId, message: T) -> Request<T> {
+    pub fn request<T>(&self, session: &Session, message: T) -> Request<T> {
         let mut request = Request::new(message);
         let headers = request.metadata_mut();
-        headers.insert("hearth-session", format!("{:032x}", session.0).parse().unwrap());
+        headers.insert("hearth-session", session.id().to_string().parse().unwrap());
+        headers.insert("hearth-secret", session.secret().reveal().parse().unwrap());
         headers.insert("authorization", format!("Bearer {}", self.token).parse().unwrap());
         request
     }

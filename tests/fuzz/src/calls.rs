@@ -6,7 +6,7 @@ use hearth_proto::v1::step::{Binary, MatrixProduct, Operation, Polynomial, Rotat
 use hearth_proto::v1::{self, registration};
 use prost::Message;
 
-use crate::world::World;
+use crate::world::{SECRET, World};
 
 pub const BGV: u8 = 1;
 const CKKS: u8 = 2;
@@ -215,6 +215,7 @@ async fn imitating(world: &World, session: u8) -> Vec<Call> {
         key_fingerprint: key_fingerprint.clone(),
         warn_instead_of_refusing: false,
         lifetime_seconds: 60,
+        ..Default::default()
     };
     let mut calls = vec![upload, call("CreateSession", KEYLESS + session, terms)];
     if session == BFV {
@@ -263,14 +264,30 @@ pub async fn all() -> Vec<Call> {
             BGV,
             v1::Bundle { name: "a".into(), handles: vec![handle(1)], note: "b".into() },
         ),
-        call("RenewSession", BGV, v1::RenewSessionRequest { lifetime_seconds: 600 }),
+        call(
+            "RenewSession",
+            BGV,
+            v1::RenewSessionRequest { lifetime_seconds: 600, temporary: false },
+        ),
         call(
             "CreateCredential",
             BGV,
-            v1::CreateCredentialRequest { role: v1::Role::Upload.into() },
+            v1::CreateCredentialRequest {
+                role: v1::Role::Upload.into(),
+                contributor: "north".into(),
+            },
         ),
+        call("ListCredentials", BGV, ()),
+        call("ListSessions", BGV, ()),
         call("RevokeCredential", BGV, v1::RevokeCredentialRequest { id: handle(1) }),
         call("Release", PAILLIER, v1::ReleaseRequest { handles: vec![handle(2)] }),
+        call(
+            "ClaimSession",
+            KEYLESS + BGV,
+            v1::ClaimSessionRequest {
+                owner_digest: hearth_proto::secret_digest(SECRET.as_bytes()).to_vec().into(),
+            },
+        ),
         call("CloseSession", KEYLESS + BGV, ()),
     ]);
     calls

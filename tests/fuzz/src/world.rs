@@ -18,6 +18,9 @@ use tower::ServiceExt;
 /// Inputs release objects and close sessions, so the world starts afresh after this many.
 const LIFETIME: usize = 100;
 
+/// What every call sends as its session's secret.
+pub const SECRET: &str = "secret";
+
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub struct World {
@@ -100,6 +103,7 @@ impl World {
         let request = http::Request::post(format!("/hearth.v1.Hearth/{method}"))
             .header("content-type", "application/grpc")
             .header("grpc-timeout", "20S")
+            .header(hearth_proto::SECRET_HEADER, SECRET)
             .header(hearth_proto::SESSION_HEADER, format!("{session:032x}"));
         let response = self.channel.clone().oneshot(request.body(Body::new(body)).unwrap()).await;
         let (head, body) = response.ok()?.into_parts();

@@ -16,7 +16,9 @@ use indicatif::ProgressIterator;
 
 use self::folder::Folder;
 use self::manifest::Manifest;
+use crate::draft::Draft;
 use crate::input::unreadable;
+use crate::interrupt::postpone;
 use crate::target::Target;
 
 #[derive(Args)]
@@ -85,10 +87,12 @@ impl Mixing {
         std::fs::create_dir_all(&self.out).with_context(|| unwritable(&self.out))
     }
 
-    fn write(&self, generation: usize, span: &Span) -> anyhow::Result<()> {
-        (0..self.count)
-            .filter_map(|_| span.mix())
-            .try_for_each(|block| block_file::write(&self.out, generation, &block))
+    async fn write(&self, generation: usize, span: &Span) -> anyhow::Result<()> {
+        for block in (0..self.count).filter_map(|_| span.mix()) {
+            let _whole_file = postpone().await;
+            block_file::write(&self.out, generation, &block)?;
+        }
+        Ok(())
     }
 }
 
@@ -116,7 +120,7 @@ async fn encode(client: &Client, manifest: &Manifest, mixing: &Mixing) -> anyhow
             "{} differs from the manifest's file in generation {generation}",
             path.display()
         );
-        mixing.write(generation, &span)?;
+        mixing.write(generation, &span).await?;
     }
     Ok(())
 }
@@ -142,7 +146,7 @@ async fn recode(
     for (generation, hashes) in manifest.generations().enumerate().progress() {
         let span = gather(&mut folder, manifest, generation, hashes.len()).await?;
         has_any |= span.missing() < hashes.len();
-        mixing.write(generation, &span)?;
+        mixing.write(generation, &span).await?;
     }
     ensure!(has_any, "{} has no sound block to mix", mixing.source.path.display());
     Ok(())
@@ -167,10 +171,7 @@ async fn verify(
 }
 
 async fn decode(mut folder: Folder<'_>, manifest: &Manifest, out: &Path) -> anyhow::Result<()> {
-    let mut builder = tempfile::Builder::new();
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut file =
-        builder.tempfile_in(out.parent().unwrap_or(out)).with_context(|| unwritable(out))?;
+    let mut file = Draft::new(out, 0o666).with_context(|| unwritable(out))?;
     let mut short = Vec::new();
     for (generation, hashes) in manifest.generations().enumerate().progress() {
         let span = gather(&mut folder, manifest, generation, hashes.len()).await?;
@@ -183,7 +184,7 @@ async fn decode(mut folder: Folder<'_>, manifest: &Manifest, out: &Path) -> anyh
                 padding.iter().all(|&byte| byte == 0),
                 "the file is longer than the manifest's length"
             );
-            file.write_all(data).with_context(|| unwritable(out))?;
+            file.write(data).with_context(|| unwritable(out))?;
         }
     }
     let listed: Vec<_> = short
@@ -200,5 +201,5 @@ async fn decode(mut folder: Folder<'_>, manifest: &Manifest, out: &Path) -> anyh
         "{missing} more independent blocks are needed: {}{more}",
         listed.join(", ")
     );
-    file.persist(out).map(drop).with_context(|| unwritable(out))
+    file.replace(&postpone().await).with_context(|| unwritable(out))
 }

@@ -73,7 +73,7 @@ pub(super) async fn set_up(
 ) -> anyhow::Result<Vec<Sender>> {
     let preset = &plan.options.preset;
     let session =
-        plan.track(client.create_session(&plan.target.generate_key(preset.clone()).await?).await?);
+        plan.open_session(client, Some(&plan.target.generate_key(preset.clone()).await?)).await?;
     let ciphertext_bytes = 16 * preset.degree * preset.primes.len().max(1);
     let batch = plan.batch(
         (REQUEST_BYTES / ciphertext_bytes).clamp(1, 64),

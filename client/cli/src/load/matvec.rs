@@ -29,7 +29,7 @@ impl Matrix {
     pub async fn register(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Self> {
         let moduli = largest_primes(plan.options.bits.unwrap_or(1024).div_ceil(32) as usize);
         let (size, seed) = (plan.or_default(plan.options.size, 9326, 512), rand::random());
-        let session = plan.track(client.create_keyless_session().await?);
+        let session = plan.open_session(client, None).await?;
         let handle = session.register_seeded_matrix(&moduli, [size; 2], seed).await?.keep();
         Ok(Self { moduli: moduli.into(), size, seed, session: session.id(), handle })
     }

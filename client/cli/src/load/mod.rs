@@ -19,7 +19,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, ensure};
 use futures_util::future::{BoxFuture, OptionFuture, join_all, try_join_all};
-use hearth_client::{Client, Result, Scheme, Session};
+use hearth_client::{Client, Result, Scheme, SecretKey, Session, SessionOptions};
 
 use self::lattice::Operation;
 pub use self::options::Options;
@@ -96,10 +96,16 @@ impl Plan<'_> {
         self.batch(shrunk_for(self.most_clients(), on_gpu), on_cpu)
     }
 
-    fn track(&self, session: Session) -> Session {
+    /// Opens a temporary session, which is kept until the test is over.
+    async fn open_session(&self, client: &Client, key: Option<&SecretKey>) -> Result<Session> {
+        let options = SessionOptions::default().temporary();
+        let session = match key {
+            Some(key) => client.create_session_with(key, options).await?,
+            None => client.create_keyless_session_with(options).await?,
+        };
         // The receiver outlives the plan.
         let _ = self.sessions.send(session.clone());
-        session
+        Ok(session)
     }
 
     async fn share(&self, client: &Client) -> anyhow::Result<Shared> {

@@ -105,7 +105,7 @@ pub(super) async fn multi_exp(plan: &Plan<'_>, client: &Client) -> anyhow::Resul
             async move { Ok(done(known, client.multi_exp(&cases).await?, false)) }.boxed()
         }));
     }
-    let (session, first) = (plan.track(client.create_keyless_session().await?), &known[0].case);
+    let (session, first) = (plan.open_session(client, None).await?, &known[0].case);
     let registered = session.register_bases(&first.modulus, &first.bases, bits as usize).await?;
     Ok(Arc::new(move |_| {
         let (session, registered, known) = (session.clone(), registered.clone(), known.clone());

@@ -18,7 +18,7 @@ pub(super) async fn sums(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sen
     let mut parameters = PaillierParameters::new(plan.options.bits.unwrap_or(2048));
     parameters.slots = 1;
     let session =
-        plan.track(client.create_session(&plan.target.generate_key(parameters).await?).await?);
+        plan.open_session(client, Some(&plan.target.generate_key(parameters).await?)).await?;
     let (terms, batch) = (plan.or_default(plan.options.size, 32_768, 256), plan.batch(VECTORS, 1));
 
     let values: [i64; SEEDS] = [(); SEEDS].map(|()| rand::random_range(-1000..1000));

@@ -22,7 +22,7 @@ impl Records {
     pub async fn register(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Self> {
         let count = plan.or_default(plan.options.size, 65_536, 64);
         let records: Vec<_> = (0..count).map(|_| plain::random_bytes(RECORD_BYTES)).collect();
-        let session = plan.track(client.create_keyless_session().await?);
+        let session = plan.open_session(client, None).await?;
         Ok(Self {
             table: session.register_table(&records).await?.keep(),
             session: session.id(),

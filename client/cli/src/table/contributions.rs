@@ -1,17 +1,15 @@
 //! `hearth put`, `run` and `get`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use hearth_client::SecretKey;
 use hearth_client::planner::Column;
 use tokio::task::block_in_place;
-use zeroize::Zeroizing;
 
 use super::cells::to_units;
 use super::{Precision, open_collection, print, unshield};
-use crate::input::unreadable;
+use crate::key_file::read_key;
 use crate::reading::{Reading, load};
 use crate::target::Target;
 
@@ -63,12 +61,6 @@ pub struct Get {
     json: bool,
 }
 
-fn read_key(path: &Path) -> anyhow::Result<SecretKey> {
-    // This read sizes its buffer once, so that no copy is left behind.
-    let bytes = Zeroizing::new(std::fs::read(path).with_context(|| unreadable(path))?);
-    SecretKey::from_bytes(&bytes).with_context(|| path.display().to_string())
-}
-
 /// The cells of the table in `bytes`, for each of the key's `columns`.
 fn read_cells(
     bytes: Vec<u8>,
@@ -98,11 +90,12 @@ pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyh
     let bytes = load(&file).await?;
     let cells = block_in_place(|| read_cells(bytes, collection.columns(), reading));
     let cells = cells.with_context(|| file.display().to_string())?;
-    collection.put(&target.connect().await?, &name, &cells).await?;
-    let (rows, empty) = (
-        cells.first().map_or(0, Vec::len),
-        cells.iter().flatten().filter(|cell| cell.is_none()).count(),
-    );
+    let client = target.connect().await?;
+    let status = client.session_status(collection.session_id()).await?;
+    collection.put(&client, &name, &cells).await?;
+    print::expiry(status.expires_at);
+    let rows = cells.first().map_or(0, Vec::len);
+    let empty = cells.iter().flatten().filter(|cell| cell.is_none()).count();
     Ok(writeln!(output, "{name} has contributed. Rows: {rows}. Empty cells: {empty}.")?)
 }
 
@@ -110,7 +103,10 @@ pub async fn run(target: &Target, options: Run, output: &mut impl Write) -> anyh
     let Run { public, expressions, without, json } = options;
     let collection = open_collection(target, &public).await?;
     let expressions = if expressions.is_empty() { collection.expressions() } else { expressions };
-    let report = collection.run(&target.connect().await?, &expressions, &without).await?;
+    let client = target.connect().await?;
+    let status = client.session_status(collection.session_id()).await?;
+    let report = collection.run(&client, &expressions, &without).await?;
+    print::expiry(status.expires_at);
     print::report(&report, json, output)
 }
 
@@ -118,7 +114,12 @@ pub async fn get(target: &Target, options: Get, output: &mut impl Write) -> anyh
     let Get { public, key, run, precision, json } = options;
     let collection = open_collection(target, &public).await?.with_tolerance(precision.tolerance()?);
     let key = read_key(&key.unwrap_or(public.with_extension("key")))?;
-    let (report, outcomes) = collection.get(&target.connect().await?, &key, run.as_deref()).await?;
+    let client = target.connect().await?;
+    // The server must hear nothing after the decryption.
+    let status = client.session_status(collection.session_id()).await?;
+    let (report, outcomes) = collection.get(&client, &key, run.as_deref()).await?;
+    print::expiry(status.expires_at);
+    print::missing_owner(&status, &public);
     print::omissions(&outcomes, &[]);
     print::outcomes(&outcomes, Some(&report), json, output)
 }

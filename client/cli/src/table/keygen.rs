@@ -1,18 +1,17 @@
 //! `hearth keygen`.
 
-use std::fs::Permissions;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use hearth_client::planner::{Collection, Column, Combine, Plan, Size};
 use hearth_schemes::formula::Decimal;
-use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 
 use super::{Planning, print, unshield};
+use crate::draft::Draft;
+use crate::interrupt::{Postponement, postpone};
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -31,7 +30,7 @@ pub struct Options {
     /// The most rows in all contributions if they are stacked, or else the rows in each
     #[arg(long)]
     rows: usize,
-    /// The most contributions that one run must be able to use
+    /// The most contributions
     #[arg(long, default_value_t = 100)]
     contributors: usize,
     #[command(flatten)]
@@ -64,20 +63,39 @@ fn parse_column(text: &str) -> Result<Column, &'static str> {
     parse().ok_or("write a name, the decimals and the largest magnitude, as in salary:2:1000000")
 }
 
-/// An empty file with this `mode`, and the path that it will take.
-fn reserve(name: &Path, extension: &str, mode: u32) -> anyhow::Result<(NamedTempFile, PathBuf)> {
-    let path = name.with_added_extension(extension);
-    ensure!(!path.exists(), "{} exists already, and is not overwritten", path.display());
-    let file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(path.parent().unwrap_or(name));
-    Ok((file.with_context(|| format!("cannot write {}", path.display()))?, path))
+fn unwritable(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
-fn save((mut file, path): (NamedTempFile, PathBuf), bytes: &[u8]) -> anyhow::Result<PathBuf> {
-    let written = file.write_all(bytes).and_then(|()| file.as_file().sync_all());
-    let kept = written.and_then(|()| Ok(file.persist_noclobber(&path)?));
-    kept.with_context(|| format!("cannot write {}", path.display())).map(|_| path)
+/// The path of one of the two files, once it is known that it can be written.
+fn free_path(name: &Path, extension: &str) -> anyhow::Result<PathBuf> {
+    let path = name.with_added_extension(extension);
+    ensure!(!path.exists(), "{} exists already, and is not overwritten", path.display());
+    Draft::new(&path, 0o600).with_context(|| unwritable(&path))?;
+    Ok(path)
+}
+
+/// A file that is to be written, with its permissions.
+struct NewFile<'a> {
+    path: &'a Path,
+    mode: u32,
+    contents: &'a [u8],
+}
+
+/// Writes all of the files, or none.
+fn save(files: &[NewFile], postponement: &Postponement) -> anyhow::Result<()> {
+    let write = |file: &NewFile| {
+        let mut draft = Draft::new(file.path, file.mode)?;
+        draft.write(file.contents)?;
+        draft.create(postponement)
+    };
+    for (index, file) in files.iter().enumerate() {
+        if let Err(error) = write(file) {
+            files[..index].iter().try_for_each(|written| std::fs::remove_file(written.path))?;
+            return Err(error).with_context(|| unwritable(file.path));
+        }
+    }
+    Ok(())
 }
 
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
@@ -90,11 +108,26 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         return print::plan(&plan, false, output);
     }
     target.check_lasts()?;
-    let (secret, public) = (reserve(&name, "key", 0o600)?, reserve(&name, "pub", 0o644)?);
-    let (collection, key) =
-        Collection::create(&target.connect().await?, plan, lifetime.duration()).await?;
-    let (secret, public) =
-        (save(secret, &key.to_bytes()?)?, save(public, &collection.to_bytes()?)?);
+    let secret = free_path(&name, "key")?;
+    let public = free_path(&name, "pub")?;
+    let client = target.connect().await?;
+    let (collection, key, session) = Collection::create_temporary(&client, plan).await?;
+    let secret_bytes = key.to_bytes()?;
+    let public_bytes = collection.to_bytes()?;
+    let files = [
+        NewFile { path: &secret, mode: 0o600, contents: &secret_bytes },
+        NewFile { path: &public, mode: 0o644, contents: &public_bytes },
+    ];
+
+    // The session and its two files come to last together, or not at all.
+    let postponement = postpone().await;
+    let expires_at = session.renew(lifetime.duration()).await?;
+    if let Err(error) = save(&files, &postponement) {
+        // The file's error is the one to report.
+        let _ = session.close().await;
+        return Err(error);
+    }
+    print::expiry(expires_at);
     Ok(writeln!(
         output,
         "Keep {} to yourself, and give {} to contributors.",

@@ -1,19 +1,26 @@
 //! `hearth manage`: what a key's owner does besides decrypting.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use hearth_client::{CredentialId, Role};
+use anyhow::{Context, ensure};
+use hearth_client::planner::Collection;
+use hearth_client::{
+    Client, CredentialId, Error, Grant, HandleId, Reason, Role, SecretKey, Session,
+};
 
 use super::keygen::Lifetime;
-use super::open_collection;
+use super::{open_collection, print};
+use crate::key_file::read_key;
 use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The NAME.pub that keygen wrote
     public: PathBuf,
+    /// The secret key [default: NAME.key beside it]
+    #[arg(long, global = true, value_name = "FILE")]
+    key: Option<PathBuf>,
     #[command(subcommand)]
     action: Action,
 }
@@ -21,40 +28,115 @@ pub struct Options {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print a token that allows only put, or only run
-    Grant { command: Granted },
+    #[command(subcommand)]
+    Grant(Granted),
+    /// Print the id of each valid token, and what it allows
+    Tokens,
     /// Withdraw a token, by the id that grant printed
     Revoke {
-        #[arg(value_parser = |text: &str| u128::from_str_radix(text, 16))]
+        #[arg(value_parser = parse_hexadecimal)]
         id: u128,
+    },
+    /// Delete one contribution, which frees its name and its room
+    Remove {
+        /// Who contributed it
+        name: String,
+    },
+    /// Delete a damaged object, by the handle in the refusal that named it
+    Release {
+        #[arg(value_parser = parse_hexadecimal)]
+        handle: u128,
     },
     /// Keep the contributions for longer
     Renew(Lifetime),
+    /// Make the secret key's holder the only owner of a collection that has none
+    Claim,
     /// Delete the contributions and the results from the server
     Close,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(clap::Subcommand)]
 enum Granted {
-    Put,
+    /// A token for contributing
+    Put {
+        /// The only name that it may contribute under, which nobody else may then take
+        #[arg(long, value_name = "WHO")]
+        name: Option<String>,
+    },
+    /// A token for evaluating
     Run,
 }
 
-pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
-    let id = open_collection(target, &options.public).await?.session_id();
-    let session = target.connect().await?.join_session(id, None).await?;
-    match options.action {
-        Action::Grant { command } => {
-            let role = if let Granted::Put = command { Role::Upload } else { Role::Compute };
-            let credential = session.create_credential(role).await?;
-            eprintln!("hearth: this token's id is {:032x}", credential.id.0);
-            writeln!(output, "{}", credential.token)?;
+fn parse_hexadecimal(text: &str) -> Result<u128, std::num::ParseIntError> {
+    u128::from_str_radix(text, 16)
+}
+
+async fn grant(session: &Session, granted: Granted, output: &mut impl Write) -> anyhow::Result<()> {
+    let credential = match granted {
+        Granted::Put { name: Some(name) } => session.create_contributor_credential(&name).await?,
+        Granted::Put { name: None } => session.create_credential(Role::Upload).await?,
+        Granted::Run => session.create_credential(Role::Compute).await?,
+    };
+    eprintln!("hearth: this token's id is {:032x}", credential.id.0);
+    Ok(writeln!(output, "{}", credential.token)?)
+}
+
+fn print_grant(grant: &Grant, output: &mut impl Write) -> std::io::Result<()> {
+    let command = if grant.role == Role::Upload { "put" } else { "run" };
+    let name = grant.contributor.as_ref().map(|name| format!(" as {name:?}"));
+    writeln!(output, "{:032x}  {command}{}", grant.id.0, name.unwrap_or_default())
+}
+
+async fn act(
+    client: &Client,
+    collection: &Collection,
+    key: Option<&SecretKey>,
+    action: Action,
+    output: &mut impl Write,
+) -> anyhow::Result<()> {
+    let id = collection.session_id();
+    let join = || client.join_session(id, key);
+    match action {
+        Action::Grant(granted) => grant(&join().await?, granted, output).await?,
+        Action::Tokens => {
+            let grants = join().await?.credentials().await?;
+            grants.iter().try_for_each(|grant| print_grant(grant, output))?;
         }
         Action::Revoke { id } => ensure!(
-            session.revoke_credential(CredentialId(id)).await?,
+            join().await?.revoke_credential(CredentialId(id)).await?,
             "no token has the id {id:032x}; it is mistyped, or was revoked already"
         ),
-        Action::Renew(lifetime) => _ = session.renew(lifetime.duration()).await?,
-        Action::Close => session.close().await?,
+        Action::Remove { name } => collection.remove(client, key, &name).await?,
+        Action::Release { handle } => join().await?.release(&[HandleId(handle)]).await?,
+        Action::Renew(lifetime) => print::expiry(join().await?.renew(lifetime.duration()).await?),
+        Action::Claim => join().await?.claim().await?,
+        // A damaged session cannot be joined, but can be closed.
+        Action::Close => {
+            client.close_session(id, key.map(|key| key.session_secret(id)).as_ref()).await?
+        }
     }
     Ok(())
+}
+
+fn read_own_key(path: &Path, collection: &Collection) -> anyhow::Result<SecretKey> {
+    let key = read_key(path)?;
+    ensure!(collection.is_owned_by(&key), "{} is another collection's key", path.display());
+    Ok(key)
+}
+
+pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
+    let Options { public, key, action } = options;
+    let collection = open_collection(target, &public).await?;
+    let beside = public.with_extension("key");
+    // The server decides what needs the key, since a collection may have no owner.
+    let path = key.or_else(|| beside.exists().then(|| beside.clone()));
+    let key = path.map(|path| read_own_key(&path, &collection)).transpose()?;
+    let outcome = act(&target.connect().await?, &collection, key.as_ref(), action, output).await;
+    let reason =
+        outcome.as_ref().err().and_then(|error| error.downcast_ref()).and_then(Error::reason);
+    if key.is_none() && matches!(reason, Some(Reason::PermissionDenied | Reason::WrongKey)) {
+        return outcome
+            .context(format!("there is no {}, and --key names no other", beside.display()));
+    }
+    outcome
 }

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::path::Path;
+use std::time::SystemTime;
 
+use hearth_client::SessionStatus;
 use hearth_client::planner::{Omission, Outcome, Plan, Report, Value};
 use serde::Serialize;
 use serde_json::json;
@@ -66,6 +69,22 @@ pub fn report(report: &Report, json: bool, output: &mut impl Write) -> anyhow::R
         writeln!(output, "  {name}: {rows} {}", if *rows == 1 { "row" } else { "rows" })?;
     }
     Ok(())
+}
+
+/// Notes when a collection's contributions and results are deleted.
+pub fn expiry(time: SystemTime) {
+    eprintln!("hearth: the collection expires at {}", humantime::format_rfc3339_seconds(time));
+}
+
+/// Warns of a collection that has no owner. `public` is its file.
+pub fn missing_owner(status: &SessionStatus, public: &Path) {
+    if !status.has_owner {
+        let public = public.display();
+        eprintln!(
+            "hearth: warning: anyone who has {public} may be able to delete the collection; prevent \
+             that with `hearth manage {public} claim`"
+        );
+    }
 }
 
 /// Notes which parts of the expressions left which rows out. `row_numbers` has the number that each

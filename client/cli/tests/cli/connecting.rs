@@ -21,7 +21,7 @@ fn make_certificate(folder: &Path, options: &str) {
 }
 
 /// A server on loopback, with TLS if there is a folder of certificates.
-async fn start(certificates: Option<&Path>) -> Server {
+pub async fn start(certificates: Option<&Path>) -> Server {
     let config = Config {
         listen: ([127, 0, 0, 1], 0).into(),
         metrics_listen: MetricsAddress(None),
@@ -98,4 +98,22 @@ async fn an_oversized_request_is_refused_and_the_session_goes_on() {
     }
     let sum = session.evaluate(&x + &rows[0]).await.unwrap();
     assert!((session.decrypt(&sum).await.unwrap()[0] - 1.5).abs() < 1e-3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_goes_in_clear_beyond_loopback_only_on_request() {
+    let server = start(None).await;
+    // This name for the test's own server is not a loopback address, though it leads to one.
+    let address = format!("0.0.0.0:{}", server.address().port());
+    let line = |options: &str| format!("multiexp - --token secret --server {options}");
+    assert_fails(&line(&format!("http://{address}")), CASE, 1, "--allow-plaintext");
+    assert_fails(&line(&address), CASE, 1, "TLS");
+    for options in [format!("{address} --allow-plaintext"), server.address().to_string()] {
+        assert_eq!(printed(&line(&options), CASE.as_bytes()), "0x9\n");
+    }
+
+    let client = Client::connect(&address).await.unwrap();
+    let session = client.create_keyless_session().await.unwrap();
+    let refused = session.create_credential(hearth_client::Role::Upload).await.unwrap_err();
+    assert_eq!(refused.reason(), Some(Reason::Insecure));
 }

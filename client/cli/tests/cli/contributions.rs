@@ -10,16 +10,16 @@ use tempfile::TempDir;
 
 use crate::{assert_fails, hearth, printed};
 
-struct Survey {
-    url: String,
+pub struct Survey {
+    pub url: String,
     /// Of both files, without an extension.
-    name: String,
+    pub name: String,
     _server: Server,
     _folder: TempDir,
 }
 
 impl Survey {
-    async fn new(plan: &str) -> Self {
+    pub async fn new(plan: &str) -> Self {
         let (listen, metrics_listen) = (([127, 0, 0, 1], 0).into(), MetricsAddress(None));
         let config =
             Config { listen, metrics_listen, device: DeviceChoice::Cpu, ..Config::default() };
@@ -31,11 +31,11 @@ impl Survey {
         Self { url, name, _server: server, _folder: folder }
     }
 
-    fn line(&self, command: &str, rest: &str) -> String {
+    pub fn line(&self, command: &str, rest: &str) -> String {
         format!("--server {} {command} {}.pub {rest}", self.url, self.name)
     }
 
-    fn put(&self, name: &str, table: &str) {
+    pub fn put(&self, name: &str, table: &str) {
         printed(&self.line("put", &format!("- --name {name}")), table.as_bytes());
     }
 
@@ -114,8 +114,9 @@ async fn contributions_count_once_and_whole() {
         ["-332333.08", &hearth_schemes::formula::to_text(&variance), "110025"]
     );
 
-    survey.put("east", "pay,age\n1,1\n2,2\n3,3\n");
-    assert_fails(&survey.line("run", "--json"), "", 1, "have 7 rows, and the key was made for 6");
+    let surplus = "pay,age\n1,1\n2,2\n3,3\n";
+    assert_fails(&survey.line("put", "- --name east"), surplus, 1, "room for 2 more of its 6 rows");
+    survey.put("east", "pay,age\n1,1\n2,5\n");
     assert_eq!(singles(&survey.run_and_get(" sum(age) --without north")), ["96"]);
     assert_fails(
         &survey.line("run", "sum(pay^6) --without north"),

@@ -172,3 +172,25 @@ fn refusals_name_the_cause_and_the_fix() {
     assert_fails("eval - x --scheme rsa", TABLE, 2, "the schemes are");
     assert_fails("eval - x --jsn", TABLE, 2, "--json");
 }
+
+#[test]
+fn what_the_server_has_no_room_for_is_refused_before_it_is_sent() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("table"), "x\n2\n3\n").unwrap();
+    let cases = [
+        ("HEARTHD_MEMORY", "64 MiB", "eval table sum(x^64)", "`memory`"),
+        ("HEARTHD_TENANT_BYTES", "64 KiB", "eval table sum(x*x)", "`tenant_bytes`"),
+        (
+            "HEARTHD_TENANT_BYTES",
+            "64 KiB",
+            "keygen k var(x) --column x:0:9 --rows 9",
+            "`tenant_bytes`",
+        ),
+    ];
+    for (variable, limit, arguments, setting) in cases {
+        let mut command = crate::command(arguments);
+        command.current_dir(&folder).env(variable, limit).env("HEARTHD_STORE", "store");
+        let message = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        assert!(message.contains("nothing was sent") && message.contains(setting), "{message}");
+    }
+}

@@ -7,6 +7,8 @@ mod coding;
 mod connecting;
 mod contributions;
 mod eval;
+mod interrupting;
+mod owning;
 mod reading;
 
 use std::io::Write;
@@ -14,15 +16,16 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-fn hearth(arguments: &str, input: &[u8]) -> Output {
+/// The program with these words as its arguments, and none of the caller's settings.
+fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hearth"));
     command.args(arguments.split(' ')).env_clear().env("HEARTHD_DEVICE", "cpu");
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn hearth(arguments: &str, input: &[u8]) -> Output {
+    let mut child = command(arguments).spawn().unwrap();
     // A command that is refused may not read its input.
     let _ = child.stdin.take().unwrap().write_all(input);
     child.wait_with_output().unwrap()

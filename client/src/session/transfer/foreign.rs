@@ -5,6 +5,7 @@ use futures_util::stream;
 use hearth_schemes::System;
 
 use crate::ciphertext::Packed;
+use crate::session::open::Keying;
 use crate::{Ciphertext, Client, Element, EvaluationKey, Handle, Result};
 use crate::{Session, SessionOptions};
 
@@ -15,7 +16,11 @@ impl Client {
         system: System,
         options: SessionOptions,
     ) -> Result<Session> {
-        self.create_keyed_session(system, rand::random(), None, options).await
+        self.create(
+            Keying { system: Some(system), fingerprint: rand::random(), key: None },
+            options,
+        )
+        .await
     }
 }
 

@@ -6,7 +6,7 @@ use hearth_proto::v1;
 use hearth_schemes::program::{Disclosure, Options, private_range};
 use hearth_schemes::{Result, ensure};
 
-use crate::session::Slot;
+use crate::session::{Grant, Slot};
 
 const MAX_SEALED_BYTES: usize = 128;
 
@@ -19,9 +19,10 @@ pub(crate) struct Privacy {
 }
 
 impl Privacy {
-    /// The privacy of a request from `maker`, which is empty for the session's owner.
-    pub fn of_request(maker: &[u8], request: &v1::EvaluateRequest) -> Self {
-        let disclosure = match maker.is_empty() || request.public_operands {
+    /// The privacy of a request from `maker`, which is empty for the session's owner. Only a
+    /// credential, which has a `grant`, has its operands hidden.
+    pub fn of_request(maker: &[u8], grant: Option<&Grant>, request: &v1::EvaluateRequest) -> Self {
+        let disclosure = match grant.is_none() || request.public_operands {
             true => Disclosure::Everything,
             false => Disclosure::ValuesWithoutOperands,
         };

@@ -1,0 +1,46 @@
+//! The credentials that a session has issued.
+
+use hearth_proto::stored::{Form, Record};
+use hearth_proto::v1::Role;
+use hearth_schemes::Result;
+
+use super::{Name, Session};
+use crate::state::State;
+use crate::tenants::TokenDigest;
+
+/// What a valid credential allows.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    pub id: u128,
+    pub role: Role,
+    /// The only name that it may contribute under, if it is bound to one.
+    pub contributor: Option<String>,
+}
+
+impl Session {
+    /// What a credential's record allows, unless the token that issued it has been revoked.
+    pub fn grant(&self, state: &State, id: u128, record: &Record) -> Option<Grant> {
+        let Some(Form::Credential(role)) = record.form else { return None };
+        if let Ok(issuer) = <&TokenDigest>::try_from(&record.maker[..]) {
+            state
+                .tenants
+                .with_token(issuer)
+                .filter(|account| account.tenant == self.account.tenant)?;
+        }
+        let contributor = (!record.contributor.is_empty()).then(|| record.contributor.clone());
+        Some(Grant { id, role: role.try_into().ok()?, contributor })
+    }
+
+    /// Every valid credential, in the order of their ids.
+    pub async fn grants(&self, state: &State) -> Result<Vec<Grant>> {
+        let credentials = self.read_all(|name| matches!(name, Name::Credential(_))).await?;
+        let mut grants = Vec::new();
+        for (name, slot) in credentials {
+            if let Name::Credential(id) = name {
+                grants.extend(self.grant(state, id, &slot.record));
+            }
+        }
+        grants.sort_unstable_by_key(|grant| grant.id);
+        Ok(grants)
+    }
+}

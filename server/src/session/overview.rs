@@ -1,0 +1,66 @@
+//! A tenant's open sessions, with their sizes and expiry. None is loaded for this.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_schemes::{Reason, Result};
+
+use super::refresh::READS_AT_ONCE;
+use super::{Session, now};
+use crate::state::State;
+use crate::store::Shelf;
+use crate::tenants::Account;
+
+/// One open session.
+pub(crate) struct Summary {
+    pub id: u128,
+    pub bytes: u64,
+    /// 0 if the stored expiry is damaged.
+    pub expires_at: u64,
+}
+
+fn summarise_memory(session: Arc<Session>) -> Summary {
+    let bytes = session.entries().iter().map(|(_, slot)| slot.record.bytes).sum();
+    Summary { id: session.id, bytes, expires_at: session.expires_at() }
+}
+
+/// `None` for a session that has ended.
+async fn summarise_files(shelf: Shelf) -> Result<Option<Summary>> {
+    let expires_at = match shelf.expires_at().await {
+        Ok(Some(at)) if now() <= at => at,
+        Ok(_) => return Ok(None),
+        Err(refusal) if refusal.reason == Reason::DataLoss => 0,
+        Err(refusal) => return Err(refusal),
+    };
+    Ok(Some(Summary { id: shelf.session, bytes: shelf.size().await?, expires_at }))
+}
+
+impl State {
+    /// The tenant's open sessions. Those that expire soonest come first.
+    pub async fn overview(&self, account: &Account) -> Result<Vec<Summary>> {
+        let mut summaries: Vec<_> = match &self.store {
+            Some(store) => {
+                let shelves = stream::iter(store.shelves_of(&account.name).await?);
+                let read = shelves.map(summarise_files).buffer_unordered(READS_AT_ONCE);
+                read.try_collect::<Vec<_>>().await?.into_iter().flatten().collect()
+            }
+            None => {
+                let mut open = self.sessions.all();
+                open.retain(|session| {
+                    session.account.tenant == account.tenant && !session.has_ended()
+                });
+                open.into_iter().map(summarise_memory).collect()
+            }
+        };
+        summaries.sort_unstable_by_key(|summary| (summary.expires_at, summary.id));
+        Ok(summaries)
+    }
+
+    /// Whether the tenant has this session, in memory or in the store.
+    pub async fn has_session(&self, account: &Account, id: u128) -> Result<bool> {
+        match (self.sessions.get(account, id), &self.store) {
+            (None, Some(store)) => store.shelf(&account.name, id).is_open().await,
+            (known, _) => Ok(known.is_some()),
+        }
+    }
+}
