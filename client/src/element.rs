@@ -131,7 +131,7 @@ impl<'a, T: Element> Plaintext<'a, T> {
         let numbers =
             Zeroizing::new(self.values.iter().map(|value| value.to_number()).collect::<Vec<_>>());
         let largest = largest_magnitude(&numbers);
-        ensure!(largest.is_finite(), InvalidInput, "a value is not finite, or is too large");
+        ensure!(largest < f64::MAX.sqrt(), InvalidInput, "a value is not finite, or is too large");
         match self.range {
             Range::Private => ensure!(
                 encryption == Encryption::SecretKey,
@@ -170,10 +170,19 @@ pub(crate) struct Prepared {
 
 /// Finds the maximum without a branch on any one value. NaN comes out as NaN.
 pub(crate) fn largest_magnitude(numbers: &[Number]) -> f64 {
+    match largest_scaled(numbers, 1.0) {
+        // The square of a magnitude has overflowed.
+        f64::INFINITY => largest_scaled(numbers, 2f64.powi(-600)) * 2f64.powi(600),
+        largest => largest,
+    }
+}
+
+/// The largest magnitude, with any complex numbers multiplied by `factor`.
+fn largest_scaled(numbers: &[Number], factor: f64) -> f64 {
     // Non-negative floats are ordered as their bits are.
     let key = |number: &Number| match *number {
         Number::Integer(value) => ((value ^ value >> 127).wrapping_sub(value >> 127)) as u128,
-        Number::Complex(value) => value.norm_sqr().sqrt().abs().to_bits().into(),
+        Number::Complex(value) => (value * factor).norm_sqr().sqrt().abs().to_bits().into(),
     };
     let larger = |a: u128, b: u128| u128::conditional_select(&a, &b, b.ct_gt(&a));
     let mut largest = [numbers.iter().map(key).fold(0, larger)];
@@ -216,4 +225,5 @@ fn the_largest_magnitude_is_never_rounded_down() {
     assert_eq!(largest(&[i128::MIN]), Ok(2f64.powi(127)));
     assert_eq!(largest(&[0.1, -0.3]), Ok(0.3));
     assert!(largest(&[1.0, f64::NAN]).is_err());
+    assert_eq!(largest_magnitude(&[Number::Complex(1e200.into())]), 1e200);
 }

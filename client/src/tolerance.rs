@@ -32,8 +32,7 @@ impl Tolerance {
     /// Rejects values that may be `error` from the true ones, if that is too far. `largest` is the
     /// largest magnitude among them as they were decrypted.
     pub(crate) fn check(self, error: f64, largest: f64) -> Result<(), Imprecision> {
-        // The square of a magnitude past this overflows, so no more is known of it.
-        let largest = largest.min(f64::MAX.sqrt());
+        let largest = largest.min(f64::MAX);
         let allowed = self.atol + (self.rtol * (largest - error)).max(0.0);
         if error <= allowed { Ok(()) } else { Err(Imprecision { error, allowed }) }
     }

@@ -130,8 +130,12 @@ impl Imprecision {
 
     /// The refusal of such a result. `advice` may be empty, or else is a sentence.
     pub fn refusal(self, advice: &str) -> Refusal {
-        let message =
-            format!("{self}. An atol of {:.1e} accepts it. {advice}", self.sufficient_atol());
+        let message = match self.sufficient_atol() {
+            atol if atol.is_finite() => {
+                format!("{self}. An atol of {atol:.1e} accepts it. {advice}")
+            }
+            _ => format!("the error has no finite bound. {advice}"),
+        };
         let message = message.trim_end_matches([' ', '.']);
         Refusal { imprecision: Some(self), ..Refusal::new(Reason::Imprecise, message) }
     }

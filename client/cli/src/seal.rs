@@ -45,7 +45,7 @@ pub struct Options {
     /// Let BFV or BGV values wrap around the plain modulus, in place of --range
     #[arg(long, conflicts_with = "range")]
     wrap: bool,
-    /// Nothing has been computed on the BFV or BGV inputs, other than Hearth's own results
+    /// Nothing has been computed on the inputs, other than Hearth's own results
     #[arg(long)]
     fresh: bool,
     /// The least invariant_noise_budget among those inputs, in place of --fresh

@@ -64,7 +64,7 @@ class EncryptedArray:
         self._shape = shape
         self._scale = scale
         vector.at(caller())
-        _pandas.defer_matrix_products()
+        _pandas.defer_operators()
 
     @property
     def shape(self) -> Shape:

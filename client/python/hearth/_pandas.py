@@ -18,16 +18,17 @@ def columns(values: Any) -> list[Any] | None:
     return [column for _, column in values.items()]
 
 
-def defer_matrix_products() -> None:
-    """Has pandas' `@` heed `__pandas_priority__`, as all of its other operators do."""
+def defer_operators() -> None:
+    """Has pandas' `@` and its in-place operators heed `__pandas_priority__`, as its others do."""
     if pandas := sys.modules.get("pandas"):
-        _wrap_matrix_products(pandas)
+        _wrap_operators(pandas)
 
 
 @functools.cache
-def _wrap_matrix_products(pandas: ModuleType) -> None:
+def _wrap_operators(pandas: ModuleType) -> None:
     for kind in (pandas.Series, pandas.DataFrame):
-        kind.__matmul__ = _deferring(kind.__matmul__)
+        for name in ("__matmul__", "__iadd__", "__isub__", "__imul__", "__itruediv__"):
+            setattr(kind, name, _deferring(getattr(kind, name)))
 
 
 def _deferring(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

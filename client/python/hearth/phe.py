@@ -85,7 +85,8 @@ def _product(
     units = (_numbers.exact(given) if are_integers else _numbers.approximate(given)).units
     if not are_integers and given.dtype.kind == "O":
         for weight, unit in zip(given.flat, units.flat, strict=True):
-            if weight != float(unit.real):
+            # NumPy would compare its own integers as floats.
+            if (int(weight) if isinstance(weight, Integral) else weight) != float(unit.real):
                 raise InvalidInputError(
                     f"phe's fractions are binary, so round the weight {weight} to a float"
                 )

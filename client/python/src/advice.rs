@@ -48,8 +48,7 @@ pub fn name_a_key<T: Element>(session: &Session, expr: &Expr<T>, error: Error) -
     let advice = match is_reproduced.then(fitting) {
         Some(Some(recipe)) => format!("{recipe} would fit"),
         Some(None) if T::IS_EXACT => {
-            "No key of this kind fits it; shorten the computation, declare \
-            fewer decimals=, or use an approximate SecretKey(\"ckks\")"
+            "No exact key fits it; shorten the computation, or give it values of fewer digits"
                 .into()
         }
         Some(None) => "No key fits it; shorten the computation, or declare tighter bounds".into(),
@@ -77,7 +76,7 @@ pub fn name_a_scale<T: Element>(session: &Session, expr: &Expr<T>, error: Error)
         .find(is_enough)
         .map_or(String::new(), |recipe| format!(", and {recipe} would be precise enough"));
     let message = format!(
-        "{imprecision}. decrypt(atol={:.1e}) accepts it{key}. The exact SecretKey() has no error at all",
+        "{imprecision}. decrypt(atol={:.1e}) accepts it{key}",
         imprecision.sufficient_atol()
     );
     Refusal::new(Reason::Imprecise, message).into()

@@ -35,6 +35,12 @@ def test_vectors_work_on_either_side(pd, session, operation, kind):
     assert np.array_equal(operation(x, plain).decrypt(), operation(VALUES, clear))
 
 
+@pytest.mark.parametrize("operation", [operator.iadd, operator.isub, operator.imul])
+def test_an_operator_in_place_gives_an_encrypted_array(pd, session, operation):
+    found = operation(pd.Series([1, 2, -4]), session.encrypt(VALUES))
+    assert found.decrypt().tolist() == operation(pd.Series([1, 2, -4]), VALUES).tolist()
+
+
 @pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.matmul])
 def test_frames_work_on_either_side(pd, session, operation):
     frame = pd.DataFrame({"a": [1, 2], "b": [0.5, -3]})

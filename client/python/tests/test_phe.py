@@ -45,6 +45,12 @@ def test_scalar_products_are_exact(client, keys, numbers, weights):
     assert exactly(keys[1], hearth.phe.dot(client, weights, numbers)) == expected
 
 
+def test_a_frames_large_integers_are_not_rounded_beside_its_floats(client, numbers):
+    weights = peer("pandas").DataFrame({"a": [2**53 + 1], "b": [-(2**53)], "c": [0.5]})
+    with pytest.raises(hearth.InvalidInputError, match="round the weight 9007199254740993"):
+        hearth.phe.dot(client, weights, numbers[:3])
+
+
 def test_averaging_from_three_contributors_and_matrices(client, keys):
     public, private = keys
     rows = [[public.encrypt(value) for value in row] for row in ([1.5, -2], [-0.5, 4], [2, 1])]

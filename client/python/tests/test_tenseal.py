@@ -71,6 +71,19 @@ def test_a_variance_is_not_judged_by_its_range(url, vectors, expression):
     assert abs(owner.decrypt(out) - 8.25).max() <= float(atol)
 
 
+def test_the_partial_sums_of_tenseals_own_total_cannot_spoil_its_powers(url, vectors):
+    owner = vectors(degree=16384, primes=(60, 40, 40, 40, 60))
+    total = owner.save(owner.vector([500.0, -500, 1]).sum())
+    for expression in ["x^4", "(x + 1)^3 - 7*x"]:
+        owner.check(result(url, owner, expression, "--range=2", x=total), 1)
+
+    shallow = vectors()
+    total = shallow.save(shallow.vector([500.0, -500, 1]).sum())
+    assert "It would fit" in refusal(url, shallow, "x^4", "--range=2", x=total)
+    single = shallow.encrypt([1.5])
+    shallow.check(result(url, shallow, "x^4", "--range=2", "--fresh", x=single), 1.5**4)
+
+
 def test_a_result_that_cannot_have_tenseals_scale_is_never_misread(client, vectors):
     owner = vectors()
     with session(client, owner) as remote:

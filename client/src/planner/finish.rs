@@ -229,8 +229,8 @@ impl Finisher<'_> {
             let is_shared = self.cells.is_none();
             imprecision.refusal(
                 match fit(self.circuit.clone(), self.layouts, is_shared, Choice::Exact) {
-                    Ok(_) if is_shared => "A new key of the scheme exact would have no error",
-                    Ok(_) => "The scheme exact has no error",
+                    Ok(_) if is_shared => "A new key of the scheme `exact` would have no error",
+                    Ok(_) => "The scheme `exact` has no error",
                     Err(_) => "",
                 },
             )

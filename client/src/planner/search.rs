@@ -21,6 +21,9 @@ const MODULUS_BITS: u32 = 60;
 const EXACT_BITS: u32 = 126;
 const MAX_MODULI: u32 = 8;
 
+/// A table's own magnitudes are hidden within a factor of 2^16, which a larger CKKS scale makes up for.
+const PRIVATE_SCALE_BITS: u32 = 50;
+
 /// Which scheme to plan for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -157,10 +160,15 @@ impl Search {
             Choice::Bgv => bgv.into_iter().collect(),
             Choice::Bfv => bfv.collect(),
             // The smallest ring leaves CKKS about five digits.
-            Choice::Ckks => Parameters::preset(Scheme::Ckks, degree)
-                .into_iter()
-                .filter(|_| degree > 4096)
-                .collect(),
+            Choice::Ckks if degree == 4096 => Vec::new(),
+            Choice::Ckks => {
+                let is_private = self.encryption == Encryption::SecretKey;
+                let precise = is_private.then(|| Parameters::precise(degree, PRIVATE_SCALE_BITS));
+                let is_last_resort = DEGREES.last() == Some(&degree);
+                let usual = (!is_private || is_last_resort)
+                    .then(|| Parameters::preset(Scheme::Ckks, degree));
+                precise.into_iter().chain(usual).flatten().collect()
+            }
             _ => bgv.into_iter().chain(bfv).collect(),
         }
     }

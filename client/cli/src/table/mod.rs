@@ -22,7 +22,7 @@ const SHIELD: char = '\0';
 
 #[derive(clap::Args)]
 struct Planning {
-    /// bgv, bfv, ckks or paillier [default: an exact one]
+    /// exact, bgv, bfv, ckks or paillier [default: exact, which is bgv or bfv]
     #[arg(long, value_name = "S")]
     scheme: Option<Choice>,
     /// Print the plan, its sizes and what the server would learn, and send nothing
@@ -32,7 +32,7 @@ struct Planning {
 
 #[derive(clap::Args)]
 pub struct Precision {
-    /// Under ckks, the error to accept, as a share of the answer
+    /// Under ckks, the error to accept, as a share of the answer; in `seal`, of its range
     #[arg(long, default_value_t = Tolerance::RTOL)]
     rtol: f64,
     /// Under ckks, the error to accept beyond that

@@ -31,7 +31,7 @@ fn ckks_keeps_a_tolerance() {
     let rows = (0..10).map(|row| format!("{}\n", 1_000_000_000 + row));
     let table = format!("x\n{}", rows.collect::<String>());
     let refusal = noted("eval - var(x) --scheme ckks", &table);
-    assert!(refusal.contains("The scheme exact has no error"), "{refusal}");
+    assert!(refusal.contains("The scheme `exact` has no error"), "{refusal}");
     assert_eq!(printed("eval - var(x) --scheme exact", table.as_bytes()), "var(x) = 8.25\n");
 
     let atol = refusal.split("An atol of ").nth(1).unwrap().split(' ').next().unwrap();
@@ -40,6 +40,20 @@ fn ckks_keeps_a_tolerance() {
         answer.trim().strip_prefix("var(x) = ").unwrap().split_once(" ± ").unwrap();
     assert!((value.parse::<f64>().unwrap() - 8.25).abs() <= error.parse().unwrap(), "{answer}");
     assert_fails("eval - sum(x) --scheme ckks --rtol 0 --atol 1e-30", &table, 1, "tolerance");
+}
+
+#[test]
+fn ckks_answers_ordinary_tables_and_vast_powers() {
+    let cases = [
+        ("cov(x,y)", "x,y\n1,1\n2,2\n100,\n", 0.25),
+        ("var(x)", "x\n170.5\n171\n169.25\n", 13.0 / 24.0),
+        ("sum(x^7)", "x\n1e25\n", 1e175),
+    ];
+    for (expression, table, expected) in cases {
+        let answer = printed(&format!("eval - {expression} --scheme ckks"), table.as_bytes());
+        let value: f64 = answer.split(' ').nth(2).unwrap().parse().unwrap();
+        assert!((value / expected - 1.0).abs() < 1e-3, "{answer}");
+    }
 }
 
 #[test]

@@ -74,11 +74,13 @@ fn exact_parameters<T: Element>(job: &Job) -> Option<String> {
     None
 }
 
-/// The least degree, scale and number of levels that fit.
+/// The least degree, scale and number of levels that fit. If none is within the tolerance, it names
+/// the first that is near the most precise, with the tolerance that they need.
 fn ckks_parameters<T: Element>(job: &Job) -> Option<String> {
     let current = job.ring.parameters().scale_bits;
     let larger = [40, 50].into_iter().filter(|&bits| bits > current);
     let scales: Vec<_> = [current].into_iter().chain(larger).collect();
+    let mut nearest = None::<(f64, String)>;
     for degree in degrees(job) {
         for &bits in &scales {
             let mut parameters = Parameters::empty(Scheme::Ckks, degree);
@@ -91,18 +93,22 @@ fn ckks_parameters<T: Element>(job: &Job) -> Option<String> {
                 parameters.primes.push(prime);
                 // It ends when the modulus is too large to be secure.
                 let Ok(trial) = job.anew(parameters.clone(), f64::from(bits).exp2()) else { break };
-                if trial.plan::<T>(false).is_ok() {
-                    let primes = parameters.primes.iter().chain(&parameters.special_primes);
-                    let sizes: Vec<_> = primes.map(|prime| prime.ilog2() + 1).collect();
-                    return Some(format!(
-                        "poly_modulus_degree={degree}, primes of {sizes:?} bits and a scale of \
-                         2^{bits}"
-                    ));
+                let primes = parameters.primes.iter().chain(&parameters.special_primes);
+                let sizes: Vec<_> = primes.map(|prime| prime.ilog2() + 1).collect();
+                let named = format!(
+                    "poly_modulus_degree={degree}, primes of {sizes:?} bits and a scale of 2^{bits}"
+                );
+                let Err(refusal) = trial.plan::<T>(false) else { return Some(named) };
+                let atol = refusal.imprecision.map(|missed| missed.sufficient_atol());
+                let best = nearest.as_ref().map_or(f64::INFINITY, |&(best, _)| best);
+                if let Some(atol) = atol.filter(|&atol| atol < best / 2.0) {
+                    nearest = Some((atol, named));
                 }
             }
         }
     }
-    None
+    // Other primes of those sizes give a slightly different error.
+    nearest.map(|(atol, named)| format!("{named}, with an atol of {:.1e}", 1.1 * atol))
 }
 
 impl Job {

@@ -236,6 +236,9 @@ impl Ciphertext {
             name: name.into(),
             shape: self.shape(),
             range: self.range().unwrap_or(f64::INFINITY),
+            has_partial_sums: self.ring.scheme() == Scheme::Ckks
+                && self.shape() == Shape::Leading
+                && self.history != History::Fresh,
             uploads: self.parts.iter().map(upload).collect(),
         }
     }

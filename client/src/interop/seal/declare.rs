@@ -62,7 +62,7 @@ impl Ciphertext {
         Ok(Self { wraps: true, ..self })
     }
 
-    /// Declares that nothing has been computed on a BFV or BGV ciphertext since its encryption. A
+    /// Declares that nothing has been computed on a ciphertext since its encryption. A
     /// result of Hearth's keeps the noise that it carries.
     pub fn fresh(mut self) -> Self {
         if self.history == History::Unknown {

@@ -38,6 +38,8 @@ pub(super) struct Input {
     pub name: String,
     pub shape: Shape,
     pub range: f64,
+    /// Whether its spare slots may hold CKKS values past `range`.
+    pub has_partial_sums: bool,
     /// Each ciphertext as it is uploaded. BFV and BGV keep their range to themselves.
     pub uploads: Vec<(Entry, Encryption)>,
 }
@@ -76,7 +78,8 @@ impl Job {
             });
             let parts = uploads.by_ref().take(input.uploads.len()).collect();
             let depth = depths.max().unwrap_or(0);
-            (&input.name[..], Value { parts, shape: input.shape, range: input.range, depth })
+            let Input { shape, range, has_partial_sums, .. } = *input;
+            (&input.name[..], Value { parts, shape, range, depth, has_partial_sums })
         });
         let mut translator = Translator {
             slots: Slots { ring: &self.ring, keys: &self.keys },

@@ -104,7 +104,24 @@ impl<T: Element> Translator<'_, T> {
             return Ok(x.clone());
         }
         let repeated = self.located(at, self.slots.masked_total(&x.parts[0], 1, whole(1)))?;
-        Ok(Value { parts: vec![repeated], shape: Shape::Repeated, depth: x.depth + 1, ..*x })
+        let parts = vec![repeated];
+        Ok(Value {
+            parts,
+            shape: Shape::Repeated,
+            depth: x.depth + 1,
+            has_partial_sums: false,
+            ..*x
+        })
+    }
+
+    /// `x` with any partial sums cleared, since their products could overflow and spoil every slot.
+    fn cleared(&self, x: Value<T>) -> Value<T> {
+        if !x.has_partial_sums {
+            return x;
+        }
+        let mut mask = vec![whole::<T>(0); self.slots.ring.slot_count()];
+        mask[0] = whole(1);
+        Value { depth: x.depth + 1, has_partial_sums: false, ..x.map(|x| x * &mask) }
     }
 
     fn add(&self, at: usize, x: &Value<T>, y: &Value<T>) -> Result<Value<T>> {
@@ -118,8 +135,8 @@ impl<T: Element> Translator<'_, T> {
             let cause = "this product needs the relinearization keys";
             return Err(self.formula.refuse(Reason::MissingKey, at, cause));
         }
-        let left = self.broadcast(at, x, y)?;
-        let right = self.broadcast(at, y, x)?;
+        let left = self.cleared(self.broadcast(at, x, y)?);
+        let right = self.cleared(self.broadcast(at, y, x)?);
         let product = left.zip(&right, |x, y| x * y, x.range * y.range);
         Ok(Value { depth: product.depth + 1, ..product })
     }
@@ -214,7 +231,13 @@ impl<T: Element> Translator<'_, T> {
         let slot_count = slots.ring.slot_count();
         let lengths = self.lengths.unwrap_or(std::slice::from_ref(&slot_count));
         let range = x.range * lengths.iter().sum::<usize>() as f64;
-        let sum = |total, shape, depth| Value { parts: vec![total], shape, range, depth };
+        let sum = |total, shape, depth| Value {
+            parts: vec![total],
+            shape,
+            range,
+            depth,
+            has_partial_sums: false,
+        };
         if lengths.iter().all(|&length| length == slot_count) {
             let total = self.located(at, slots.total(&add_up(&x.parts)))?;
             return self.scale(at, &sum(total, Shape::Repeated, x.depth), factor);

@@ -22,6 +22,8 @@ pub(super) struct Value<T> {
     pub range: f64,
     /// About how many levels it has used, which decides the order of products.
     pub depth: u32,
+    /// Whether its spare slots may hold CKKS values past `range`, as after one of TenSEAL's own sums.
+    pub has_partial_sums: bool,
 }
 
 impl<T: Element> Value<T> {
@@ -43,6 +45,7 @@ impl<T: Element> Value<T> {
             shape: if self.shape == Shape::Repeated { other.shape } else { self.shape },
             range,
             depth: self.depth.max(other.depth),
+            has_partial_sums: self.has_partial_sums || other.has_partial_sums,
         }
     }
 }
