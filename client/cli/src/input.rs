@@ -4,8 +4,8 @@ use std::path::Path;
 use std::pin::Pin;
 
 use anyhow::{Context, bail, ensure};
+use encoding_rs::UTF_8;
 use hearth_client::BigUint;
-use hearth_table::decode;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -39,9 +39,9 @@ pub async fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads JSON in any encoding that a table may have. `shape` shows what is expected.
+/// Reads JSON in UTF-8, or as its byte-order mark says. `shape` shows what is expected.
 pub async fn read_json<T: DeserializeOwned>(path: &Path, shape: &str) -> anyhow::Result<T> {
-    serde_json::from_str(&decode(&read(path).await?, None, &[]).0)
+    serde_json::from_str(&UTF_8.decode(&read(path).await?).0)
         .with_context(|| format!("{} is not JSON like {shape}", path.display()))
 }
 
@@ -63,7 +63,7 @@ pub fn parse_number(json: &RawValue) -> anyhow::Result<BigUint> {
     }
 }
 
-/// The same for a list, whose items an error calls `name`.
+/// The integers in a list, each as [`parse_number`] reads it. An error calls an item `name`.
 pub fn parse_numbers(name: &str, list: &[Box<RawValue>]) -> anyhow::Result<Vec<BigUint>> {
     (0..list.len())
         .map(|index| parse_number(&list[index]).with_context(|| format!("{name} {index}")))

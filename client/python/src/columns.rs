@@ -71,7 +71,7 @@ fn keyword(fix: &Fix) -> String {
         Fix::KeepRows(rows) => format!("keep_rows=\"{rows}\""),
         Fix::HeaderRow(number) => format!("header_row={number}"),
         Fix::Sheet(name) => format!("sheet={name:?}"),
-        Fix::Encoding(label) => format!("encoding=\"{label}\""),
+        Fix::Encoding => "encoding=".into(),
         Fix::Delimiter(name) => format!("delimiter=\"{name}\""),
         Fix::Decimal(mark) => format!("decimal=\"{mark}\""),
         Fix::Na(marker) => format!("na={marker:?}"),

@@ -30,7 +30,8 @@ pub enum Fix {
     KeepRows(Rows),
     HeaderRow(u32),
     Sheet(String),
-    Encoding(&'static str),
+    /// Only the user knows the value, so [`Fix::apply`] leaves it unset.
+    Encoding,
     Delimiter(&'static str),
     Decimal(Mark),
     Na(String),
@@ -81,7 +82,7 @@ impl Fix {
             Self::KeepRows(rows) => options.keep_rows.extend([rows]),
             Self::HeaderRow(number) => options.header_row = Some(number),
             Self::Sheet(name) => options.sheet = Some(name),
-            Self::Encoding(label) => options.encoding = label.parse().ok(),
+            Self::Encoding => {}
             Self::Delimiter(name) => options.delimiter = name.parse().ok(),
             Self::Decimal(mark) => options.decimal = Some(mark),
             Self::Na(marker) => options.na.push(marker),
@@ -97,14 +98,14 @@ impl Fix {
             Self::SkipRows(_) => " to leave that out",
             Self::KeepRows(_) => " to count it as data",
             Self::HeaderRow(_) => " if that is the header",
-            Self::Encoding(_) => " or whichever encoding it has",
+            Self::Encoding => " to name its encoding (such as windows-1252 or utf-16le)",
             Self::Na(_) => " if it stands for no value",
             Self::FirstYear(_) => " to start their century there",
             _ => "",
         }
     }
 
-    /// The flag, as it is typed in a shell.
+    /// The flag, as it is typed in a shell. No command reads dates, so their fixes are in words.
     fn flag(&self) -> String {
         let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
         match self {
@@ -112,14 +113,14 @@ impl Fix {
             Self::KeepRows(rows) => format!("--keep-row {rows}"),
             Self::HeaderRow(number) => format!("--header-row {number}"),
             Self::Sheet(name) => format!("--sheet {}", quoted(name)),
-            Self::Encoding(label) => format!("--encoding {label}"),
+            Self::Encoding => "--encoding".into(),
             Self::Delimiter(name) => format!("--delimiter {name}"),
             Self::Decimal(mark) => format!("--decimal {mark}"),
             Self::Na(marker) => format!("--na {}", quoted(marker)),
             Self::Dash(meaning) => format!("--dash {meaning}"),
             Self::Round(places) => format!("--round {places}"),
-            Self::Dates(order) => format!("--dates {order}"),
-            Self::FirstYear(year) => format!("--first-year {year}"),
+            Self::Dates(order) => format!("the date order {order}"),
+            Self::FirstYear(year) => format!("the first year {year}"),
         }
     }
 }

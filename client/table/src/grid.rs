@@ -5,7 +5,7 @@ use crate::{Limits, Result};
 
 /// All cells lie end to end in one string, so a cell costs five bytes beside its text.
 pub(crate) struct Grid {
-    limits: Limits,
+    pub limits: Limits,
     text: String,
     /// Where each cell starts in `text`, and where the last one ends.
     cell_starts: Vec<u32>,
@@ -13,6 +13,8 @@ pub(crate) struct Grid {
     /// Where each row starts in `cell_starts`, and where the last one ends.
     row_starts: Vec<u32>,
     row_numbers: Vec<u32>,
+    /// The row's index and the column of the first cell that only describes what the file has.
+    first_stand_in: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +45,7 @@ impl Grid {
             is_typed: Vec::new(),
             row_starts: vec![0],
             row_numbers: Vec::new(),
+            first_stand_in: None,
         }
     }
 
@@ -56,6 +59,18 @@ impl Grid {
         self.text.push_str(cell.raw);
         append(&mut self.cell_starts, self.text.len() as u32)?;
         append(&mut self.is_typed, cell.is_typed)
+    }
+
+    /// Adds a `description` in place of a value that has no text. No type reads it but text.
+    pub fn push_stand_in(&mut self, description: &str) -> Result<()> {
+        let place = (self.len(), self.open_cells());
+        self.first_stand_in.get_or_insert(place);
+        self.push(Cell::untyped(description))
+    }
+
+    /// The row and the column of the first cell that [`Self::push_stand_in`] added.
+    pub fn first_stand_in(&self) -> Option<(Row<'_>, usize)> {
+        self.first_stand_in.map(|(index, column)| (self.row(index), column))
     }
 
     /// How many cells the row that is being built has so far.

@@ -43,7 +43,7 @@ pub use hearth_schemes::formula::Decimal;
 
 pub use self::column::Values;
 pub use self::error::{Error, Fix, Result};
-pub use self::format::{Charset, decode};
+pub use self::format::Charset;
 pub use self::limits::Limits;
 pub use self::note::{Note, Omission};
 pub use self::options::{Dash, DateOrder, Delimiter, Mark, Options, Rows};

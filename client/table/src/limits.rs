@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::{Error, Result};
+use crate::{Delimiter, Error, Result};
 
 const CHUNK_BYTES: usize = 1 << 16;
 
@@ -78,13 +78,19 @@ impl Limits {
     }
 
     /// Measures a stream of text, and returns its length. It stops at the first limit passed.
-    pub(crate) fn measure_text(&self, text: impl Read) -> Result<u64> {
-        let mut line_feeds = 0;
-        let mut returns = 0;
+    /// Cells are counted by the `given` delimiter, or else by the most frequent of the common ones.
+    pub(crate) fn measure_text(&self, text: impl Read, given: Option<Delimiter>) -> Result<u64> {
+        let delimiters = given.as_ref().map_or(&Delimiter::COMMON[..], std::slice::from_ref);
+        let mut counts = [0; 256];
         self.measure(text, *b"\n\r", |chunk| {
-            line_feeds += memchr::memchr_iter(b'\n', chunk).count() as u64;
-            returns += memchr::memchr_iter(b'\r', chunk).count() as u64;
-            self.check_rows(line_feeds.max(returns))
+            let mut count = |byte: u8| {
+                counts[usize::from(byte)] += memchr::memchr_iter(byte, chunk).count() as u64;
+                counts[usize::from(byte)]
+            };
+            self.check_rows(count(b'\n').max(count(b'\r')))?;
+            // A run of spaces is one delimiter, so their number says little.
+            let single = delimiters.iter().filter(|&&delimiter| delimiter != Delimiter::SPACE);
+            self.check_cells(single.map(|delimiter| count(delimiter.0)).max().unwrap_or(0))
         })
     }
 

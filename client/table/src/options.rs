@@ -111,6 +111,9 @@ impl Delimiter {
     pub(crate) const SPACE: Self = Self(b' ');
     /// UTF-8 never has this byte, so each line is one cell.
     pub(crate) const NONE: Self = Self(0xff);
+    /// The delimiters that are found unasked. On equal evidence a later one wins, since commas also
+    /// stand in names and in numbers.
+    pub(crate) const COMMON: [Self; 4] = [Self::COMMA, Self::BAR, Self::SEMICOLON, Self::TAB];
 }
 
 impl FromStr for Delimiter {

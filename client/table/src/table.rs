@@ -8,7 +8,7 @@ use hearth_schemes::formula::{find_name, fold_name};
 use crate::column::MarkEvidence;
 use crate::error::excerpt;
 use crate::format::delimited::Splitter;
-use crate::format::{self, Format, parquet, workbook};
+use crate::format::{self, Decoded, Format, parquet, workbook};
 use crate::grid::{Cell, Grid, Row};
 use crate::layout::header::SEARCHED_ROWS;
 use crate::layout::{Layout, Profile, delimiter};
@@ -111,19 +111,24 @@ impl Table {
         {
             error.fixes.push(Fix::Delimiter("space"));
         }
-        if name.is_ascii() { error } else { self.doubt_encoding(error) }
+        match self.names.iter().any(|name| self.may_be_garbled(name)) {
+            true => self.doubt_encoding(error),
+            false => error,
+        }
     }
 
-    /// Adds to `error` that the file's encoding was a guess, if it was.
+    /// Whether `text` would read otherwise if the file's encoding was guessed wrongly.
+    pub(crate) fn may_be_garbled(&self, text: &str) -> bool {
+        let Origin::Text { encoding, .. } = self.origin else { return false };
+        let is_legacy = encoding.0.output_encoding() != encoding_rs::UTF_8;
+        self.options.encoding.is_none() && (is_unreadable(text) || is_legacy && !text.is_ascii())
+    }
+
+    /// Adds to `error` how the file's bytes were read, and the way to change that.
     pub(crate) fn doubt_encoding(&self, mut error: Error) -> Error {
-        if let Origin::Text { encoding, .. } = self.origin
-            && self.options.encoding.is_none()
-            && encoding.0.output_encoding() != encoding_rs::UTF_8
-        {
+        if let Origin::Text { encoding, .. } = self.origin {
             error.cause += &format!(" (the file was read as {encoding})");
-            let is_western = encoding.0 == encoding_rs::WINDOWS_1252;
-            let other = if is_western { "windows-1250" } else { "windows-1252" };
-            error.fixes.insert(0, Fix::Encoding(other));
+            error.fixes.insert(0, Fix::Encoding);
         }
         error
     }
@@ -169,11 +174,16 @@ impl Table {
     }
 }
 
+/// Whether `text` has a character that nobody types.
+pub(crate) fn is_unreadable(text: &str) -> bool {
+    text.contains(['\0', char::REPLACEMENT_CHARACTER])
+}
+
 fn read_grid(bytes: Vec<u8>, wanted: &[&str], options: &Options) -> Result<(Grid, Origin)> {
     let (format, bytes) = format::open(bytes, options)?;
     match format {
         Format::Text => {
-            let (text, encoding) = format::decode_table(&bytes, options.encoding, wanted)?;
+            let Decoded { text, encoding, .. } = format::decode(&bytes, options.encoding);
             let delimiter = delimiter::find(&text, wanted, options);
             let splitter = Splitter { text: &text, delimiter, is_verbatim: false };
             Ok((splitter.split(options.limits)?, Origin::Text { delimiter, encoding }))

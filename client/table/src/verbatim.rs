@@ -1,14 +1,17 @@
 //! Files that are served back, of which no row is left out and no cell is interpreted.
 
-use encoding_rs::{Encoding, UTF_8};
+use std::borrow::Cow;
+
+use encoding_rs::Encoding;
 
 use crate::format::delimited::Splitter;
-use crate::format::{self, Format, parquet, workbook};
+use crate::format::{self, Decoded, Format, parquet, workbook};
 use crate::grid::Grid;
 use crate::layout::delimiter;
-use crate::{Error, Options, Result};
+use crate::{Error, Fix, Options, Result};
 
-/// Every row of a table, the header included, with each cell's text as the file has it.
+/// Every row of a table, the header included, with each cell's text as the file has it. A file is
+/// refused if some cell has no such text.
 ///
 /// Of the [`Options`], only the sheet, the encoding, the delimiter and the limits apply.
 pub struct Verbatim(Grid);
@@ -21,15 +24,24 @@ impl Verbatim {
     }
 
     fn parse(format: Format, bytes: Vec<u8>, wanted: &[&str], options: &Options) -> Result<Self> {
-        Ok(Self(match format {
+        let grid = match format {
             Format::Text => {
-                let (text, _) = format::decode_table(&bytes, options.encoding, wanted)?;
+                let text = decode_exactly(&bytes, options)?;
                 let delimiter = delimiter::find(&text, wanted, options);
                 Splitter { text: &text, delimiter, is_verbatim: true }.split(options.limits)?
             }
             Format::Workbook => workbook::read(&bytes, options)?,
             Format::Parquet => parquet::read(bytes, options.limits, |_, _| true)?.0,
-        }))
+        };
+        match grid.first_stand_in() {
+            Some((row, column)) => Err(Error::invalid(format!(
+                "row {}, column {}: {} cannot be served as it is",
+                row.number,
+                column + 1,
+                row.cell(column).raw.trim_matches(['=', '(', ')'])
+            ))),
+            None => Ok(Self(grid)),
+        }
     }
 
     /// Each row's number, counted from 1, and its cells. A row with no cells at all is absent.
@@ -40,6 +52,7 @@ impl Verbatim {
     /// Each row as a line of CSV, with every row as wide as the widest.
     fn to_csv(&self) -> Result<Vec<Vec<u8>>> {
         let width = self.0.rows().map(|row| row.len).max().unwrap_or(0);
+        self.0.limits.check_cells(self.0.len() as u64 * width as u64)?;
         let mut lines = Vec::new();
         for row in self.0.rows() {
             let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
@@ -52,6 +65,18 @@ impl Verbatim {
         }
         Ok(lines)
     }
+}
+
+/// The text of `bytes`, all of which must be of its encoding.
+fn decode_exactly<'a>(bytes: &'a [u8], options: &Options) -> Result<Cow<'a, str>> {
+    let Decoded { text, encoding, is_lossy } = format::decode(bytes, options.encoding);
+    if !is_lossy {
+        return Ok(text);
+    }
+    let sound = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+    let row = sound.matches('\n').count() + 1;
+    Err(Error::invalid(format!("row {row} has bytes that are not {encoding}"))
+        .with([Fix::Encoding]))
 }
 
 /// A file's lines, without their endings.
@@ -68,16 +93,14 @@ enum Source {
 impl Lines {
     /// Reads a file's bytes. Of the [`Options`], only the sheet, the encoding and the limits apply.
     pub fn read(bytes: Vec<u8>, options: &Options) -> Result<Self> {
-        let (format, mut bytes) = format::open(bytes, options)?;
+        let (format, bytes) = format::open(bytes, options)?;
         if format != Format::Text {
             return Ok(Self(Source::Rows(Verbatim::parse(format, bytes, &[], options)?.to_csv()?)));
         }
-        let named = options.encoding.map(|charset| (charset.0, 0));
-        Ok(Self(Source::Text(match Encoding::for_bom(&bytes).or(named) {
-            Some((encoding, mark_bytes)) if encoding == UTF_8 => bytes.split_off(mark_bytes),
-            Some((encoding, _)) => encoding.decode(&bytes).0.into_owned().into_bytes(),
-            None => bytes,
-        })))
+        if options.encoding.is_none() && Encoding::for_bom(&bytes).is_none() {
+            return Ok(Self(Source::Text(bytes)));
+        }
+        Ok(Self(Source::Text(decode_exactly(&bytes, options)?.into_owned().into())))
     }
 
     /// The lines. They end in LF or CRLF, or in CR alone if the text has no LF.

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use encoding_rs::UTF_8;
 use hearth_schemes::units::size;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
@@ -15,8 +16,7 @@ const MAX_BYTES: usize = 16 << 10;
 
 fn parse(file: &[u8]) -> hearth_schemes::Result<Value> {
     ensure!(file.len() <= MAX_BYTES, LimitExceeded, "it is larger than {}", size(MAX_BYTES));
-    let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
-    let value: Value = serde_json::from_slice(text)
+    let value: Value = serde_json::from_str(&UTF_8.decode(file).0)
         .map_err(|error| refusal!(InvalidInput, "it is not JSON in UTF-8: {error}"))?;
     ensure!(
         value["p"].is_null() && value["q"].is_null(),

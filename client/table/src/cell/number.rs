@@ -43,6 +43,10 @@ impl<'a> Numeral<'a> {
         let digits = affixes.strip(text)?;
         let fits = Mark::ALL.map(|mark| is_well_formed(digits, mark));
         let Affixes { is_negative, is_bracketed, unit, .. } = affixes;
+        // `$000` and `(000)` say that a column is in thousands.
+        if digits == "000" && (is_bracketed || unit.is_some()) {
+            return None;
+        }
         let digits = digits.into();
         fits.contains(&true).then_some(Self {
             digits,
@@ -138,8 +142,9 @@ impl Affixes {
     }
 
     fn strip_unit<'a>(&mut self, text: &'a str) -> Option<&'a str> {
-        let is_amount = |char: char| char.is_ascii_digit() || "-–—−".contains(char);
-        if self.unit.is_some() || !text.contains(is_amount) {
+        let has_amount = text.contains(|char: char| char.is_ascii_digit())
+            || DASHES.iter().any(|dash| text.contains(dash));
+        if self.unit.is_some() || !has_amount {
             return None;
         }
         let (unit, rest) = Unit::strip_prefix(text).or_else(|| Unit::strip_suffix(text))?;
@@ -243,7 +248,7 @@ mod tests {
     #[test]
     fn what_only_resembles_a_number_is_not_one() {
         let texts = "-|.|$|1 2|25.12.2026|1,23,4|1.23.456|1 234.567,8.|NaN|inf|--1|1-2|e5|1e|\
-            (-5)|-5-|$5%|$5 €|5 kg|12²|<5|1.5*|()";
+            (-5)|-5-|$5%|$5 €|5 kg|12²|<5|1.5*|()|$000|(£000)";
         for text in texts.split('|') {
             assert_eq!(readings(text), [None; 2], "{text}");
         }

@@ -5,109 +5,23 @@
 
 use hearth_schemes::formula::fold_name;
 
-use crate::cell::{Content, Numeral, Unit, is_missing};
+use super::evidence::{MarkEvidence, Sample, Weight};
 use crate::error::excerpt;
 use crate::{Delimiter, Error, Fix, Mark, Result, Table};
 
 /// Words in the name of a column of labels.
 const LABEL_NAMES: &str = "id no nr num number nummer pos position code version ver section \
-    chapter kapitel clause ref wbs date datum time zeit uhrzeit phone tel ip";
+    chapter kapitel clause ref wbs date datum time zeit uhrzeit phone tel ip sku artikel konto";
 
-/// How surely a number that only one mark can read is a quantity, and not a label.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Weight {
-    /// `2.1`, like the number of a section.
-    Outline,
-    /// `12.30` or `555.123.456`, which could be a time, a day or a code.
-    Plausible,
-    /// `-2.5`, `$2.5`, `1,234.5` or `2.7183`.
-    Sure,
-}
+/// How the name of a column of labels may end, as in `Artikelnr`.
+const LABEL_ENDINGS: [&str; 3] = ["nr", "nummer", "code"];
 
-#[derive(Clone)]
-struct Sample {
-    row: u32,
-    text: String,
-}
-
-/// What one column's cells show.
-#[derive(Default)]
-pub(crate) struct MarkEvidence {
-    /// For each of [`Mark::ALL`], the first cell that only that mark reads.
-    proofs: [Option<Sample>; 2],
-    /// The greatest weight among those cells and their like.
-    weight: Option<Weight>,
-    /// The first ambiguous cell with a comma, and the first with a point.
-    comma_doubt: Option<Sample>,
-    point_doubt: Option<Sample>,
-    /// Whether an ambiguous cell ends in zero. Such decimals would be padded in every cell.
-    has_padded_doubt: bool,
-    has_bare_integer: bool,
-    has_text: bool,
-    currency: Option<Unit>,
-    /// Whether the column has a currency, or negatives in brackets.
-    pub is_accounting: bool,
-}
-
-impl MarkEvidence {
-    fn gather(table: &Table, column: usize) -> Self {
-        let mut evidence = Self::default();
-        for (row, cell) in table.cells(column) {
-            let text = cell.text();
-            if cell.is_typed || is_missing(text, &table.options.na) {
-                continue;
-            }
-            match Numeral::parse(cell) {
-                Some(numeral) => evidence.add(&numeral, || Sample { row, text: excerpt(text) }),
-                None => evidence.has_text |= table.profile.content(cell) != Content::Missing,
-            }
-        }
-        evidence
-    }
-
-    fn add(&mut self, numeral: &Numeral, sample: impl FnOnce() -> Sample) {
-        let currency = numeral.unit.filter(|&unit| unit != Unit::Percent);
-        self.currency = self.currency.or(currency);
-        self.is_accounting |= currency.is_some() || numeral.is_bracketed;
-        if numeral.is_ambiguous() {
-            self.has_padded_doubt |= numeral.digits.ends_with('0');
-            match numeral.digits.contains(',') {
-                true => self.comma_doubt.get_or_insert_with(sample),
-                false => self.point_doubt.get_or_insert_with(sample),
-            };
-        } else if let Some(unfit) = Mark::ALL.into_iter().position(|mark| !numeral.fits(mark)) {
-            self.proofs[1 - unfit].get_or_insert_with(sample);
-            if self.weight != Some(Weight::Sure) {
-                self.weight = self.weight.max(Some(weigh(numeral)));
-            }
-        } else {
-            self.has_bare_integer |= numeral.digits != "0";
-        }
-    }
-
-    /// The mark of the first cell that only one mark reads.
-    fn proven(&self) -> Option<Mark> {
-        let proof = |mark: Mark| Some((self.proofs[mark as usize].as_ref()?.row, mark));
-        Mark::ALL.into_iter().filter_map(proof).min_by_key(|&(row, _)| row).map(|(_, mark)| mark)
-    }
-}
-
-fn weigh(numeral: &Numeral) -> Weight {
-    let digits = &*numeral.digits;
-    let parts: Vec<_> = digits.split(['.', ',']).collect();
-    let is_bare = numeral.unit.is_none()
-        && !numeral.is_negative
-        && !(digits.contains('.') && digits.contains(','))
-        && parts.iter().all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
-    let is_count = |part: &str, most: u32| {
-        !part.starts_with('0') && part.parse().is_ok_and(|count: u32| count <= most)
+fn names_labels(name: &str) -> bool {
+    let is_label = |word: &str| {
+        LABEL_NAMES.split(' ').any(|label| label == word)
+            || LABEL_ENDINGS.iter().any(|ending| word.ends_with(ending))
     };
-    match parts[..] {
-        _ if !is_bare => Weight::Sure,
-        [whole, fraction] if is_count(whole, 99) && is_count(fraction, 19) => Weight::Outline,
-        [_, fraction] if fraction.len() > 2 => Weight::Sure,
-        _ => Weight::Plausible,
-    }
+    fold_name(name).split(|char: char| !char.is_alphabetic()).any(is_label)
 }
 
 impl Table {
@@ -136,25 +50,34 @@ impl Table {
         self.mark(column).unwrap_or(if has_comma { Mark::Point } else { Mark::Comma })
     }
 
+    /// The mark that the other columns of quantities prove, or else the customary one.
     fn resolve_doubt(&self, column: usize) -> Option<Mark> {
-        let others = (0..self.evidence.len()).filter(|&other| self.profile.holds_numbers(other));
-        let mut is_hinted = [false; 2];
-        let mut is_proven = [false; 2];
-        for other in others {
-            for mark in Mark::ALL {
-                if self.evidence(other).proofs[mark as usize].is_some() {
-                    is_hinted[mark as usize] = true;
-                    is_proven[mark as usize] |= self.holds_quantities(other, mark);
-                }
-            }
-        }
-        match is_proven {
-            [true, false] => Some(Mark::Point),
-            [false, true] => Some(Mark::Comma),
-            [true, true] => None,
-            [false, false] => (!is_hinted[Mark::Comma as usize] && self.is_point_by_custom(column))
-                .then_some(Mark::Point),
-        }
+        let showing = |mark: Mark| {
+            (0..self.evidence.len()).filter(move |&other| {
+                self.profile.holds_numbers(other) && self.evidence(other).proof(mark).is_some()
+            })
+        };
+        let is_proven = |mark| showing(mark).any(|other| self.holds_quantities(other, mark));
+        let mark = match (is_proven(Mark::Point), is_proven(Mark::Comma)) {
+            (true, true) => return None,
+            (true, false) => Mark::Point,
+            (false, true) => Mark::Comma,
+            (false, false) if showing(Mark::Comma).next().is_some() => return None,
+            (false, false) => self.is_point_by_custom(column).then_some(Mark::Point)?,
+        };
+        (!self.belies(column, mark)).then_some(mark)
+    }
+
+    /// Whether `mark` would make decimals of what the column's own cells show to be thousands.
+    /// Between commas, a point is taken at its word.
+    fn belies(&self, column: usize, mark: Mark) -> bool {
+        let evidence = self.evidence(column);
+        let makes_decimals = match mark {
+            Mark::Point if self.delimiter() == Some(Delimiter::COMMA) => false,
+            Mark::Point => evidence.point_doubt.is_some(),
+            Mark::Comma => evidence.comma_doubt.is_some(),
+        };
+        makes_decimals && evidence.looks_grouped()
     }
 
     /// Whether a column that only `mark` reads is evidence for its neighbours. It takes more to
@@ -162,20 +85,15 @@ impl Table {
     fn holds_quantities(&self, column: usize, mark: Mark) -> bool {
         let needed = match (self.delimiter(), mark) {
             (Some(Delimiter::SEMICOLON), Mark::Comma) => Weight::Outline,
-            (Some(Delimiter::SEMICOLON), Mark::Point) => Weight::Sure,
-            (Some(Delimiter::COMMA), Mark::Comma) => Weight::Sure,
+            (Some(Delimiter::SEMICOLON), Mark::Point) => Weight::Precise,
+            (Some(Delimiter::COMMA), Mark::Comma) => Weight::Precise,
             _ => Weight::Plausible,
         };
-        let name = fold_name(&self.names()[column]);
-        let is_label = |word: &str| LABEL_NAMES.split(' ').any(|label| label == word);
-        let evidence = self.evidence(column);
-        evidence.weight >= Some(needed)
-            && !evidence.has_text
-            && !name.split(|char: char| !char.is_alphabetic()).any(is_label)
+        self.evidence(column).weight() >= Some(needed) && !names_labels(&self.names()[column])
     }
 
-    /// With no evidence, `1.234` has decimals, as programs write them, unless something suggests
-    /// thousands. `$1,234` has thousands.
+    /// With no evidence, `1.234` has decimals, as programs write them, and `$1,234` has thousands.
+    /// Semicolons suggest other customs.
     fn is_point_by_custom(&self, column: usize) -> bool {
         let evidence = self.evidence(column);
         if self.delimiter() == Some(Delimiter::SEMICOLON) {
@@ -183,17 +101,13 @@ impl Table {
         }
         match evidence.currency {
             Some(currency) => currency.implies_point() && evidence.point_doubt.is_none(),
-            None => {
-                let looks_grouped = evidence.has_padded_doubt && evidence.has_bare_integer;
-                evidence.comma_doubt.is_none()
-                    && (self.delimiter() == Some(Delimiter::COMMA) || !looks_grouped)
-            }
+            None => evidence.comma_doubt.is_none(),
         }
     }
 
     /// A refusal of a number that the column's `mark` cannot read.
     pub(super) fn wrong_mark(&self, row: u32, column: usize, text: &str, mark: Mark) -> Error {
-        let source = match &self.evidence(column).proofs[mark as usize] {
+        let source = match self.evidence(column).proof(mark) {
             Some(Sample { row, text }) if self.options.decimal.is_none() => {
                 format!("{text} in row {row} has")
             }

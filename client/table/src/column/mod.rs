@@ -1,15 +1,17 @@
 //! A column's cells as values of one type.
 
 mod dates;
+mod evidence;
 mod mark;
 mod numbers;
 
 use chrono::NaiveDate;
 
-pub(crate) use self::mark::MarkEvidence;
+pub(crate) use self::evidence::MarkEvidence;
 use crate::cell::{Content, boolean, is_missing};
 use crate::error::excerpt;
 use crate::grid::Cell;
+use crate::table::is_unreadable;
 use crate::{Decimal, Error, Fix, Result, Table};
 
 /// A column, in the type that all of its cells have. `None` is an empty or missing cell.
@@ -48,13 +50,11 @@ impl Table {
 
     /// A column's text, without the spaces around it. Only an empty cell is `None`: `NA` is text.
     pub fn text(&self, column: usize) -> Result<Vec<Option<&str>>> {
-        let is_guessed = self.delimiter().is_some() && self.options.encoding.is_none();
         self.read_cells(column, |row, cell| {
             let text = cell.text();
-            if is_guessed && text.contains(char::REPLACEMENT_CHARACTER) {
-                let cause =
-                    format!("{} has bytes that are not of the file's encoding", excerpt(text));
-                return Err(self.refuse(row, column, cause).with([Fix::Encoding("windows-1252")]));
+            if is_unreadable(text) && self.may_be_garbled(text) {
+                let cause = format!("{} is not readable text", excerpt(text));
+                return Err(self.doubt_encoding(self.refuse(row, column, cause)));
             }
             Ok((!text.is_empty()).then_some(text))
         })
@@ -89,7 +89,7 @@ impl Table {
         let error = self.refuse(row, column, format!("{} is not {expected}", excerpt(text)));
         let marker = (text.len() <= 40 && !text.contains(char::is_control)).then(|| text.into());
         let error = error.with(marker.map(Fix::Na)).with([Fix::SkipRows(row.into())]);
-        if text.is_ascii() { error } else { self.doubt_encoding(error) }
+        if self.may_be_garbled(text) { self.doubt_encoding(error) } else { error }
     }
 }
 

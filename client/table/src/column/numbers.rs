@@ -31,6 +31,8 @@ struct NumberReader<'a> {
     dash: Option<Dash>,
     currency: Option<(&'static str, Witness<'a>)>,
     measure: Option<(Measure, Witness<'a>)>,
+    /// The first 1, which may be an amount or stand for true.
+    first_one: Option<Witness<'a>>,
 }
 
 impl Table {
@@ -47,8 +49,15 @@ impl Table {
 
     fn read_numbers(&self, column: usize, dash: Option<Dash>) -> Result<Vec<Option<Decimal>>> {
         let mark = self.mark(column)?;
-        let mut reader =
-            NumberReader { table: self, column, mark, dash, currency: None, measure: None };
+        let mut reader = NumberReader {
+            table: self,
+            column,
+            mark,
+            dash,
+            currency: None,
+            measure: None,
+            first_one: None,
+        };
         self.read_cells(column, |row, cell| reader.read(row, cell))
     }
 }
@@ -86,8 +95,13 @@ impl<'a> NumberReader<'a> {
         // Zero is the same in every measure, and 1 is also true.
         let is_true = text == "1" && self.measure.is_none_or(|(it, _)| it == Measure::Truth);
         if numeral.unit == Some(Unit::Percent) {
+            if let Some(one) = self.first_one {
+                self.agree_on_measure(Measure::Amount, one)?;
+            }
             self.agree_on_measure(Measure::Percentage, witness)?;
-        } else if value.units != 0 && !is_true {
+        } else if is_true {
+            self.first_one.get_or_insert(witness);
+        } else if value.units != 0 {
             self.agree_on_measure(Measure::Amount, witness)?;
         }
         Ok(Some(value))

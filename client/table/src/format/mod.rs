@@ -11,10 +11,10 @@ use std::io::Read;
 
 use flate2::bufread::MultiGzDecoder;
 
-pub(crate) use self::text::decode_table;
-pub use self::text::{Charset, decode};
+pub use self::text::Charset;
+pub(crate) use self::text::{Decoded, decode};
 use crate::limits::{damaged_archive, out_of_memory};
-use crate::{Error, Limits, Options, Result};
+use crate::{Error, Options, Result};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
@@ -43,11 +43,11 @@ impl Format {
 /// Undoes gzip, and returns the file's format and content.
 pub(crate) fn open(bytes: Vec<u8>, options: &Options) -> Result<(Format, Vec<u8>)> {
     let limits = &options.limits;
-    let bytes = if bytes.starts_with(GZIP) { gunzip(&bytes, limits)? } else { bytes };
+    let bytes = if bytes.starts_with(GZIP) { gunzip(&bytes, options)? } else { bytes };
     let format = Format::of(&bytes);
     limits.check_bytes(bytes.len() as u64)?;
     if format == Format::Text {
-        limits.measure_text(&bytes[..])?;
+        limits.measure_text(&bytes[..], options.delimiter)?;
     }
     if format != Format::Workbook && options.sheet.is_some() {
         return Err(Error::invalid("it is not a workbook, so it has no sheet to choose"));
@@ -56,8 +56,8 @@ pub(crate) fn open(bytes: Vec<u8>, options: &Options) -> Result<(Format, Vec<u8>
 }
 
 /// Expands the archive twice, so that one past a limit is refused before it takes any memory.
-fn gunzip(archive: &[u8], limits: &Limits) -> Result<Vec<u8>> {
-    let length = limits.measure_text(MultiGzDecoder::new(archive))?;
+fn gunzip(archive: &[u8], options: &Options) -> Result<Vec<u8>> {
+    let length = options.limits.measure_text(MultiGzDecoder::new(archive), options.delimiter)?;
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(length as usize).map_err(out_of_memory)?;
     MultiGzDecoder::new(archive).read_to_end(&mut bytes).map_err(damaged_archive)?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Cursor;
 
-use calamine::{Data, DataRef, Ods, Reader, SheetType, SheetVisible, Sheets};
+use calamine::{CellType, Data, DataRef, Ods, Range, Reader, SheetType, SheetVisible, Sheets};
 use calamine::{Xls, XlsOptions, Xlsx};
 use hearth_schemes::formula::find_name;
 
@@ -113,25 +113,41 @@ impl<'a> Workbook<'a> {
         if let Sheets::Xlsx(workbook) = &mut self.sheets {
             let mut cells = workbook.worksheet_cells_reader(name).map_err(damaged)?;
             while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-                // Some programs save a formula without its value, which is not an empty cell.
-                let value = match cell.value {
-                    DataRef::Empty if cell.formula.is_some() => {
-                        Data::String("=(a formula with no saved value)".into())
-                    }
-                    value => value.into(),
-                };
-                sheet.place(cell.pos, &value)?;
+                match cell.value {
+                    DataRef::Empty if cell.formula.is_some() => sheet.place_formula(cell.pos)?,
+                    value => sheet.place(cell.pos, &value.into())?,
+                }
             }
         } else {
-            let range = self.sheets.worksheet_range(name).map_err(damaged)?;
-            let (top, left) = range.start().unwrap_or_default();
-            for (row, column, value) in range.used_cells() {
-                sheet.place((top + row as u32, left + column as u32), value)?;
+            let values = self.sheets.worksheet_range(name).map_err(damaged)?;
+            // The `.xls` format has no way to leave a formula's value out.
+            let formulas = match &mut self.sheets {
+                Sheets::Ods(workbook) => workbook.worksheet_formula(name).map_err(damaged)?,
+                _ => Range::empty(),
+            };
+            let mut cells: Vec<_> = used_cells(&values).map(|(at, it)| (at, Some(it))).collect();
+            cells.extend(used_cells(&formulas).map(|(position, _)| (position, None)));
+            // The sort is stable, so a cell's value comes before its formula, and is kept.
+            cells.sort_by_key(|&(position, _)| position);
+            cells.dedup_by_key(|&mut (position, _)| position);
+            for (position, value) in cells {
+                match value {
+                    Some(value) => sheet.place(position, value)?,
+                    None => sheet.place_formula(position)?,
+                }
             }
         }
         sheet.end_row()?;
         Ok(sheet.grid)
     }
+}
+
+/// A row and a column of a sheet, counted from 0.
+type Position = (u32, u32);
+
+fn used_cells<T: CellType>(range: &Range<T>) -> impl Iterator<Item = (Position, &T)> {
+    let (top, left) = range.start().unwrap_or_default();
+    range.used_cells().map(move |(row, column, it)| ((top + row as u32, left + column as u32), it))
 }
 
 /// Takes a sheet's cells in reading order. Rows with none are not kept.
@@ -141,11 +157,24 @@ struct SheetBuilder {
 }
 
 impl SheetBuilder {
-    fn place(&mut self, (row, column): (u32, u32), value: &Data) -> Result<()> {
+    fn place(&mut self, position: Position, value: &Data) -> Result<()> {
         let text = text_of(value);
         if text.is_empty() {
             return Ok(());
         }
+        self.move_to(position)?;
+        let is_typed = matches!(value, Data::Int(_) | Data::Float(_));
+        self.grid.push(Cell { raw: &text, is_typed })
+    }
+
+    /// Some programs save a formula without its value, which is not an empty cell.
+    fn place_formula(&mut self, position: Position) -> Result<()> {
+        self.move_to(position)?;
+        self.grid.push_stand_in("=(a formula with no saved value)")
+    }
+
+    /// Adds the empty cells that come before `position`.
+    fn move_to(&mut self, (row, column): Position) -> Result<()> {
         if Some(row) > self.open_row {
             self.end_row()?;
             self.open_row = Some(row);
@@ -156,8 +185,7 @@ impl SheetBuilder {
         while self.grid.open_cells() < column as usize {
             self.grid.push(Cell::default())?;
         }
-        let is_typed = matches!(value, Data::Int(_) | Data::Float(_));
-        self.grid.push(Cell { raw: &text, is_typed })
+        Ok(())
     }
 
     fn end_row(&mut self) -> Result<()> {

@@ -6,8 +6,9 @@ use hearth_schemes::formula::fold_name;
 
 use super::profile::reads_as_prose;
 use super::remark::Remark;
+use super::subheader::is_subheader;
 use super::{Layout, Profile};
-use crate::cell::{Content, DASHES, is_year};
+use crate::cell::{Content, is_year};
 use crate::error::excerpt;
 use crate::grid::{Cell, Grid, Row};
 use crate::{Error, Omission, Options, Result};
@@ -26,12 +27,23 @@ struct Sieve<'a> {
     is_delimited: bool,
 }
 
+/// The part of a page that a row is in. A page ends at a repeated header, or with the file.
+#[derive(Clone, Copy, PartialEq)]
+enum Zone {
+    /// The rows down to the page's last that is plainly data.
+    Body,
+    /// The rows below those, on the last page.
+    Foot,
+    /// The rows below those, on an earlier page. The next page's title is among them.
+    Break,
+}
+
 /// Where a row stands among the others.
 #[derive(Clone, Copy)]
 struct Position {
-    is_first: bool,
-    /// Whether no row from here on is plainly data.
-    is_trailing: bool,
+    zone: Zone,
+    /// Whether no data stands between a header and the row.
+    follows_header: bool,
     /// Whether a blank row, a rule or a remark stands directly above.
     is_set_off: bool,
 }
@@ -56,22 +68,24 @@ pub(super) fn sift(
         is_delimited,
     };
 
-    let last_data = rows.iter().rposition(|&index| sieve.is_plainly_data(grid.row(index as usize)));
+    let zones = sieve.zones(rows.iter().map(|&index| grid.row(index as usize)));
     let mut data = Vec::with_capacity(rows.len());
     let mut last_kept = header.number;
-    for (place, &index) in rows.iter().enumerate() {
+    let mut follows_header = true;
+    for (&index, zone) in rows.iter().zip(zones) {
         let row = grid.row(index as usize);
-        let position = Position {
-            is_first: place == 0,
-            is_trailing: Some(place) > last_data,
-            is_set_off: row.number > last_kept + 1 && !data.is_empty(),
-        };
+        let is_set_off = row.number > last_kept + 1 && !data.is_empty();
+        let position = Position { zone, follows_header, is_set_off };
         let is_judged = is_unsettled(&row) && !options.keep_rows.contains(row.number);
         match if is_judged { sieve.judge(row, position)? } else { None } {
-            Some(omission) => omitted.push((omission, row.number)),
+            Some(omission) => {
+                omitted.push((omission, row.number));
+                follows_header |= omission == Omission::Header;
+            }
             None => {
                 data.push(index);
                 last_kept = row.number;
+                follows_header = false;
             }
         }
     }
@@ -89,23 +103,89 @@ pub(super) fn is_rule(row: Row) -> bool {
 }
 
 impl Sieve<'_> {
+    /// The zone of each of `rows`, which is found from the last row up.
+    fn zones<'a>(&self, rows: impl DoubleEndedIterator<Item = Row<'a>>) -> Vec<Zone> {
+        let mut zone = Zone::Foot;
+        let next_zone = |row| {
+            if self.repeats_header(row).unwrap_or(true) {
+                zone = Zone::Break;
+            } else if zone != Zone::Body
+                && self.is_plainly_data(row)
+                && !(zone == Zone::Break && self.resembles_title(row))
+            {
+                zone = Zone::Body;
+            }
+            zone
+        };
+        let mut zones: Vec<_> = rows.rev().map(next_zone).collect();
+        zones.reverse();
+        zones
+    }
+
     fn judge(&self, row: Row, position: Position) -> Result<Option<Omission>> {
-        let (_, first) = first_filled(row);
-        let texts = |row| Row::filled(row).map(|(_, cell)| cell.text());
         Ok(if is_rule(row) {
             Some(Omission::Rule)
-        } else if self.repeats_header(row)? || position.is_first && self.gives_units(row)? {
+        } else if self.repeats_header(row)?
+            || position.follows_header && is_subheader(row, self.profile)?
+        {
             Some(Omission::Header)
-        } else if self.titles.get(first.text()).is_some_and(|&title| texts(title).eq(texts(row))) {
+        } else if self.repeats_title(row, position.zone) {
             Some(Omission::Title)
-        } else if position.is_trailing {
-            self.is_footnote(row, position.is_set_off)?.then_some(Omission::Remark)
-        } else {
+        } else if self.is_citation(row) {
+            Some(Omission::Remark)
+        } else if position.zone == Zone::Break && self.resembles_title(row) {
+            return Err(Error::doubtful_row(row.number, "may be the title of the header below it"));
+        } else if position.zone == Zone::Body && !self.is_announced_prose(row) {
             self.is_interjection(row).then_some(Omission::Remark)
+        } else {
+            self.is_footnote(row, position.is_set_off)?.then_some(Omission::Remark)
         })
     }
 
-    /// Names that are numbers can also be data, and other years under them start another table.
+    /// The row above the header that starts with the same text as `row`.
+    fn title_like(&self, row: Row) -> Option<Row<'_>> {
+        self.titles.get(first_filled(row).1.text()).copied()
+    }
+
+    /// Whether the row repeats a title, perhaps with another year or date.
+    fn repeats_title(&self, row: Row, zone: Zone) -> bool {
+        let texts = |row| Row::filled(row).map(|(_, cell)| cell.text());
+        self.title_like(row).is_some_and(|title| {
+            let stands_apart = zone == Zone::Break || self.is_prose(row);
+            texts(title).eq(texts(row))
+                || stands_apart && self.is_dated(title) && self.is_dated(row)
+        })
+    }
+
+    /// Whether a row with a value is like `Report, 2026`, or starts as a title of several cells does.
+    fn resembles_title(&self, row: Row) -> bool {
+        let has_dated_title = || self.titles.values().any(|&title| self.is_dated(title));
+        self.profile.has_value(row)
+            && (self.title_like(row).is_some_and(|title| title.filled().nth(1).is_some())
+                || self.is_dated(row) && (self.is_prose(row) || has_dated_title()))
+    }
+
+    /// Whether the row is like `Note: see page, 12`, wherever it stands.
+    fn is_announced_prose(&self, row: Row) -> bool {
+        let (column, first) = first_filled(row);
+        reads_as_prose(row) && self.profile.remark(column, first) == Some(Remark::Announced)
+    }
+
+    /// Whether the row is like `Source: survey, 2026`, whose year is no amount.
+    fn is_citation(&self, row: Row) -> bool {
+        self.is_prose(row) && self.is_announced_prose(row) && self.is_dated(row)
+    }
+
+    /// Whether the row has values, and all of them are years or dates.
+    fn is_dated(&self, row: Row) -> bool {
+        let is_time =
+            |cell: Cell| is_year(cell.text()) || self.profile.content(cell) == Content::Date;
+        let mut values = row.cells().filter(|&cell| self.profile.content(cell).is_value());
+        values.next().is_some_and(is_time) && values.all(is_time)
+    }
+
+    /// Whether the row repeats the header. Names that are numbers can also be data, and other years
+    /// under them start another table.
     fn repeats_header(&self, row: Row) -> Result<bool> {
         let (column, name) = first_filled(self.header);
         let first = row.cell(column).text();
@@ -132,25 +212,6 @@ impl Sieve<'_> {
         }
     }
 
-    /// Whether the row is like `,(EUR),[kg]`, or like `,-,-` for columns that have no unit.
-    fn gives_units(&self, row: Row) -> Result<bool> {
-        let is_dash = |(_, cell): (usize, Cell)| DASHES.contains(&cell.raw);
-        if self.profile.width() > 1 && row.filled().all(is_dash) {
-            return match row.cell(0).text().is_empty() {
-                true => Ok(true),
-                false => Err(Error::doubtful_row(row.number, "has only dashes, as for units")),
-            };
-        }
-        let is_unit = |(_, cell): (usize, Cell)| {
-            let text = cell.text();
-            text.starts_with(['(', '['])
-                && text.ends_with([')', ']'])
-                && !text.contains(|char: char| char.is_ascii_digit())
-        };
-        Ok(row.filled().all(|cell| is_unit(cell) || is_dash(cell))
-            && self.profile.has_stray_text(row))
-    }
-
     fn is_plainly_data(&self, row: Row) -> bool {
         let (column, first) = first_filled(row);
         let remark = self.profile.remark(column, first);
@@ -165,8 +226,12 @@ impl Sieve<'_> {
             && !(is_prose && remark.is_some())
     }
 
+    /// Whether a space follows each of the row's delimiters, as it does not in the table.
     fn is_prose(&self, row: Row) -> bool {
-        self.is_delimited && reads_as_prose(row) && !reads_as_prose(self.header)
+        self.is_delimited
+            && !self.profile.is_spaced()
+            && reads_as_prose(row)
+            && !reads_as_prose(self.header)
     }
 
     /// Whether the row has one cell, which is text that is no mistyped number and no error code.
@@ -201,13 +266,11 @@ impl Sieve<'_> {
         let (column, first) = first_filled(row);
         let remark = self.profile.remark(column, first);
         if self.profile.has_value(row) {
-            // In `Source: survey, 2026`, the year would otherwise be taken for an amount.
-            let is_prose = self.is_prose(row);
             let cause =
-                || format!("starts like a footnote, {}, and has a value", excerpt(first.text()));
+                format!("starts like a footnote, {}, and has a value", excerpt(first.text()));
             return match remark {
-                Some(_) if !is_prose => Err(Error::doubtful_row(row.number, cause())),
-                _ => Ok(remark.is_some()),
+                Some(_) => Err(Error::doubtful_row(row.number, cause)),
+                None => Ok(false),
             };
         }
         if remark == Some(Remark::Announced) {

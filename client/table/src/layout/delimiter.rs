@@ -8,9 +8,8 @@ use crate::format::delimited::{Splitter, declared_delimiter};
 use crate::grid::Grid;
 use crate::{Delimiter, Limits, Options};
 
-/// On equal evidence, a later one wins. Commas also stand in names and in numbers.
-const COMMON: [Delimiter; 4] =
-    [Delimiter::COMMA, Delimiter::BAR, Delimiter::SEMICOLON, Delimiter::TAB];
+/// The most cells that a trial splits off.
+const TRIAL_CELLS: usize = 1 << 21;
 
 /// The start of the text, split at one delimiter.
 #[derive(Clone, Copy)]
@@ -30,7 +29,8 @@ struct Trial {
 impl Trial {
     fn new(text: &str, delimiter: Delimiter, wanted: &[&str], options: &Options) -> Option<Self> {
         let columns = options.limits.columns.saturating_add(1);
-        let mut grid = Grid::new(Limits { columns, ..options.limits });
+        let cells = options.limits.cells.min(TRIAL_CELLS);
+        let mut grid = Grid::new(Limits { columns, cells, ..options.limits });
         let splitter = Splitter { text, delimiter, is_verbatim: false };
         // The cells before a fault are evidence enough, and the final split reports it.
         if splitter.split_into(&mut grid, SEARCHED_ROWS).is_err() && grid.len() == 0 {
@@ -68,7 +68,8 @@ pub(crate) fn find(text: &str, wanted: &[&str], options: &Options) -> Delimiter 
         return declared;
     }
     let trial = |delimiter| Trial::new(text, delimiter, wanted, options);
-    let grids: Vec<_> = COMMON.into_iter().filter_map(trial).filter(Trial::is_grid).collect();
+    let grids: Vec<_> =
+        Delimiter::COMMON.into_iter().filter_map(trial).filter(Trial::is_grid).collect();
     let Some(best) = grids
         .iter()
         .max_by_key(|it| (it.found, it.alike_rows, it.even_rows, Reverse(it.header_row)))

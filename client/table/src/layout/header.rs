@@ -22,12 +22,13 @@ pub(crate) struct Header {
 }
 
 /// A row that might be the header.
-#[derive(Clone, Copy)]
 struct Candidate<'a> {
     header: Header,
     row: Row<'a>,
     /// Which run of rows it is in. Blank rows separate the runs.
     block: usize,
+    /// The columns in which it has a wanted name.
+    named_columns: Vec<usize>,
     has_values: bool,
     /// Whether the wanted names that it has are all numbers.
     has_only_numeric_names: bool,
@@ -46,10 +47,27 @@ pub(crate) fn find(grid: &Grid, wanted: &[&str], options: &Options) -> Result<He
     if candidates.is_empty() {
         return Err(Error::invalid("it is empty"));
     }
-    match by_names(&candidates) {
-        Some(header) => Ok(header),
-        None => by_looks(&candidates, !wanted.is_empty()),
+    if let Some(header) = by_names(&candidates) {
+        return Ok(header);
     }
+    let header = by_looks(&candidates, !wanted.is_empty())?;
+    check_no_table_above(&candidates, grid.row(header.index))?;
+    Ok(header)
+}
+
+/// Refuses to take an earlier table, with some of the `header`'s names, for a title.
+fn check_no_table_above(candidates: &[Candidate], header: Row) -> Result<()> {
+    let names: HashSet<_> = header.filled().map(|(_, cell)| cell.text()).collect();
+    let is_name = |(_, cell): &(usize, Cell)| names.contains(cell.text());
+    let above = &candidates[..candidates.partition_point(|it| it.row.number < header.number)];
+    let starts_table = |pair: &&[Candidate]| {
+        let mut shared = pair[0].row.filled().filter(is_name);
+        !pair[0].has_values && shared.any(|(column, _)| is_value(pair[1].row.cell(column)))
+    };
+    let Some(pair) = above.windows(2).find(starts_table) else { return Ok(()) };
+    let numbers = [pair[0].row.number, header.number];
+    let cause = format!("rows {} and {} both look like a header", numbers[0], numbers[1]);
+    Err(Error::invalid(cause).with(numbers.map(Fix::HeaderRow)))
 }
 
 fn candidates<'a>(
@@ -80,9 +98,10 @@ fn is_value(cell: Cell) -> bool {
 impl<'a> Candidate<'a> {
     fn new(grid: &'a Grid, index: usize, block: usize, wanted: &HashSet<String>) -> Self {
         let row = grid.row(index);
-        let cells = row.filled().map(|(_, cell)| cell).filter(|_| !wanted.is_empty());
-        let folded = cells.map(|cell| fold_name(cell.text()));
-        let found: HashSet<_> = folded.filter(|name| wanted.contains(name)).collect();
+        let cells = row.filled().filter(|_| !wanted.is_empty());
+        let folded = cells.map(|(column, cell)| (column, fold_name(cell.text())));
+        let (named_columns, found): (Vec<_>, HashSet<_>) =
+            folded.filter(|(_, name)| wanted.contains(name)).unzip();
         let mut values = row.cells().filter(|&cell| is_value(cell)).map(Cell::text).peekable();
         let has_values = values.peek().is_some();
         let is_count = index == 0
@@ -92,6 +111,7 @@ impl<'a> Candidate<'a> {
             header: Header { index, found: found.len(), could_be_names },
             row,
             block,
+            named_columns,
             has_values,
             has_only_numeric_names: found.iter().all(|name| is_value(Cell::untyped(name))),
         }
@@ -114,8 +134,9 @@ impl<'a> Candidate<'a> {
         };
         let texts = |row: Row<'a>| row.filled().map(|(column, cell)| (column, cell.text()));
         let repeats = texts(self.row).eq(later.row.filled().map(|(at, cell)| (at, cell.text())));
-        let has_value_under_name =
-            |other: &Self| self.row.extent() == 1 && is_value(other.row.cell(0));
+        let has_value_under_name = |other: &Self| {
+            self.named_columns.iter().any(|&column| is_value(other.row.cell(column)))
+        };
         later.header.could_be_names
             && !repeats
             && (is_wider || !later.has_only_numeric_names)

@@ -6,6 +6,7 @@ pub(crate) mod header;
 mod profile;
 mod remark;
 mod shape;
+mod subheader;
 
 pub(crate) use self::profile::Profile;
 use crate::grid::{Grid, Row};

@@ -11,6 +11,9 @@ pub(crate) struct Profile {
     columns: Vec<ColumnProfile>,
     /// The user's markers of a missing value.
     markers: Vec<String>,
+    /// How many of the rows have a value, and how many of those a space after every delimiter.
+    valued_rows: usize,
+    spaced_rows: usize,
 }
 
 #[derive(Default)]
@@ -27,7 +30,8 @@ impl Profile {
     pub fn sample(grid: &Grid, header: usize, rows: &[u32], options: &Options) -> Self {
         let width = grid.row(header).extent();
         let columns = std::iter::repeat_with(Default::default).take(width).collect();
-        let mut profile = Self { columns, markers: options.na.clone() };
+        let mut profile =
+            Self { columns, markers: options.na.clone(), valued_rows: 0, spaced_rows: 0 };
         for &index in rows.iter().step_by(rows.len().div_ceil(SAMPLED_ROWS).max(1)) {
             let row = grid.row(index as usize);
             let is_remark = Remark::of(row.cell(0).text()) == Some(Remark::Announced);
@@ -40,8 +44,11 @@ impl Profile {
 
     fn count(&mut self, row: Row) {
         let contents: Vec<_> = row.cells().map(|cell| self.content(cell)).collect();
-        let is_data = (self.columns.len() > 1 && !reads_as_prose(row))
-            && (contents.iter().any(|it| it.is_value()) || row.extent() == self.columns.len());
+        let has_value = contents.iter().any(|it| it.is_value());
+        let is_spaced = reads_as_prose(row);
+        self.valued_rows += usize::from(has_value);
+        self.spaced_rows += usize::from(has_value && is_spaced);
+        let is_data = self.width() > 1 && !is_spaced && (has_value || row.extent() == self.width());
         for ((column, content), cell) in self.columns.iter_mut().zip(contents).zip(row.cells()) {
             match content {
                 Content::Number => column.numbers += 1,
@@ -74,6 +81,16 @@ impl Profile {
     /// Whether the column mostly holds numbers, dates or booleans.
     pub fn holds_values(&self, column: usize) -> bool {
         self.columns.get(column).is_some_and(|it| it.numbers + it.other_values >= it.texts.max(1))
+    }
+
+    /// Whether most rows of data have a space after every delimiter, as padded amounts give them.
+    pub fn is_spaced(&self) -> bool {
+        2 * self.spaced_rows > self.valued_rows
+    }
+
+    /// Whether the column holds text at least as often as numbers.
+    pub fn holds_text(&self, column: usize) -> bool {
+        self.columns.get(column).is_some_and(|it| it.texts >= it.numbers.max(1))
     }
 
     /// Whether the column holds text and nothing else.

@@ -36,11 +36,12 @@ static VOCABULARY: LazyLock<HashMap<&str, Label>> = LazyLock::new(|| {
     lists.into_iter().flat_map(words).collect()
 });
 
-/// From the weakest to the strongest.
+/// How strongly a row's text suggests a total, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Label {
     Plain,
-    /// Empty, or text, where the other rows have a label or a serial number.
+    /// Empty, or text, where the other rows have a label or a serial number. Or a word that a wrong
+    /// guess at the encoding may have garbled.
     Odd,
     /// "Average".
     Statistic,
@@ -69,7 +70,7 @@ pub(super) fn read(table: &Table, rows: &[u32], columns: &[usize], kept: &Rows) 
     labels
 }
 
-/// `lower` is a buffer to reuse.
+/// The label that one cell's `text` gives its row. `lower` is a buffer to reuse.
 fn of_text(text: &str, lower: &mut String) -> Label {
     if text.len() > LONGEST || !text.contains(char::is_alphabetic) {
         return Label::Plain;
@@ -111,8 +112,9 @@ fn odd_labels<'a>(
         let is_text_among_numbers = || {
             table.profile.holds_numbers(0) && table.profile.content(row.cell(0)) == Content::Text
         };
+        let is_unread = |text: &str| text.is_empty() || table.may_be_garbled(text);
         (is_serial && row.cell(0).text().is_empty())
-            || column.is_some_and(|column| row.cell(column).text().is_empty())
+            || column.is_some_and(|column| is_unread(row.cell(column).text()))
             || is_text_among_numbers()
     };
     let mut labels: Vec<_> =

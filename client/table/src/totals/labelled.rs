@@ -1,7 +1,8 @@
 //! Checking the sums of rows whose labels suggest a total.
 
 use super::label::Label;
-use super::series::{Series, adds_up};
+use super::series::Series;
+use super::tally::{Agreement, Tally};
 use super::{Doubt, Verdict};
 
 /// A total of subtotals may reach back over this many of them, or else over the whole table.
@@ -14,87 +15,47 @@ const NEAR_PARTS: i128 = 50;
 /// A mean is sought in this many rows below the data.
 const FOOTER_ROWS: usize = 10;
 
-/// The sums of some rows, column by column.
-#[derive(Clone)]
-struct Tally {
-    sums: Vec<i128>,
-    rows: usize,
-}
-
-/// How a row agrees with the sums of some other rows.
-#[derive(Clone, Copy)]
-struct Agreement {
-    addends: usize,
-    /// Whether it agrees in at least half of the columns where it has a number.
-    is_broad: bool,
-    /// Whether it agrees in a number other than zero.
-    has_amount: bool,
-}
-
-impl Tally {
-    fn of(series: &[Series], rows: impl Iterator<Item = usize>) -> Self {
-        let mut tally = Self { sums: vec![0; series.len()], rows: 0 };
-        rows.for_each(|row| tally.add(series, row));
-        tally
-    }
-
-    fn add(&mut self, series: &[Series], row: usize) {
-        self.sums.iter_mut().zip(series).for_each(|(sum, series)| *sum += series.addend(row));
-        self.rows += 1;
-    }
-
-    /// How `row` agrees with the rows that are in this tally and not in `start`, if it does. Zeros
-    /// agree too easily to count, unless the row has nothing else.
-    fn compare(&self, start: &Self, series: &[Series], row: usize) -> Option<Agreement> {
-        let addends = self.rows - start.rows;
-        let mut agreeing = 0;
-        let mut differing = 0;
-        let mut zeros = 0;
-        for (index, series) in series.iter().enumerate() {
-            match series.get(row) {
-                Some(0) if self.sums[index] == start.sums[index] => zeros += 1,
-                Some(total) if adds_up(total, self.sums[index] - start.sums[index], addends) => {
-                    agreeing += 1;
-                }
-                Some(_) => differing += 1,
-                None => {}
-            }
-        }
-        // Two rows often share a year or a code, so the total of one row must repeat all of it.
-        let agrees = match addends {
-            0 => false,
-            1 => agreeing + zeros > 0 && differing == 0,
-            _ => agreeing > 0 || zeros > 0 && differing == 0,
-        };
-        agrees.then_some(Agreement {
-            addends,
-            is_broad: agreeing >= differing,
-            has_amount: agreeing > 0,
-        })
-    }
-}
-
 struct Judge<'a> {
     series: &'a [Series],
     labels: &'a [Label],
     /// For each row, the sum that it was found to be.
     agreements: Vec<Option<Agreement>>,
+    /// For each row, whether a total that adds up has it among its addends.
+    is_vouched_for: Vec<bool>,
 }
 
-/// Each row's verdict, and whether one row is the total of all that are data.
+/// What the table as a whole shows, which bears on the verdict on each row.
+struct Overview {
+    /// The sums of all rows that may be data.
+    all: Tally,
+    /// Whether several rows are worded as totals and add up.
+    has_several_sums: bool,
+    are_partials_sums: bool,
+    /// Whether most rows that are labelled in part as totals add up, one of them over several rows.
+    has_partial_subtotals: bool,
+    are_odd_rows_sums: bool,
+    /// The row where a closing summary starts, if one has a total or a mean.
+    summary_start: Option<usize>,
+}
+
+/// Each row's verdict, and whether one row is a total that vouches for all that are data.
 pub(super) fn judge(series: &[Series], labels: &[Label]) -> (Vec<Verdict>, bool) {
     if labels.iter().all(|&label| label == Label::Plain) {
         return (vec![Verdict::Data; labels.len()], false);
     }
-    let mut judge = Judge { series, labels, agreements: vec![None; labels.len()] };
-    judge.find_grand_totals(Label::Total);
-    // If a total adds up with a firm called "Total Energies" in it, then that firm is data.
-    let is_vouched_for = judge.agreements.iter().flatten().any(|it| it.addends > 1);
-    let lowest = if is_vouched_for { Label::Total } else { Label::Odd };
-    judge.find_runs(judge.rows(), lowest);
-    judge.find_runs(judge.rows().rev(), lowest);
-    judge.find_grand_totals(lowest);
-    judge.verdicts()
+    let agreements = vec![None; labels.len()];
+    let is_vouched_for = vec![false; labels.len()];
+    let mut judge = Judge { series, labels, agreements, is_vouched_for };
+    judge.find_sums();
+
+    let overview = judge.overview();
+    let verdicts: Vec<_> = judge.rows().map(|row| judge.verdict(row, &overview)).collect();
+    let vouches_for_all = |it: Agreement| it.vouches && it.addends >= overview.all.rows;
+    let is_grand_total = |row: usize| {
+        verdicts[row] == Verdict::Total && judge.agreements[row].is_some_and(vouches_for_all)
+    };
+    let has_grand_total = judge.rows().any(is_grand_total);
+    (verdicts, has_grand_total)
 }
 
 impl Judge<'_> {
@@ -116,14 +77,33 @@ impl Judge<'_> {
         Tally::of(self.series, self.rows().filter(|&row| self.is_addend(row)))
     }
 
+    fn find_sums(&mut self) {
+        self.find_grand_totals(Label::Total);
+        // If a total adds up with a firm called "Total Energies" in it, then that firm is data.
+        let lowest = if self.agreements.iter().flatten().any(|it| it.vouches) {
+            Label::Total
+        } else {
+            self.agreements.fill(None);
+            Label::Odd
+        };
+        self.find_runs(self.rows(), lowest);
+        self.find_runs(self.rows().rev(), lowest);
+        self.find_grand_totals(lowest);
+    }
+
     /// Finds the rows, wherever they stand, that are the sum of all others.
     fn find_grand_totals(&mut self, lowest: Label) {
         let all = self.tally_addends();
+        let mut is_all_data = false;
         for row in self.rows() {
             if self.is_candidate(row, lowest) {
                 let own = Tally::of(self.series, self.is_addend(row).then_some(row).into_iter());
                 self.agreements[row] = all.compare(&own, self.series, row);
+                is_all_data |= self.agreements[row].is_some_and(|it| it.vouches);
             }
+        }
+        if is_all_data {
+            self.is_vouched_for.fill(true);
         }
     }
 
@@ -132,22 +112,50 @@ impl Judge<'_> {
         let mut tally = Tally::of(self.series, 0..0);
         // The tally at the start, and after each total that no later total has taken in.
         let mut starts = vec![tally.clone()];
+        // The rows that are worded as totals and are no sum, each with the tally after it.
+        let mut unexplained: Vec<(usize, Tally)> = Vec::new();
         for row in order {
             if self.is_candidate(row, lowest) {
-                let depths = (0..starts.len()).rev().take(NESTED_GROUPS).chain([0]);
-                let agreement =
-                    |depth| Some((depth, tally.compare(&starts[depth], self.series, row)?));
-                if let Some((depth, agreement)) = depths.into_iter().find_map(agreement) {
-                    self.agreements[row] = Some(agreement);
-                    starts.truncate(depth + 1);
+                let last_unexplained = unexplained.last().map(|(_, after)| after);
+                self.agreements[row] = self.close_run(row, &tally, &mut starts, last_unexplained);
+            }
+            if let Some(agreement) = self.agreements[row].filter(|it| it.vouches) {
+                let start = tally.rows.saturating_sub(agreement.addends);
+                while let Some((addend, _)) = unexplained.pop_if(|(_, after)| after.rows > start) {
+                    self.is_vouched_for[addend] = true;
                 }
             }
-            if self.is_addend(row) {
-                tally.add(self.series, row);
-            } else {
+            if !self.is_addend(row) {
                 starts.push(tally.clone());
+                continue;
+            }
+            tally.add(self.series, row);
+            if self.labels[row] == Label::Partial {
+                unexplained.push((row, tally.clone()));
             }
         }
+    }
+
+    /// How `row` agrees with the rows in `tally` since one of the `starts`, and drops the starts
+    /// that it takes in. A firm agreement comes first, and then the shortest run. The last resort
+    /// is the run since an `unexplained` row, which may be a subtotal that is out of date.
+    fn close_run(
+        &self,
+        row: usize,
+        tally: &Tally,
+        starts: &mut Vec<Tally>,
+        unexplained: Option<&Tally>,
+    ) -> Option<Agreement> {
+        let since = |start: &Tally| tally.compare(start, self.series, row);
+        let depths = (0..starts.len()).rev().take(NESTED_GROUPS).chain([0]);
+        let mut found = depths.filter_map(|depth| Some((depth, since(&starts[depth])?)));
+        let Some(shortest) = found.next() else {
+            return since(unexplained?).filter(|it| it.addends > 1 && it.has_amount && it.is_firm);
+        };
+        let firm = std::iter::once(shortest).chain(found).find(|(_, it)| it.is_firm);
+        let (depth, agreement) = firm.unwrap_or(shortest);
+        starts.truncate(depth + 1);
+        Some(agreement)
     }
 
     /// Whether most of the rows with this label add up. Otherwise chance explains those that do.
@@ -157,55 +165,62 @@ impl Judge<'_> {
         2 * rows().filter(adds_up).count() >= rows().count()
     }
 
-    fn verdicts(&self) -> (Vec<Verdict>, bool) {
-        let all = self.tally_addends();
-        let covers_all = |row: usize| self.agreements[row].is_some_and(|it| it.addends >= all.rows);
-        let is_worded = |row: usize| self.labels[row] >= Label::Partial;
-        let is_sum = |&row: &usize| is_worded(row) && self.agreements[row].is_some();
-        let has_several_sums = self.rows().filter(is_sum).count() > 1;
-        let are_partials_sums = self.mostly_adds_up(Label::Partial);
-        let are_odd_rows_sums = self.mostly_adds_up(Label::Odd);
-        let footer = self.rows().rposition(|row| self.labels[row] == Label::Plain);
-        let has_footer_total = self.rows().any(|row| Some(row) > footer && is_sum(&row));
-        let mut statistics = self.rows().filter(|&row| Some(row) > footer).take(FOOTER_ROWS);
-        let has_footer_mean =
-            statistics.any(|row| self.labels[row] == Label::Statistic && self.is_mean(footer, row));
+    /// Whether the row is worded as a total, and was found to be a sum.
+    fn is_worded_sum(&self, row: usize) -> bool {
+        self.labels[row] >= Label::Partial && self.agreements[row].is_some()
+    }
 
-        let verdict = |row: usize| match (self.labels[row], self.agreements[row]) {
-            (Label::Total, Some(_)) => Verdict::Total,
-            (Label::Total, None) if self.series.iter().all(|it| it.get(row).is_none()) => {
-                Verdict::Total
-            }
-            (Label::Total, None) => Verdict::Doubtful(Doubt::Label),
-            (Label::Partial, Some(Agreement { addends, is_broad, has_amount })) => {
-                let is_subtotal = are_partials_sums && has_several_sums;
-                if is_broad && (is_subtotal || covers_all(row) && addends > 1 && has_amount) {
-                    Verdict::Total
-                } else if covers_all(row) || are_partials_sums && addends > 1 {
-                    Verdict::Doubtful(Doubt::Sum)
-                } else {
-                    Verdict::Data
-                }
-            }
-            (Label::Partial, None) if self.is_near_total(&all, row) => {
+    fn overview(&self) -> Overview {
+        let are_partials_sums = self.mostly_adds_up(Label::Partial);
+        let is_partial_subtotal = |row: usize| {
+            self.labels[row] == Label::Partial
+                && self.agreements[row].is_some_and(|it| it.addends > 1)
+        };
+        Overview {
+            all: self.tally_addends(),
+            has_several_sums: self.rows().filter(|&row| self.is_worded_sum(row)).count() > 1,
+            are_partials_sums,
+            has_partial_subtotals: are_partials_sums && self.rows().any(is_partial_subtotal),
+            are_odd_rows_sums: self.mostly_adds_up(Label::Odd),
+            summary_start: self.summary_start(),
+        }
+    }
+
+    /// The row after the last plain one, if a total or a mean is among the rows from there on.
+    fn summary_start(&self) -> Option<usize> {
+        let last_plain = self.rows().rposition(|row| self.labels[row] == Label::Plain);
+        let start = last_plain.map_or(0, |row| row + 1);
+        let footer = || self.rows().skip(start);
+        let is_mean = |row: usize| self.labels[row] == Label::Statistic && self.is_mean(start, row);
+        let has_total = footer().any(|row| self.is_worded_sum(row));
+        (has_total || footer().take(FOOTER_ROWS).any(is_mean)).then_some(start)
+    }
+
+    fn verdict(&self, row: usize, overview: &Overview) -> Verdict {
+        let has_numbers = || self.series.iter().any(|it| it.get(row).is_some());
+        match (self.labels[row], self.agreements[row]) {
+            (Label::Total, Some(agreement)) if agreement.is_firm => Verdict::Total,
+            (Label::Total, _) if has_numbers() => Verdict::Doubtful(Doubt::Label),
+            (Label::Total, _) => Verdict::Total,
+            (Label::Partial, Some(agreement)) => overview.verdict_on_partial_sum(agreement),
+            (Label::Partial, None)
+                if self.is_near_total(&overview.all, row)
+                    || overview.has_partial_subtotals
+                        && has_numbers()
+                        && !self.is_vouched_for[row] =>
+            {
                 Verdict::Doubtful(Doubt::Label)
             }
-            (Label::Odd, Some(Agreement { addends: 2.., .. }))
-                if covers_all(row) || are_odd_rows_sums =>
+            (Label::Odd, Some(Agreement { addends: addends @ 2.., .. }))
+                if addends >= overview.all.rows || overview.are_odd_rows_sums =>
             {
                 Verdict::Doubtful(Doubt::Sum)
             }
-            (Label::Statistic, _)
-                if Some(row) > footer && (has_footer_total || has_footer_mean) =>
-            {
+            (Label::Statistic, _) if overview.summary_start.is_some_and(|start| row >= start) => {
                 Verdict::Doubtful(Doubt::Statistic)
             }
             _ => Verdict::Data,
-        };
-        let verdicts: Vec<_> = self.rows().map(verdict).collect();
-        let has_grand_total =
-            self.rows().any(|row| verdicts[row] == Verdict::Total && covers_all(row));
-        (verdicts, has_grand_total)
+        }
     }
 
     fn is_near_total(&self, all: &Tally, row: usize) -> bool {
@@ -216,12 +231,11 @@ impl Judge<'_> {
         all.rows > 3 && self.series.iter().zip(&all.sums).any(is_near)
     }
 
-    /// Whether the row is the mean of the addends up to row `last`, to a unit or a hundredth of
+    /// Whether the row is the mean of the addends before row `end`, to a unit or a hundredth of
     /// their spread.
-    fn is_mean(&self, last: Option<usize>, row: usize) -> bool {
+    fn is_mean(&self, end: usize, row: usize) -> bool {
         self.series.iter().any(|series| {
-            let above = self.rows().take_while(|&it| Some(it) <= last);
-            let values = above.filter(|&it| self.is_addend(it)).filter_map(|it| series.get(it));
+            let values = (0..end).filter(|&it| self.is_addend(it)).filter_map(|it| series.get(it));
             let count = values.clone().count() as i128;
             let spread = values.clone().max().unwrap_or(0) - values.clone().min().unwrap_or(0);
             let sum: i128 = values.map(i128::from).sum();
@@ -229,5 +243,22 @@ impl Judge<'_> {
             let is_near = 2 * gap <= count || 100 * gap <= count * i128::from(spread);
             spread > 0 && series.get(row).is_some() && is_near
         })
+    }
+}
+
+impl Overview {
+    /// The verdict on a row that is a sum, and whose label only mentions a total.
+    fn verdict_on_partial_sum(&self, agreement: Agreement) -> Verdict {
+        let Agreement { addends, is_broad, has_amount, is_firm, .. } = agreement;
+        let covers_all = addends >= self.all.rows;
+        let is_grand_total = covers_all && addends > 1 && has_amount;
+        let is_subtotal = self.are_partials_sums && self.has_several_sums;
+        if is_firm && is_broad && (is_grand_total || is_subtotal) {
+            Verdict::Total
+        } else if covers_all || self.are_partials_sums && addends > 1 {
+            Verdict::Doubtful(if is_firm { Doubt::Sum } else { Doubt::Label })
+        } else {
+            Verdict::Data
+        }
     }
 }

@@ -7,11 +7,12 @@ mod chance;
 mod label;
 mod labelled;
 mod series;
+mod tally;
 mod unlabelled;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::series::Series;
+use self::series::{Role, Series};
 use crate::table::CONTEXT_COLUMNS;
 use crate::{Error, Fix, Result, Rows, Table};
 
@@ -43,13 +44,13 @@ pub(crate) fn find(table: &Table, written_rows: &[u32], wanted: &[usize]) -> Res
     let is_examined = |column: &usize| *column < CONTEXT_COLUMNS || wanted.contains(column);
     let columns: Vec<_> = (0..table.names().len()).filter(is_examined).collect();
 
-    let mut findings = examine(table, &table.rows, &columns, &options.keep_rows);
+    let mut findings = examine(table, &table.rows, &columns, wanted, &options.keep_rows);
     // A total was made from the rows as they were written, whichever the user now skips or keeps.
     if written_rows.len() > table.rows.len() || !options.keep_rows.ranges().is_empty() {
-        for (number, verdict) in examine(table, written_rows, &columns, &Rows::default()) {
+        for (number, verdict) in examine(table, written_rows, &columns, wanted, &Rows::default()) {
             if verdict == Verdict::Total {
                 findings.insert(number, verdict);
-            } else if verdict == Verdict::Doubtful(Doubt::Sum) {
+            } else {
                 findings.entry(number).or_insert(verdict);
             }
         }
@@ -67,10 +68,34 @@ pub(crate) fn find(table: &Table, written_rows: &[u32], wanted: &[usize]) -> Res
     }
 }
 
-/// The verdict on each of `rows` that is not plain data, by its number.
-fn examine(table: &Table, rows: &[u32], columns: &[usize], kept: &Rows) -> BTreeMap<u32, Verdict> {
+/// The numbers in `columns` that can show a total. A serial column cannot: its third number is the
+/// sum of the first two. It serves only if it may hold the very amounts that are sought.
+fn read_series(table: &Table, rows: &[u32], columns: &[usize], wanted: &[usize]) -> Vec<Series> {
+    let role = |column| match wanted {
+        [] => Role::Open,
+        _ if wanted.contains(&column) => Role::Wanted,
+        _ => Role::Context,
+    };
     let numeric = columns.iter().filter(|&&column| table.profile.holds_numbers(column));
-    let series: Vec<_> = numeric.map(|&column| Series::read(table, rows, column)).collect();
+    let read = |&column: &usize| (column, Series::read(table, rows, column, role(column)));
+    let mut all: Vec<_> = numeric.map(read).collect();
+    if all.iter().any(|(_, series)| !series.is_serial) {
+        all.retain(|(column, series)| {
+            !series.is_serial || series.role == Role::Wanted && *column > 0
+        });
+    }
+    all.into_iter().map(|(_, series)| series).collect()
+}
+
+/// The verdict on each of `rows` that is not plain data, by its number.
+fn examine(
+    table: &Table,
+    rows: &[u32],
+    columns: &[usize],
+    wanted: &[usize],
+    kept: &Rows,
+) -> BTreeMap<u32, Verdict> {
+    let series = read_series(table, rows, columns, wanted);
     if series.is_empty() || rows.len() < 2 {
         return BTreeMap::new();
     }

@@ -9,14 +9,31 @@ const DIGITS: i32 = 13;
 /// A total may be off by rounding, but by no more than one part in this many.
 const ROUNDING_PARTS: i128 = 1000;
 
+/// A row that misses a sum by rounding alone is near it, up to one part in this many.
+const NEAR_PARTS: i128 = 10;
+
+/// What a column is to the caller.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// The caller named it.
+    Wanted,
+    /// The caller named no column, and may read any.
+    Open,
+    /// The caller named others.
+    Context,
+}
+
 /// Each row's number, in units of the column's last decimal.
 pub(super) struct Series {
     /// Whole numbers, which a float holds exactly. NaN stands for a cell that has none.
     units: Vec<f64>,
+    pub role: Role,
+    /// Whether the numbers count the rows, as ranks and years do.
+    pub is_serial: bool,
 }
 
 impl Series {
-    pub fn read(table: &Table, rows: &[u32], column: usize) -> Self {
+    pub fn read(table: &Table, rows: &[u32], column: usize, role: Role) -> Self {
         let mark = table.likely_mark(column);
         let mut places = 0;
         let mut read = |&index: &u32| {
@@ -28,10 +45,13 @@ impl Series {
             Some(value.units as f64 / 10f64.powi(value.places as i32))
         };
         let mut units: Vec<_> = rows.iter().map(|index| read(index).unwrap_or(f64::NAN)).collect();
+        let numbers = || units.iter().filter(|it| !it.is_nan());
+        let is_serial = numbers().nth(2).is_some()
+            && numbers().zip(numbers().skip(1)).all(|(earlier, later)| later - earlier == 1.0);
         let largest = units.iter().fold(f64::MIN_POSITIVE, |largest, it| largest.max(it.abs()));
         let scale = 10f64.powi(places.min(DIGITS - largest.log10().ceil() as i32));
         units.iter_mut().for_each(|value| *value = (*value * scale).round());
-        Self { units }
+        Self { units, role, is_serial }
     }
 
     pub fn get(&self, row: usize) -> Option<i64> {
@@ -47,6 +67,16 @@ impl Series {
 
 /// Whether `total` is the `sum` of this many `addends`, each of which may have been rounded.
 pub(super) fn adds_up(total: i64, sum: i128, addends: usize) -> bool {
+    is_within_rounding(total, sum, addends, ROUNDING_PARTS)
+}
+
+/// Whether rounding could explain how `total` misses the `sum`, in numbers so short that chance
+/// could too.
+pub(super) fn nearly_adds_up(total: i64, sum: i128, addends: usize) -> bool {
+    addends > 1 && is_within_rounding(total, sum, addends, NEAR_PARTS)
+}
+
+fn is_within_rounding(total: i64, sum: i128, addends: usize, parts: i128) -> bool {
     let gap = (i128::from(total) - sum).abs();
-    2 * gap <= addends as i128 + 1 && gap * ROUNDING_PARTS <= i128::from(total).abs()
+    2 * gap <= addends as i128 + 1 && gap * parts <= i128::from(total).abs()
 }

@@ -25,6 +25,8 @@ fn money_percentages_and_booleans_are_numbers() {
         &[
             ("x / $5 / 7 / 6 €", "\"6 €\", and \"$5\" in row 2, are in two currencies", &[]),
             ("x / 12.5% / 7.5", "are not both percentages", &[]),
+            ("x / 1 / 50%", "are not both percentages", &[]),
+            ("x / 50% / 1", "are not both percentages", &[]),
             ("x / 40 / no", "row 3, column 1 (\"x\"): \"no\" is not a number", &["40 _", "40"]),
             ("n,x / a,4 / b,-", "--dash zero, or --dash empty", &["4 0", "4 _"]),
             ("x / 1.5e-45 / 2", "more than 38 digits; use --round", &["0 2"]),
@@ -73,6 +75,12 @@ fn three_digits_after_a_mark_need_evidence() {
             ("a;x / 26.04;1.234 / 12.30;12.500 / 0.9;987", doubt, amounts),
             ("a\tx / 1.1\t1.234 / 1.2\t12.500 / 2.1\t987", doubt, amounts),
             ("Version;x / 1.1234;1.234 / 1.2;12.500 / 2.1;987", doubt, amounts),
+            ("Artikelnr;x / 01.001;1.234 / 01.002;12.500 / 02.001;987", doubt, amounts),
+            ("Artikel\tx / 1.01\t1.234 / 1.02\t12.500 / 2.01\t987", doubt, amounts),
+            ("a\tx / 47.25\t1.234 / 18.31\t12.500 / 20.75\t987", doubt, amounts),
+            ("a;x / 02.001;1.234 / 01.002;5", doubt, &["1.234 5", "1234 5"]),
+            ("Teilenr;x / 7.0012;1.234 / 3.0005;5", doubt, &["1.234 5", "1234 5"]),
+            ("a;x / 1.0001;1.234 / 1.0002;5 / 2.0001;7", doubt, &["1.234 5 7", "1234 5 7"]),
             ("x / 1.234 € / 12.500 € / 987 €", doubt, amounts),
             ("a,x / \"1,2\",1.234 / \"3,4\",12.500 / 5,987", doubt, amounts),
             ("a,x / 1.1,\"1,234\"", doubt, &["1234", "1.234"]),
@@ -119,7 +127,7 @@ fn dates_have_many_spellings() {
         &[
             ("y,x / 1,03/04/2026", "row 2, column 2 (\"x\")", &["2026-04-03", "2026-03-04"]),
             ("x / 13/04/2026 / 04/13/2026", "row 3, column 1 (\"x\"): \"04/13/2026\" has", &[]),
-            ("x / 31-Jan-49 / 01-Feb-50", "--first-year", &["2049-01-31 1950-02-01"]),
+            ("x / 31-Jan-49 / 01-Feb-50", "the first year 1950", &["2049-01-31 1950-02-01"]),
         ],
     );
 }

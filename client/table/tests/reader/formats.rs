@@ -2,7 +2,7 @@
 
 use hearth_table::{Lines, Options, Verbatim};
 
-use crate::writers::{gzip, zip};
+use crate::writers::{gzip, ods_of_markup, xlsx_of_markup, zip};
 use crate::{following, numbers, values};
 
 const XLSX: &[u8] = include_bytes!("../files/wages.xlsx");
@@ -48,6 +48,34 @@ fn several_sheets_of_data_need_a_choice() {
     }
 }
 
+/// An `.ods` workbook with `x` above 7 above a cell of these `attributes`.
+fn ods_ending_in(attributes: &str) -> Vec<u8> {
+    let row = |cell| format!("<table:table-row><table:table-cell {cell}/></table:table-row>");
+    let cells =
+        [r#"office:string-value="x""#, r#"table:formula="of:=7" office:value="7""#, attributes];
+    ods_of_markup(&cells.map(row).concat())
+}
+
+/// An `.xlsx` workbook with `x` above 7 above this `cell`.
+fn xlsx_ending_in(cell: &str) -> Vec<u8> {
+    let cells = [r#"<c t="str"><v>x</v></c>"#, "<c><f>7</f><v>7</v></c>", cell];
+    xlsx_of_markup(&cells.map(|cell| format!("<row>{cell}</row>")).concat())
+}
+
+#[test]
+fn an_error_or_a_formula_with_no_value_is_not_an_empty_cell() {
+    let unsaved = "=(a formula with no saved value)";
+    for (bytes, text) in [
+        (ods_ending_in(r#"table:formula="of:=1+2""#), unsaved),
+        (xlsx_ending_in("<c><f>1+2</f></c>"), unsaved),
+        (ods_ending_in(r##"calcext:value-type="error" office:string-value="#DIV/0!""##), "#DIV/0!"),
+        (xlsx_ending_in(r#"<c t="e"><f>1/0</f><v>#DIV/0!</v></c>"#), "#DIV/0!"),
+    ] {
+        let error = numbers(&bytes, "x", Options::default()).unwrap_err();
+        assert_eq!(error.cause, format!("row 3, column 1 (\"x\"): \"{text}\" is not a number"));
+    }
+}
+
 #[test]
 fn parquet_keeps_every_type_exact() {
     for (name, expected) in [
@@ -88,6 +116,24 @@ fn a_table_that_is_served_back_keeps_every_row_and_cell() {
     let rows: Vec<_> = table.rows().map(|(_, cells)| Vec::from_iter(cells).join("|")).collect();
     let expected = ["key|value", "007| NA ", "a\r\nb| \"c\"", "key|value", "|", "---", "Total|7"];
     assert_eq!(rows, expected);
+}
+
+#[test]
+fn what_cannot_be_served_as_it_is_is_refused() {
+    let unsaved = "row 3, column 1: a formula with no saved value cannot be served";
+    for (bytes, phrase) in [
+        (PARQUET, "row 2, column 2: a list, a map or a struct cannot be served"),
+        (&ods_ending_in(r#"table:formula="of:=1+2""#), unsaved),
+        (&xlsx_ending_in("<c><f>1+2</f></c>"), unsaved),
+        (b"\xef\xbb\xbfa\nb\xff", "row 2 has bytes that are not UTF-8; use --encoding"),
+        (b"\xff\xfea\0\0\xd8", "row 1 has bytes that are not UTF-16LE"),
+    ] {
+        let as_lines = Lines::read(bytes.into(), &Options::default()).err();
+        let as_cells = Verbatim::read(bytes.into(), &[], &Options::default()).err();
+        for error in [as_lines.unwrap(), as_cells.unwrap()] {
+            assert!(error.to_string().contains(phrase), "{error}");
+        }
+    }
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Encodings, delimiters, headers, and the rows that are not data.
 
-use encoding_rs::{SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+use encoding_rs::{Encoding, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
 use hearth_table::{Options, Table};
 
-use crate::{assert_reads, assert_refuses, file, following, numbers, values};
+use crate::{assert_reads, assert_refuses, file, numbers, values};
 
 #[test]
 fn every_way_of_saving_gives_the_clean_files_numbers() {
@@ -47,7 +47,6 @@ fn a_header_may_be_in_a_legacy_encoding() {
         (WINDOWS_1252, "Name;Größe", "größe"),
         (WINDOWS_1252, "item,Amount £", "amount £"),
         (WINDOWS_1252, "Temp °C,µg", "µg"),
-        (encoding_rs::WINDOWS_1250, "Imię;Płaca", "płaca"),
     ] {
         let delimiter = if header.contains(';') { ';' } else { ',' };
         let text = format!("{header}\na{delimiter}1\nb{delimiter}2\n");
@@ -57,10 +56,9 @@ fn a_header_may_be_in_a_legacy_encoding() {
 
 #[test]
 fn amounts_that_windows_saved_keep_their_signs_and_spaces() {
-    for amount in ["£1,200.50", "1\u{a0}200,50", "1\u{a0}200,50\u{a0}€", "1.200,50 €", "¥1200.5"]
-    {
-        for rows in [1, 300] {
-            let text = String::from("n;x") + &format!("\r\na;{amount}").repeat(rows);
+    for amount in ["£1,200.50", "1\u{a0}200,50", "1.200,50 €", "€1200.5", "¥1200.5"] {
+        for (label, rows) in [("tea", 1), ("tea", 100), ("Café", 3000)] {
+            let text = String::from("n;x") + &format!("\r\n{label};{amount}").repeat(rows);
             let found = numbers(&WINDOWS_1252.encode(&text).0, "x", Options::default());
             assert_eq!(found.unwrap(), vec!["1200.5"; rows].join(" "));
         }
@@ -68,20 +66,31 @@ fn amounts_that_windows_saved_keep_their_signs_and_spaces() {
 }
 
 #[test]
-fn an_encoding_that_does_not_show_can_be_named() {
-    let text = "x,y\n1,2\n";
-    let unmarked: [Vec<_>; 2] = [u16::to_le_bytes, u16::to_be_bytes]
-        .map(|bytes| text.encode_utf16().flat_map(bytes).collect());
-    for bytes in &unmarked {
-        let error = numbers(bytes, "y", Options::default()).unwrap_err();
-        let options = following(&error, &Options::default()).swap_remove(0);
-        assert_eq!(numbers(bytes, "y", options).unwrap(), "2");
+fn a_wrong_guess_at_the_encoding_is_refused_until_it_is_named() {
+    let pounds = String::from("n;pay") + &"\na;£12".repeat(300);
+    for (label, text, name, expected) in [
+        ("utf-16le", "n,pay\na,12\n", "pay", "12"),
+        ("utf-16be", "n,x\na,12\n", "x", "12"),
+        ("macintosh", "größe\n12\n", "größe", "12"),
+        ("windows-1250", "Imię;Płaca\na;12", "płaca", "12"),
+        ("windows-1250", "n;pay\na;12 zł", "pay", "12"),
+        ("windows-1252", "n;pay\na;12,50\u{a0}€", "pay", "12.5"),
+        ("windows-1252", &pounds, "pay", &["12"; 300].join(" ")),
+    ] {
+        let units = text.encode_utf16();
+        let bytes: Vec<_> = match label {
+            "utf-16le" => units.flat_map(u16::to_le_bytes).collect(),
+            "utf-16be" => units.flat_map(u16::to_be_bytes).collect(),
+            _ => Encoding::for_label(label.as_bytes()).unwrap().encode(text).0.into(),
+        };
+        let error = numbers(&bytes, name, Options::default()).unwrap_err();
+        assert!(error.to_string().contains("use --encoding"), "{error}");
+        let options = Options { encoding: label.parse().ok(), ..Options::default() };
+        assert_eq!(numbers(&bytes, name, options).unwrap(), expected);
     }
-    let bytes = encoding_rs::MACINTOSH.encode("größe\n2\n").0;
-    let error = numbers(&bytes, "größe", Options::default()).unwrap_err();
-    assert!(error.to_string().contains("whichever encoding it has"), "{error}");
-    let options = Options { encoding: "macintosh".parse().ok(), ..Options::default() };
-    assert_eq!(numbers(&bytes, "größe", options).unwrap(), "2");
+    let garbled_total = encoding_rs::WINDOWS_1250.encode("n;pay\na;10\nb;20\nOgółem;30").0;
+    let error = numbers(&garbled_total, "pay", Options::default()).unwrap_err();
+    assert!(error.to_string().contains("--skip-row 4"), "{error}");
 }
 
 #[test]
@@ -102,6 +111,16 @@ fn titles_headers_rules_and_footnotes_are_left_out() {
             ("item,pay / a,1 / \u{feff}Item, PAY / b,5", "1 5"),
             ("Pay, 2026 / item,pay / a,1 / Pay, 2026 / item,pay / b,5", "1 5"),
             ("item,pay / a,1 / Page 1 of 2 / item,pay / b,5 / (2 rows)", "1 5"),
+            ("district,pay / (1),(2) / a,1 / b,5", "1 5"),
+            ("i,pay,n / ,(EUR), / (1),(2),(3)=(2)/(1) / a,1,2 / b,5,3", "1 5"),
+            ("i,pay / (1),(2) / a,1 / i,pay / (1),(2) / b,5", "1 5"),
+            ("item,pay / ,(£000) / a,1 / b,5", "1 5"),
+            ("item,pay / ,$000 / a,1 / b,5", "1 5"),
+            ("item,pay,n / ,£'000,(000) / a,1,2 / b,5,2", "1 5"),
+            ("i,pay / a,1 / Source: survey, 2026 / i,pay / b,5 / Source: survey, 2026", "1 5"),
+            ("item,pay / a,1 / Source: survey, 2026 / b,5", "1 5"),
+            ("Report, 2025 / item,pay / a,1 / Report, 2026 / item,pay / b,5", "1 5"),
+            ("Report,2025 / item,pay / a,1 / Report,2026 /  / item,pay / b,5", "1 5"),
             ("id,pay / North / 1,1 / South / 2,5", "1 5"),
             ("pay / 1 / 5 / Source: survey", "1 5"),
         ],
@@ -132,6 +151,12 @@ fn rows_that_only_resemble_those_are_data() {
             ("item,pay / a,1 / *other,5", "1 5"),
             ("item,pay / a,1 / Note: late,5 / b,7", "1 5 7"),
             ("item,pay / a,1 / b, 20", "1 20"),
+            ("item,pay / Rent, $450.00  / Notes payable, $500.00 ", "450 500"),
+            ("item,pay / Up, 735 / Star Wars: A New Hope, 775", "735 775"),
+            ("item,pay / a, 1 / * other, 2026", "1 2026"),
+            ("item,pay / a,2026 / item,pay / b,5", "2026 5"),
+            ("id,pay / 1,2 / 2,5", "2 5"),
+            ("item,pay / a,(1) / b,5", "-1 5"),
             ("item,pay / pay,1 / item,5", "1 5"),
             ("id,pay,note / 1,10,x / 2,20", "10 20"),
             ("id,note,pay / 1,x,10 / 2,y / 3,z,5", "10 _ 5"),
@@ -143,6 +168,39 @@ fn rows_that_only_resemble_those_are_data() {
         "2024",
         &[("Year,2024, / name,2023,2024 / a,1,2", "2"), ("name,2023,2024 / a,2024,7", "7")],
     );
+}
+
+#[test]
+fn a_row_that_may_or_may_not_be_data_is_refused() {
+    let footnote = "row 3 starts like a footnote";
+    let title = "row 4 may be the title";
+    let numbering = "row 2 may only number the columns";
+    assert_refuses(
+        numbers,
+        "x",
+        &[
+            ("i,x / a,1 / Star Wars: A New Hope, 775", footnote, &["1", "1 775"]),
+            ("i,x / a,1 / Note: late, 775 / b,5", footnote, &["1 5", "1 775 5"]),
+            ("i,x / a, 1 / Source: survey, 2026 / b, 5", footnote, &["1 5", "1 2026 5"]),
+            ("i,x / a,1 / Source: survey,2026 / i,x / b,5", footnote, &["1 5", "1 2026 5"]),
+            ("North,2025 / i,x / a,1 / South,2026 / i,x / b,5", title, &["1 5", "1 2026 5"]),
+            ("Page,1 / i,x / a,1 / Page,2 / i,x / b,5", title, &["1 5", "1 2 5"]),
+            ("i,x / 1,2 / a,1 / b,5", numbering, &["1 5", "2 1 5"]),
+            ("i,x / -1,-2 / a,1 / b,5", numbering, &["1 5", "-2 1 5"]),
+            ("i,x / ,(1) / a,7 / b,5", numbering, &["7 5", "-1 7 5"]),
+            ("i,x / ,($1000) / a,1 / b,5", "in thousands", &["1 5", "-1000 1 5"]),
+            ("i,x / Unit,$000 / a,1 / b,5", "\"$000\" is not a number", &["_ 1 5", "1 5"]),
+        ],
+    );
+}
+
+#[test]
+fn an_earlier_table_is_not_taken_for_a_title() {
+    let rows = "item,pay / a,1 / b,2 / item,pay,note / c,5,x";
+    assert_refuses(numbers, "pay", &[(rows, "row 5, column 3: the header has 2", &["1 2"])]);
+    assert_reads("pay", &[("item,pay, / a,1, / b,2, / item,pay,note / c,5,x", "1 2 5")]);
+    let error = values(&file(rows), "pay", Options::default()).unwrap_err();
+    assert_eq!(error.cause, "rows 1 and 4 both look like a header");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Files at each limit, and past it.
 
 use hearth_schemes::Reason;
-use hearth_table::{Limits, Options};
+use hearth_table::{Limits, Lines, Options};
 
 use crate::numbers;
 use crate::writers::{Cell, gzip, ods, ods_of_markup, parquet, xlsx, xlsx_of_markup};
@@ -58,4 +58,21 @@ fn a_small_file_cannot_stand_for_a_vast_one() {
     let corners = r#"<row r="1"><c r="A1" t="str"><v>x</v></c></row><row r="2"><c r="A2"><v>7</v></c>
         </row><row r="1048576"><c r="A1048576"><v>1</v></c><c r="XFD1048576"><v>1</v></c></row>"#;
     assert_eq!(numbers(&xlsx_of_markup(corners), "x", Options::default()).unwrap(), "7 1");
+}
+
+#[test]
+fn cells_are_counted_before_an_archive_is_expanded() {
+    let line = ",".repeat(99_999) + "\n";
+    let limits = Limits { cells: 1_000_000, ..Limits::default() };
+    // The archive's damaged end is never reached.
+    let archive = [gzip(line.as_bytes()).repeat(20), b"damage".into()].concat();
+    assert_past(&archive, limits, "1000000 cells");
+}
+
+#[test]
+fn a_stray_cell_does_not_pad_every_row_that_is_served() {
+    let stray = r#"<row r="1"><c r="XFD1"><v>1</v></c></row>"#;
+    let sheet = xlsx_of_markup(&(stray.to_owned() + &"<row><c><v>1</v></c></row>".repeat(4000)));
+    let error = Lines::read(sheet, &Options::default()).err().unwrap();
+    assert_eq!(error.cause, "it is past the limit of 50000000 cells");
 }

@@ -2,9 +2,10 @@
 
 use chacha20::ChaCha20Rng;
 use hearth_table::{Options, Table};
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::{assert_reads, assert_refuses, file, numbers};
+use crate::{assert_reads, assert_refuses, file, numbers, values};
 
 #[test]
 fn a_labelled_total_that_adds_up_is_left_out() {
@@ -59,6 +60,62 @@ fn a_label_or_a_sum_that_chance_explains_is_data() {
     );
 }
 
+#[test]
+fn one_agreeing_column_does_not_decide() {
+    let regions =
+        "item,qty,pay / a,1,10 / b,2,20 / North total,,30 / c,3,1 / d,4,4 / South total,,5";
+    for (rows, expected) in [
+        ("rank,firm,pay / 1,Shell,380 / 2,BP,240 / 3,Total Energies,260", "380 240 260"),
+        (
+            "firm,rank,pay / Shell,1,380 / BP,2,240 / Total Energies,3,260 / Eni,4,9",
+            "380 240 260 9",
+        ),
+        (&format!("{regions} / Total,10,35"), "10 20 1 4"),
+        (&format!("{regions} / Total,10,"), "10 20 1 4"),
+        ("i,pay / a,10 / Total Oil,7 / North total,17 / c,1 / d,4 / South total,5", "10 7 1 4"),
+    ] {
+        assert_reads("pay", &[(rows, expected)]);
+        assert_eq!(values(&file(rows), "pay", Options::default()).unwrap(), expected, "{rows}");
+    }
+    let by_label = "row 4 is labelled as a total";
+    let readings = &["380 240", "380 240 260"][..];
+    assert_refuses(
+        numbers,
+        "pay",
+        &[
+            ("rank,firm,pay / 1,Shell,380 / 2,BP,240 / 3,Total,260", by_label, readings),
+            ("firm,n,pay / Shell,4,380 / BP,2,240 / Total,6,260", by_label, readings),
+            ("firm,n,pay / Shell,4,380 / BP,2,240 / Total Energies,6,260", by_label, readings),
+        ],
+    );
+}
+
+#[test]
+fn a_subtotal_that_is_rounded_or_out_of_date_is_never_counted_unasked() {
+    let regions = |north: &str, south: &str| {
+        format!(
+            "i,pay / a,10.2 / b,20.3 / North total,{north} / c,1.1 / d,4.2 / South total,{south}"
+        )
+    };
+    for (north, south) in
+        [("30.6", "5.3"), ("30.5", "5.4"), ("30.4", "5.2"), ("28", "5.3"), ("30.5", "7")]
+    {
+        let bytes = file(&regions(north, south));
+        let mut options = Options::default();
+        for _ in 0..2 {
+            if let Err(error) = numbers(&bytes, "pay", options.clone()) {
+                error.fixes[0].apply(&mut options);
+            }
+        }
+        assert_eq!(
+            numbers(&bytes, "pay", options).unwrap(),
+            "10.2 20.3 1.1 4.2",
+            "{north} {south}"
+        );
+    }
+    assert_reads("pay", &[("i,n,pay / a,7,10.2 / b,5,20.3 / Total,12,30.6", "10.2 20.3")]);
+}
+
 fn powers_of_two() -> String {
     (0..11).map(|power| (1 << power).to_string()).collect::<Vec<_>>().join(" ")
 }
@@ -108,6 +165,10 @@ fn a_total_is_still_one_when_the_user_skips_or_keeps_rows() {
     assert_eq!(numbers(&rows, "pay", keeping).unwrap(), "10 900 5 915");
 }
 
+/// Labels of plain rows. Some are near to the words for a total or a mean.
+const LABELS: [&str; 10] =
+    ["tea", "Zoë", "New York", "Summer", "Alloy", "Meanwood", "Minsk", "a/b", "NA", "Tottenham"];
+
 /// The share of random tables that lose a row or are refused.
 fn false_total_rate(range: std::ops::RangeInclusive<i32>, columns: usize, tables: u32) -> f64 {
     let mut rng = ChaCha20Rng::seed_from_u64(1);
@@ -116,9 +177,12 @@ fn false_total_rate(range: std::ops::RangeInclusive<i32>, columns: usize, tables
         // Short tables are the hard case, since few rows add up to another most easily.
         let most_rows = if rng.random() { 4 } else { 12 };
         let rows = rng.random_range(3..=most_rows);
-        let mut text = String::from("item") + &",x".repeat(columns);
-        for _ in 0..rows {
-            text += "\nrow";
+        let has_serial = rng.random();
+        let mut text = String::from(if has_serial { "rank,item" } else { "item" });
+        text += &",x".repeat(columns);
+        for rank in 1..=rows {
+            text += &if has_serial { format!("\n{rank},") } else { "\n".into() };
+            text += LABELS.choose(&mut rng).unwrap();
             (0..columns).for_each(|_| text += &format!(",{}", rng.random_range(range.clone())));
         }
         let options = Options { delimiter: ",".parse().ok(), ..Options::default() };

@@ -108,10 +108,10 @@ fn read_group(file: &File, group: usize, leaves: &[Option<usize>], grid: &mut Gr
         }
         for _ in 0..batch {
             for cursor in &mut cursors {
-                grid.push(match cursor {
-                    Some(cursor) => cursor.next_cell(&mut text),
-                    None => Cell::untyped("(a list, a map or a struct)"),
-                })?;
+                match cursor {
+                    Some(cursor) => cursor.push_next(grid, &mut text)?,
+                    None => grid.push_stand_in("(a list, a map or a struct)")?,
+                }
             }
             grid.end_row(grid.len() as u32 + 1)?;
         }

@@ -12,7 +12,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::{File, damaged};
 use crate::Result;
-use crate::grid::Cell;
+use crate::grid::{Cell, Grid};
 
 const NANOSECONDS: i64 = 1_000_000_000;
 
@@ -114,19 +114,22 @@ impl ColumnCursor {
         self.batch.as_slice().iter().flatten().map(length).sum()
     }
 
-    /// Takes the batch's next cell, and writes its text into `text`.
-    pub fn next_cell<'a>(&mut self, text: &'a mut String) -> Cell<'a> {
+    /// Moves the batch's next cell into `grid`. `text` is a buffer to reuse.
+    pub fn push_next(&mut self, grid: &mut Grid, text: &mut String) -> Result<()> {
         text.clear();
-        let Some(value) = self.batch.next().flatten() else { return Cell::default() };
+        let Some(value) = self.batch.next().flatten() else { return grid.push(Cell::default()) };
         if write_value(text, &value, self.logical).is_err() {
-            text.push_str("(out of range)");
+            return grid.push_stand_in(match value {
+                Physical::Bytes(_) => "(binary data)",
+                _ => "(a value out of range)",
+            });
         }
         let is_typed = match (value, self.logical) {
             (_, Logical::Decimal { .. } | Logical::Float16) => true,
             (Physical::Boolean(_) | Physical::Bytes(_), _) => false,
             (_, logical) => matches!(logical, Logical::Plain | Logical::Unsigned),
         };
-        Cell { raw: text, is_typed }
+        grid.push(Cell { raw: text, is_typed })
     }
 }
 
@@ -169,13 +172,9 @@ fn write_value(text: &mut String, value: &Physical, logical: Logical) -> fmt::Re
             let bytes = bytes.data().try_into().map_err(|_| fmt::Error)?;
             write!(text, "{}", half::f16::from_le_bytes(bytes))
         }
-        (Physical::Bytes(bytes), Logical::Plain) => match str::from_utf8(bytes.data()) {
-            Ok(string) => text.write_str(string),
-            Err(_) => {
-                text.push_str("0x");
-                bytes.data().iter().try_for_each(|byte| write!(text, "{byte:02x}"))
-            }
-        },
+        (Physical::Bytes(bytes), Logical::Plain) => {
+            text.write_str(str::from_utf8(bytes.data()).map_err(|_| fmt::Error)?)
+        }
         (Physical::Bytes(_), _) => Err(fmt::Error),
     }
 }
