@@ -11,6 +11,7 @@ use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::reading::saved_on_windows;
 use super::{assert_fails, hearth, printed};
 
 const SMALL: &str = "--bits 512 --words 2 --allow-insecure";
@@ -224,4 +225,16 @@ fn check_catches_a_server_that_returns_one_wrong_hash() {
             && String::from_utf8_lossy(&checked.stderr).contains("at least one wrong hash")
     );
     assert!(serde_json::from_slice::<Value>(&checked.stdout).is_err());
+}
+
+#[test]
+fn a_manifest_that_windows_saved_is_read() {
+    let scene = Scene::new(&[7; 300]);
+    scene.run("encode @/original --count 7 --out @/blocks");
+    for bytes in saved_on_windows(&fs::read_to_string(scene.path("manifest")).unwrap()) {
+        fs::write(scene.path("manifest"), bytes).unwrap();
+        scene.run("decode @/blocks --out @/rebuilt");
+        assert_eq!(fs::read(scene.path("rebuilt")).unwrap(), [7; 300]);
+        fs::remove_file(scene.path("rebuilt")).unwrap();
+    }
 }

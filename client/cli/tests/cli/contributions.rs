@@ -2,12 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use encoding_rs::WINDOWS_1252;
 use hearth_client::planner::Collection;
 use hearth_client::{Client, PublicKey, SecretKey};
 use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::reading::saved_on_windows;
 use crate::{assert_fails, hearth, printed};
 
 pub struct Survey {
@@ -56,6 +58,17 @@ fn singles(got: &Value) -> Vec<&str> {
         .iter()
         .map(|result| result["value"].as_str().unwrap())
         .collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn put_reads_what_windows_saves() {
+    let survey = Survey::new("sum(größe) --column größe:2:10000 --rows 8").await;
+    let text = "Name;Größe\nZoë;1.200,50\nBo;99,50\nSumme;1.300,00\n";
+    let western = WINDOWS_1252.encode(text).0.into_owned();
+    for (index, bytes) in saved_on_windows(text).into_iter().chain([western]).enumerate() {
+        printed(&survey.line("put", &format!("- --name office{index}")), &bytes);
+    }
+    assert_eq!(singles(&survey.run_and_get("")), ["5200"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,14 +8,28 @@ fn file(rows: &str) -> String {
     rows.replace(" / ", "\n")
 }
 
-/// Checks the one answer of `eval`, and a phrase among its notes.
+/// The text with CRLF endings, as Notepad and PowerShell save it: in UTF-8 with and without a
+/// byte-order mark, and in UTF-16.
+pub fn saved_on_windows(text: &str) -> [Vec<u8>; 3] {
+    let text = text.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{text}");
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    [text.into(), marked.into(), utf16]
+}
+
+/// Checks the one answer of `eval`, and a phrase among its notes. An empty `note` means that no
+/// row is left out.
 #[track_caller]
 fn assert_answers(bytes: &[u8], arguments: &str, expected: &str, note: &str) {
     let output = hearth(&format!("eval - {arguments}"), bytes);
     let answer = String::from_utf8_lossy(&output.stdout);
     let notes = String::from_utf8_lossy(&output.stderr);
+    let is_noted = match note {
+        "" => !notes.contains("left out") && !notes.contains("leaves out"),
+        phrase => notes.contains(phrase),
+    };
     assert!(
-        answer.ends_with(&format!(" = {expected}\n")) && notes.contains(note),
+        answer.ends_with(&format!(" = {expected}\n")) && is_noted,
         "{}\n{answer}{notes}",
         String::from_utf8_lossy(bytes)
     );
@@ -49,7 +63,7 @@ fn cells_are_read_as_a_spreadsheet_reads_them() {
         ("x / 12.5% / 7.5%", "mean(x)", "0.1", ""),
         ("x / NA / N/A / NaN / NULL / #N/A / -- / 4", "mean(x)", "4", "leaves out 6 rows"),
         ("x / True / FALSE", "mean(x)", "0.5", ""),
-        ("i,x / a,4 / b,-", "sum(x)", "4", ""),
+        ("i,x / a,4 / b,-", "sum(x)", "4", "leaves out 1 row"),
         ("a|b / 1|2", "sum(b)", "2", ""),
     ] {
         assert_answers(file(rows).as_bytes(), expression, expected, note);
@@ -78,15 +92,18 @@ fn a_refusal_names_the_flag_that_settles_it() {
         (unlabelled, "sum(x)", "--keep-row 5", "70"),
         ("Pos;x / 1.1;1.234 / 1.2;12.500 / 2.1;987", "sum(x)", "--decimal comma", "14721"),
         ("i,x / a,4 / b,-", "mean(x)", "--dash zero", "2"),
-        ("i,x / a,4 / b,-", "sum(x+1)", "--dash empty", "5"),
         ("y  x / a  5", "sum(x)", "--delimiter space", "5"),
-        ("x\0\n\x007\0", "sum(x)", "--encoding utf-16le", "7"),
     ] {
         assert_fails(&format!("eval - {expression}"), &file(rows), 1, flag);
         assert_answers(file(rows).as_bytes(), &format!("{expression} {flag}"), expected, "");
     }
+    assert_fails("eval - sum(x+1)", "i,x\na,4\nb,-", 1, "--dash empty");
+    assert_answers(b"i,x\na,4\nb,-", "sum(x+1) --dash empty", "5", "leaves out 1 row");
+    let unmarked_utf16 = "x\0\n\x001\x002\0";
+    assert_fails("eval - sum(x)", unmarked_utf16, 1, "use --encoding");
+    assert_answers(unmarked_utf16.as_bytes(), "sum(x) --encoding utf-16le", "12", "");
     assert_answers(b"x\n-999\n4\n?", "-mean(x) --na -999 --na ?", "-4", "leaves out 2 rows");
-    assert_answers(b"x\n9\nx\n4", "sum(x) --header-row 3", "4", "");
+    assert_answers(b"x\n9\nx\n4", "sum(x) --header-row 3", "4", "rows 1-2 are left out");
     assert_fails("eval - x --skip-row 0", "", 2, "rows count from 1");
 }
 
@@ -109,7 +126,7 @@ fn workbooks_and_parquet_are_read_from_a_file_or_standard_input() {
     for name in ["wages.xlsx", "wages.xls", "wages.ods"] {
         assert_answers(&read(name), "sum(pay)", "1234.967", "row 7 is left out as a total");
     }
-    assert_answers(&read("types.parquet"), "sum(single)", "2.6", "");
+    assert_answers(&read("types.parquet"), "sum(single)", "2.6", "leaves out 1 row");
     assert_answers(&read("regions.xlsx"), "sum(pay) --sheet North", "11", "");
     assert_fails(&format!("eval {FILES}/regions.xlsx pay"), "", 1, "--sheet 'North', or --sheet");
 }
@@ -124,4 +141,20 @@ fn pir_serves_every_row_as_it_is() {
     assert_eq!(lines, ["Title\n", "a, NA \n", "Total,2\n"]);
     let workbook = std::fs::read(format!("{FILES}/wages.xlsx")).unwrap();
     assert_eq!(fetch(6, &workbook), "Total,1234.967,,,\n");
+}
+
+#[test]
+fn pir_and_matvec_read_what_windows_saves() {
+    let pir = "pir - --index 1 --key-bits 512 --allow-insecure";
+    for bytes in saved_on_windows("name\nZoë\nBo\n") {
+        assert_eq!(printed(pir, &bytes), "Zoë\n");
+    }
+    let western = b"name\r\nZo\xeb\r\n";
+    assert_eq!(hearth(pir, western).stdout, b"Zo\xeb\n");
+    assert_eq!(printed(&format!("{pir} --encoding windows-1252"), western), "Zoë\n");
+
+    let problem = "{\n\"moduli\": [7, 11],\n\"matrix\": [[1, 2], [30, 40]],\n\"vector\": [5, 6]\n}\n";
+    for bytes in saved_on_windows(problem) {
+        assert_eq!(printed("matvec -", &bytes), "0x11\n0x5\n");
+    }
 }

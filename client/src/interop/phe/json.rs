@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 16 << 10;
 fn parse(file: &[u8]) -> hearth_schemes::Result<Value> {
     ensure!(file.len() <= MAX_BYTES, LimitExceeded, "it is larger than {}", size(MAX_BYTES));
     let value: Value = serde_json::from_str(&UTF_8.decode(file).0)
-        .map_err(|error| refusal!(InvalidInput, "it is not JSON in UTF-8: {error}"))?;
+        .map_err(|error| refusal!(InvalidInput, "it is not JSON: {error}"))?;
     ensure!(
         value["p"].is_null() && value["q"].is_null(),
         InvalidInput,

@@ -59,7 +59,12 @@ impl Splitter<'_> {
             if content.contains('"') {
                 check_quotes(fields.clone(), content, number)?;
             }
-            self.push_cells(fields, content, grid)?;
+            // A spreadsheet may save any number of rows of bare delimiters. Their cells are not kept.
+            if !self.is_verbatim && record.len() > 1 && record.as_slice().is_empty() {
+                grid.limits.check_columns(record.len())?;
+            } else {
+                self.push_cells(fields, content, grid)?;
+            }
             grid.end_row(number)?;
         }
         Ok(())

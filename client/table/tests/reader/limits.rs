@@ -1,5 +1,7 @@
 //! Files at each limit, and past it.
 
+use std::process::Command;
+
 use hearth_schemes::Reason;
 use hearth_table::{Limits, Lines, Options};
 
@@ -75,4 +77,31 @@ fn a_stray_cell_does_not_pad_every_row_that_is_served() {
     let sheet = xlsx_of_markup(&(stray.to_owned() + &"<row><c><v>1</v></c></row>".repeat(4000)));
     let error = Lines::read(sheet, &Options::default()).err().unwrap();
     assert_eq!(error.cause, "it is past the limit of 50000000 cells");
+}
+
+#[test]
+fn rows_of_bare_delimiters_take_no_room() {
+    let blank_rows = gzip((",".repeat(99_999) + "\n").as_bytes()).repeat(2000);
+    let error = numbers(&blank_rows, "x", Options::default()).unwrap_err();
+    assert_eq!(error.cause, "it is empty");
+    let table = [gzip(b"n,x\na,7\n"), blank_rows].concat();
+    assert_eq!(numbers(&table, "x", Options::default()).unwrap(), "7");
+    assert_past(&[b','; 200_000], Limits::default(), "columns");
+}
+
+#[test]
+fn the_vast_files_above_need_less_than_a_gibibyte() {
+    let tests = [
+        "limits::a_small_file_cannot_stand_for_a_vast_one",
+        "limits::a_stray_cell_does_not_pad_every_row_that_is_served",
+        "limits::rows_of_bare_delimiters_take_no_room",
+    ];
+    let output = Command::new("sh")
+        .args(["-c", r#"ulimit -v 1048576 && exec "$@""#, "sh"])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--test-threads=1", "--exact"])
+        .args(tests)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 3 passed"), "{output:?}");
 }
