@@ -48,7 +48,6 @@ def test_a_column_is_encrypted_exactly(client):
         (b"x\n03/04/2026", "dates", 'dates="mdy"', [date(2026, 3, 4)]),
         (b"x\n31-Jan-49", "dates", "first_year=1950", [date(2049, 1, 31)]),
         (b"y  x\na  5", "numbers", 'delimiter="space"', [5]),
-        ("x\nyes".encode("utf-16-le"), "booleans", 'encoding="utf-16le"', [True]),
     ],
 )
 def test_a_refusal_names_the_argument_that_settles_it(file, kind, advice, expected):
@@ -59,6 +58,13 @@ def test_a_refusal_names_the_argument_that_settles_it(file, kind, advice, expect
         read()
     assert advice in str(refusal.value)
     assert read(**eval(f"dict({advice})")) == expected
+
+
+def test_unreadable_text_is_refused_until_its_encoding_is_named():
+    file = "x\nyes".encode("utf-16-le")
+    with pytest.raises(hearth.InvalidInputError, match="use encoding= to name"):
+        hearth.read_table(file, "x").booleans("x")
+    assert hearth.read_table(file, "x", encoding="utf-16le").booleans("x") == [True]
 
 
 def test_sheets_rows_and_markers_are_given_as_python_values():
