@@ -153,7 +153,8 @@ fn pir_and_matvec_read_what_windows_saves() {
     assert_eq!(hearth(pir, western).stdout, b"Zo\xeb\n");
     assert_eq!(printed(&format!("{pir} --encoding windows-1252"), western), "Zoë\n");
 
-    let problem = "{\n\"moduli\": [7, 11],\n\"matrix\": [[1, 2], [30, 40]],\n\"vector\": [5, 6]\n}\n";
+    let problem =
+        "{\n\"moduli\": [7, 11],\n\"matrix\": [[1, 2], [30, 40]],\n\"vector\": [5, 6]\n}\n";
     for bytes in saved_on_windows(problem) {
         assert_eq!(printed("matvec -", &bytes), "0x11\n0x5\n");
     }

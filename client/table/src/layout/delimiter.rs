@@ -8,8 +8,8 @@ use crate::format::delimited::{Splitter, declared_delimiter};
 use crate::grid::Grid;
 use crate::{Delimiter, Limits, Options};
 
-/// The most cells that a trial splits off.
-const TRIAL_CELLS: usize = 1 << 21;
+/// The delimiter is sought in this many bytes at the start of the text.
+const TRIAL_BYTES: usize = 1 << 22;
 
 /// The start of the text, split at one delimiter.
 #[derive(Clone, Copy)]
@@ -29,8 +29,7 @@ struct Trial {
 impl Trial {
     fn new(text: &str, delimiter: Delimiter, wanted: &[&str], options: &Options) -> Option<Self> {
         let columns = options.limits.columns.saturating_add(1);
-        let cells = options.limits.cells.min(TRIAL_CELLS);
-        let mut grid = Grid::new(Limits { columns, cells, ..options.limits });
+        let mut grid = Grid::new(Limits { columns, ..options.limits });
         let splitter = Splitter { text, delimiter, is_verbatim: false };
         // The cells before a fault are evidence enough, and the final split reports it.
         if splitter.split_into(&mut grid, SEARCHED_ROWS).is_err() && grid.len() == 0 {
@@ -67,7 +66,12 @@ pub(crate) fn find(text: &str, wanted: &[&str], options: &Options) -> Delimiter 
     if let Some(declared) = options.delimiter.or_else(|| declared_delimiter(text)) {
         return declared;
     }
-    let trial = |delimiter| Trial::new(text, delimiter, wanted, options);
+    let start = &text[..text.floor_char_boundary(TRIAL_BYTES)];
+    let fills_start = |it: &Delimiter| start.bytes().all(|at| [it.0, b'\r', b'\n'].contains(&at));
+    if let Some(bare) = Delimiter::COMMON.into_iter().find(fills_start) {
+        return bare;
+    }
+    let trial = |delimiter| Trial::new(start, delimiter, wanted, options);
     let grids: Vec<_> =
         Delimiter::COMMON.into_iter().filter_map(trial).filter(Trial::is_grid).collect();
     let Some(best) = grids

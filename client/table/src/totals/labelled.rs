@@ -12,6 +12,9 @@ const NESTED_GROUPS: usize = 256;
 /// all others, is in doubt. Its parts may have changed since it was made.
 const NEAR_PARTS: i128 = 50;
 
+/// If fewer than one in this many rows with a label add up, chance explains those that do.
+const RARE: usize = 10;
+
 /// A mean is sought in this many rows below the data.
 const FOOTER_ROWS: usize = 10;
 
@@ -30,9 +33,15 @@ struct Overview {
     all: Tally,
     /// Whether several rows are worded as totals and add up.
     has_several_sums: bool,
+    /// Whether a plainly labelled total adds up without the other rows that were found to be sums.
+    has_plain_grand_total: bool,
+    /// Whether most rows that are labelled in part as totals add up.
     are_partials_sums: bool,
+    /// Whether more of those rows add up than chance explains.
+    may_partials_be_sums: bool,
     /// Whether most rows that are labelled in part as totals add up, one of them over several rows.
     has_partial_subtotals: bool,
+    /// Whether most rows with an odd label add up.
     are_odd_rows_sums: bool,
     /// The row where a closing summary starts, if one has a total or a mean.
     summary_start: Option<usize>,
@@ -50,10 +59,8 @@ pub(super) fn judge(series: &[Series], labels: &[Label]) -> (Vec<Verdict>, bool)
 
     let overview = judge.overview();
     let verdicts: Vec<_> = judge.rows().map(|row| judge.verdict(row, &overview)).collect();
-    let vouches_for_all = |it: Agreement| it.vouches && it.addends >= overview.all.rows;
-    let is_grand_total = |row: usize| {
-        verdicts[row] == Verdict::Total && judge.agreements[row].is_some_and(vouches_for_all)
-    };
+    let is_grand_total =
+        |row: usize| verdicts[row] == Verdict::Total && judge.vouches_for(&overview.all, row);
     let has_grand_total = judge.rows().any(is_grand_total);
     (verdicts, has_grand_total)
 }
@@ -158,11 +165,16 @@ impl Judge<'_> {
         Some(agreement)
     }
 
-    /// Whether most of the rows with this label add up. Otherwise chance explains those that do.
-    fn mostly_adds_up(&self, label: Label) -> bool {
+    /// Whether the row is a sum that shows `all` of the addends to be data.
+    fn vouches_for(&self, all: &Tally, row: usize) -> bool {
+        self.agreements[row].is_some_and(|it| it.vouches && it.addends >= all.rows)
+    }
+
+    /// Whether at least one in `count` of the rows with this label adds up.
+    fn adds_up_once_in(&self, count: usize, label: Label) -> bool {
         let rows = || self.rows().filter(|&row| self.labels[row] == label);
         let adds_up = |&row: &usize| self.agreements[row].is_some_and(|it| it.has_amount);
-        2 * rows().filter(adds_up).count() >= rows().count()
+        count * rows().filter(adds_up).count() >= rows().count()
     }
 
     /// Whether the row is worded as a total, and was found to be a sum.
@@ -171,18 +183,23 @@ impl Judge<'_> {
     }
 
     fn overview(&self) -> Overview {
-        let are_partials_sums = self.mostly_adds_up(Label::Partial);
+        let all = self.tally_addends();
+        let is_plain_grand_total =
+            |row: usize| self.labels[row] == Label::Total && self.vouches_for(&all, row);
+        let are_partials_sums = self.adds_up_once_in(2, Label::Partial);
         let is_partial_subtotal = |row: usize| {
             self.labels[row] == Label::Partial
                 && self.agreements[row].is_some_and(|it| it.addends > 1)
         };
         Overview {
-            all: self.tally_addends(),
             has_several_sums: self.rows().filter(|&row| self.is_worded_sum(row)).count() > 1,
+            has_plain_grand_total: self.rows().any(is_plain_grand_total),
             are_partials_sums,
+            may_partials_be_sums: self.adds_up_once_in(RARE, Label::Partial),
             has_partial_subtotals: are_partials_sums && self.rows().any(is_partial_subtotal),
-            are_odd_rows_sums: self.mostly_adds_up(Label::Odd),
+            are_odd_rows_sums: self.adds_up_once_in(2, Label::Odd),
             summary_start: self.summary_start(),
+            all,
         }
     }
 
@@ -252,10 +269,12 @@ impl Overview {
         let Agreement { addends, is_broad, has_amount, is_firm, .. } = agreement;
         let covers_all = addends >= self.all.rows;
         let is_grand_total = covers_all && addends > 1 && has_amount;
-        let is_subtotal = self.are_partials_sums && self.has_several_sums;
+        let is_subtotal = self.are_partials_sums && self.has_several_sums
+            || self.has_plain_grand_total && has_amount;
+        let may_be_subtotal = self.are_partials_sums || self.may_partials_be_sums && has_amount;
         if is_firm && is_broad && (is_grand_total || is_subtotal) {
             Verdict::Total
-        } else if covers_all || self.are_partials_sums && addends > 1 {
+        } else if covers_all || may_be_subtotal && addends > 1 {
             Verdict::Doubtful(if is_firm { Doubt::Sum } else { Doubt::Label })
         } else {
             Verdict::Data

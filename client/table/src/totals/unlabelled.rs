@@ -10,12 +10,19 @@ use super::{Doubt, Verdict};
 const ALLOWANCE: f64 = 0.001;
 
 /// The shares of the allowance: for a total in the last row, in the first row, or in any other,
-/// and for subtotals below their groups, or above them.
+/// for subtotals below their groups, or above them, and for one subtotal among other rows.
 const LAST_ROW: f64 = 0.6;
 const FIRST_ROW: f64 = 0.15;
-const OTHER_ROWS: f64 = 0.05;
+const OTHER_ROWS: f64 = 0.03;
 const SUBTOTALS_BELOW: f64 = 0.15;
 const SUBTOTALS_ABOVE: f64 = 0.05;
+const LONE_SUBTOTAL: f64 = 0.02;
+
+/// A lone subtotal is sought in tables of up to this many rows, which people arrange by hand.
+const ARRANGED_ROWS: usize = 1000;
+
+/// The most rows that a lone subtotal adds up.
+const LONGEST_GROUP: usize = 12;
 
 /// Casts doubt on those rows of data that are too unlikely to be sums by chance.
 pub(super) fn judge(series: &[Series], verdicts: &mut [Verdict]) {
@@ -25,6 +32,9 @@ pub(super) fn judge(series: &[Series], verdicts: &mut [Verdict]) {
     let mut doubtful = grand_totals(series, order.clone());
     doubtful.extend(subtotals(series, order.clone(), SUBTOTALS_BELOW));
     doubtful.extend(subtotals(series, order.rev(), SUBTOTALS_ABOVE));
+    if rows.len() <= ARRANGED_ROWS {
+        doubtful.extend(lone_subtotals(series, &rows));
+    }
     for row in doubtful {
         verdicts[row] = Verdict::Doubtful(Doubt::Sum);
     }
@@ -59,6 +69,24 @@ fn grand_totals(
     shares.into_iter().filter(is_unlikely).map(|(row, _)| row).collect()
 }
 
+/// The rows that are the sum of the few directly above them, whatever stands above those.
+fn lone_subtotals(series: &[Series], rows: &[u32]) -> Vec<usize> {
+    let allowed = LONE_SUBTOTAL * ALLOWANCE / (rows.len() * LONGEST_GROUP) as f64;
+    let is_unlikely = |&place: &usize| {
+        let mut group = vec![Addends::default(); series.len()];
+        rows[..place].iter().rev().take(LONGEST_GROUP).any(|&above| {
+            add_row(&mut group, series, above as usize);
+            chance::of_row(series, &group, rows[place] as usize) < allowed
+        })
+    };
+    (0..rows.len()).filter(is_unlikely).map(|place| rows[place] as usize).collect()
+}
+
+/// Adds the row's number in each column to that column's addends in `group`.
+fn add_row(group: &mut [Addends], series: &[Series], row: usize) {
+    group.iter_mut().zip(series).for_each(|(addends, series)| addends.add(series.get(row)));
+}
+
 /// The longest chain from the start of `order` that is too unlikely, in which each row is the sum
 /// of those since the last.
 fn subtotals(series: &[Series], order: impl Iterator<Item = usize>, share: f64) -> Vec<usize> {
@@ -81,7 +109,7 @@ fn subtotals(series: &[Series], order: impl Iterator<Item = usize>, share: f64) 
             group.fill(Addends::default());
             group_rows = 0.0;
         } else {
-            group.iter_mut().zip(series).for_each(|(addends, series)| addends.add(series.get(row)));
+            add_row(&mut group, series, row);
             group_rows += 1.0;
         }
     }

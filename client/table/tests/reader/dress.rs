@@ -2,10 +2,11 @@
 //! leads to them.
 
 use chacha20::ChaCha20Rng;
-use hearth_table::{Decimal, Error, Fix, Mark, Options, Table};
+use hearth_table::{Decimal, Error, Fix, Mark, Options, Table, Values};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
+use crate::show;
 use crate::writers::{self, Cell};
 
 const NAMES: [&str; 4] = ["item", "größe", "count", "key"];
@@ -103,14 +104,19 @@ impl Dress {
     fn random(rng: &mut ChaCha20Rng) -> Self {
         use Format::*;
         let mark = pick(rng, &[Mark::Point, Mark::Comma]);
+        let delimiter = pick(rng, &[',', ';', '\t', '|']);
+        let separator =
+            pick(rng, &["", "\u{a0}", "'", if mark == Mark::Point { "," } else { "." }]);
+        // Away from semicolons, a column of numbers like `1.234` has decimals, as programs write it.
+        let needs_cents = separator == "." && delimiter != ';';
         Self {
             format: pick(rng, &[Csv, Csv, Csv, Csv, Csv, Xlsx, Ods, Parquet]),
-            delimiter: pick(rng, &[',', ';', '\t', '|']),
+            delimiter,
             mark,
-            separator: pick(rng, &["", "\u{a0}", "'", if mark == Mark::Point { "," } else { "." }]),
+            separator,
             currency: pick(rng, &[["", ""], ["", ""], ["$", ""], ["", " €"], ["CHF ", ""]]),
             has_brackets: rng.random(),
-            has_zero_cents: rng.random(),
+            has_zero_cents: needs_cents || rng.random(),
             padding: pick(rng, &["", "", " "]),
             key: pick(rng, &[Key::None, Key::Rank, Key::Outline, Key::Code]),
             missing: pick(rng, &["", "NA", "#N/A", "--", "null"]),
@@ -168,7 +174,7 @@ impl Dress {
     }
 
     /// Titles and footnotes are typed by hand, and not quoted.
-    fn csv(&self, page: &[Vec<Cell>]) -> Vec<u8> {
+    fn text(&self, page: &[Vec<Cell>]) -> String {
         let field = |cell: &Cell, is_alone: bool| match cell {
             Cell::Number(number) => number.to_string(),
             Cell::Text(text) if is_alone || !text.contains([self.delimiter, '"']) => text.clone(),
@@ -178,7 +184,11 @@ impl Dress {
             let fields: Vec<_> = cells.iter().map(|cell| field(cell, cells.len() == 1)).collect();
             fields.join(&self.delimiter.to_string()) + self.line_end
         };
-        let text: String = page.iter().map(line).collect();
+        page.iter().map(line).collect()
+    }
+
+    fn csv(&self, page: &[Vec<Cell>]) -> Vec<u8> {
+        let text = self.text(page);
         let marked = format!("\u{feff}{text}");
         match self.encoding {
             "utf-8" => text.into(),
@@ -298,7 +308,7 @@ fn a_dressed_table_gives_the_clean_tables_numbers() {
         };
         let context = || {
             let cells: Vec<_> = page.lines.iter().map(|line| dress.cells(line)).collect();
-            format!("seed {seed}, {dress:?}\n{}", String::from_utf8_lossy(&dress.csv(&cells)))
+            format!("seed {seed}, {dress:?}\n{}", dress.text(&cells).replace(dress.line_end, "\n"))
         };
         let mut options = Options::default();
         let mut outcome = read(options.clone());
@@ -310,7 +320,8 @@ fn a_dressed_table_gives_the_clean_tables_numbers() {
         }
         let outcome = outcome.map_err(|error| error.to_string());
         if outcome != Ok(page.amounts.clone()) {
-            faults.push(format!("{}gives {outcome:?}", context()));
+            let found = outcome.map(|amounts| show(Values::Numbers(amounts)));
+            faults.push(format!("{}gives {found:?}", context()));
         }
     }
     assert!(

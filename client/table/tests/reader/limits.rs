@@ -81,10 +81,10 @@ fn a_stray_cell_does_not_pad_every_row_that_is_served() {
 
 #[test]
 fn rows_of_bare_delimiters_take_no_room() {
-    let blank_rows = gzip((",".repeat(99_999) + "\n").as_bytes()).repeat(2000);
-    let error = numbers(&blank_rows, "x", Options::default()).unwrap_err();
+    let blank_row = gzip((",".repeat(99_999) + "\n").as_bytes());
+    let error = numbers(&blank_row.repeat(50), "x", Options::default()).unwrap_err();
     assert_eq!(error.cause, "it is empty");
-    let table = [gzip(b"n,x\na,7\n"), blank_rows].concat();
+    let table = [gzip(b"n,x\na,7\n"), blank_row.repeat(2000)].concat();
     assert_eq!(numbers(&table, "x", Options::default()).unwrap(), "7");
     assert_past(&[b','; 200_000], Limits::default(), "columns");
 }

@@ -116,6 +116,22 @@ fn a_subtotal_that_is_rounded_or_out_of_date_is_never_counted_unasked() {
     assert_reads("pay", &[("i,n,pay / a,7,10.2 / b,5,20.3 / Total,12,30.6", "10.2 20.3")]);
 }
 
+#[test]
+fn firms_named_like_totals_do_not_hide_a_subtotal() {
+    let north = "i,pay / All Saints,11 / Total Oil,20 / North total,31";
+    let rows = format!("{north} / Total Gas,2 / All Stars,7 / Total Air,4 / South total,13");
+    assert_reads("pay", &[(&format!("{rows} / Total,44"), "11 20 2 7 4")]);
+    let readings = &["11 20 2 7 4", "11 20 31 2 7 4 13"];
+    assert_refuses(numbers, "pay", &[(&rows, "--skip-row 4,8", readings)]);
+}
+
+#[test]
+fn a_lone_subtotal_that_several_columns_show_is_refused() {
+    let rows = "i,pay,n / a,795,787 / b,494,31 / c,1235,1230 / d,786,419 / South,2021,1649 / e,9,5";
+    let readings = &["795 494 1235 786 9", "795 494 1235 786 2021 9"];
+    assert_refuses(numbers, "pay", &[(rows, "row 6 is the sum of other rows", readings)]);
+}
+
 fn powers_of_two() -> String {
     (0..11).map(|power| (1 << power).to_string()).collect::<Vec<_>>().join(" ")
 }
