@@ -77,6 +77,22 @@ fn an_error_or_a_formula_with_no_value_is_not_an_empty_cell() {
 }
 
 #[test]
+fn other_archives_are_refused_by_name() {
+    let tar = |signature: &[u8]| [&[0; 257], signature, b"\nx\n1\n"].concat();
+    for (bytes, name) in [
+        (b"BZh91AY&SY\xcd\xea".into(), "bzip2"),
+        (b"\xfd7zXZ\0\0\x04".into(), "xz"),
+        (b"\x28\xb5\x2f\xfd\x04X!\0\0x\n1\n".into(), "Zstandard"),
+        (b"7z\xbc\xaf\x27\x1c\0\x04".into(), "7z"),
+        (tar(b"ustar\0"), "tar"),
+        (gzip(&tar(b"ustar  \0")), "tar"),
+    ] {
+        let error = numbers(&bytes, "x", Options::default()).unwrap_err();
+        assert_eq!(error.cause, format!("it is packed with {name}; unpack it first"));
+    }
+}
+
+#[test]
 fn parquet_keeps_every_type_exact() {
     for (name, expected) in [
         ("text", "'NA' _ '007'"),
