@@ -57,10 +57,11 @@ pub(super) fn read(table: &Table, rows: &[u32], columns: &[usize], kept: &Rows) 
     let mut labels = odd_labels(table, columns, rows());
     let mut lower = String::new();
     for &column in columns {
-        let found: Vec<_> =
-            rows().map(|row| of_text(row.cell(column).text(), &mut lower)).collect();
+        let texts = || rows().map(|row| row.cell(column).text());
+        let found: Vec<_> = texts().map(|text| of_text(text, &mut lower)).collect();
         // A word that every row has tells none of them apart.
-        if found.contains(&Label::Plain) {
+        let varies = texts().zip(texts().skip(1)).any(|(above, below)| above != below);
+        if varies && found.iter().any(|&label| label != Label::Total) {
             labels.iter_mut().zip(found).for_each(|(label, found)| *label = found.max(*label));
         }
     }

@@ -266,13 +266,13 @@ impl Judge<'_> {
 impl Overview {
     /// The verdict on a row that is a sum, and whose label only mentions a total.
     fn verdict_on_partial_sum(&self, agreement: Agreement) -> Verdict {
-        let Agreement { addends, is_broad, has_amount, is_firm, .. } = agreement;
+        let Agreement { addends, is_clear, has_amount, is_firm, .. } = agreement;
         let covers_all = addends >= self.all.rows;
         let is_grand_total = covers_all && addends > 1 && has_amount;
         let is_subtotal = self.are_partials_sums && self.has_several_sums
             || self.has_plain_grand_total && has_amount;
         let may_be_subtotal = self.are_partials_sums || self.may_partials_be_sums && has_amount;
-        if is_firm && is_broad && (is_grand_total || is_subtotal) {
+        if is_firm && is_clear && (is_grand_total || is_subtotal) {
             Verdict::Total
         } else if covers_all || may_be_subtotal && addends > 1 {
             Verdict::Doubtful(if is_firm { Doubt::Sum } else { Doubt::Label })

@@ -24,12 +24,13 @@ enum Fit {
 #[derive(Clone, Copy)]
 pub(super) struct Agreement {
     pub addends: usize,
-    /// Whether it agrees in at least half of the columns where it has a number.
-    pub is_broad: bool,
+    /// Whether it agrees in most of the columns where it has a number. Half of them are enough if
+    /// it vouches for its addends.
+    pub is_clear: bool,
     /// Whether it agrees in a number other than zero.
     pub has_amount: bool,
     /// Whether the agreement settles that the row is a sum: it is more than near, and no wanted
-    /// column differs. If no column is named as wanted, it must be broad.
+    /// column differs. If no column is named as wanted, half of the columns must agree.
     pub is_firm: bool,
     /// Whether it is firm, and holds in every column that may be read. The addends are then data.
     pub vouches: bool,
@@ -91,6 +92,7 @@ impl Tally {
         let confirms =
             |(role, fit)| role == Role::Context || !matches!(fit, Fit::Blank | Fit::Different);
         let vouches = is_firm && addends > 1 && fits.clone().all(confirms);
-        Some(Agreement { addends, is_broad, has_amount: equal + near > 0, is_firm, vouches })
+        let is_clear = is_unopposed || equal + near > different || is_broad && vouches;
+        Some(Agreement { addends, is_clear, has_amount: equal + near > 0, is_firm, vouches })
     }
 }

@@ -77,6 +77,9 @@ fn one_agreeing_column_does_not_decide() {
         assert_reads("pay", &[(rows, expected)]);
         assert_eq!(values(&file(rows), "pay", Options::default()).unwrap(), expected, "{rows}");
     }
+    let by_chance = "firm,pay,n / Total Energies,307,37 / BP,257,25 / Eni,113,12";
+    assert_reads("pay", &[(&format!("{by_chance} / Total,677,74"), "307 257 113")]);
+    assert_refuses(values, "pay", &[(by_chance, "row 2 is the sum", &["257 113", "307 257 113"])]);
     let by_label = "row 4 is labelled as a total";
     let readings = &["380 240", "380 240 260"][..];
     assert_refuses(
