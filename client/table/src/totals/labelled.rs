@@ -85,17 +85,23 @@ impl Judge<'_> {
     }
 
     fn find_sums(&mut self) {
-        self.find_grand_totals(Label::Total);
         // If a total adds up with a firm called "Total Energies" in it, then that firm is data.
-        let lowest = if self.agreements.iter().flatten().any(|it| it.vouches) {
-            Label::Total
-        } else {
-            self.agreements.fill(None);
-            Label::Odd
-        };
+        let is_all_data =
+            self.try_grand_total(Label::Total) || self.try_grand_total(Label::Partial);
+        let lowest = if is_all_data { Label::Total } else { Label::Odd };
         self.find_runs(self.rows(), lowest);
         self.find_runs(self.rows().rev(), lowest);
         self.find_grand_totals(lowest);
+    }
+
+    /// Whether some row is the sum of all others and vouches for them. If not, no sum is kept.
+    fn try_grand_total(&mut self, lowest: Label) -> bool {
+        self.find_grand_totals(lowest);
+        let is_found = self.agreements.iter().flatten().any(|it| it.vouches);
+        if !is_found {
+            self.agreements.fill(None);
+        }
+        is_found
     }
 
     /// Finds the rows, wherever they stand, that are the sum of all others.
@@ -125,9 +131,8 @@ impl Judge<'_> {
             if self.is_candidate(row, lowest) {
                 let last_unexplained = unexplained.last().map(|(_, after)| after);
                 self.agreements[row] = self.close_run(row, &tally, &mut starts, last_unexplained);
-            }
-            if let Some(agreement) = self.agreements[row].filter(|it| it.vouches) {
-                let start = tally.rows.saturating_sub(agreement.addends);
+                let vouched = self.agreements[row].filter(|it| it.vouches);
+                let start = tally.rows - vouched.map_or(0, |it| it.addends);
                 while let Some((addend, _)) = unexplained.pop_if(|(_, after)| after.rows > start) {
                     self.is_vouched_for[addend] = true;
                 }

@@ -46,6 +46,7 @@ fn a_label_or_a_sum_that_chance_explains_is_data() {
             ("item,pay / a,10 / b,20 / Total Energies,7", "10 20 7"),
             ("item,pay / a,10 / Total Energies,7 / b,7", "10 7 7"),
             ("item,pay / a,10 / b,20 / Total Energies,30 / Total,60", "10 20 30"),
+            ("item,pay / a,10 / b,20 / Total Energies,30 / c,4 / Total payments,64", "10 20 30 4"),
             ("pay / 1 / 2 / 3", "1 2 3"),
             ("pay / 25000 / 50000 / 75000", "25000 50000 75000"),
             ("pay,y,z,w / 1,10,100,2 / 2,20,200,4 / 3,30,300,6", "1 2 3"),
@@ -126,6 +127,13 @@ fn firms_named_like_totals_do_not_hide_a_subtotal() {
     assert_reads("pay", &[(&format!("{rows} / Total,44"), "11 20 2 7 4")]);
     let readings = &["11 20 2 7 4", "11 20 31 2 7 4 13"];
     assert_refuses(numbers, "pay", &[(&rows, "--skip-row 4,8", readings)]);
+}
+
+#[test]
+fn a_subtotal_vouches_only_for_the_rows_that_it_adds_up() {
+    let rows = "i,pay / a,11 / b,20 / c,6 / North total,37 / d,9 / South total,50 / e,3 / f,4 / East total,7";
+    let readings = &["11 20 6 9 3 4", "11 20 6 9 50 3 4"];
+    assert_refuses(numbers, "pay", &[(rows, "row 7 is labelled as a total", readings)]);
 }
 
 #[test]
