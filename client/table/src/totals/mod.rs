@@ -46,8 +46,12 @@ pub(crate) fn find(table: &Table, written_rows: &[u32], wanted: &[usize]) -> Res
 
     let mut findings = examine(table, &table.rows, &columns, wanted, &options.keep_rows);
     // A total was made from the rows as they were written, whichever the user now skips or keeps.
-    if written_rows.len() > table.rows.len() || !options.keep_rows.ranges().is_empty() {
-        for (number, verdict) in examine(table, written_rows, &columns, wanted, &Rows::default()) {
+    let skips = written_rows.len() > table.rows.len();
+    let keeps = !options.keep_rows.ranges().is_empty();
+    let none_kept = Rows::default();
+    let views = [(skips || keeps, &none_kept), (skips && keeps, &options.keep_rows)];
+    for (_, kept) in views.into_iter().filter(|&(is_new, _)| is_new) {
+        for (number, verdict) in examine(table, written_rows, &columns, wanted, kept) {
             if verdict == Verdict::Total {
                 findings.insert(number, verdict);
             } else {

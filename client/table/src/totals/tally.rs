@@ -25,7 +25,7 @@ enum Fit {
 pub(super) struct Agreement {
     pub addends: usize,
     /// Whether it agrees in most of the columns where it has a number. Half of them are enough if
-    /// it vouches for its addends.
+    /// it vouches for its addends. The sum of one row must also have every wanted number.
     pub is_clear: bool,
     /// Whether it agrees in a number other than zero.
     pub has_amount: bool,
@@ -92,7 +92,10 @@ impl Tally {
         let confirms =
             |(role, fit)| role == Role::Context || !matches!(fit, Fit::Blank | Fit::Different);
         let vouches = is_firm && addends > 1 && fits.clone().all(confirms);
-        let is_clear = is_unopposed || equal + near > different || is_broad && vouches;
+        let is_clear = match addends {
+            1 => !fits.clone().any(|it| it == (Role::Wanted, Fit::Blank)),
+            _ => is_unopposed || equal + near > different || is_broad && vouches,
+        };
         Some(Agreement { addends, is_clear, has_amount: equal + near > 0, is_firm, vouches })
     }
 }

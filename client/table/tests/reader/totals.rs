@@ -78,6 +78,13 @@ fn one_agreeing_column_does_not_decide() {
         assert_reads("pay", &[(rows, expected)]);
         assert_eq!(values(&file(rows), "pay", Options::default()).unwrap(), expected, "{rows}");
     }
+    assert_reads(
+        "pay",
+        &[(
+            "i,n,pay / a,1,4 / b,2,5 / N total,3,9 / All Saints,6, / c,6,7 / S total,12,7",
+            "4 5 _ 7",
+        )],
+    );
     let by_chance = "firm,pay,n / Total Energies,307,37 / BP,257,25 / Eni,113,12";
     assert_reads("pay", &[(&format!("{by_chance} / Total,677,74"), "307 257 113")]);
     assert_refuses(values, "pay", &[(by_chance, "row 2 is the sum", &["257 113", "307 257 113"])]);
@@ -190,6 +197,11 @@ fn a_total_is_still_one_when_the_user_skips_or_keeps_rows() {
     assert_eq!(numbers(&rows, "pay", skipping).unwrap(), "10 5");
     let keeping = Options { keep_rows: "1-9".parse().unwrap(), ..Options::default() };
     assert_eq!(numbers(&rows, "pay", keeping).unwrap(), "10 900 5 915");
+
+    let north = "i,pay / a,2 / b,6 / North total,8";
+    let rows = file(&format!("{north} / c,3 / d,4 / All Saints,7 / e,1 / South total,15"));
+    let both = Options { skip_rows: 4.into(), keep_rows: 7.into(), ..Options::default() };
+    assert_eq!(numbers(&rows, "pay", both).unwrap(), "2 6 3 4 7 1");
 }
 
 /// Labels of plain rows. Some are near to the words for a total or a mean.
