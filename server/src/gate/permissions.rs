@@ -5,12 +5,11 @@ use hearth_schemes::{Refusal, Result, ensure, refusal};
 
 use crate::Config;
 
-const ANY_GUEST: &[&str] = &["GetServerInfo", "DescribeSession", "Commit", "Release"];
+const ANY_GUEST: &[&str] = &["GetServerInfo", "DescribeSession", "Persist", "Commit", "Release"];
 const UPLOADING: &[&str] = &["Upload"];
 const COMPUTING: &[&str] = &[
     "Describe",
     "List",
-    "Persist",
     "Add",
     "Subtract",
     "Multiply",

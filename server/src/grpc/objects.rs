@@ -65,8 +65,10 @@ pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v
     let session = call.session().await?;
     let (handle, slot) = session.find(&request.handle).await?;
     let maker = call.identity.maker(&session);
+    // The reply describes the object, which an upload-only credential may learn only of its own.
+    let may_describe = call.identity.grant().is_none_or(|grant| grant.role == v1::Role::Compute);
     ensure!(
-        maker.is_empty() || slot.record.maker == maker || slot.is_kept(),
+        maker.is_empty() || slot.record.maker == maker || (slot.is_kept() && may_describe),
         PermissionDenied,
         "a credential or a visitor can persist only what it made itself"
     );

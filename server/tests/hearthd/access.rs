@@ -104,8 +104,8 @@ async fn every_rpc_with_every_kind_of_caller() {
         session.create_credential(Role::Compute).await.unwrap(),
     );
 
-    let shared = "GetServerInfo DescribeSession Commit Release";
-    let computing = "Describe List Persist Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
+    let shared = "GetServerInfo DescribeSession Persist Commit Release";
+    let computing = "Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
     // Creation goes last, since it gives the rival a session of its own under that id.
     let mut methods = hearth_proto::method_names();
     methods.sort_by_key(|method| method == "CreateSession");
@@ -170,10 +170,10 @@ async fn contributors_feed_one_key_until_they_are_revoked() {
         .unwrap()
         .encrypt(hearth_client::Plaintext::new(&[20i64]).with_range(100.0))
         .unwrap();
-    let ids = [
-        first.upload(&ciphertext).await.unwrap().keep(),
-        second.upload(&ciphertext).await.unwrap().keep(),
-    ];
+    let uploaded = first.upload(&ciphertext).await.unwrap();
+    let ids =
+        [first.persist(&uploaded).await.unwrap(), second.upload(&ciphertext).await.unwrap().keep()];
+    assert_refused(second.persist(&uploaded).await, Reason::PermissionDenied, "made itself");
     // Each can release only its own.
     second.release(&ids[..1]).await.unwrap();
     analyst.release(&ids).await.unwrap();
