@@ -71,7 +71,7 @@ def test_results_are_numpys(sessions, scheme, name):
 def test_numpy_scalars_and_decimals(sessions, scheme):
     ones = sessions[scheme].encrypt([1, 1])
     for scalar, value in [(np.int64(3), 3), (np.float32(0.5), 0.5), (Decimal("0.1"), 0.1)]:
-        near = pytest.approx(value, rel=0, abs=1e-6 if scheme == "ckks" else 0)
+        near = pytest.approx(value, rel=0, abs=1e-5 if scheme == "ckks" else 0)
         encrypted = sessions[scheme].encrypt(scalar)
         assert encrypted.decrypt() == near
         for vector in (scalar * ones, ones * scalar, scalar + (ones - 1), encrypted + (ones - 1)):

@@ -1,5 +1,6 @@
 """pandas objects as operands, against pandas on the same values."""
 
+import contextlib
 import operator
 
 import numpy as np
@@ -62,9 +63,11 @@ def test_pandas_own_products_are_unchanged(pd, session):
     assert pd.Series([1, 2]) @ pd.Series([3, 4]) == 11
 
 
-def test_named_methods_refuse_and_never_repeat_the_array(pd, session):
-    with pytest.raises((TypeError, ValueError)):
-        pd.Series([1, 2, 3]).mul(session.encrypt(VALUES))
+def test_a_named_method_never_repeats_the_array(pd, session):
+    """Some releases of pandas refuse it, and others pass it on to the operator."""
+    x = session.encrypt(VALUES)
+    with contextlib.suppress(TypeError, ValueError):
+        assert pd.Series([1, 2, 3]).mul(x).decrypt().tolist() == [10, 40, 90]
 
 
 @pytest.mark.parametrize(

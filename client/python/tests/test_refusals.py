@@ -55,7 +55,7 @@ def test_a_tighter_tolerance_is_kept_too(ckks):
     assert x.error_estimate() < x.error_bound() < 1e-6
     with pytest.raises(hearth.PrecisionError):
         x.decrypt(rtol=0, atol=1e-15)
-    with pytest.raises(hearth.InvalidInputError, match="tolerance"):
+    with pytest.raises(hearth.InvalidInputError, match="rtol must be 0 or more"):
         x.decrypt(rtol=-1)
 
 

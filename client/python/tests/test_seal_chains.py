@@ -104,4 +104,4 @@ def test_the_parameters_that_a_refusal_advises_work(url, vectors, terms, express
     second = vectors(**advised)
     out = result(url, second, expression, *flags, x=second.encrypt(x))
     expected = in_plain(expression.replace("dot(x, x)", "x @ x"), None, x=x)
-    assert np.abs(second.decrypt(out) / expected - 1).max() <= (0 if first.is_exact else 1e-4)
+    assert second.decrypt(out) == pytest.approx(expected, rel=0 if first.is_exact else 1e-4)

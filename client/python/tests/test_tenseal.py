@@ -64,10 +64,10 @@ def test_tenseal_goes_on_from_the_command(url, vectors):
 @pytest.mark.parametrize("expression", ["var(x)", "mean(x^2) - mean(x)^2"])
 def test_a_variance_is_not_judged_by_its_range(url, vectors, expression):
     owner = vectors()
-    x = owner.encrypt(3000 + np.arange(10))
-    message = refusal(url, owner, expression, "--range=3010", x=x)
+    x = owner.encrypt(400 + np.arange(10))
+    message = refusal(url, owner, expression, "--range=410", x=x)
     atol = re.search(r"an atol of (\S+) accepts it", message)[1]
-    out = result(url, owner, expression, "--range=3010", f"--atol={atol}", x=x)
+    out = result(url, owner, expression, "--range=410", f"--atol={atol}", x=x)
     assert abs(owner.decrypt(out) - 8.25).max() <= float(atol)
 
 
