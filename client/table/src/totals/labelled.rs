@@ -52,10 +52,12 @@ pub(super) fn judge(series: &[Series], labels: &[Label]) -> (Vec<Verdict>, bool)
     if labels.iter().all(|&label| label == Label::Plain) {
         return (vec![Verdict::Data; labels.len()], false);
     }
-    let agreements = vec![None; labels.len()];
-    let is_vouched_for = vec![false; labels.len()];
-    let mut judge = Judge { series, labels, agreements, is_vouched_for };
-    judge.find_sums();
+    let mut judge = Judge::new(series, labels);
+    // A row of data that is a sum by chance hides the true total below it, until it counts as plain.
+    let plainer = judge.labels_without_chance_sums();
+    if plainer != labels {
+        judge = Judge::new(series, &plainer);
+    }
 
     let overview = judge.overview();
     let verdicts: Vec<_> = judge.rows().map(|row| judge.verdict(row, &overview)).collect();
@@ -65,7 +67,25 @@ pub(super) fn judge(series: &[Series], labels: &[Label]) -> (Vec<Verdict>, bool)
     (verdicts, has_grand_total)
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    fn new(series: &'a [Series], labels: &'a [Label]) -> Self {
+        let agreements = vec![None; labels.len()];
+        let is_vouched_for = vec![false; labels.len()];
+        let mut judge = Self { series, labels, agreements, is_vouched_for };
+        judge.find_sums();
+        judge
+    }
+
+    /// The labels, with a plain one for each row that was found to be a sum and is data even so.
+    fn labels_without_chance_sums(&self) -> Vec<Label> {
+        let overview = self.overview();
+        let label = |row: usize| match self.agreements[row] {
+            Some(_) if self.verdict(row, &overview) == Verdict::Data => Label::Plain,
+            _ => self.labels[row],
+        };
+        self.rows().map(label).collect()
+    }
+
     fn rows(&self) -> std::ops::Range<usize> {
         0..self.labels.len()
     }

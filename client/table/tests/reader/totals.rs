@@ -144,6 +144,13 @@ fn a_subtotal_vouches_only_for_the_rows_that_it_adds_up() {
 }
 
 #[test]
+fn a_sum_by_chance_does_not_hide_the_subtotal_below_it() {
+    let north = "i,pay,n / a,11,9 / ,20,4 / ,6,1 / North total,37,14";
+    let rows = format!("{north} / d,8,12 / e,34,2 / ,45,14 / South total,87,28");
+    assert_reads("pay", &[(&rows, "11 20 6 8 34 45")]);
+}
+
+#[test]
 fn a_lone_subtotal_that_several_columns_show_is_refused() {
     let rows = "i,pay,n / a,795,787 / b,494,31 / c,1235,1230 / d,786,419 / South,2021,1649 / e,9,5";
     let readings = &["795 494 1235 786 9", "795 494 1235 786 2021 9"];
