@@ -8,6 +8,7 @@
 //   USE_FLOAT       1 for FP64 butterflies, 0 for integer ones
 #include "ring/conversion.cuh"
 #include "ring/elementwise.cuh"
+#include "ring/hoisting.cuh"
 #include "ring/key_switch.cuh"
 #include "ring/mersenne.cuh"
 #include "ring/relay.cuh"

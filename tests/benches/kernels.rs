@@ -171,10 +171,16 @@ fn main() -> Result<()> {
                 rate(ring.transform(2, limbs, Form::Transformed)?)? * 2.0 * limbs as f64,
             ),
             ("adds", rate(ring.add(limbs, 2, [1, 1])?)?),
-            ("products", rate(ring.multiply(limbs, 65_537)?)?),
-            ("bfv_products", rate(ring.multiply_scaled(limbs, 65_537)?)?),
-            ("rotations", rate(ring.automorphism(limbs, 3, Form::Transformed, 65_537)?)?),
-            ("bfv_rotations", rate(ring.automorphism(limbs, 3, Form::Coefficients, 1)?)?),
+            ("products", rate(ring.multiply(ring.key_switch(limbs, 65_537))?)?),
+            ("bfv_products", rate(ring.multiply_scaled(ring.key_switch(limbs, 1), 65_537)?)?),
+            (
+                "rotations",
+                rate(ring.automorphism(ring.key_switch(limbs, 65_537), 3, Form::Transformed)?)?,
+            ),
+            (
+                "bfv_rotations",
+                rate(ring.automorphism(ring.key_switch(limbs, 1), 3, Form::Coefficients)?)?,
+            ),
         ];
         show(&name, &rates);
     }

@@ -23,7 +23,7 @@ INLINE void sum_key_products(const Job& job, const KeyProduct& pass, Values& fir
     FOR_EACH_VALUE(i) first[i] = second(i) = 0;
 
     const auto key = [&](u32 digit, u32 poly) {
-        return job.limb(pass.key, poly, digit * pass.key_digit_stride + prime);
+        return job.limb(pass.key, poly, digit * pass.key_digit_stride + pass.key_limb(limb));
     };
     const auto accumulate = [&](const Values& x, u32 digit) {
         const u64 *key0 = key(digit, 0) + start, *key1 = key0 + pass.key.stride * N;

@@ -77,11 +77,33 @@ struct KeyProduct {
     u32 digit_count, digit_width;
     Term transformed;
     Polys key;
-    u32 key_digit_stride, relayed;
+    u32 key_digit_stride, key_first_special, relayed;
 
     INLINE u32 prime(u32 limb) const {
         return limb < data_limbs ? limb : first_special + limb - data_limbs;
     }
+    INLINE u32 key_limb(u32 limb) const {
+        return limb < data_limbs ? limb : key_first_special + limb - data_limbs;
+    }
+};
+
+struct DiagonalSums {
+    Target target;
+    u32 data_limbs, first_special, digit_count;
+    u32 step_count, sum_count, term_count, is_weighted;
+    u32 steps, sums, special_product;
+};
+struct StepRecord {
+    u32 slot, rotates, galois, key_limbs;
+};
+struct SumRecord {
+    u64 steps, first_diagonal;
+};
+struct Accumulate {
+    Target target;
+    Polys a, b;
+    u32 b_polys;
+    Polys permuted;
 };
 
 struct KeyQuotient {

@@ -24,6 +24,7 @@ const RING_SOURCES: &[(&str, &str)] = sources![
     "ring/conversion.cuh",
     "ring/elementwise.cuh",
     "ring/field.cuh",
+    "ring/hoisting.cuh",
     "ring/key_switch.cuh",
     "ring/mersenne.cuh",
     "ring/modulus.cuh",

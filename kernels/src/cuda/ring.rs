@@ -20,6 +20,9 @@ const PER_THREAD: usize = 16;
 const ELEMENTWISE_THREADS: u32 = 256;
 /// Small enough for the parts of the largest conversion to fit 96 KB. The kernels assume it.
 const CONVERT_THREADS: u32 = 64;
+/// A block of `diagonal_sums` has eight warps, which all take the same positions.
+const HOISTING_THREADS: u32 = 256;
+const HOISTING_POSITIONS: u32 = 32;
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
 
@@ -44,7 +47,17 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
         names.into_iter().zip([tile_bytes(whole), key_bytes(key), key_bytes(key), 96 << 10])
     };
     let relayed = tiles.relay.into_iter().flat_map(|tile| with_shared(RELAYED, tile, tile));
-    let others = ["inverse_outer", "linear", "dot", "substitute", "spread", "gather", "wide_sum"];
+    let others = [
+        "inverse_outer",
+        "linear",
+        "dot",
+        "diagonal_sums",
+        "accumulate",
+        "substitute",
+        "spread",
+        "gather",
+        "wide_sum",
+    ];
     let kernels = with_shared(UNRELAYED, tiles.whole, tiles.key).chain(relayed);
     kernels
         .chain([("forward", tile_bytes(tiles.whole))])
@@ -230,6 +243,11 @@ impl Round<'_> {
             }
             Pass::Linear(pass) => self.kernel("linear", flat(positions / 2), pass),
             Pass::Dot(pass) => self.kernel("dot", flat(positions / 2), pass),
+            Pass::DiagonalSums(pass) => {
+                let columns = positions / HOISTING_POSITIONS * HOISTING_THREADS;
+                self.kernel("diagonal_sums", grid(columns, 1, HOISTING_THREADS, 0), pass)
+            }
+            Pass::Accumulate(pass) => self.kernel("accumulate", flat(positions), pass),
             Pass::Substitute(pass) => self.kernel("substitute", flat(positions / 4), pass),
             Pass::Spread(pass) => self.kernel("spread", flat(positions), pass),
             Pass::Gather(pass) => self.kernel("gather", flat(self.degree), pass),

@@ -4,13 +4,35 @@ use std::ops::Range;
 
 use super::pass::{Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Target, Term};
 use super::recipe::Builder;
-use super::{Conversion, Form, Modulus};
+use super::{Conversion, Form, Modulus, Ring};
+use crate::Result;
+use crate::error::require;
+
+/// The level and the key of a key switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeySwitch {
+    /// The limbs of what is switched.
+    pub limbs: usize,
+    /// The data limbs of the key. A key that is trimmed to a level has fewer than the ring.
+    pub key_limbs: usize,
+    /// What the remainder is a multiple of, when the special primes are divided out.
+    pub multiple: u64,
+}
+
+impl Ring {
+    /// A switch at `limbs` limbs, under a whole key.
+    pub fn key_switch(&self, limbs: usize, multiple: u64) -> KeySwitch {
+        KeySwitch { limbs, key_limbs: self.data().end, multiple }
+    }
+}
 
 impl Builder<'_> {
-    /// Declares a switching key as the next operand.
-    pub fn key_operand(&mut self) -> Polys {
+    /// Declares a key of `key_limbs` data limbs as the next operand, to switch `limbs` limbs.
+    pub fn key_operand(&mut self, limbs: usize, key_limbs: usize) -> Result<Polys> {
         let ring = self.ring;
-        self.operand(2 * ring.digits(ring.data().end).len(), ring.special().end)
+        require(!ring.special().is_empty(), "key switching without a special prime")?;
+        require((limbs..=ring.data().end).contains(&key_limbs), "a key of too low a level")?;
+        Ok(self.operand(2 * ring.digits(key_limbs).len(), key_limbs + ring.special().len()))
     }
 
     /// Switches the last polynomial of `input` through `key`, and adds the others to the result.
@@ -69,13 +91,20 @@ impl Builder<'_> {
             let scale = |prime| weights(prime)[0];
             return self.blended_inverse(target, sums_from(0), scale, (blend, tail.first_prime));
         }
-        let coefficients = self.temporary(2, sums.primes()).place;
-        for (skip, primes) in self.runs_of_primes(data.end) {
-            let part = Target::new(coefficients.skip_limbs(skip), 2, primes);
-            self.inverse(part, sums_from(skip), |_| 1);
-        }
+        let coefficients = self.extended_inverse(sums_from(0), data.end);
         let addend = self.written_out(addend, data);
         self.divide(target, (coefficients, special), addend, Form::Coefficients, multiple);
+    }
+
+    /// The coefficients of a plain or permuted term that has `limbs` limbs and then the special ones.
+    pub fn extended_inverse(&mut self, input: Term, limbs: usize) -> Polys {
+        let polys = input.count as usize;
+        let coefficients = self.temporary(polys, 0..limbs + self.ring.special().len()).place;
+        for (skip, primes) in self.runs_of_primes(limbs) {
+            let part = Target::new(coefficients.skip_limbs(skip), polys, primes);
+            self.inverse(part, Term { a: input.a.skip_limbs(skip), ..input }, |_| 1);
+        }
+        coefficients
     }
 
     /// Coefficients as a plain term, through a pass of their own if they are permuted.
@@ -89,7 +118,7 @@ impl Builder<'_> {
     }
 
     /// The pass that sums the products of the key with the digits of a polynomial of `limbs` limbs.
-    fn key_product(
+    pub fn key_product(
         &self,
         target: Target,
         (digits, limbs): (Polys, usize),
@@ -106,13 +135,14 @@ impl Builder<'_> {
             transformed: Term::default(),
             key,
             key_digit_stride: 2 * key.stride,
+            key_first_special: key.stride - special.len() as u32,
             relayed: 0,
         }
     }
 
     /// The live primes and then the special ones, each run with the limbs that come before it. At the
     /// top level they are one run, which saves a pass.
-    fn runs_of_primes(&self, limbs: usize) -> Vec<(usize, Range<usize>)> {
+    pub fn runs_of_primes(&self, limbs: usize) -> Vec<(usize, Range<usize>)> {
         match self.ring.special() {
             special if special.start == limbs => vec![(0, 0..special.end)],
             special => vec![(0, 0..limbs), (limbs, special)],
@@ -121,7 +151,7 @@ impl Builder<'_> {
 
     /// Converts digits of several primes to every live and special prime. One-prime digits need
     /// no pass, because the key product lifts them as it loads.
-    fn expand_digits(&mut self, coefficients: Polys, limbs: usize) -> Polys {
+    pub fn expand_digits(&mut self, coefficients: Polys, limbs: usize) -> Polys {
         let special = self.ring.special();
         if special.len() == 1 {
             return coefficients;

@@ -233,6 +233,7 @@ impl MersenneRing {
             transformed: Term::default(),
             key: Polys { stride: 0, ..key },
             key_digit_stride: key.stride,
+            key_first_special: 0,
         }));
         builder.gather(output, (Term::plain(sums.place, 1), KEY_PRIMES), Q);
         builder.finish("multiply_scaled")

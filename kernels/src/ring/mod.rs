@@ -5,6 +5,7 @@
 
 mod conversion;
 mod float;
+mod hoisting;
 mod key_switch;
 mod limb;
 pub mod mersenne;
@@ -18,6 +19,8 @@ mod work;
 
 pub use conversion::Conversion;
 pub(crate) use conversion::ConversionView;
+pub use hoisting::{BabyStep, HoistedSums};
+pub use key_switch::KeySwitch;
 pub(crate) use limb::Limbs;
 pub(crate) use modulus::word_inverse;
 pub use modulus::{Factor, Modulus};

@@ -163,6 +163,8 @@ pub(crate) struct KeyProduct {
     /// The two components of digit 0.
     pub key: Polys,
     pub key_digit_stride: u32,
+    /// The limb of the key that has the first special prime. A trimmed key has it sooner.
+    pub key_first_special: u32,
     pub relayed: u32,
 }
 
@@ -194,6 +196,65 @@ pub(crate) struct Dot {
     pub a: Polys,
     pub b: Polys,
     pub terms: u32,
+}
+
+/// Sums of hoisted rotations, each times a diagonal. The rotations never reach memory.
+///
+/// Sum t goes to the t-th slot from the target's. The target has `data_limbs` limbs, then one for each
+/// special prime from `first_special`.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct DiagonalSums {
+    pub target: Target,
+    pub data_limbs: u32,
+    pub first_special: u32,
+    pub digit_count: u32,
+    pub step_count: u32,
+    pub sum_count: u32,
+    /// The terms of all sums together.
+    pub term_count: u32,
+    /// Whether terms have diagonals. If not, each has weight 1.
+    pub is_weighted: u32,
+    /// A [`StepRecord`] for each baby step.
+    pub steps: u32,
+    /// A [`SumRecord`] for each sum.
+    pub sums: u32,
+    /// The product of the special primes, modulo each data prime.
+    pub special_product: u32,
+}
+
+/// One baby step of [`DiagonalSums`]. Its pair is in `slot`. If it rotates, the pair's digits and the
+/// key are in the next two.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct StepRecord {
+    pub slot: u32,
+    pub rotates: u32,
+    pub galois: u32,
+    /// The data limbs of the key.
+    pub key_limbs: u32,
+}
+
+/// One sum of [`DiagonalSums`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct SumRecord {
+    /// Bit b says whether baby step b is a term.
+    pub steps: u64,
+    /// The terms' diagonals are in consecutive slots from this one.
+    pub first_diagonal: u64,
+}
+
+/// `a` + `b` + the first polynomial of `permuted` under the recipe's automorphism. `b` has only
+/// `b_polys` polynomials, and all are transformed.
+#[derive(Clone, Copy, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Accumulate {
+    pub target: Target,
+    pub a: Polys,
+    pub b: Polys,
+    pub b_polys: u32,
+    pub permuted: Polys,
 }
 
 /// Reads one input coefficient by coefficient.
@@ -235,6 +296,8 @@ pub(crate) enum Pass {
     KeyQuotient(KeyQuotient),
     Linear(Linear),
     Dot(Dot),
+    DiagonalSums(DiagonalSums),
+    Accumulate(Accumulate),
     /// The recipe's automorphism on coefficients.
     Substitute(Map),
     /// Centred values modulo 2^127 − 1 to residues.
@@ -253,6 +316,8 @@ impl Pass {
             | Self::KeyQuotient(KeyQuotient { product: KeyProduct { target, .. }, .. })
             | Self::Linear(Linear { target, .. })
             | Self::Dot(Dot { target, .. })
+            | Self::DiagonalSums(DiagonalSums { target, .. })
+            | Self::Accumulate(Accumulate { target, .. })
             | Self::Substitute(Map { target, .. })
             | Self::Spread(Map { target, .. })
             | Self::Gather(Gather { target, .. })
@@ -286,6 +351,10 @@ impl Pass {
                 1.0 + f64::from(*sources) / 2.0
             }
             Self::Dot(pass) => f64::from(pass.terms) * 2.0 * MEMORY,
+            Self::DiagonalSums(pass) => {
+                f64::from(pass.step_count * pass.digit_count + pass.term_count) * MEMORY
+            }
+            Self::Accumulate(_) => 4.0 * MEMORY,
             Self::Linear(_) | Self::Substitute(_) | Self::Spread(_) | Self::WideSum(_) => 4.0,
         };
         let Target { polys, limbs, .. } = self.target();
@@ -298,6 +367,14 @@ impl KeyProduct {
     pub fn prime(&self, limb: usize) -> usize {
         match limb.checked_sub(self.data_limbs as usize) {
             Some(special) => self.first_special as usize + special,
+            None => limb,
+        }
+    }
+
+    /// The limb of the key that goes with the target's `limb`.
+    pub fn key_limb(&self, limb: usize) -> usize {
+        match limb.checked_sub(self.data_limbs as usize) {
+            Some(special) => self.key_first_special as usize + special,
             None => limb,
         }
     }

@@ -7,7 +7,7 @@ use bytemuck::cast_slice;
 
 use super::pass::{Dot, Linear, Pass, Polys, Target, Term};
 use super::recipe::Builder;
-use super::{Modulus, Recipe, Ring};
+use super::{KeySwitch, Modulus, Recipe, Ring};
 use crate::Result;
 use crate::error::require;
 
@@ -21,14 +21,13 @@ pub enum Form {
 }
 
 impl Ring {
-    fn start(&self, polys: usize, limbs: usize) -> Result<(Builder<'_>, Target)> {
+    pub(super) fn start(&self, polys: usize, limbs: usize) -> Result<(Builder<'_>, Target)> {
         require((1..=self.data().end).contains(&limbs), "a level that the ring lacks")?;
         Ok(Builder::new(self, polys, limbs))
     }
 
-    fn start_switching(&self, limbs: usize) -> Result<(Builder<'_>, Target)> {
-        require(!self.special().is_empty(), "key switching without a special prime")?;
-        self.start(2, limbs)
+    pub(super) fn check_galois(&self, element: u64) -> Result<()> {
+        require(element % 2 == 1 && element < 2 * self.degree() as u64, "a bad Galois element")
     }
 
     /// Brings `polys` polynomials into `form` from the other one.
@@ -99,25 +98,22 @@ impl Ring {
     }
 
     /// The tensor product of two transformed pairs, switched back to a pair. Operands: a, b, key.
-    pub fn multiply(&self, limbs: usize, multiple: u64) -> Result<Recipe> {
-        let (mut builder, output) = self.start_switching(limbs)?;
+    pub fn multiply(&self, switch: KeySwitch) -> Result<Recipe> {
+        let KeySwitch { limbs, key_limbs, multiple } = switch;
+        let (mut builder, output) = self.start(2, limbs)?;
         let tensor = Term::tensor(builder.operand(2, limbs), builder.operand(2, limbs));
-        let key = builder.key_operand();
+        let key = builder.key_operand(limbs, key_limbs)?;
         builder.switch_key(output, tensor, key, Form::Transformed, multiple);
         Ok(builder.finish("multiply"))
     }
 
     /// Substitutes X^`galois` for X in a pair, and switches it back. Operands: the pair, key.
-    pub fn automorphism(
-        &self,
-        limbs: usize,
-        galois: u64,
-        form: Form,
-        multiple: u64,
-    ) -> Result<Recipe> {
-        require(galois % 2 == 1 && galois < 2 * self.degree() as u64, "a bad Galois element")?;
-        let (mut builder, output) = self.start_switching(limbs)?;
-        let (input, key) = (builder.operand(2, limbs), builder.key_operand());
+    pub fn automorphism(&self, switch: KeySwitch, galois: u64, form: Form) -> Result<Recipe> {
+        let KeySwitch { limbs, key_limbs, multiple } = switch;
+        self.check_galois(galois)?;
+        let (mut builder, output) = self.start(2, limbs)?;
+        let input = builder.operand(2, limbs);
+        let key = builder.key_operand(limbs, key_limbs)?;
         builder.set_galois(galois);
         builder.switch_key(output, Term::permuted(input), key, form, multiple);
         Ok(builder.finish("automorphism"))
@@ -125,11 +121,13 @@ impl Ring {
 
     /// round(`numerator`·a⊗b / Q) for coefficient pairs multiplied over the integers, switched back
     /// to a pair. Operands: a, b, key. The auxiliary primes must hold 2·N·Q·`numerator`.
-    pub fn multiply_scaled(&self, limbs: usize, numerator: u64) -> Result<Recipe> {
-        let (mut builder, output) = self.start_switching(limbs)?;
+    pub fn multiply_scaled(&self, switch: KeySwitch, numerator: u64) -> Result<Recipe> {
+        let KeySwitch { limbs, key_limbs, multiple } = switch;
+        let (mut builder, output) = self.start(2, limbs)?;
         let operands = [builder.operand(2, limbs), builder.operand(2, limbs)];
-        let key = builder.key_operand();
-        let (data, auxiliary) = (0..limbs, self.auxiliary_for(limbs, numerator)?);
+        let key = builder.key_operand(limbs, key_limbs)?;
+        let data = 0..limbs;
+        let auxiliary = self.auxiliary_for(limbs, numerator)?;
         let divisors = self.moduli(data.clone());
 
         let extended = operands.map(|operand| {
@@ -153,7 +151,8 @@ impl Ring {
         builder.divide_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
         let scaled = builder.temporary(3, data);
         builder.extend(scaled, quotient.place, &self.moduli(auxiliary));
-        builder.switch_key(output, Term::plain(scaled.place, 3), key, Form::Coefficients, 1);
+        let scaled = Term::plain(scaled.place, 3);
+        builder.switch_key(output, scaled, key, Form::Coefficients, multiple);
         Ok(builder.finish("multiply_scaled"))
     }
 
@@ -173,7 +172,7 @@ impl Ring {
 }
 
 impl Builder<'_> {
-    fn linear(
+    pub(super) fn linear(
         &mut self,
         target: Target,
         a: Polys,

@@ -34,13 +34,14 @@ impl RingShape {
 
 /// One primitive for one ring, level and set of scalars.
 ///
-/// A job's buffers are numbered: the output, then the operands, then the temporaries.
+/// A job's buffers are numbered: the outputs, then the operands, then the temporaries.
 pub struct Recipe {
     pub(crate) shape: RingShape,
     pub(crate) passes: Vec<Pass>,
     /// Starts with the Galois element of the recipe's automorphism.
     pub(crate) constants: Vec<u64>,
     slot_words: Vec<usize>,
+    outputs: usize,
     operands: usize,
     /// The primes that it was built for.
     pub(super) primes: Vec<Modulus>,
@@ -48,14 +49,19 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The length of the output.
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    /// The length of each output.
     pub fn output_words(&self) -> usize {
         self.slot_words[0]
     }
 
-    /// The lengths of the output and of each operand.
+    /// The lengths of the outputs and of the operands.
     pub fn buffer_words(&self) -> &[usize] {
-        &self.slot_words[..=self.operands]
+        &self.slot_words[..self.outputs + self.operands]
     }
 
     /// One job's expected share of a fully busy device.
@@ -64,7 +70,7 @@ impl Recipe {
     }
 
     pub(crate) fn temporary_words(&self) -> &[usize] {
-        &self.slot_words[self.operands + 1..]
+        &self.slot_words[self.outputs + self.operands..]
     }
 }
 
@@ -73,6 +79,7 @@ pub(super) struct Builder<'a> {
     passes: Vec<Pass>,
     constants: Vec<u64>,
     slot_limbs: Vec<usize>,
+    outputs: usize,
     operands: usize,
 }
 
@@ -99,16 +106,25 @@ impl<'a> Builder<'a> {
             passes: Vec::new(),
             constants: vec![1],
             slot_limbs: Vec::new(),
+            outputs: 1,
             operands: 0,
         };
         let output = builder.temporary(polys, 0..limbs);
         (builder, output)
     }
 
+    /// Gives the recipe `count` outputs of one size, in consecutive slots. This comes before the
+    /// first operand.
+    pub fn repeat_output(&mut self, count: usize) {
+        debug_assert_eq!(self.operands, 0);
+        self.slot_limbs.resize(count, self.slot_limbs[0]);
+        self.outputs = count;
+    }
+
     /// Declares the next operand. All of them come before the first temporary.
     pub fn operand(&mut self, polys: usize, limbs: usize) -> Polys {
+        debug_assert_eq!(self.outputs + self.operands, self.slot_limbs.len());
         self.operands += 1;
-        debug_assert_eq!(self.operands, self.slot_limbs.len());
         self.temporary(polys, 0..limbs).place
     }
 
@@ -217,9 +233,9 @@ impl<'a> Builder<'a> {
 
     pub fn finish(self, label: &'static str) -> Recipe {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let Self { ring, passes, constants, slot_limbs, operands } = self;
+        let Self { ring, passes, constants, slot_limbs, outputs, operands } = self;
         let log_degree = ring.log_degree();
-        let layout = HASHER.hash_one((&passes, &slot_limbs, operands));
+        let layout = HASHER.hash_one((&passes, &slot_limbs, outputs, operands));
         let relays = gpu_relays(log_degree, ring.fits_float());
         let unrelayed = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
         let factor =
@@ -230,6 +246,7 @@ impl<'a> Builder<'a> {
             passes,
             constants,
             slot_words: slot_limbs.iter().map(|limbs| limbs * ring.degree()).collect(),
+            outputs,
             operands,
             primes: ring.moduli(0..ring.auxiliary().end),
             effort: effort * ring.degree() as f64,

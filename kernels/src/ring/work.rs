@@ -24,7 +24,7 @@ pub struct RingWork {
 }
 
 impl RingWork {
-    /// Binds `buffers`: for each job in turn its output, then its operands.
+    /// Binds `buffers`: for each job in turn its outputs, then its operands.
     pub fn new(ring: Arc<LoadedRing>, recipe: Arc<Recipe>, buffers: Vec<Buffer>) -> Result<Self> {
         let primes = ring.ring.transforms().iter().map(|ntt| ntt.modulus());
         let same_ring = ring.ring.log_degree() == recipe.shape.log_degree
@@ -33,7 +33,8 @@ impl RingWork {
         let sizes = recipe.buffer_words();
         for job in buffers.chunks(sizes.len()) {
             require(job.iter().map(Buffer::words).eq(sizes.iter().copied()), "buffer sizes")?;
-            require(!job[1..].iter().any(|operand| operand.is(&job[0])), "output is an operand")?;
+            let is_repeated = |at: usize| job[at + 1..].iter().any(|later| later.is(&job[at]));
+            require(!(0..recipe.outputs()).any(is_repeated), "an output that is named twice")?;
         }
         Ok(Self { ring, recipe, buffers })
     }

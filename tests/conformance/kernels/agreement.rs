@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
-use hearth_kernels::ring::{Form, Modulus, Recipe, Ring};
+use hearth_kernels::ring::{BabyStep, Form, HoistedSums, KeySwitch, Modulus, Recipe, Ring};
 use hearth_kernels::{Device, Result};
 use rand::{RngExt, SeedableRng};
 
+use self::Primes::{Extended, First, Key};
 use super::ring::make_ring;
 use super::{Jobs, run_batch};
 use crate::backend::{Backend, Checks};
@@ -24,48 +25,125 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     a_batch_larger_than_the_scratch,
 ];
 
-/// A recipe for a ring, a level and a scalar, with the number of limbs in each operand's
-/// polynomials. Operands that are not listed are keys.
-type Primitive = (&'static str, fn(&Ring, usize, u64) -> Result<Recipe>, fn(usize) -> Vec<usize>);
+/// The primes of an operand's polynomials.
+#[derive(Clone, Copy)]
+enum Primes {
+    /// The first few.
+    First(usize),
+    /// The first few, and the special ones.
+    Extended(usize),
+    /// Those of a whole key.
+    Key,
+}
 
-const MULTIPLY: Primitive = ("multiply", |ring, limbs, t| ring.multiply(limbs, t), |n| vec![n; 2]);
+/// A recipe for a ring, a level and a scalar, with the primes of each operand at that level.
+type Primitive = (&'static str, fn(&Ring, usize, u64) -> Result<Recipe>, fn(usize) -> Vec<Primes>);
 
-const PRIMITIVES: [Primitive; 13] = [
+fn galois(scalar: u64) -> u64 {
+    (scalar % 8191) | 1
+}
+
+fn largest() -> Modulus {
+    Modulus::new(Modulus::LARGEST).unwrap()
+}
+
+const MULTIPLY: Primitive = (
+    "multiply",
+    |ring, limbs, t| ring.multiply(ring.key_switch(limbs, t)),
+    |n| vec![First(n), First(n), Key],
+);
+const MULTIPLY_SCALED: Primitive = (
+    "multiply scaled",
+    |ring, limbs, _| ring.multiply_scaled(ring.key_switch(limbs, 1), 65_537),
+    |n| vec![First(n), First(n), Key],
+);
+const ROTATE: Primitive = (
+    "rotate",
+    |ring, limbs, t| ring.automorphism(ring.key_switch(limbs, t), galois(t), Form::Transformed),
+    |n| vec![First(n), Key],
+);
+const ROTATE_COEFFICIENTS: Primitive = (
+    "rotate coefficients",
+    |ring, limbs, t| ring.automorphism(ring.key_switch(limbs, 1), galois(t), Form::Coefficients),
+    |n| vec![First(n), Key],
+);
+
+/// Nine baby steps and nine sums, which is one more of each than a GPU block has warps.
+fn hoisted_sums(ring: &Ring, limbs: usize, scalar: u64) -> Result<Recipe> {
+    let rotation = |step| BabyStep::Rotate { galois: galois(scalar + step), key_limbs: limbs };
+    let steps = [[rotation(0), rotation(2)].as_slice(), &[BabyStep::Stay; 7]].concat();
+    let sums = vec![0x1ff, 1, 2, 4, 8, 16, 32, 64, 0x101];
+    ring.hoisted_sums(&HoistedSums { limbs, steps, sums, is_weighted: true })
+}
+
+fn hoisted_operands(limbs: usize) -> Vec<Primes> {
+    let rotation = [First(limbs), Extended(limbs), Extended(limbs)];
+    [&rotation[..], &rotation, &[First(limbs); 7], &[Extended(limbs); 18]].concat()
+}
+
+const PRIMITIVES: [Primitive; 21] = [
     MULTIPLY,
-    ("forward", |ring, limbs, _| ring.transform(2, limbs, Form::Transformed), |n| vec![n]),
-    ("inverse", |ring, limbs, _| ring.transform(2, limbs, Form::Coefficients), |n| vec![n]),
-    (
-        "expand",
-        |ring, limbs, _| ring.expand(limbs, Modulus::new(Modulus::LARGEST).unwrap()),
-        |_| vec![1],
-    ),
-    ("scale", |ring, limbs, t| ring.scale(limbs, limbs - 1, t.into()), |n| vec![n]),
-    ("add", |ring, limbs, t| ring.add(limbs, 2, [t.into(), -1]), |n| vec![n; 2]),
-    ("add plain", |ring, limbs, _| ring.add(limbs, 1, [1, 1]), |n| vec![n; 2]),
-    ("dot", |ring, limbs, _| ring.dot(limbs, 3), |n| vec![n; 6]),
-    ("drop", |ring, limbs, t| ring.drop_prime(limbs, Form::Transformed, t), |n| vec![n]),
+    MULTIPLY_SCALED,
+    ROTATE,
+    ROTATE_COEFFICIENTS,
+    ("forward", |ring, limbs, _| ring.transform(2, limbs, Form::Transformed), |n| vec![First(n)]),
+    ("inverse", |ring, limbs, _| ring.transform(2, limbs, Form::Coefficients), |n| vec![First(n)]),
+    ("expand", |ring, limbs, _| ring.expand(limbs, largest()), |_| vec![First(1)]),
+    ("scale", |ring, limbs, t| ring.scale(limbs, limbs - 1, t.into()), |n| vec![First(n)]),
+    ("add", |ring, limbs, t| ring.add(limbs, 2, [t.into(), -1]), |n| vec![First(n); 2]),
+    ("add plain", |ring, limbs, _| ring.add(limbs, 1, [1, 1]), |n| vec![First(n); 2]),
+    ("dot", |ring, limbs, _| ring.dot(limbs, 3), |n| vec![First(n); 6]),
+    ("drop", |ring, limbs, t| ring.drop_prime(limbs, Form::Transformed, t), |n| vec![First(n)]),
     (
         "drop coefficients",
         |ring, limbs, _| ring.drop_prime(limbs, Form::Coefficients, 1),
-        |n| vec![n],
-    ),
-    ("multiply scaled", |ring, limbs, _| ring.multiply_scaled(limbs, 65_537), |n| vec![n; 2]),
-    (
-        "rotate",
-        |ring, limbs, t| ring.automorphism(limbs, (t % 8191) | 1, Form::Transformed, t),
-        |n| vec![n],
+        |n| vec![First(n)],
     ),
     (
-        "rotate coefficients",
-        |ring, limbs, t| ring.automorphism(limbs, (t % 8191) | 1, Form::Coefficients, 1),
-        |n| vec![n],
+        "multiply under a trimmed key",
+        |ring, limbs, multiple| ring.multiply(KeySwitch { limbs, key_limbs: limbs, multiple }),
+        |n| vec![First(n), First(n), Extended(n)],
+    ),
+    (
+        "expand extended",
+        |ring, limbs, _| ring.expand_extended(limbs, largest()),
+        |_| vec![First(1)],
+    ),
+    ("add extended", |ring, limbs, _| ring.add_extended(limbs), |n| vec![Extended(n); 2]),
+    ("mod up", |ring, limbs, _| ring.mod_up(limbs), |n| vec![First(n)]),
+    (
+        "mod down",
+        |ring, limbs, t| ring.mod_down(limbs, Form::Transformed, t),
+        |n| vec![Extended(n)],
+    ),
+    (
+        "mod down to coefficients",
+        |ring, limbs, _| ring.mod_down(limbs, Form::Coefficients, 1),
+        |n| vec![Extended(n)],
+    ),
+    ("hoisted sums", hoisted_sums, hoisted_operands),
+    (
+        "giant step",
+        |ring, limbs, t| ring.giant_step(ring.key_switch(limbs, t), galois(t), true),
+        |n| vec![Extended(n), Key, Extended(n)],
     ),
 ];
 
 /// Job 0 holds the residues that stress lazy reduction, and the others random ones.
-fn operand(ring: &Ring, words: usize, limbs: usize, job: usize, rng: &mut ChaCha8Rng) -> Vec<u64> {
+fn operand(
+    ring: &Ring,
+    words: usize,
+    primes: Primes,
+    job: usize,
+    rng: &mut ChaCha8Rng,
+) -> Vec<u64> {
+    let primes: Vec<_> = match primes {
+        First(limbs) => (0..limbs).collect(),
+        Extended(limbs) => (0..limbs).chain(ring.special()).collect(),
+        Key => (0..ring.special().end).collect(),
+    };
     let limb = |index: usize| {
-        let prime = ring.modulus(index % limbs).value();
+        let prime = ring.modulus(primes[index % primes.len()]).value();
         let extreme = [prime - 1, prime / 2, prime / 2 + 1][rng.random_range(0..3)];
         (0..ring.degree())
             .map(|_| if job == 0 { extreme } else { rng.random_range(0..prime) })
@@ -85,14 +163,14 @@ fn compare(
     let mut rng = ChaCha8Rng::seed_from_u64(limbs as u64);
     let devices = [gpu, &*cpu]
         .map(|device| (device, rings.clone().map(|ring| device.load_ring(ring).unwrap())));
-    for (name, recipe, operand_limbs) in primitives {
+    for (name, recipe, operand_primes) in primitives {
         let tenants = [(0, 65_537), (1, 786_433)].map(|(tenant, t)| {
             let ring = &rings[tenant];
             let recipe = Arc::new(recipe(ring, limbs, t).unwrap());
             let operands = |job| {
-                let limbs = operand_limbs(limbs).into_iter().chain([ring.special().end]);
-                let sizes = recipe.buffer_words()[1..].iter().zip(limbs);
-                sizes.map(|(&words, limbs)| operand(ring, words, limbs, job, &mut rng)).collect()
+                let sizes =
+                    recipe.buffer_words()[recipe.outputs()..].iter().zip(operand_primes(limbs));
+                sizes.map(|(&words, primes)| operand(ring, words, primes, job, &mut rng)).collect()
             };
             ((0..jobs[tenant]).map(operands).collect::<Vec<_>>(), recipe)
         });
@@ -145,7 +223,7 @@ fn degree_65536(gpu: Arc<dyn Device>) {
 fn many_digits(gpu: Arc<dyn Device>) {
     for bits in [50, 60] {
         let rings = [0, 1].map(|skip| make_ring(12, [&[bits; 63], &[bits], &[bits; 65]], skip));
-        compare(&*gpu, &rings, 63, &[MULTIPLY, PRIMITIVES[10]], [1, 0]);
+        compare(&*gpu, &rings, 63, &[MULTIPLY, MULTIPLY_SCALED], [1, 0]);
     }
 }
 
@@ -160,7 +238,7 @@ fn many_special_primes(gpu: Arc<dyn Device>) {
 
 /// At the lowest levels a key switch has no digit to transform at the data primes.
 fn one_digit_of_several_primes(gpu: Arc<dyn Device>) {
-    let switching = [MULTIPLY, PRIMITIVES[11], PRIMITIVES[12]];
+    let switching = [MULTIPLY, ROTATE, ROTATE_COEFFICIENTS];
     for (log_degree, bits, limbs) in [(12, 50, 2), (14, 50, 1), (14, 60, 3)] {
         let rings = [0, 1].map(|skip| make_ring(log_degree, [&[bits; 4], &[bits; 3], &[]], skip));
         compare(&*gpu, &rings, limbs, &switching, [2, 1]);

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod big;
+mod hoisting;
 mod matrix;
 pub mod oracle;
 mod ring;
@@ -19,6 +20,7 @@ use crate::backend::{self, Backend, Backend::*};
 pub fn trials() -> Vec<Trial> {
     let suites = [
         backend::trials(&[Cpu, Cuda, CudaInteger], ring::CHECKS, Backend::open),
+        backend::trials(&[Cpu, Cuda, CudaInteger], hoisting::CHECKS, Backend::open),
         backend::trials(&[Cuda, CudaInteger], agreement::CHECKS, Backend::open),
         backend::trials(&[Cpu, CpuPortable, Cuda, CudaInteger], big::CHECKS, Backend::open),
         backend::trials(&[Cpu, CpuPortable, Cuda], matrix::CHECKS, Backend::open),
@@ -44,15 +46,17 @@ struct Jobs<'a> {
     operands: &'a [Vec<Vec<u64>>],
 }
 
-/// Runs everything as one batch into poisoned buffers, and returns each job's output.
+/// Runs everything as one batch into poisoned buffers, and returns each job's outputs.
 fn run_batch(device: &dyn Device, batch: Vec<Jobs>) -> Vec<Vec<u64>> {
     let mut outputs: Vec<Buffer> = Vec::new();
     let bind = |jobs: Jobs| {
         let mut buffers = Vec::new();
         for operands in jobs.operands {
-            let output = device.upload(&vec![u64::MAX; jobs.recipe.output_words()]).unwrap();
-            outputs.push(output.clone());
-            buffers.push(output);
+            for _ in 0..jobs.recipe.outputs() {
+                let output = device.upload(&vec![u64::MAX; jobs.recipe.output_words()]).unwrap();
+                outputs.push(output.clone());
+                buffers.push(output);
+            }
             buffers.extend(operands.iter().map(|words| device.upload(words).unwrap()));
         }
         Work::Ring(RingWork::new(jobs.ring, jobs.recipe, buffers).unwrap())

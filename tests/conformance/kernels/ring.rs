@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chacha20::ChaCha8Rng;
 use hearth_kernels::Device;
 use hearth_kernels::ring::mersenne::{self, MersenneRing};
-use hearth_kernels::ring::{Form, LOG_DEGREES, Modulus, Recipe, Ring, ntt_primes};
+use hearth_kernels::ring::{Form, KeySwitch, LOG_DEGREES, Modulus, Recipe, Ring, ntt_primes};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use rand::{RngExt, SeedableRng};
@@ -25,9 +25,9 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     arithmetic_modulo_a_mersenne_prime,
 ];
 
-const DEGREE: usize = 4096;
-const T: u64 = 65_537;
-const FORMS: [Form; 2] = [Form::Coefficients, Form::Transformed];
+pub const DEGREE: usize = 4096;
+pub const T: u64 = 65_537;
+pub const FORMS: [Form; 2] = [Form::Coefficients, Form::Transformed];
 
 /// Distinct primes of the given sizes: data, special and auxiliary. `skip` picks other ones.
 pub fn make_ring(log_degree: u32, bits: [&[u32]; 3], skip: usize) -> Arc<Ring> {
@@ -46,20 +46,23 @@ pub fn make_ring(log_degree: u32, bits: [&[u32]; 3], skip: usize) -> Arc<Ring> {
 
 fn run(device: &dyn Device, ring: &Arc<Ring>, recipe: Recipe, operands: Vec<Vec<u64>>) -> Vec<u64> {
     let ring = device.load_ring(ring.clone()).unwrap();
-    run_batch(device, vec![Jobs { ring, recipe: recipe.into(), operands: &[operands] }]).remove(0)
+    run_batch(device, vec![Jobs { ring, recipe: recipe.into(), operands: &[operands] }]).concat()
 }
 
 /// A ring at one level, with a random switching key.
-struct Level {
+pub struct Level {
     device: Arc<dyn Device>,
-    ring: Arc<Ring>,
-    limbs: usize,
+    pub ring: Arc<Ring>,
+    pub limbs: usize,
+    /// The data limbs that the key is trimmed to.
+    pub key_limbs: usize,
     key: Vec<Poly>,
     rng: ChaCha8Rng,
 }
 
-/// Narrow primes at the top level; the widest for FP64, with a ragged digit; mixed integer ones.
-fn levels(device: Arc<dyn Device>) -> impl Iterator<Item = Level> {
+/// Narrow primes at the top level; the widest for FP64, with a ragged digit and a trimmed key; mixed
+/// integer ones.
+pub fn levels(device: Arc<dyn Device>) -> impl Iterator<Item = Level> {
     let shapes: [([&[u32]; 3], usize); 3] = [
         ([&[36, 36], &[37], &[47; 3]], 2),
         ([&[50, 49, 50, 49], &[50, 50], &[50; 5]], 3),
@@ -68,67 +71,89 @@ fn levels(device: Arc<dyn Device>) -> impl Iterator<Item = Level> {
     shapes.into_iter().map(move |(bits, limbs)| {
         let ring = make_ring(DEGREE.ilog2(), bits, 0);
         let rng = ChaCha8Rng::seed_from_u64(limbs as u64);
-        let mut level = Level { device: device.clone(), ring, limbs, key: Vec::new(), rng };
-        let (count, primes) =
-            (2 * level.ring.digits(bits[0].len()).len(), level.ring.special().end);
+        let key_limbs = bits[0].len().min(3);
+        let mut level =
+            Level { device: device.clone(), ring, limbs, key_limbs, key: Vec::new(), rng };
+        let (count, primes) = (2 * level.ring.digits(key_limbs).len(), level.ring.special().end);
         level.key = level.random(count, primes);
         level
     })
 }
 
 impl Level {
-    fn product(&self, primes: Range<usize>) -> BigInt {
+    pub fn product(&self, primes: Range<usize>) -> BigInt {
         primes.map(|index| self.ring.modulus(index).value()).product()
     }
 
-    fn random(&mut self, count: usize, limbs: usize) -> Vec<Poly> {
+    pub fn random(&mut self, count: usize, limbs: usize) -> Vec<Poly> {
         let modulus = self.product(0..limbs);
         (0..count).map(|_| Poly::random(DEGREE, &modulus, &mut self.rng)).collect()
     }
 
-    fn pair(&mut self) -> Vec<Poly> {
+    pub fn pair(&mut self) -> Vec<Poly> {
         self.random(2, self.limbs)
     }
 
-    fn words_at(&self, polys: &[Poly], limbs: usize, form: Form) -> Vec<u64> {
+    pub fn switch(&self, multiple: u64) -> KeySwitch {
+        KeySwitch { limbs: self.limbs, key_limbs: self.key_limbs, multiple }
+    }
+
+    fn words_modulo(&self, polys: &[Poly], primes: &[usize], form: Form) -> Vec<u64> {
         let mut words = Vec::new();
-        for (poly, ntt) in polys
-            .iter()
-            .flat_map(|poly| self.ring.transforms()[..limbs].iter().map(move |ntt| (poly, ntt)))
-        {
-            let mut limb = poly.residues(ntt.modulus().value());
-            if form == Form::Transformed {
-                ntt.forward(&mut limb);
+        for poly in polys {
+            for ntt in primes.iter().map(|&prime| &self.ring.transforms()[prime]) {
+                let mut limb = poly.residues(ntt.modulus().value());
+                if form == Form::Transformed {
+                    ntt.forward(&mut limb);
+                }
+                words.extend(limb);
             }
-            words.extend(limb);
         }
         words
     }
 
-    fn words(&self, polys: &[Poly], form: Form) -> Vec<u64> {
+    fn words_at(&self, polys: &[Poly], limbs: usize, form: Form) -> Vec<u64> {
+        self.words_modulo(polys, &Vec::from_iter(0..limbs), form)
+    }
+
+    /// The transforms modulo the first `limbs` primes and the special ones.
+    pub fn extended_words(&self, polys: &[Poly], limbs: usize) -> Vec<u64> {
+        let primes: Vec<_> = (0..limbs).chain(self.ring.special()).collect();
+        self.words_modulo(polys, &primes, Form::Transformed)
+    }
+
+    pub fn words(&self, polys: &[Poly], form: Form) -> Vec<u64> {
         self.words_at(polys, self.limbs, form)
     }
 
-    fn key_words(&self) -> Vec<u64> {
-        self.words_at(&self.key, self.ring.special().end, Form::Transformed)
+    pub fn key_words(&self) -> Vec<u64> {
+        self.extended_words(&self.key, self.key_limbs)
+    }
+
+    pub fn digits(&self, poly: &Poly) -> Vec<Poly> {
+        self.ring.digits(self.limbs).map(|digit| poly.centre(&self.product(digit))).collect()
+    }
+
+    /// The sums of the key's products with the digits of `poly`, over the integers.
+    pub fn key_product(&self, poly: &Poly) -> [Poly; 2] {
+        let digits = self.digits(poly);
+        [0, 1].map(|index| {
+            let terms = digits.iter().zip(self.key.chunks(2));
+            terms.map(|(digit, key)| digit.multiply(&key[index])).reduce(|a, b| a.add(&b)).unwrap()
+        })
     }
 
     fn switch_key(&self, polys: &[Poly], multiple: u64) -> Vec<Poly> {
         let (switched, addends) = polys.split_last().unwrap();
-        let component = |index: usize| {
-            let products =
-                self.ring.digits(self.limbs).zip(self.key.chunks(2)).map(|(digit, key)| {
-                    switched.centre(&self.product(digit)).multiply(&key[index])
-                });
-            let sum = products.reduce(|a, b| a.add(&b)).unwrap();
+        let component = |(index, sum): (usize, &Poly)| {
             let quotient = sum.divide(&self.product(self.ring.special()), multiple);
             addends.get(index).map_or(quotient.clone(), |addend| addend.add(&quotient))
         };
-        vec![component(0), component(1)]
+        self.key_product(switched).iter().enumerate().map(component).collect()
     }
 
     #[track_caller]
-    fn expect(
+    pub fn expect(
         &self,
         recipe: hearth_kernels::Result<Recipe>,
         operands: Vec<Vec<u64>>,
@@ -221,7 +246,7 @@ fn products_with_a_key_switch(device: Arc<dyn Device>) {
         let (a, b) = (level.pair(), level.pair());
         let expected = level.words(&level.switch_key(&tensor(&a, &b), T), form);
         let operands = vec![level.words(&a, form), level.words(&b, form), level.key_words()];
-        level.expect(level.ring.multiply(level.limbs, T), operands, expected);
+        level.expect(level.ring.multiply(level.switch(T)), operands, expected);
     }
 }
 
@@ -232,7 +257,7 @@ fn scaled_products(device: Arc<dyn Device>) {
         let scaled = tensor(&a, &b).map(|poly| poly.scale(T, &level.product(0..level.limbs)));
         let expected = level.words(&level.switch_key(&scaled, 1), form);
         let operands = vec![level.words(&a, form), level.words(&b, form), level.key_words()];
-        level.expect(level.ring.multiply_scaled(level.limbs, T), operands, expected);
+        level.expect(level.ring.multiply_scaled(level.switch(1), T), operands, expected);
     }
 }
 
@@ -241,7 +266,7 @@ fn automorphisms(device: Arc<dyn Device>) {
         let pair = level.pair();
         let switched = level.switch_key(&[0, 1].map(|i| pair[i].substitute(galois)), T);
         for form in FORMS {
-            let recipe = level.ring.automorphism(level.limbs, galois as u64, form, T);
+            let recipe = level.ring.automorphism(level.switch(T), galois as u64, form);
             let operands = vec![level.words(&pair, form), level.key_words()];
             level.expect(recipe, operands, level.words(&switched, form));
         }

@@ -1,5 +1,7 @@
 //! The ring passes on the host. A job runs pass by pass, with its limbs spread over the threads.
 
+mod hoisting;
+
 use std::borrow::Cow;
 
 use bytemuck::cast_slice;
@@ -13,23 +15,26 @@ use crate::ring::pass::{
 use crate::ring::{ConversionView, Factor, Form, Limbs, Recipe, Ring};
 use crate::{Buffer, Result, Simd};
 
-/// Runs one job: `buffers` are its output and operands.
+/// Runs one job: `buffers` are its outputs and operands.
 pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer], simd: Simd) -> Result<()> {
-    let mut output = buffers[0].host()?.write();
-    let operands: Vec<_> = buffers[1..]
-        .iter()
-        .map(|buffer| Ok(buffer.host()?.read_recursive()))
-        .collect::<Result<_>>()?;
+    let (outputs, operands) = buffers.split_at(recipe.outputs());
+    let mut outputs: Vec<_> =
+        outputs.iter().map(|buffer| Ok(buffer.host()?.write())).collect::<Result<_>>()?;
+    let operands: Vec<_> =
+        operands.iter().map(|buffer| Ok(buffer.host()?.read_recursive())).collect::<Result<_>>()?;
     let mut temporaries: Vec<_> = recipe.temporary_words().iter().map(|&n| vec![0; n]).collect();
     for pass in &recipe.passes {
         let temporary = (pass.target().place.slot as usize).checked_sub(buffers.len());
         let mut taken = temporary.map(|index| std::mem::take(&mut temporaries[index]));
-        let slots = std::iter::once(&[][..])
+        let slots = std::iter::repeat_n(&[][..], outputs.len())
             .chain(operands.iter().map(|operand| &operand[..]))
             .chain(temporaries.iter().map(Vec::as_slice))
             .collect();
-        let job = Job { ring, constants: &recipe.constants, slots, simd };
-        job.run(pass, taken.as_deref_mut().unwrap_or(&mut output));
+        let mut written: Vec<&mut [u64]> = match &mut taken {
+            Some(words) => vec![words],
+            None => outputs.iter_mut().map(|output| &mut output[..]).collect(),
+        };
+        Job { ring, constants: &recipe.constants, slots, simd }.run(pass, &mut written);
         if let Some((index, words)) = temporary.zip(taken) {
             temporaries[index] = words;
         }
@@ -61,7 +66,9 @@ fn fill(limb: &mut [u64], value: impl Fn(usize) -> u64) {
 }
 
 impl Job<'_> {
-    fn run(&self, pass: &Pass, slot: &mut [u64]) {
+    /// `written` has the target's slot, and the later ones if the pass has several outputs.
+    fn run(&self, pass: &Pass, written: &mut [&mut [u64]]) {
+        let slot = &mut *written[0];
         match pass {
             Pass::Forward(pass) => self.forward(pass, Base::Named, slot),
             Pass::Inverse(pass) => self.inverse(pass, slot),
@@ -73,6 +80,8 @@ impl Job<'_> {
             }
             Pass::Linear(pass) => self.linear(pass, slot),
             Pass::Dot(pass) => self.dot(pass, slot),
+            Pass::DiagonalSums(pass) => self.diagonal_sums(pass, written),
+            Pass::Accumulate(pass) => self.accumulate(pass, slot),
             Pass::Substitute(pass) => self.substitute(pass, slot),
             Pass::Spread(pass) => self.spread(pass, slot),
             Pass::Gather(pass) => self.gather(pass, slot),
@@ -236,7 +245,7 @@ impl Job<'_> {
             }
             for (component, out) in [first, second].into_iter().enumerate() {
                 let key = |digit| pass.key.skip_limbs(digit * pass.key_digit_stride as usize);
-                let keys = (0..).map(|digit| self.limb(key(digit), component, prime));
+                let keys = (0..).map(|digit| self.limb(key(digit), component, pass.key_limb(limb)));
                 let terms: Vec<_> = digits.chunks_exact(degree).zip(keys).collect();
                 self.modulo(prime).sum_products(&terms, out);
             }
