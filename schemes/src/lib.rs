@@ -5,23 +5,19 @@
 
 #![forbid(unsafe_code)]
 
-mod bfv;
-mod bgv;
-pub mod ckks;
+pub mod additive;
+pub mod circuits;
+pub mod compile;
 pub mod formula;
 pub mod hash;
-pub mod linear;
-pub mod lwe;
+pub mod ir;
 pub mod matvec;
 pub mod multiexp;
-pub mod paillier;
-pub mod program;
 mod refusal;
 pub mod retrieval;
 pub mod rlwe;
 mod system;
 pub mod units;
-pub mod yashe;
 
 pub use refusal::{Fault, Imprecision, Reason, Refusal, Result};
 pub use system::{KeyParameters, System};

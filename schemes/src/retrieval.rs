@@ -10,7 +10,7 @@ use hearth_kernels::big::{Calculation, Layout, Moduli, Table};
 use num_bigint::BigUint;
 
 use crate::multiexp::MAX_MODULUS_BITS;
-use crate::paillier::Level;
+use crate::additive::paillier::Level;
 use crate::units::size;
 use crate::{Result, ensure, refusal};
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::lwe::{self, LweParameters};
-use crate::paillier::{self, PaillierParameters};
+use crate::additive::lwe::{self, LweParameters};
+use crate::additive::paillier::{self, PaillierParameters};
 use crate::rlwe::{self, Parameters};
 
 /// The parameters of a key under any scheme. Each kind converts to this.

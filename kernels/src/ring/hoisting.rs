@@ -146,7 +146,7 @@ impl Ring {
             sum_count: records.len() as u32,
             term_count: sums.term_count() as u32,
             is_weighted: sums.is_weighted.into(),
-            steps: builder.constants(&bytemuck::pod_collect_to_vec(&steps)),
+            steps: builder.constants(cast_slice(&steps)),
             sums: builder.constants(cast_slice(&records)),
             special_product: builder.constants(&special_product),
         };

@@ -226,7 +226,7 @@ pub(crate) struct DiagonalSums {
 /// One baby step of [`DiagonalSums`]. Its pair is in `slot`. If it rotates, the pair's digits and the
 /// key are in the next two.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, align(8))]
 pub(crate) struct StepRecord {
     pub slot: u32,
     pub rotates: u32,

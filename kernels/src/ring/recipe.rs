@@ -49,6 +49,11 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The primitive's name, from a small fixed set.
+    pub fn label(&self) -> &'static str {
+        self.shape.label
+    }
+
     /// The number of outputs.
     pub fn outputs(&self) -> usize {
         self.outputs
@@ -67,6 +72,12 @@ impl Recipe {
     /// One job's expected share of a fully busy device.
     pub fn cost(&self, device: &DeviceInfo) -> Duration {
         Duration::from_secs_f64(self.effort / device.modular_rate)
+    }
+
+    /// About the host memory that the recipe takes.
+    pub fn host_bytes(&self) -> usize {
+        let words = self.constants.len() + self.slot_words.len();
+        size_of::<u64>() * words + size_of_val(&self.passes[..]) + size_of_val(&self.primes[..])
     }
 
     pub(crate) fn temporary_words(&self) -> &[usize] {

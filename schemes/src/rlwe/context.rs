@@ -10,9 +10,9 @@ use parking_lot::RwLock;
 
 use super::noise::{Noise, product};
 use super::slots::Slots;
-use super::{Bound, Op, Parameters, Scheme};
-use crate::program::Rules;
-use crate::{Refusal, Result, bfv, bgv, ckks, refusal, yashe};
+use super::{Bound, Op, Parameters, Scheme, bfv, bgv, ckks, yashe};
+use crate::compile::Rules;
+use crate::{Refusal, Result, refusal};
 
 /// Scalars make recipes of their own, so the cache starts afresh when it reaches this size.
 const MAX_CACHED_RECIPES: usize = 1024;
@@ -77,6 +77,16 @@ impl Context {
     /// The limbs of a fresh ciphertext. YASHE's one modulus counts as one.
     pub fn top_limbs(&self) -> usize {
         self.parameters.primes.len().max(1)
+    }
+
+    /// The limbs of a polynomial that has `limbs` data limbs and the special ones.
+    pub(crate) fn extended_limbs(&self, limbs: usize) -> usize {
+        limbs + self.parameters.special_primes.len()
+    }
+
+    /// The slots in a row, which a rotation moves cyclically.
+    pub(crate) fn row_length(&self) -> usize {
+        self.degree() / 2
     }
 
     /// The form that ciphertexts are kept in. Keys are always transformed.
@@ -162,8 +172,8 @@ impl Context {
         }
     }
 
-    pub(crate) fn recipe(&self, op: Op) -> Result<Arc<Recipe>> {
-        if let Some(recipe) = self.recipes.read().get(&op) {
+    pub(crate) fn recipe(&self, op: &Op) -> Result<Arc<Recipe>> {
+        if let Some(recipe) = self.recipes.read().get(op) {
             return Ok(recipe.clone());
         }
         let recipe = Arc::new(op.build(self)?);
@@ -171,7 +181,7 @@ impl Context {
         if recipes.len() >= MAX_CACHED_RECIPES {
             recipes.clear();
         }
-        recipes.insert(op, recipe.clone());
+        recipes.insert(op.clone(), recipe.clone());
         Ok(recipe)
     }
 }

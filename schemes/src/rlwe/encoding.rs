@@ -5,8 +5,9 @@ use hearth_kernels::ring::Modulus;
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 
-use super::{Context, Entry, Number, Scheme};
-use crate::Result;
+use super::{Context, Entry, Scheme};
+use crate::ir::Number;
+use crate::{Result, ensure};
 
 impl Context {
     /// The polynomial modulo plaintext modulus `index` whose first slots hold `values`, and the
@@ -63,6 +64,39 @@ impl Context {
         Ok(Zeroizing::new(
             slots.positions[..self.slot_count()].iter().map(|&at| points[at]).collect(),
         ))
+    }
+
+    /// A bound on the sum of the magnitudes of a factor's coefficients modulo `t`, if its slots repeat
+    /// every `period`. Only twice that many coefficients are not zero. The bound for all N is ten
+    /// deviations above the mean for uniform ones, and [`Self::encode_factor`] holds each factor to it.
+    pub(crate) fn factor_norm(&self, t: f64, period: usize) -> f64 {
+        let degree = self.degree() as f64;
+        t * (degree / 4.0 + 10.0 * (degree / 48.0).sqrt()).min(period as f64)
+    }
+
+    /// What a factor's coefficients are given modulo, for the plaintext modulus at `index`.
+    pub(crate) fn factor_modulus(&self, index: usize) -> u64 {
+        self.parameters().plain_moduli.get(index).copied().unwrap_or(Modulus::LARGEST)
+    }
+
+    /// The coefficients of a plaintext to multiply by, modulo [`Self::factor_modulus`]. Factors are no
+    /// secret from the server, so this is not in constant time.
+    pub(crate) fn encode_factor(&self, values: &[Number], scale: f64, index: usize) -> Result<Vec<u64>> {
+        if self.scheme() == Scheme::Ckks {
+            let residue = |&coefficient: &i64| coefficient.rem_euclid(Modulus::LARGEST as i64) as u64;
+            return Ok(self.encode_complex(values, scale)?.iter().map(residue).collect());
+        }
+        let plain = self.plain_modulus(index)?;
+        let residues = self.encode_residues(values, index)?.to_vec();
+        let norm: u128 =
+            residues.iter().map(|&residue| u128::from(plain.centre(residue).unsigned_abs())).sum();
+        ensure!(
+            norm as f64 <= self.factor_norm(plain.value() as f64, self.degree()),
+            NoiseExhausted,
+            "a plaintext factor encodes to larger coefficients than the ledger allows for; multiply \
+             by two parts of it, and add the products"
+        );
+        Ok(residues)
     }
 
     /// What a ciphertext described by `entry` must add to its first component to gain `values`, in

@@ -1,9 +1,10 @@
 //! The ledger's record of one encrypted vector.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::ckks::{self, Estimate};
 use super::{Bound, Context, Scheme};
-use crate::ckks::{self, Estimate};
 use crate::{Result, ensure};
 
 /// The most ciphertexts in one vector.
@@ -19,7 +20,7 @@ pub enum Encryption {
 }
 
 /// What the slots past a vector's length hold. Never anything else.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fill {
     /// Zero.
     Zeros,
@@ -57,6 +58,15 @@ pub struct Entry {
     pub correction: u64,
     /// Why the values may be wrong, in a session that prefers warnings to refusals.
     pub warning: Option<Arc<str>>,
+}
+
+impl Hash for Entry {
+    fn hash<State: Hasher>(&self, state: &mut State) {
+        let Self { length, fill, limbs, moduli, depth, noise, range, scale, unit, estimate, correction, warning } = self;
+        let figures = [noise.bits(), *scale, *unit, estimate.slot, estimate.spread, estimate.spare];
+        (length, fill, limbs, moduli, depth, correction, warning).hash(state);
+        (range.map(f64::to_bits), figures.map(f64::to_bits)).hash(state);
+    }
 }
 
 impl Entry {

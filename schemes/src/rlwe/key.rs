@@ -3,7 +3,10 @@
 use std::fmt;
 
 use super::{Context, Scheme, WireFormat};
-use crate::{Result, ensure};
+use crate::{Refusal, Result, ensure, refusal};
+
+/// The most keys that a refusal lists.
+const MAX_LISTED: usize = 20;
 
 /// A key that the server needs for some operation. It reveals nothing about the secret key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,12 +14,16 @@ use crate::{Result, ensure};
 pub enum EvaluationKey {
     /// For products of ciphertexts.
     Relinearization,
-    /// For moving each row this many slots left, from 1 to N/2 − 1.
+    /// For moving each row this many slots left, from 1 to N/2 − 1. Its Galois element is 3 to that
+    /// power.
     Rotation(u32),
-    /// For swapping the rows, which in CKKS conjugates.
+    /// For swapping the rows, which in CKKS conjugates. Its Galois element is 2N − 1.
     RowSwap,
     /// The public key, for re-randomising the results of a guest.
     Public,
+    /// For substituting X to this odd power, from 3 to 2N − 1, for X. If that is a rotation or the row
+    /// swap, it is the same key.
+    Galois(u32),
 }
 
 impl fmt::Display for EvaluationKey {
@@ -26,8 +33,51 @@ impl fmt::Display for EvaluationKey {
             Self::Rotation(steps) => write!(formatter, "rotation by {steps}"),
             Self::RowSwap => formatter.write_str("row swap"),
             Self::Public => formatter.write_str("public"),
+            Self::Galois(element) => write!(formatter, "Galois element {element}"),
         }
     }
+}
+
+/// An evaluation key, whole or trimmed to a level. A session may hold several forms of one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyName {
+    /// What it is for.
+    pub key: EvaluationKey,
+    /// If it is trimmed, the most primes that a ciphertext may have for it to serve.
+    pub primes: Option<u32>,
+}
+
+impl From<EvaluationKey> for KeyName {
+    fn from(key: EvaluationKey) -> Self {
+        Self { key, primes: None }
+    }
+}
+
+impl fmt::Display for KeyName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.primes {
+            None => self.key.fmt(formatter),
+            Some(primes) => write!(formatter, "{primes}-prime {}", self.key),
+        }
+    }
+}
+
+/// The refusal of a program that needs these keys, which its session lacks.
+pub fn missing_keys(missing: &[KeyName]) -> Refusal {
+    if missing.contains(&EvaluationKey::Public.into()) {
+        return refusal!(
+            MissingKey,
+            "the session has no public key, so the result would show its plaintext operands to the \
+             key's owner. The owner must issue a compute token with the secret key at hand, or you \
+             must accept that with public_operands"
+        );
+    }
+    let listed: Vec<_> = missing.iter().take(MAX_LISTED).map(ToString::to_string).collect();
+    let more = match missing.len() - listed.len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    refusal!(MissingKey, "upload these evaluation keys first: {}{more}", listed.join(", "))
 }
 
 impl Context {
@@ -49,15 +99,54 @@ impl Context {
                 // The order divides 2^64, so wrapping loses nothing.
                 Some(3u64.wrapping_pow(steps) % order)
             }
+            EvaluationKey::Galois(element) => {
+                ensure!(
+                    element % 2 == 1 && (3..order).contains(&element.into()),
+                    InvalidInput,
+                    "a Galois element is odd and from 3 to {}, not {element}",
+                    order - 1
+                );
+                Some(element.into())
+            }
         };
         ensure!(self.scheme() != Scheme::Yashe, Unsupported, "yashe has no {key} key");
         Ok(element)
     }
 
+    /// The one name that a key goes by, however it was asked for. Refuses a key that these
+    /// parameters cannot have.
+    pub fn canonical_name(&self, KeyName { key, primes }: KeyName) -> Result<KeyName> {
+        let element = self.galois_element(key)?;
+        let key = match key {
+            EvaluationKey::Galois(_) => {
+                let rotations = (1..self.row_length() as u32).map(EvaluationKey::Rotation);
+                let mut usual = rotations.chain([EvaluationKey::RowSwap]);
+                usual.find(|&usual| self.galois_element(usual) == Ok(element)).unwrap_or(key)
+            }
+            _ => key,
+        };
+        let top = self.top_limbs() as u32;
+        let primes = primes.filter(|&primes| primes != top);
+        if let Some(primes) = primes {
+            ensure!(
+                (1..top).contains(&primes),
+                InvalidInput,
+                "a key can be trimmed to from 1 to {top} primes, not {primes}"
+            );
+            ensure!(key != EvaluationKey::Public, InvalidInput, "the public key cannot be trimmed");
+        }
+        Ok(KeyName { key, primes })
+    }
+
+    /// The data limbs of a key.
+    pub fn key_limbs(&self, name: KeyName) -> usize {
+        name.primes.map_or(self.top_limbs(), |primes| primes as usize)
+    }
+
     /// The wire form of each digit of a key, and the number of digits.
-    pub fn key_layout(&self, key: EvaluationKey, seeded: bool) -> Result<(WireFormat, usize)> {
-        self.galois_element(key)?;
-        let (format, digits) = self.key_format(seeded)?;
-        Ok((format, if key == EvaluationKey::Public { 1 } else { digits }))
+    pub fn key_layout(&self, name: KeyName, seeded: bool) -> Result<(WireFormat, usize)> {
+        let name = self.canonical_name(name)?;
+        let (format, digits) = self.trimmed_key_format(self.key_limbs(name), seeded)?;
+        Ok((format, if name.key == EvaluationKey::Public { 1 } else { digits }))
     }
 }

@@ -1,12 +1,14 @@
 //! The device primitives that programs are lowered to, by name.
 
-use hearth_kernels::ring::{Form, Modulus, Recipe};
+use std::sync::Arc;
 
-use super::{Context, Scheme};
+use hearth_kernels::ring::{Form, HoistedSums, KeySwitch, Modulus, Recipe};
+
+use super::{Context, yashe};
 use crate::{Result, refusal};
 
-/// See the methods of `Ring` and `MersenneRing` for their operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A primitive. The methods of `Ring` and `MersenneRing` of the same names give its operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     Transform { polys: usize, limbs: usize, form: Form },
     Expand { limbs: usize, source: u64 },
@@ -14,36 +16,53 @@ pub(crate) enum Op {
     Add { limbs: usize, b_polys: usize, weights: [i128; 2] },
     Dot { limbs: usize, terms: usize },
     DropPrime { limbs: usize },
-    Multiply { limbs: usize },
-    MultiplyScaled { limbs: usize, plain_modulus: u64 },
-    Automorphism { limbs: usize, galois: u64 },
+    Multiply(KeySwitch),
+    MultiplyScaled { switch: KeySwitch, plain_modulus: u64 },
+    Automorphism { switch: KeySwitch, galois: u64 },
+    ExpandExtended { limbs: usize, source: u64 },
+    ModUp { limbs: usize },
+    HoistedSums(Arc<HoistedSums>),
+    GiantStep { switch: KeySwitch, galois: u64, has_addend: bool },
+    AddExtended { limbs: usize },
+    ModDown { limbs: usize },
     MersenneAdd { subtract: bool },
+    MersenneMultiply,
 }
 
 impl Op {
-    pub fn build(self, context: &Context) -> Result<Recipe> {
-        let (ring, form, multiple) = (context.ring()?, context.form(), context.noise_multiple());
-        Ok(match self {
+    /// The number of buffers that the primitive writes.
+    pub fn outputs(&self) -> usize {
+        if let Self::HoistedSums(hoisted) = self { hoisted.sums.len() } else { 1 }
+    }
+
+    pub fn build(&self, context: &Context) -> Result<Recipe> {
+        let ring = context.ring()?;
+        let form = context.form();
+        let multiple = context.noise_multiple();
+        let modulus =
+            |source| Modulus::new(source).ok_or_else(|| refusal!(Internal, "a bad source modulus"));
+        Ok(match *self {
             Self::Transform { polys, limbs, form } => ring.transform(polys, limbs, form)?,
-            Self::Expand { limbs, source } => ring.expand(
-                limbs,
-                Modulus::new(source).ok_or_else(|| refusal!(Internal, "a bad source modulus"))?,
-            )?,
+            Self::Expand { limbs, source } => ring.expand(limbs, modulus(source)?)?,
             Self::Scale { input_limbs, limbs, weight } => ring.scale(input_limbs, limbs, weight)?,
             Self::Add { limbs, b_polys, weights } => ring.add(limbs, b_polys, weights)?,
             Self::Dot { limbs, terms } => ring.dot(limbs, terms)?,
             Self::DropPrime { limbs } => ring.drop_prime(limbs, form, multiple)?,
-            Self::Multiply { limbs } => ring.multiply(limbs, multiple)?,
-            Self::MultiplyScaled { plain_modulus, .. } if context.scheme() == Scheme::Yashe => {
-                context.mersenne_ring()?.multiply(plain_modulus)
+            Self::Multiply(switch) => ring.multiply(switch)?,
+            Self::MultiplyScaled { switch, plain_modulus } => {
+                ring.multiply_scaled(switch, plain_modulus)?
             }
-            Self::MultiplyScaled { limbs, plain_modulus } => {
-                ring.multiply_scaled(limbs, plain_modulus)?
+            Self::Automorphism { switch, galois } => ring.automorphism(switch, galois, form)?,
+            Self::ExpandExtended { limbs, source } => ring.expand_extended(limbs, modulus(source)?)?,
+            Self::ModUp { limbs } => ring.mod_up(limbs)?,
+            Self::HoistedSums(ref sums) => ring.hoisted_sums(sums)?,
+            Self::GiantStep { switch, galois, has_addend } => {
+                ring.giant_step(switch, galois, has_addend)?
             }
-            Self::Automorphism { limbs, galois } => {
-                ring.automorphism(limbs, galois, form, multiple)?
-            }
+            Self::AddExtended { limbs } => ring.add_extended(limbs)?,
+            Self::ModDown { limbs } => ring.mod_down(limbs, form, multiple)?,
             Self::MersenneAdd { subtract } => context.mersenne_ring()?.add(subtract),
+            Self::MersenneMultiply => context.mersenne_ring()?.multiply(yashe::PLAIN_MODULUS),
         })
     }
 }

@@ -4,7 +4,8 @@ use hearth_kernels::ring::{is_prime, ntt_primes};
 
 use super::parameters::{check_degree, total_bits};
 use super::{Parameters, Scheme};
-use crate::{Result, ensure, refusal, yashe};
+use crate::{Result, ensure, refusal};
+use super::yashe;
 
 /// Runs of primes, as (count, bits).
 type Runs = &'static [(usize, u32)];

@@ -5,7 +5,7 @@ use hearth_kernels::ring::{Ntt, bit_reverse};
 
 use super::{Parameters, Scheme};
 use crate::Result;
-use crate::ckks::Fourier;
+use crate::rlwe::ckks::Fourier;
 
 pub(super) struct Slots {
     /// Where each slot of both rows lies in a transform.

@@ -46,13 +46,20 @@ impl Context {
         })
     }
 
-    /// The format of each digit of an evaluation key, and their number.
+    /// The format of each digit of a whole evaluation key, and their number.
     pub fn key_format(&self, seeded: bool) -> Result<(WireFormat, usize)> {
-        let (data, special) =
-            (self.parameters().primes.len(), self.parameters().special_primes.len());
-        let digits =
-            if self.scheme() == Scheme::Yashe { mersenne::DIGITS } else { data.div_ceil(special) };
-        Ok((self.ciphertext_format(data + special, seeded)?, digits))
+        self.trimmed_key_format(self.top_limbs(), seeded)
+    }
+
+    /// The format of each digit of a key of `limbs` data limbs, and their number.
+    pub(super) fn trimmed_key_format(&self, limbs: usize, seeded: bool) -> Result<(WireFormat, usize)> {
+        let mut format = self.ciphertext_format(limbs, seeded)?;
+        if self.scheme() == Scheme::Yashe {
+            return Ok((format, mersenne::DIGITS));
+        }
+        let special = &self.parameters().special_primes;
+        format.largest.extend(special.iter().map(|prime| prime - 1));
+        Ok((format, limbs.div_ceil(special.len())))
     }
 }
 

@@ -1,0 +1,89 @@
+//! BFV. A ciphertext's phase is (Q/t)·(m + v), and it decrypts while the invariant noise v stays
+//! below 1/2. Keys do not involve t, so one set serves several plaintext moduli.
+//!
+//! # From the canonical norm to coefficients
+//!
+//! The ledger's bound B is on the largest of v's values at the N roots, but decryption rounds v's
+//! coefficients. No coefficient exceeds their Euclidean norm, which by Parseval is the root mean
+//! square (RMS) of the values. That is at most B/4, by induction over the ledger's rules:
+//!
+//! - Sums and rotations keep the ratio, since RMS is a norm and a rotation permutes the values.
+//! - A product with a polynomial p scales the RMS by at most the largest of p's values, and the
+//!   ledger scales B by a bound on that.
+//! - A polynomial whose coefficients are at most c is charged N·c, and its RMS is at most √N·c.
+//! - A uniform polynomial r is charged 10 deviations. By Hoeffding's inequality its RMS is within
+//!   1.15 of them, except with probability 2^-128 at N ≥ 4096. An error's or a secret's is within
+//!   1.25. So each alone, or times a polynomial at its bound, has a ratio of 8 or more.
+//! - The product r·s is charged 52 deviations jointly, and its RMS is at most 1.15 × 10 of them.
+//!   That ratio, 4.5, is the least.
+
+use crate::Result;
+use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
+use crate::rlwe::{Bound, Context, Encryption, Entry, Op};
+
+pub(crate) struct Bfv;
+
+/// The bits by which every coefficient of the noise is below the ledger's bound. See the module.
+const COEFFICIENT_MARGIN_BITS: f64 = 2.0;
+
+/// Noise on the phase, as invariant noise.
+fn invariant(context: &Context, entry: &Entry, noise: impl Into<Bound>) -> Bound {
+    noise.into() * context.largest_plain_modulus(entry) / context.modulus(entry.limbs)
+}
+
+impl Bfv {
+    fn at_one_level(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<[Value; 2]> {
+        let limbs = a.entry.limbs.min(b.entry.limbs);
+        Ok([self.drop_to(lowering, a, limbs)?, self.drop_to(lowering, b, limbs)?])
+    }
+}
+
+impl Rules for Bfv {
+    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound {
+        invariant(context, entry, context.noise.encryption(encryption))
+            + self.plaintext_noise(context, entry, 0.0)
+    }
+
+    fn budget(&self, _: &Context, entry: &Entry) -> f64 {
+        COEFFICIENT_MARGIN_BITS - 1.0 - entry.noise.bits()
+    }
+
+    fn multiply(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
+        let [a, b] = self.at_one_level(lowering, a, b)?;
+        let (context, entry, limbs) = (lowering.context, &a.entry, a.entry.limbs);
+        let growth = context.largest_plain_modulus(entry) * context.noise.rounding();
+        let rounding =
+            context.noise.rounding() + context.noise.uniform * context.noise.secret.powi(2);
+        let noise = (entry.noise + b.entry.noise) * growth
+            + entry.noise * b.entry.noise
+            + invariant(context, entry, context.noise.key_switch(limbs) + rounding);
+        let plain_moduli = &context.parameters().plain_moduli;
+        lowering.product([&a, &b], Entry { noise, ..entry.clone() }, |switch, modulus| Op::MultiplyScaled {
+            switch,
+            plain_modulus: plain_moduli[modulus],
+        })
+    }
+
+    fn slots(&self) -> Option<&dyn SlotRules> {
+        Some(self)
+    }
+}
+
+impl SlotRules for Bfv {
+    fn align(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Aligned> {
+        Ok(Aligned::new(self.at_one_level(lowering, a, b)?, [1, 1]))
+    }
+
+    fn dropped(&self, context: &Context, entry: &Entry) -> Entry {
+        let entry = Entry { limbs: entry.limbs - 1, ..entry.clone() };
+        Entry { noise: entry.noise + invariant(context, &entry, context.noise.rounding()), ..entry }
+    }
+
+    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound {
+        invariant(context, entry, context.noise.key_switch(entry.limbs))
+    }
+
+    fn plaintext_noise(&self, context: &Context, entry: &Entry, _: f64) -> Bound {
+        invariant(context, entry, context.noise.degree / 2.0)
+    }
+}
