@@ -5,10 +5,11 @@ mod connection;
 
 use std::time::Duration;
 
+use hearth_proto::catalog::check_item_name;
 use hearth_proto::v1::hearth_client::HearthClient;
 use hearth_proto::{
-    CONNECTION_WINDOW_BYTES, FRAME_BYTES, MAX_MESSAGE_BYTES, SECRET_HEADER, SESSION_HEADER,
-    WINDOW_BYTES, v1,
+    CONNECTION_WINDOW_BYTES, FRAME_BYTES, ITEM_HEADER, MAX_MESSAGE_BYTES, SECRET_HEADER,
+    SESSION_HEADER, WINDOW_BYTES, v1,
 };
 use hearth_schemes::{ensure, refusal};
 use tonic::Request;
@@ -34,6 +35,7 @@ pub struct Client {
     authorization: Option<AsciiMetadataValue>,
     session: Option<AsciiMetadataValue>,
     secret: Option<AsciiMetadataValue>,
+    item: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
     allow_plaintext: bool,
     pub(crate) retry_for: Duration,
@@ -171,6 +173,7 @@ impl ClientBuilder {
             authorization,
             session: None,
             secret: None,
+            item: None,
             timeout: self.timeout,
             allow_plaintext: self.allow_plaintext,
             retry_for: self.retry_for,
@@ -234,6 +237,12 @@ impl Client {
         Self { session: id.to_string().try_into().ok(), secret, ..self.clone() }
     }
 
+    /// This connection, with every call naming an item of the catalog.
+    pub(crate) fn for_item(&self, name: &str) -> Result<Self> {
+        check_item_name(name)?;
+        Ok(Self { item: name.try_into().ok(), ..self.clone() })
+    }
+
     /// Refuses a connection that a token must not be sent over, in either direction.
     pub(crate) fn check_private(&self) -> Result<()> {
         if !self.allow_plaintext {
@@ -261,6 +270,7 @@ impl Client {
             ("authorization", &self.authorization),
             (SESSION_HEADER, &self.session),
             (SECRET_HEADER, &self.secret),
+            (ITEM_HEADER, &self.item),
         ] {
             if let Some(value) = value {
                 request.metadata_mut().insert(name, value.clone());

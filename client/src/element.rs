@@ -1,8 +1,8 @@
 //! The types that vectors hold.
 
 use hearth_kernels::secrecy::declassify;
-use hearth_proto::v1;
-use hearth_schemes::rlwe::{Encryption, Number, Scheme};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::{Encryption, Scheme};
 use hearth_schemes::{Result, System, ensure};
 use num_complex::Complex64;
 use subtle::{ConditionallySelectable, ConstantTimeGreater};
@@ -69,26 +69,6 @@ pub(crate) fn check_type<T: Element>(system: &System) -> Result<()> {
         std::any::type_name::<T>()
     );
     Ok(())
-}
-
-/// Plaintext operands, as the server takes them.
-pub(crate) fn to_message<T: Element>(values: &[T]) -> v1::Plain {
-    let numbers = values.iter().map(|value| value.to_number());
-    let mut plain = v1::Plain::default();
-    if T::IS_EXACT {
-        let integers = numbers.flat_map(Number::integer);
-        match integers.clone().map(i64::try_from).collect() {
-            Ok(narrow) => plain.integers = narrow,
-            Err(_) => plain.wide_integers = integers.flat_map(i128::to_be_bytes).collect(),
-        }
-    } else {
-        (plain.reals, plain.imaginary) =
-            numbers.map(Number::complex).map(|value| (value.re, value.im)).unzip();
-        if plain.imaginary.iter().all(|&part| part == 0.0) {
-            plain.imaginary.clear();
-        }
-    }
-    plain
 }
 
 /// Values to encrypt, and what the server is told about them. Slices, arrays and vectors convert

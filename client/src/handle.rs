@@ -78,11 +78,7 @@ pub(crate) struct Remote {
 impl Remote {
     pub fn new(lineage: Arc<Lineage>, releases: &Releases) -> Result<Arc<Self>> {
         hearth_proto::decode_handle(&lineage.handle()).map_err(Error::protocol)?;
-        Ok(Self::unchecked(lineage, releases))
-    }
-
-    pub fn unchecked(lineage: Arc<Lineage>, releases: &Releases) -> Arc<Self> {
-        Arc::new(Self { lineage, kept: false.into(), releases: releases.clone() })
+        Ok(Arc::new(Self { lineage, kept: false.into(), releases: releases.clone() }))
     }
 
     pub fn id(&self) -> HandleId {

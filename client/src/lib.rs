@@ -27,6 +27,7 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod catalog;
 mod ciphertext;
 mod client;
 mod element;
@@ -44,16 +45,17 @@ mod secret;
 mod session;
 mod tolerance;
 
+pub use catalog::{Catalog, Item, ItemGrant, ItemQuota, PublishedMatrix};
 pub use ciphertext::Ciphertext;
 pub use client::{Client, ClientBuilder, ServerInfo};
 pub use element::{Element, Plaintext};
 pub use error::{Error, Result};
 pub use expr::{Expr, Operand};
 pub use handle::{Description, Handle, HandleId};
+pub use hearth_schemes::additive::lwe::LweParameters;
+pub use hearth_schemes::additive::paillier::PaillierParameters;
 pub use hearth_schemes::hash::{CodedBlock, HashParameters};
-pub use hearth_schemes::lwe::LweParameters;
 pub use hearth_schemes::multiexp::MultiExp;
-pub use hearth_schemes::paillier::PaillierParameters;
 pub use hearth_schemes::rlwe::{EvaluationKey, Parameters, Scheme};
 pub use hearth_schemes::{Fault, Imprecision, KeyParameters, Reason, Refusal};
 pub use interop::{phe, seal};

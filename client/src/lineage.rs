@@ -4,15 +4,12 @@
 //! A lineage does not keep its inputs on the server. An upload that has been released cannot be
 //! brought back, and neither can what was made from it.
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use hearth_proto::v1::operand::Kind;
-use hearth_proto::v1::step::Operation;
-use hearth_proto::{decode_program, v1};
-use hearth_schemes::program::Step;
+use hearth_proto::{encode_steps, v1};
+use hearth_schemes::ir::{self, Published, Source, Step, Weights};
 use hearth_schemes::{Refusal, Result};
 use parking_lot::Mutex;
 
@@ -61,50 +58,37 @@ impl Lineage {
     }
 }
 
+/// A program, with where its steps and its inputs came from.
 #[derive(Default)]
 pub(crate) struct Program {
-    pub steps: Vec<v1::Step>,
+    pub ir: ir::Program,
     /// Where the caller wrote each step.
     pub places: Vec<Place>,
-    pub outputs: Vec<u32>,
-    /// Each with the handle that the steps name it by.
-    pub inputs: Vec<(Bytes, Arc<Lineage>)>,
+    pub inputs: Vec<Arc<Lineage>>,
     depth: usize,
     checked: OnceLock<Result<Checked>>,
 }
 
-fn operands(operation: &mut Operation) -> [Option<&mut v1::Operand>; 2] {
-    use Operation::*;
-    match operation {
-        Add(sides) | Subtract(sides) | Multiply(sides) | Dot(sides) => {
-            [sides.left.as_mut(), sides.right.as_mut()]
-        }
-        Negate(operand) | SwapRows(operand) | DropPrime(operand) | Shrink(operand)
-        | Sum(operand) => [Some(operand), None],
-        Rotate(rotation) | RotateRows(rotation) => [rotation.operand.as_mut(), None],
-        MatrixProduct(product) => [product.operand.as_mut(), None],
-        Polynomial(polynomial) => [polynomial.operand.as_mut(), None],
-        Rescale(rescale) => [rescale.operand.as_mut(), None],
-    }
-}
-
 impl Program {
-    /// Notes an input, and returns the handle to name it by.
-    pub fn read(&mut self, input: &Arc<Lineage>) -> Bytes {
+    /// Adds an input, and returns its number.
+    pub fn read(&mut self, input: &Arc<Lineage>) -> usize {
         self.depth =
             self.depth.max(input.origin.as_ref().map_or(0, |origin| origin.program.depth) + 1);
-        let handle = input.handle();
-        self.inputs.push((handle.clone(), input.clone()));
-        handle
+        self.inputs.push(input.clone());
+        self.inputs.len() - 1
     }
 
-    pub fn lineages(&self) -> Vec<Arc<Lineage>> {
-        self.inputs.iter().map(|(_, input)| input.clone()).collect()
+    /// The published matrices that its steps read.
+    pub fn published(&mut self) -> impl Iterator<Item = &mut Arc<Published>> {
+        self.ir.steps.iter_mut().filter_map(|step| match step {
+            Step::MatrixProduct(Weights::Published(published), _) => Some(published),
+            _ => None,
+        })
     }
 
     /// Whether it reads a private range, so that the server cannot check it.
     pub fn is_private(&self) -> bool {
-        self.inputs.iter().any(|(_, input)| input.entry.is_private())
+        self.inputs.iter().any(|input| input.entry.is_private())
     }
 
     /// What the client's own ledger says of it.
@@ -123,40 +107,31 @@ impl Program {
         rules: &Rules,
         mut entry: impl FnMut(&Lineage) -> Result<OwnEntry>,
     ) -> Result<Checked> {
-        let (program, handles) = decode_program(self.steps.clone(), &self.outputs)?;
-        let named: HashMap<_, _> =
-            self.inputs.iter().map(|(name, input)| (&name[..], input)).collect();
-        let inputs = handles.iter().map(|handle| entry(named[&handle.to_be_bytes()[..]]));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        rules.check(&program, &inputs).map_err(|refusal| self.locate(refusal))
+        let inputs = self.inputs.iter().map(|input| entry(input)).collect::<Result<Vec<_>>>()?;
+        rules.check(&self.ir, &inputs).map_err(|refusal| self.locate(refusal))
     }
 
     /// Names the step at fault by where the caller wrote it.
     pub fn locate(&self, refusal: Refusal) -> Refusal {
         refusal.reworded(|fault| {
-            let operation =
-                Step::NAMES.iter().find(|name| fault.place.ends_with(&format!("({name})")));
-            if let Some((place, operation)) = self.places.get(fault.step).zip(operation) {
-                fault.place = place.describe(operation);
+            if let Some((place, step)) =
+                self.places.get(fault.step).zip(self.ir.steps.get(fault.step))
+            {
+                fault.place = place.describe(step.kind().name());
             }
         })
     }
 
+    /// The number of the step that gives each output.
+    pub fn output_steps(&self) -> Vec<u32> {
+        let number = |&(Source::Step(index) | Source::Input(index)): &Source| index as u32;
+        self.ir.outputs.iter().map(number).collect()
+    }
+
     /// The request, with the handles that its inputs have now.
     pub fn request(&self) -> v1::EvaluateRequest {
-        let changed = self.inputs.iter().filter(|(named, input)| *input.handle.lock() != named);
-        let changed: HashMap<_, _> =
-            changed.map(|(named, input)| (named, input.handle())).collect();
-        let mut steps = self.steps.clone();
-        for operand in
-            steps.iter_mut().flat_map(|step| &mut step.operation).flat_map(operands).flatten()
-        {
-            if let Some(Kind::Handle(handle)) = &mut operand.kind
-                && let Some(now) = changed.get(handle)
-            {
-                *handle = now.clone();
-            }
-        }
-        v1::EvaluateRequest { steps, outputs: self.outputs.clone(), ..Default::default() }
+        let handles: Vec<_> = self.inputs.iter().map(|input| input.handle()).collect();
+        let steps = encode_steps(&self.ir.steps, &handles);
+        v1::EvaluateRequest { steps, outputs: self.output_steps(), ..Default::default() }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use hearth_schemes::ckks::Estimate;
+use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::rlwe::ckks::Estimate;
 use hearth_schemes::rlwe::{self, Bound, Fill, Scheme};
-use hearth_schemes::{Result, ensure, linear, lwe, paillier};
+use hearth_schemes::{Result, additive, ensure};
 
 use crate::v1::ledger::Deviations;
 use crate::{required, v1};
@@ -91,7 +92,7 @@ impl Ledgered for rlwe::Context {
     }
 }
 
-fn encode_linear<Bounds>(entry: &linear::Entry<Bounds>) -> v1::Ledger {
+fn encode_linear<Bounds>(entry: &additive::Entry<Bounds>) -> v1::Ledger {
     v1::Ledger {
         length: entry.length as u64,
         repeated_value: entry.repeated,
@@ -100,9 +101,9 @@ fn encode_linear<Bounds>(entry: &linear::Entry<Bounds>) -> v1::Ledger {
     }
 }
 
-fn decode_linear<Bounds>(ledger: &v1::Ledger, bounds: Bounds) -> Result<linear::Entry<Bounds>> {
+fn decode_linear<Bounds>(ledger: &v1::Ledger, bounds: Bounds) -> Result<additive::Entry<Bounds>> {
     let (length, repeated) = (length(ledger), ledger.repeated_value);
-    Ok(linear::Entry { length, repeated, warning: warning(ledger)?, bounds })
+    Ok(additive::Entry { length, repeated, warning: warning(ledger)?, bounds })
 }
 
 /// Covers what a bound loses on its way through a logarithm.

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod catalog;
 mod codec;
 pub mod collection;
 pub mod files;
@@ -20,7 +21,7 @@ use prost::Message;
 pub use codec::frame_hash_request;
 pub use ledger::Ledgered;
 pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_blocks};
-pub use program::{Handle, decode_handle, decode_program};
+pub use program::{Handle, decode_handle, decode_program, encode_steps, published_names};
 pub use session::{
     Fingerprint, SecretDigest, decode_fingerprint, decode_secret_digest, decode_system,
     parse_session_id, secret_digest, session_terms,
@@ -38,6 +39,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The header that names the session.
 pub const SESSION_HEADER: &str = "hearth-session";
+
+/// The header that names an item of the catalog, for a proxy to route by.
+pub const ITEM_HEADER: &str = "hearth-item";
 
 /// The header that holds the secret of the session's owner, or a visitor's own.
 pub const SECRET_HEADER: &str = "hearth-secret";

@@ -1,8 +1,8 @@
 //! Parameters and keys.
 
-use hearth_schemes::lwe::{self, LweParameters};
-use hearth_schemes::paillier::{self, PaillierParameters};
-use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, Parameters, Scheme};
+use hearth_schemes::additive::lwe::{self, LweParameters};
+use hearth_schemes::additive::paillier::{self, PaillierParameters};
+use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, KeyName, Parameters, Scheme};
 use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use num_bigint::BigUint;
 use prost::Message;
@@ -161,32 +161,48 @@ impl TryFrom<v1::Parameters> for Parameters {
     }
 }
 
-impl From<EvaluationKey> for v1::EvaluationKey {
-    fn from(key: EvaluationKey) -> Self {
-        let (kind, steps) = match key {
-            EvaluationKey::Relinearization => (Kind::Relinearization, 0),
-            EvaluationKey::Rotation(steps) => (Kind::Rotation, steps),
-            EvaluationKey::RowSwap => (Kind::RowSwap, 0),
-            EvaluationKey::Public => (Kind::Public, 0),
-            _ => (Kind::Unspecified, 0),
-        };
-        Self { kind: kind.into(), steps }
+impl From<KeyName> for v1::EvaluationKey {
+    fn from(KeyName { key, primes }: KeyName) -> Self {
+        let of_kind =
+            |kind: Kind| Self { kind: kind.into(), primes: primes.unwrap_or(0), ..Self::default() };
+        match key {
+            EvaluationKey::Relinearization => of_kind(Kind::Relinearization),
+            EvaluationKey::Rotation(steps) => Self { steps, ..of_kind(Kind::Rotation) },
+            EvaluationKey::RowSwap => of_kind(Kind::RowSwap),
+            EvaluationKey::Public => of_kind(Kind::Public),
+            EvaluationKey::Galois(galois_element) => {
+                Self { galois_element, ..of_kind(Kind::Galois) }
+            }
+            _ => of_kind(Kind::Unspecified),
+        }
     }
 }
 
-impl TryFrom<v1::EvaluationKey> for EvaluationKey {
+impl From<EvaluationKey> for v1::EvaluationKey {
+    fn from(key: EvaluationKey) -> Self {
+        KeyName::from(key).into()
+    }
+}
+
+impl TryFrom<v1::EvaluationKey> for KeyName {
     type Error = Refusal;
 
-    fn try_from(key: v1::EvaluationKey) -> Result<Self> {
-        match key.kind() {
-            Kind::Relinearization => Ok(Self::Relinearization),
-            Kind::Rotation => Ok(Self::Rotation(key.steps)),
-            Kind::RowSwap => Ok(Self::RowSwap),
-            Kind::Public => Ok(Self::Public),
+    fn try_from(message: v1::EvaluationKey) -> Result<Self> {
+        let key = match message.kind() {
+            Kind::Relinearization => EvaluationKey::Relinearization,
+            Kind::Rotation => EvaluationKey::Rotation(message.steps),
+            Kind::RowSwap => EvaluationKey::RowSwap,
+            Kind::Public => EvaluationKey::Public,
+            Kind::Galois => EvaluationKey::Galois(message.galois_element),
             Kind::Unspecified => {
-                Err(refusal!(InvalidInput, "{} is not a kind of evaluation key", key.kind))
+                return Err(refusal!(
+                    InvalidInput,
+                    "{} is not a kind of evaluation key",
+                    message.kind
+                ));
             }
-        }
+        };
+        Ok(Self { key, primes: Some(message.primes).filter(|&primes| primes > 0) })
     }
 }
 

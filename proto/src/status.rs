@@ -25,6 +25,7 @@ pub fn status_code(reason: Reason) -> Code {
         DataLoss => Code::DataLoss,
         UnknownSession | UnknownHandle | ResultLost => Code::NotFound,
         AlreadyExists => Code::AlreadyExists,
+        Superseded => Code::Aborted,
         OutOfCapacity | Overloaded => Code::ResourceExhausted,
         DeadlineExceeded => Code::DeadlineExceeded,
         Unavailable => Code::Unavailable,

@@ -85,6 +85,23 @@ pub enum Form {
     /// It has no data.
     #[prost(message, tag = "10")]
     Bundle(v1::Bundle),
+    /// Only a catalog has these.
+    #[prost(message, tag = "13")]
+    Item(Item),
+    /// Only a catalog has these. It has no data, and its origin is the digest of its token.
+    #[prost(message, tag = "14")]
+    ItemGrant(v1::ItemGrant),
+}
+
+/// One version of an item in a catalog.
+#[derive(Clone, PartialEq, Message)]
+pub struct Item {
+    /// How it was published, which says how to read its data.
+    #[prost(message, required, tag = "1")]
+    pub header: v1::publish_request::Header,
+    /// What callers are told of it.
+    #[prost(message, required, tag = "2")]
+    pub description: v1::Item,
 }
 
 /// A file of data.
@@ -105,7 +122,7 @@ pub struct Blob {
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
     /// What it is.
-    #[prost(oneof = "Form", tags = "1, 2, 3, 4, 10")]
+    #[prost(oneof = "Form", tags = "1, 2, 3, 4, 10, 13, 14")]
     pub form: Option<Form>,
     /// The id of the credential that made it, or the digest of a visitor's secret. Empty for the
     /// session's owner.

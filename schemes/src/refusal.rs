@@ -3,10 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
+use strum::{IntoStaticStr, VariantArray};
+
 use crate::units::size;
 
 /// The kind of a refusal. Its name travels in the gRPC status's `ErrorInfo`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[non_exhaustive]
 pub enum Reason {
     /// The input is malformed, or its parts do not go together.
@@ -27,7 +30,7 @@ pub enum Reason {
     WrongKey,
     /// There is no such session.
     UnknownSession,
-    /// The session holds no such object.
+    /// The session holds no such object, or the catalog no such item.
     UnknownHandle,
     /// The session or key exists already, and cannot be replaced.
     AlreadyExists,
@@ -51,41 +54,19 @@ pub enum Reason {
     DataLoss,
     /// An approximate result is less precise than the caller's tolerance.
     Imprecise,
+    /// An item of the catalog has a newer version than the one that the program was made for.
+    Superseded,
 }
 
 impl Reason {
-    const NAMES: [(Self, &'static str); 21] = [
-        (Self::InvalidInput, "INVALID_INPUT"),
-        (Self::LimitExceeded, "LIMIT_EXCEEDED"),
-        (Self::Insecure, "INSECURE"),
-        (Self::Unsupported, "UNSUPPORTED"),
-        (Self::NoiseExhausted, "NOISE_EXHAUSTED"),
-        (Self::RangeExceeded, "RANGE_EXCEEDED"),
-        (Self::MissingKey, "MISSING_KEY"),
-        (Self::WrongKey, "WRONG_KEY"),
-        (Self::UnknownSession, "UNKNOWN_SESSION"),
-        (Self::UnknownHandle, "UNKNOWN_HANDLE"),
-        (Self::AlreadyExists, "ALREADY_EXISTS"),
-        (Self::OutOfCapacity, "OUT_OF_CAPACITY"),
-        (Self::DeadlineExceeded, "DEADLINE_EXCEEDED"),
-        (Self::Unavailable, "UNAVAILABLE"),
-        (Self::Internal, "INTERNAL"),
-        (Self::Unauthenticated, "UNAUTHENTICATED"),
-        (Self::PermissionDenied, "PERMISSION_DENIED"),
-        (Self::Overloaded, "OVERLOADED"),
-        (Self::ResultLost, "RESULT_LOST"),
-        (Self::DataLoss, "DATA_LOSS"),
-        (Self::Imprecise, "IMPRECISE"),
-    ];
-
     /// Every reason.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::NAMES.into_iter().map(|(reason, _)| reason)
+        Self::VARIANTS.iter().copied()
     }
 
     /// The name on the wire and in metrics.
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        self.into()
     }
 }
 

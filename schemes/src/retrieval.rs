@@ -9,8 +9,8 @@ use std::ops::RangeInclusive;
 use hearth_kernels::big::{Calculation, Layout, Moduli, Table};
 use num_bigint::BigUint;
 
-use crate::multiexp::MAX_MODULUS_BITS;
 use crate::additive::paillier::Level;
+use crate::multiexp::MAX_MODULUS_BITS;
 use crate::units::size;
 use crate::{Result, ensure, refusal};
 

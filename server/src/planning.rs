@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hearth_kernels::Device;
-use hearth_schemes::program::Allowance;
+use hearth_schemes::compile::Allowance;
 use hearth_schemes::units::{Span, size};
 use hearth_schemes::{Result, ensure};
 use tokio_util::sync::CancellationToken;

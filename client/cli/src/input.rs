@@ -74,3 +74,9 @@ pub fn parse_seed(text: &str) -> Result<[u8; 32], &'static str> {
     hex::FromHex::from_hex(text.strip_prefix("0x").unwrap_or(text))
         .map_err(|_| "a seed is 64 hexadecimal digits")
 }
+
+/// The id of a session or of a token, as it is printed.
+pub fn parse_id(text: &str) -> Result<u128, &'static str> {
+    let bytes = hex::FromHex::from_hex(text).map_err(|_| "an id has 32 hexadecimal digits")?;
+    Ok(u128::from_be_bytes(bytes))
+}

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod catalog;
 mod code;
 mod demo;
 mod draft;
@@ -63,6 +64,9 @@ enum Command {
     /// List or close a tenant's sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// List or remove a tenant's published items, and let outsiders use one
+    #[command(subcommand)]
+    Catalog(catalog::Command),
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
     /// Encode, recode, verify or decode a file's blocks under its manifest
@@ -82,7 +86,7 @@ enum Command {
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     interrupt::watch()?;
-    let needs_store = matches!(arguments.command, Command::Sessions(_));
+    let needs_store = matches!(arguments.command, Command::Sessions(_) | Command::Catalog(_));
     let target = target::Target::open(arguments.target, needs_store).await?;
     let mut output = BufWriter::new(std::io::stdout());
     let outcome = dispatch(&target, arguments.command, &mut output).await;
@@ -106,6 +110,7 @@ async fn dispatch(
         Command::Get(options) => table::contributions::get(target, options, output).await,
         Command::Manage(options) => table::manage::run(target, options, output).await,
         Command::Sessions(command) => sessions::run(target, command, output).await,
+        Command::Catalog(command) => catalog::run(target, command, output).await,
         Command::Hash(options) => hash::run(target, options, output).await,
         Command::Code(command) => code::run(target, command, output).await,
         Command::Multiexp(options) => multiexp::run(target, options, output).await,

@@ -8,6 +8,7 @@ use hearth_schemes::units::size;
 use humantime::format_rfc3339_seconds;
 use serde_json::json;
 
+use crate::input::parse_id;
 use crate::key_file::read_key;
 use crate::target::Target;
 
@@ -22,17 +23,12 @@ pub enum Command {
     /// Delete a session with all that it holds
     Close {
         /// As `list` prints it
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = |text: &str| parse_id(text).map(SessionId))]
         id: SessionId,
         /// The session's secret key. A tenant's token or certificate needs none
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
     },
-}
-
-fn parse_id(text: &str) -> Result<SessionId, &'static str> {
-    let bytes = hex::FromHex::from_hex(text).map_err(|_| "an id has 32 hexadecimal digits")?;
-    Ok(SessionId(u128::from_be_bytes(bytes)))
 }
 
 fn id(session: &SessionSummary) -> Option<String> {

@@ -3,85 +3,79 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hearth_proto::v1;
-use hearth_proto::v1::operand::Kind;
-use hearth_schemes::program::MAX_STEPS;
+use hearth_schemes::ir::{MAX_STEPS, Source};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 
-use super::{Expr, Node, Place, Side};
+use super::{Expr, Node, Place, Vector};
 use crate::Element;
-use crate::lineage::Program;
+use crate::lineage::{Lineage, Program};
 
 /// Numbers steps so that each comes after its operands.
 #[derive(Default)]
 pub(crate) struct Compiler {
     program: Program,
-    numbers: HashMap<*const Node, u32>,
+    steps: HashMap<*const Node, usize>,
+    inputs: HashMap<*const Lineage, usize>,
 }
 
 impl Compiler {
-    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<Arc<Program>> {
+    pub fn compile<T: Element>(outputs: &[Expr<T>]) -> Result<Program> {
         let mut compiler = Self::default();
-        compiler.numbers.reserve(outputs.len());
-        compiler.program.steps.reserve(outputs.len());
+        compiler.steps.reserve(outputs.len());
+        compiler.program.ir.steps.reserve(outputs.len());
         compiler.program.places.reserve(outputs.len());
-        compiler.program.inputs.reserve(2 * outputs.len());
-        compiler.program.outputs =
-            outputs.iter().map(|output| compiler.output(output)).collect::<Result<_>>()?;
-        Ok(compiler.program.into())
+        compiler.program.ir.outputs =
+            outputs.iter().map(|output| compiler.output(&output.0)).collect::<Result<_>>()?;
+        Ok(compiler.program)
     }
 
-    fn output<T: Element>(&mut self, output: &Expr<T>) -> Result<u32> {
-        let root = match &output.0 {
-            Side::Step(root) => root,
-            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
-            _ => {
-                return Err(refusal!(
-                    InvalidInput,
-                    "the expression is only a handle, so there is nothing to evaluate"
-                ));
-            }
+    fn output(&mut self, output: &Vector) -> Result<Source> {
+        let Some(root) = output.node() else {
+            self.source(output)?;
+            return Err(refusal!(
+                InvalidInput,
+                "the expression is only a handle, so there is nothing to evaluate"
+            ));
         };
         // Each node comes with its own label, or else that of the nearest node that uses it.
         let mut path = vec![(root, root.label.get())];
         while let Some(&(node, label)) = path.last() {
             ensure!(
-                self.program.steps.len() + path.len() <= MAX_STEPS,
+                self.program.ir.steps.len() + path.len() <= MAX_STEPS,
                 LimitExceeded,
                 "the program has more than {MAX_STEPS} steps"
             );
-            let unnumbered = node.sides.iter().flatten().find_map(|side| match side {
-                Side::Step(operand) if !self.numbers.contains_key(&Arc::as_ptr(operand)) => {
-                    Some(operand)
-                }
-                _ => None,
-            });
-            if let Some(operand) = unnumbered {
+            let mut operands = node.step.vectors().filter_map(Vector::node);
+            if let Some(operand) = operands.find(|&operand| !self.is_numbered(operand)) {
                 path.push((operand, operand.label.get().or(label)));
                 continue;
             }
-            if !self.numbers.contains_key(&Arc::as_ptr(node)) {
-                let [left, right] = node
-                    .sides
-                    .each_ref()
-                    .map(|side| side.as_ref().map(|side| self.operand(side)).transpose());
-                self.numbers.insert(Arc::as_ptr(node), self.program.steps.len() as u32);
-                self.program.steps.push((node.finish)([left?, right?]).into());
+            if !self.is_numbered(node) {
+                let step = node.step.try_map(|vector| self.source(vector))?;
+                self.steps.insert(Arc::as_ptr(node), self.program.ir.steps.len());
+                self.program.ir.steps.push(step);
                 let place = label.cloned().map_or(Place::Caller(node.caller), Place::Label);
                 self.program.places.push(place);
             }
             path.pop();
         }
-        Ok(self.numbers[&Arc::as_ptr(root)])
+        self.source(output)
     }
 
-    fn operand(&mut self, side: &Side) -> Result<v1::Operand> {
-        let kind = match side {
-            Side::Input(remote) => Kind::Handle(self.program.read(&remote.lineage)),
-            Side::Step(node) => Kind::Step(self.numbers[&Arc::as_ptr(node)]),
-            Side::Constant(kind) => Kind::clone(kind),
-            Side::Invalid(refusal) => return Err(Refusal::clone(refusal)),
-        };
-        Ok(kind.into())
+    fn is_numbered(&self, node: &Arc<Node>) -> bool {
+        self.steps.contains_key(&Arc::as_ptr(node))
+    }
+
+    /// What a step calls `vector`. If that is a step itself, it must have been numbered.
+    fn source(&mut self, vector: &Vector) -> Result<Source> {
+        Ok(match vector {
+            Vector::Input(remote) => {
+                let input = self.inputs.entry(Arc::as_ptr(&remote.lineage));
+                Source::Input(*input.or_insert_with(|| self.program.read(&remote.lineage)))
+            }
+            &Vector::Placeholder(input) => Source::Input(input),
+            Vector::Step(node) => Source::Step(self.steps[&Arc::as_ptr(node)]),
+            Vector::Invalid(refusal) => return Err(Refusal::clone(refusal)),
+        })
     }
 }

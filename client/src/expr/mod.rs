@@ -8,127 +8,168 @@ use std::ops::{Add, Mul, Neg, Sub};
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use hearth_proto::v1;
-use hearth_proto::v1::operand::Kind;
-use hearth_proto::v1::step::{Binary, MatrixProduct, Operation, Polynomial, Rescale, Rotation};
-use hearth_schemes::{Refusal, Result, refusal};
+use hearth_schemes::ir::{self, Matrix, Number, Scale, Step, Values, Weights};
+use hearth_schemes::{Refusal, Result, ensure, refusal};
 
 pub(crate) use self::compiler::Compiler;
 pub(crate) use self::place::Place;
-use crate::element::to_message;
 use crate::handle::Remote;
-use crate::lineage::Lineage;
-use crate::{Element, Handle, HandleId};
+use crate::{Element, Handle, PublishedMatrix};
 
 /// A computation on encrypted vectors of `T`, built with `+`, `-`, `*` and the methods here.
 /// Nothing runs until a session evaluates it. A clone is the same value, and is computed once.
 ///
 /// Operands have equal lengths, except that a scalar or a sum combines with any length.
 #[derive(Clone)]
-pub struct Expr<T>(Side, PhantomData<T>);
+pub struct Expr<T>(Vector, PhantomData<T>);
 
 /// The other side of an operation: a handle, an expression, plaintext values or a scalar.
-pub struct Operand<T>(Side, PhantomData<T>);
+pub struct Operand<T>(ir::Operand<Vector>, PhantomData<T>);
 
+/// An encrypted vector, as a step reads it.
 #[derive(Clone)]
-enum Side {
+enum Vector {
     Input(Arc<Remote>),
+    /// The input of this number, in a program that is only checked.
+    Placeholder(usize),
     Step(Arc<Node>),
-    Constant(Arc<Kind>),
     /// A mistake, which is reported when the expression is evaluated.
     Invalid(Arc<Refusal>),
 }
 
-type Finish = dyn Fn([Option<v1::Operand>; 2]) -> Operation + Send + Sync;
-
 struct Node {
-    sides: [Option<Side>; 2],
-    finish: Box<Finish>,
+    step: Step<Vector>,
     caller: &'static Location<'static>,
     label: OnceLock<Arc<str>>,
+}
+
+impl Node {
+    /// Lets go of the node's operands, and returns the steps that nothing else reads.
+    fn take_operands(&mut self) -> Vec<Self> {
+        let step = std::mem::replace(&mut self.step, Step::Negate(Vector::Placeholder(0)));
+        let operands: Vec<_> = step.vectors().filter_map(Vector::node).cloned().collect();
+        drop(step);
+        operands.into_iter().filter_map(Arc::into_inner).collect()
+    }
 }
 
 /// Takes a long chain apart in a loop; the default would recurse once for each step.
 impl Drop for Node {
     fn drop(&mut self) {
-        let steps = |node: &mut Self| {
-            std::mem::take(&mut node.sides).into_iter().filter_map(|side| match side {
-                Some(Side::Step(node)) => Arc::into_inner(node),
-                _ => None,
-            })
-        };
-        let mut pending: Vec<_> = steps(self).collect();
+        let mut pending = self.take_operands();
         while let Some(mut node) = pending.pop() {
-            pending.extend(steps(&mut node));
+            pending.extend(node.take_operands());
         }
     }
 }
 
+impl Vector {
+    fn node(&self) -> Option<&Arc<Node>> {
+        if let Self::Step(node) = self { Some(node) } else { None }
+    }
+}
+
+fn numbers<T: Element>(values: &[T]) -> Arc<[Number]> {
+    values.iter().map(|value| value.to_number()).collect()
+}
+
+/// The matrix that has these `rows`.
+pub(crate) fn dense_matrix<T: Element>(rows: &[impl AsRef<[T]>]) -> Result<Matrix> {
+    let rows: Vec<&[T]> = rows.iter().map(AsRef::as_ref).collect();
+    let columns = rows.first().map_or(0, |row| row.len());
+    if let Some(row) = rows.iter().position(|row| row.len() != columns) {
+        return Err(refusal!(
+            InvalidInput,
+            "row {row} of the matrix does not have {columns} entries, as row 0 has"
+        ));
+    }
+    Matrix::dense(
+        columns,
+        Values::of(rows.iter().copied().flatten().map(|entry| entry.to_number())),
+    )
+}
+
+/// The matrix that is zero but for `entries`, each given after its row and its column.
+fn sparse_matrix<T: Element>(
+    rows: usize,
+    columns: usize,
+    entries: &[(usize, usize, T)],
+) -> Result<Matrix> {
+    Matrix::check_shape(rows, columns)?;
+    let mut entries = entries.to_vec();
+    entries.sort_unstable_by_key(|&(row, column, _)| (row, column));
+    let mut positions = Vec::with_capacity(entries.len());
+    for &(row, column, _) in &entries {
+        ensure!(
+            row < rows && column < columns,
+            InvalidInput,
+            "a matrix of {rows} by {columns} has no entry at row {row}, column {column}"
+        );
+        let position = (row * columns + column) as u64;
+        ensure!(
+            positions.last() != Some(&position),
+            InvalidInput,
+            "the entry at row {row}, column {column} is given twice"
+        );
+        positions.push(position);
+    }
+    let values = Values::of(entries.iter().map(|(_, _, entry)| entry.to_number()));
+    Matrix::sparse(rows, columns, positions, values)
+}
+
 impl<T: Element> Expr<T> {
     pub(crate) fn input(remote: Arc<Remote>) -> Self {
-        Self(Side::Input(remote), PhantomData)
+        Self(Vector::Input(remote), PhantomData)
     }
 
-    /// A vector that is on no server, for programs that are only checked.
-    pub(crate) fn imagined(handle: usize) -> Self {
-        let lineage = Lineage::new(HandleId(handle as u128).to_bytes(), None, Default::default());
-        Self::input(Remote::unchecked(lineage, &Default::default()))
+    /// A vector that is on no server, for programs that are only checked. It is their input of this
+    /// number.
+    pub(crate) fn placeholder(input: usize) -> Self {
+        Self(Vector::Placeholder(input), PhantomData)
     }
 
     pub(crate) fn is_input(&self) -> bool {
-        matches!(self.0, Side::Input(_))
-    }
-
-    fn side(&self) -> Side {
-        self.0.clone()
+        matches!(self.0, Vector::Input(_) | Vector::Placeholder(_))
     }
 
     /// The same computation on vectors of another type.
     pub(crate) fn cast<U>(&self) -> Expr<U> {
-        Expr(self.side(), PhantomData)
+        Expr(self.0.clone(), PhantomData)
+    }
+
+    fn invalid(refusal: Refusal) -> Self {
+        Self(Vector::Invalid(refusal.into()), PhantomData)
+    }
+
+    /// The step that `make` gives for this vector.
+    #[track_caller]
+    fn then(&self, make: impl FnOnce(Vector) -> Step<Vector>) -> Self {
+        let node =
+            Node { step: make(self.0.clone()), caller: Location::caller(), label: OnceLock::new() };
+        Self(Vector::Step(Arc::new(node)), PhantomData)
     }
 
     #[track_caller]
-    fn step(
+    fn binary(
         &self,
-        other: Option<Side>,
-        finish: impl Fn([Option<v1::Operand>; 2]) -> Operation + Send + Sync + 'static,
+        other: impl Into<Operand<T>>,
+        step: fn(ir::Operand<Vector>, ir::Operand<Vector>) -> Step<Vector>,
     ) -> Self {
-        let node = Node {
-            sides: [Some(self.side()), other],
-            finish: Box::new(finish),
-            caller: Location::caller(),
-            label: OnceLock::new(),
-        };
-        Self(Side::Step(Arc::new(node)), PhantomData)
+        self.then(|x| step(ir::Operand::Encrypted(x), other.into().0))
     }
 
     #[track_caller]
-    fn binary(&self, other: impl Into<Operand<T>>, operation: fn(Binary) -> Operation) -> Self {
-        self.step(Some(other.into().0), move |[left, right]| operation(Binary { left, right }))
-    }
-
-    #[track_caller]
-    fn unary(&self, operation: fn(v1::Operand) -> Operation) -> Self {
-        self.step(None, move |[operand, _]| operation(operand.unwrap_or_default()))
-    }
-
-    #[track_caller]
-    fn with_plain(
-        &self,
-        plain: Result<v1::Plain>,
-        finish: impl Fn(Option<v1::Plain>, Option<v1::Operand>) -> Operation + Send + Sync + 'static,
-    ) -> Self {
-        match plain {
-            Ok(plain) => self.step(None, move |[operand, _]| finish(Some(plain.clone()), operand)),
-            Err(refusal) => Self(Side::Invalid(refusal.into()), PhantomData),
+    fn inline_product(&self, matrix: Result<Matrix>) -> Self {
+        match matrix {
+            Ok(matrix) => self.then(|x| Step::MatrixProduct(Weights::Inline(matrix.into()), x)),
+            Err(refusal) => Self::invalid(refusal),
         }
     }
 
     /// Has refusals call this expression's steps by `label`, in place of the lines of source that
     /// made them. A step keeps its first label, and the one that is nearest to it.
     pub fn at(self, label: impl Into<Arc<str>>) -> Self {
-        if let Side::Step(node) = &self.0 {
+        if let Some(node) = self.0.node() {
             node.label.get_or_init(|| label.into());
         }
         self
@@ -143,72 +184,75 @@ impl<T: Element> Expr<T> {
     /// The total: one value, which combines with vectors of any length.
     #[track_caller]
     pub fn sum(&self) -> Self {
-        self.unary(Operation::Sum)
+        self.then(Step::Sum)
     }
 
     /// The sum of the products with `other`.
     #[track_caller]
     pub fn dot(&self, other: impl Into<Operand<T>>) -> Self {
-        self.binary(other, Operation::Dot)
+        self.binary(other, Step::Dot)
     }
 
     /// Moves the values left, cyclically over the vector's length. It costs a plaintext product,
     /// unless that length is half of the degree.
     #[track_caller]
     pub fn rotate(&self, steps: i64) -> Self {
-        self.step(None, move |[operand, _]| Operation::Rotate(Rotation { operand, steps }))
+        self.then(|x| Step::Rotate(x, steps))
     }
 
     /// Moves each row of N/2 slots left, as SEAL does. The result is as long as its slots.
     #[track_caller]
     pub fn rotate_rows(&self, steps: i64) -> Self {
-        self.step(None, move |[operand, _]| Operation::RotateRows(Rotation { operand, steps }))
+        self.then(|x| Step::RotateRows(x, steps))
     }
 
     /// Swaps the two rows, and the result is as long as its slots. In CKKS, conjugates.
     #[track_caller]
     pub fn swap_rows(&self) -> Self {
-        self.unary(Operation::SwapRows)
+        self.then(Step::SwapRows)
     }
 
     /// Switches to the next smaller modulus; in CKKS, rescales. Products do this for themselves.
     #[track_caller]
     pub fn drop_prime(&self) -> Self {
-        self.unary(Operation::DropPrime)
+        self.then(Step::DropPrime)
     }
 
     /// CKKS: the same values at exactly this scale, as another library may need. It may take a prime
     /// or two.
     #[track_caller]
     pub fn rescale(&self, scale: f64) -> Self {
-        self.step(None, move |[operand, _]| Operation::Rescale(Rescale { operand, scale }))
+        self.then(|x| Step::Rescale(x, Scale(scale)))
     }
 
     /// A plaintext matrix, given by its rows, times this vector.
     #[track_caller]
     pub fn matrix_product(&self, rows: &[impl AsRef<[T]>]) -> Self {
-        let columns = rows.first().map_or(0, |row| row.as_ref().len());
-        let entries = match rows.iter().position(|row| row.as_ref().len() != columns) {
-            Some(row) => Err(refusal!(
-                InvalidInput,
-                "row {row} of the matrix does not have {columns} entries, as row 0 has"
-            )),
-            None => {
-                Ok(to_message(&rows.iter().flat_map(AsRef::as_ref).copied().collect::<Vec<_>>()))
-            }
-        };
-        let columns = columns as u64;
-        self.with_plain(entries, move |entries, operand| {
-            Operation::MatrixProduct(MatrixProduct { columns, entries, operand })
-        })
+        self.inline_product(dense_matrix(rows))
+    }
+
+    /// A plaintext matrix times this vector. The matrix is zero but for its `entries`, each of which is
+    /// a row, a column and a value. The work grows with the diagonals that they lie on.
+    #[track_caller]
+    pub fn sparse_product(
+        &self,
+        rows: usize,
+        columns: usize,
+        entries: &[(usize, usize, T)],
+    ) -> Self {
+        self.inline_product(sparse_matrix(rows, columns, entries))
+    }
+
+    /// A matrix from the server's catalog times this vector.
+    #[track_caller]
+    pub fn published_product(&self, matrix: &PublishedMatrix) -> Self {
+        self.then(|x| Step::MatrixProduct(Weights::Published(matrix.0.clone()), x))
     }
 
     /// A polynomial of each value. The constant term comes first.
     #[track_caller]
     pub fn polynomial(&self, coefficients: &[T]) -> Self {
-        self.with_plain(Ok(to_message(coefficients)), |coefficients, operand| {
-            Operation::Polynomial(Polynomial { coefficients, operand })
-        })
+        self.then(|x| Step::Polynomial(numbers(coefficients), x))
     }
 }
 
@@ -223,13 +267,13 @@ macro_rules! operators {
 
             #[track_caller]
             fn neg(self) -> Expr<T> {
-                self.unary(Operation::Negate)
+                self.then(Step::Negate)
             }
         }
 
         impl<T: Element> From<$left> for Operand<T> {
             fn from(value: $left) -> Self {
-                Self(Expr::side(&value), PhantomData)
+                Self(ir::Operand::Encrypted(Expr::clone(&value).0), PhantomData)
             }
         }
     )*};
@@ -242,7 +286,7 @@ macro_rules! operator {
 
             #[track_caller]
             fn $method(self, right: Right) -> Expr<T> {
-                self.binary(right, Operation::$operation)
+                self.binary(right, Step::$operation)
             }
         }
     };
@@ -256,36 +300,21 @@ impl<T: Element> From<&Handle<T>> for Expr<T> {
     }
 }
 
-impl<T> Operand<T> {
-    fn constant(kind: Result<Kind>) -> Self {
-        Self(
-            kind.map_or_else(
-                |refusal| Side::Invalid(refusal.into()),
-                |kind| Side::Constant(kind.into()),
-            ),
-            PhantomData,
-        )
-    }
-}
-
 impl<T: Element> From<T> for Operand<T> {
     fn from(scalar: T) -> Self {
-        let plain = to_message(&[scalar]);
-        Self::constant(match (&plain.integers[..], &plain.reals[..], &plain.imaginary[..]) {
-            (&[value], ..) => Ok(Kind::Integer(value)),
-            (_, [], _) => Ok(Kind::WideInteger(plain.wide_integers)),
-            (_, &[value], []) => Ok(Kind::Real(value)),
-            _ => Err(refusal!(
-                Unsupported,
-                "a scalar must be real; give a complex value as a vector"
-            )),
-        })
+        let number = scalar.to_number();
+        if number.complex().im != 0.0 {
+            let refusal =
+                refusal!(Unsupported, "a scalar must be real; give a complex value as a vector");
+            return Expr::invalid(refusal).into();
+        }
+        Self(ir::Operand::Scalar(number), PhantomData)
     }
 }
 
 impl<T: Element> From<&[T]> for Operand<T> {
     fn from(values: &[T]) -> Self {
-        Self::constant(Ok(Kind::Plain(to_message(values))))
+        Self(ir::Operand::Plain(numbers(values)), PhantomData)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Running the ledger over a program here, as the server does there.
 
 use hearth_proto::{Ledgered, v1};
-use hearth_schemes::linear::{Entry, Plan};
-use hearth_schemes::program::{self, Clear, Options, Program, in_the_clear, private_range};
+use hearth_schemes::additive::{Entry, Plan};
+use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::compile::{self, Clear, Options, in_the_clear, private_range};
+use hearth_schemes::ir::Program;
 use hearth_schemes::rlwe::{self, EvaluationKey};
-use hearth_schemes::{Result, System, lwe, paillier};
+use hearth_schemes::{Result, System};
 
 use super::OwnEntry;
 
@@ -62,11 +64,14 @@ fn check_ring(
     let magnitudes: Vec<_> = values.iter().map(|step| step.as_ref().map(Clear::largest)).collect();
     let options = Options { magnitudes: &magnitudes, ..options };
     let entries = entries(context, inputs)?;
-    let checked = program::check(context, program, &Vec::from_iter(&entries), options)?;
-    let outputs = checked.outputs.iter().zip(&program.outputs).map(|(entry, source)| {
+    let checked = compile::check(context, program, &Vec::from_iter(&entries), options)?;
+    let outputs = checked.outputs().zip(&program.outputs).map(|(entry, source)| {
         Ok(output(context.encode_ledger(entry), source.find(&input_values, &values)?.clone()))
     });
-    Ok(Checked { outputs: outputs.collect::<Result<_>>()?, keys: checked.keys })
+    Ok(Checked {
+        outputs: outputs.collect::<Result<_>>()?,
+        keys: checked.keys().iter().map(|name| name.key).collect(),
+    })
 }
 
 fn check_linear<Op, Bounds>(

@@ -1,8 +1,9 @@
 //! The ledger entries of a new encryption: one for the server, and one for this client.
 
 use hearth_proto::{Ledgered, v1};
+use hearth_schemes::additive::{lwe, paillier};
 use hearth_schemes::rlwe::{self, Bound, Encryption, Scheme};
-use hearth_schemes::{Result, System, linear, lwe, paillier, refusal};
+use hearth_schemes::{Result, System, additive, refusal};
 
 /// What the server is told about the magnitude of a vector's values.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,8 +51,8 @@ impl Shape {
         }
     }
 
-    fn linear_entry<Bounds>(&self, bounds: Bounds) -> linear::Entry<Bounds> {
-        linear::Entry { length: self.length, repeated: false, warning: None, bounds }
+    fn linear_entry<Bounds>(&self, bounds: Bounds) -> additive::Entry<Bounds> {
+        additive::Entry { length: self.length, repeated: false, warning: None, bounds }
     }
 
     fn admit_ring(&self, context: &rlwe::Context) -> Result<Fresh> {

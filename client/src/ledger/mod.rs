@@ -8,7 +8,7 @@ mod fresh;
 mod rehearsal;
 
 use hearth_proto::{Ledgered, v1};
-use hearth_schemes::program::Clear;
+use hearth_schemes::compile::Clear;
 use hearth_schemes::{Result, System};
 
 pub(crate) use self::check::{Checked, Rules};

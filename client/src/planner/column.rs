@@ -1,7 +1,7 @@
 //! Columns, and how their cells become plaintexts.
 
-use hearth_schemes::ckks::PRIVACY_STEP_BITS;
 use hearth_schemes::formula::{Decimal, Rational, find_name};
+use hearth_schemes::rlwe::ckks::PRIVACY_STEP_BITS;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;

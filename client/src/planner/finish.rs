@@ -15,7 +15,7 @@ use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
 use super::fit::fit;
 use super::layout::{complete_rows, count_rows};
-use super::program::{Output, Program, imagine, locate, share};
+use super::program::{Output, Program, locate, placeholders, share};
 use super::{Cells, Choice, Mask, Refusable};
 use crate::error::blocking;
 use crate::{Ciphertext, Result, SecretKey, Tolerance};
@@ -158,7 +158,7 @@ impl Run<'_> {
         tolerance: Tolerance,
     ) -> Result<Vec<Outcome>> {
         let Self { circuit, layouts, cells } = self;
-        let program = Program::<T>::new(circuit, &imagine(layouts), false)?;
+        let program = Program::<T>::new(circuit, &placeholders(layouts), false)?;
         if results.len() != program.hidden().count() {
             return Err(mismatch().into());
         }

@@ -2,13 +2,13 @@
 
 use hearth_proto::collection::places;
 use hearth_proto::files::Layout;
-use hearth_proto::v1;
+use hearth_proto::{encode_steps, v1};
 use hearth_schemes::Reason;
 use hearth_schemes::rlwe::Encryption;
 
 use super::circuit::Circuit;
 use super::column::Unit;
-use super::program::{Program, imagine, locate};
+use super::program::{Program, locate, placeholders};
 use super::search::{Fit, Input, Search};
 use super::{Choice, Column, Refusable};
 use crate::Expr;
@@ -43,12 +43,15 @@ impl Job<'_> {
     }
 
     fn program<T: Unit>(&self, circuit: &Circuit) -> Refusable<Program<T>> {
-        Program::new(circuit, &imagine(self.layouts), self.is_shared)
+        Program::new(circuit, &placeholders(self.layouts), self.is_shared)
     }
 
     fn steps<T: Unit>(&self, circuit: &Circuit) -> Refusable<Vec<v1::Step>> {
         let exprs = self.program::<T>(circuit)?.exprs(circuit);
-        Ok(Compiler::compile(&exprs)?.request().steps)
+        let handles = Vec::from_iter(
+            (0..self.inputs::<T>(circuit).len()).map(|input| input.to_string().into()),
+        );
+        Ok(encode_steps(&Compiler::compile(&exprs)?.ir.steps, &handles))
     }
 
     fn inputs<T: Unit>(&self, circuit: &Circuit) -> Vec<Input> {
@@ -82,7 +85,7 @@ impl Job<'_> {
         let mut exprs = program.exprs(circuit);
         // Constants alone still get parameters, so that nothing later is a special case.
         if exprs.is_empty() {
-            exprs.push(-Expr::imagined(inputs.len()));
+            exprs.push(-Expr::placeholder(inputs.len()));
             inputs.push(Input { length: 1, range: 1.0 });
         }
         let encryption = if self.is_shared { Encryption::PublicKey } else { Encryption::SecretKey };

@@ -209,11 +209,12 @@ fn add_up<T: Unit>(terms: &[Affine<T>]) -> Refusable<Affine<T>> {
     }
 }
 
-/// Parts whose vectors are on no server. Their handles count up from zero.
-pub(super) fn imagine<T: Unit>(layouts: &[Layout]) -> Vec<Part<Expr<T>>> {
+/// Parts whose vectors are on no server. Their numbers count up from zero.
+pub(super) fn placeholders<T: Unit>(layouts: &[Layout]) -> Vec<Part<Expr<T>>> {
     let mut handles = 0..;
     let part = |layout: &Layout| {
-        let vectors = handles.by_ref().take(places(layout).count()).map(Expr::imagined).collect();
+        let vectors =
+            handles.by_ref().take(places(layout).count()).map(Expr::placeholder).collect();
         Part { layout: layout.clone(), vectors }
     };
     layouts.iter().map(part).collect()

@@ -1,18 +1,18 @@
 //! Finding the smallest parameters under which the ledger admits a program.
 
 use std::str::FromStr;
-use std::sync::Arc;
 
-use hearth_proto::decode_program;
-use hearth_schemes::program::{self, Options, Program};
+use hearth_schemes::additive::paillier;
+use hearth_schemes::compile::{self, Options};
 use hearth_schemes::rlwe::{Context, Encryption, Entry};
-use hearth_schemes::{Refusal, ensure, linear, paillier, refusal};
+use hearth_schemes::{Refusal, additive, ensure, refusal};
 
 use super::Refusable;
 use super::column::Unit;
 use super::memory::Memory;
 use crate::expr::Compiler;
-use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme, lineage};
+use crate::lineage::Program;
+use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme};
 
 const DEGREES: [usize; 5] = [4096, 8192, 16_384, 32_768, 65_536];
 
@@ -78,12 +78,8 @@ pub(super) struct Fit {
 }
 
 pub(super) struct Search {
-    /// The program as it was compiled, which knows where its steps come from.
-    compiled: Arc<lineage::Program>,
     program: Program,
     uploads: Vec<Input>,
-    /// The upload that is each of the program's inputs.
-    inputs: Vec<u128>,
     encryption: Encryption,
     /// Of the largest result, with its sign.
     bits: f64,
@@ -92,7 +88,7 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// `uploads` go by the handles of imagined vectors. No value exceeds `range`, and the server may
+    /// `uploads` are the program's placeholders. No value exceeds `range`, and the server may
     /// know that none exceeds `coarse_range`.
     pub fn new<T: Unit>(
         exprs: &[Expr<T>],
@@ -101,15 +97,9 @@ impl Search {
         coarse_range: f64,
         encryption: Encryption,
     ) -> Refusable<Self> {
-        let compiled = Compiler::compile(exprs)?;
-        let request = compiled.request();
-        let (program, inputs) = decode_program(request.steps, &request.outputs)?;
+        let program = Compiler::compile(exprs)?;
         let [bits, coarse_bits] = [range, coarse_range].map(|range| (range + 1.0).log2() + 1.001);
-        Ok(Self { compiled, program, uploads, inputs, encryption, bits, coarse_bits })
-    }
-
-    fn inputs_among<'a, Entry>(&self, entries: &'a [Entry]) -> Vec<&'a Entry> {
-        self.inputs.iter().map(|&index| &entries[index as usize]).collect()
+        Ok(Self { program, uploads, encryption, bits, coarse_bits })
     }
 
     pub fn best(mut self, choice: Choice) -> Refusable<Fit> {
@@ -194,9 +184,14 @@ impl Search {
     fn working_bytes(&self, parameters: &Parameters) -> Refusable<usize> {
         let context = Context::new(parameters.clone(), false)?;
         let entries = self.ring_entries(&context)?;
-        program::lower(&context, &self.program, &self.inputs_among(&entries), Options::default())
-            .map_err(|refusal| self.compiled.locate(refusal))?
-            .working_bytes(&context)
+        let checked = compile::check(
+            &context,
+            &self.program.ir,
+            &Vec::from_iter(&entries),
+            Options::default(),
+        )
+        .map_err(|refusal| self.program.locate(refusal))?;
+        Ok(checked.compile(&context)?.working_bytes())
     }
 
     /// The ledger entry of each upload.
@@ -216,30 +211,29 @@ impl Search {
         // Warnings are quicker than refusals, which look for advice.
         let options = Options { warn: true, ..Options::default() };
         let plan =
-            match program::check(&context, &self.program, &self.inputs_among(&entries), options) {
-                Ok(plan)
-                    if plan.outputs.iter().chain(&entries).all(|entry| entry.warning.is_none()) =>
-                {
+            match compile::check(&context, &self.program.ir, &Vec::from_iter(&entries), options) {
+                Ok(plan) if plan.outputs().chain(&entries).all(|entry| entry.warning.is_none()) => {
                     plan
                 }
                 Err(refusal) if refusal.reason != crate::Reason::NoiseExhausted => {
-                    return Err(self.compiled.locate(refusal));
+                    return Err(self.program.locate(refusal));
                 }
                 _ => return Ok(None),
             };
+        let keys: Vec<_> = plan.keys().iter().map(|name| name.key).collect();
         let (digit, digits) = context.key_format(true)?;
         let is_seeded = self.encryption == Encryption::SecretKey;
         let format = context.ciphertext_format(context.top_limbs(), is_seeded)?;
         let ciphertexts: usize = entries.iter().map(|entry| context.ciphertext_count(entry)).sum();
         let memory = Memory {
-            keys: plan.keys.len() * digits * 8 * digit.words(),
+            keys: keys.len() * digits * 8 * digit.words(),
             uploads: ciphertexts * 8 * format.words(),
             work: 0,
         };
         Ok(Some(Fit {
             parameters: parameters.clone().into(),
-            key_bytes: plan.keys.len() * digits * digit.bytes(),
-            keys: plan.keys,
+            key_bytes: keys.len() * digits * digit.bytes(),
+            keys,
             upload_bytes: ciphertexts * format.bytes(),
             memory,
         }))
@@ -251,11 +245,11 @@ impl Search {
         let context = paillier::Context::without_key(parameters)?;
         let entry = |&Input { length, range }: &Input| {
             let bounds = paillier::Bounds::fresh(range, 0);
-            context.admit(linear::Entry { length, repeated: false, warning: None, bounds }, false)
+            context.admit(additive::Entry { length, repeated: false, warning: None, bounds }, false)
         };
         let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
-        paillier::lower(&context, &self.program, &self.inputs_among(&entries), Options::default())
-            .map_err(|refusal| self.compiled.locate(refusal))?;
+        paillier::lower(&context, &self.program.ir, &Vec::from_iter(&entries), Options::default())
+            .map_err(|refusal| self.program.locate(refusal))?;
         let count = |entry: &paillier::Entry| context.ciphertext_count(entry.length, &entry.bounds);
         let ciphertexts: usize = entries.iter().map(count).sum();
         Ok(Fit {

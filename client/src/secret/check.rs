@@ -6,7 +6,7 @@
 
 use hearth_kernels::secrecy::declassify;
 use hearth_proto::v1;
-use hearth_schemes::rlwe::Number;
+use hearth_schemes::ir::Number;
 use hearth_schemes::{Refusal, refusal};
 use num_complex::Complex64;
 

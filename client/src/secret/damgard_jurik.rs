@@ -9,7 +9,7 @@ use crypto_primes::hazmat::{SetBits, SmallFactorsSieveFactory};
 use crypto_primes::{Flavor, is_prime, sieve_and_find};
 use hearth_kernels::big::{SecretModulus, SecretResidue as Residue, Width};
 use hearth_kernels::secrecy::{classify, declassify};
-use hearth_schemes::paillier::Level;
+use hearth_schemes::additive::paillier::Level;
 use hearth_schemes::{Refusal, refusal};
 use num_bigint::BigUint;
 use rand::SeedableRng;

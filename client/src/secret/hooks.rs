@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use hearth_kernels::secrecy::declassify;
-use hearth_schemes::paillier::Level;
+use hearth_schemes::additive::paillier::Level;
 use num_bigint::BigUint;
 
 use super::damgard_jurik::{Primes, PublicLevel, SecretLevel, boxed};

@@ -21,8 +21,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hearth_proto::Fingerprint;
-use hearth_schemes::program::Clear;
-use hearth_schemes::rlwe::{Context, Encryption, Number, Scheme};
+use hearth_schemes::compile::Clear;
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::{Context, Encryption, Scheme};
 use hearth_schemes::{System, ensure, refusal};
 use zeroize::Zeroizing;
 
@@ -89,7 +90,8 @@ impl SecretKey {
                 Secret::Paillier(paillier::SecretKey::generate(parameters)?.into())
             }
             KeyParameters::Lwe(parameters) => {
-                let context = hearth_schemes::lwe::Context::new(parameters, allow_insecure)?;
+                let context =
+                    hearth_schemes::additive::lwe::Context::new(parameters, allow_insecure)?;
                 Secret::Lwe(lwe::SecretKey::generate(context)?.into())
             }
             _ => return Err(refusal!(Unsupported, "this client has no such scheme")),

@@ -23,7 +23,7 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CredentialId(pub u128);
 
-/// A token for one session.
+/// A token for one session, or for one item of the catalog.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Credential {
@@ -45,8 +45,10 @@ pub struct Grant {
     pub contributor: Option<String>,
 }
 
-fn decode_id(bytes: &[u8]) -> Result<CredentialId> {
-    decode_handle(bytes).map(CredentialId).map_err(Error::protocol)
+impl CredentialId {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        decode_handle(bytes).map(Self).map_err(Error::protocol)
+    }
 }
 
 fn decode_grant(credential: v1::Credential) -> Result<Grant> {
@@ -56,7 +58,7 @@ fn decode_grant(credential: v1::Credential) -> Result<Grant> {
         v1::Role::Unspecified => return Err(Error::protocol("a credential with an unknown role")),
     };
     let contributor = Some(credential.contributor).filter(|name| !name.is_empty());
-    Ok(Grant { id: decode_id(&credential.id)?, role, contributor })
+    Ok(Grant { id: CredentialId::decode(&credential.id)?, role, contributor })
 }
 
 impl Session {
@@ -85,7 +87,7 @@ impl Session {
         let request =
             v1::CreateCredentialRequest { role: role.into(), contributor: contributor.into() };
         let v1::Credential { id, token, .. } = call!(self.0.client, create_credential, request)?;
-        Ok(Credential { id: decode_id(&id)?, token })
+        Ok(Credential { id: CredentialId::decode(&id)?, token })
     }
 
     /// Lists the credentials that are valid.

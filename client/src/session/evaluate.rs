@@ -1,14 +1,14 @@
 //! Running programs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use hearth_proto::v1;
 use hearth_proto::v1::evaluate_stream_response::Outcome;
-use hearth_proto::v1::operand::Kind;
-use hearth_proto::v1::step::{Binary, Operation, Rotation};
-use hearth_schemes::program::private_range;
+use hearth_schemes::compile::private_range;
+use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::{Reason, Refusal, System};
 use tokio::sync::mpsc;
 
@@ -22,6 +22,9 @@ use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, KeyParamet
 
 /// More keys than this take gigabytes, so they are made only on request.
 const MAX_AUTOMATIC_KEYS: usize = 128;
+
+/// A published matrix that changes faster than a program can be sent is given up on.
+const MAX_UPDATES: usize = 8;
 
 /// What the ledger says about a program, without running it.
 #[derive(Clone, Debug)]
@@ -43,10 +46,55 @@ impl Session {
     /// Runs several computations as one program: what they share is computed once, and their
     /// independent steps are batched.
     pub async fn evaluate_all<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Vec<Handle<T>>> {
-        let program = Compiler::compile(exprs)?;
+        self.with_latest_matrices(exprs, |program| self.run(program, exprs)).await
+    }
+
+    /// The program of `exprs`, with the newest version known here of each published matrix.
+    fn compile<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Arc<Program>, Refusal> {
+        let mut program = Compiler::compile(exprs)?;
+        for published in program.published() {
+            if let Some(known) = self.0.matrices.lock().get(&published.name)
+                && known.version > published.version
+            {
+                *published = known.clone();
+            }
+        }
+        Ok(program.into())
+    }
+
+    /// Repeats `attempt` whenever one of the program's published matrices turns out to have changed.
+    async fn with_latest_matrices<
+        T: Element,
+        Outcome,
+        Attempt: Future<Output = Result<Outcome>>,
+    >(
+        &self,
+        exprs: &[Expr<T>],
+        attempt: impl Fn(Arc<Program>) -> Attempt,
+    ) -> Result<Outcome> {
+        for _ in 0..MAX_UPDATES {
+            match attempt(self.compile(exprs)?).await {
+                Err(error) if error.reason() == Some(Reason::Superseded) => {}
+                outcome => return outcome,
+            }
+            let names: BTreeSet<_> =
+                Compiler::compile(exprs)?.published().map(|matrix| matrix.name.clone()).collect();
+            for name in names {
+                let latest = self.0.client.open_matrix(&name).await?;
+                self.0.matrices.lock().insert(name, latest.0);
+            }
+        }
+        attempt(self.compile(exprs)?).await
+    }
+
+    async fn run<T: Element>(
+        &self,
+        program: Arc<Program>,
+        exprs: &[Expr<T>],
+    ) -> Result<Vec<Handle<T>>> {
         self.check_if_private(&program).await?;
         let sealed = self.seal_outputs(&program)?;
-        let attempt = || self.replaying(|| program.lineages(), || self.send(&program, &sealed));
+        let attempt = || self.replaying(|| program.inputs.clone(), || self.send(&program, &sealed));
         let objects = match attempt().await {
             Err(error) if error.reason() == Some(Reason::MissingKey) && self.0.key.is_some() => {
                 let keys = self.forecast(&program).await?.keys;
@@ -64,7 +112,8 @@ impl Session {
 
     /// Runs only the ledger.
     pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Forecast> {
-        self.forecast(&Compiler::compile(exprs)?).await
+        self.with_latest_matrices(exprs, |program| async move { self.forecast(&program).await })
+            .await
     }
 
     /// What the ledger would say if everything that led to `expr` had been done under a key with these
@@ -75,7 +124,7 @@ impl Session {
         parameters: impl Into<KeyParameters>,
     ) -> Result<Description> {
         // A program's output is a step, and negation changes none of the ledger's figures.
-        let program = Compiler::compile(&[-expr])?;
+        let program = self.compile(&[-expr])?;
         let outputs = rehearse(&program, System::without_key(parameters.into())?)?;
         Ok(Description::new(&outputs[0].ledger))
     }
@@ -88,13 +137,12 @@ impl Session {
             return Ok(Forecast { outputs: outputs.collect(), keys: keys.clone() });
         }
         let attempt = || async { call!(self.0.client, check, self.request(program, Vec::new())) };
-        let reply = self.replaying(|| program.lineages(), attempt).await;
+        let reply = self.replaying(|| program.inputs.clone(), attempt).await;
         let reply = reply.map_err(|error| locate(program, error))?;
-        let keys = reply.keys.into_iter().map(TryInto::try_into).collect::<Result<_, _>>();
-        Ok(Forecast {
-            outputs: reply.outputs.iter().map(Description::new).collect(),
-            keys: keys.map_err(Error::protocol)?,
-        })
+        let keys = reply.keys.into_iter().map(|key| KeyName::try_from(key).map(|name| name.key));
+        let mut keys: Vec<_> = keys.collect::<Result<_, _>>().map_err(Error::protocol)?;
+        keys.dedup();
+        Ok(Forecast { outputs: reply.outputs.iter().map(Description::new).collect(), keys })
     }
 
     /// Checks a program that the server cannot, off the async threads.
@@ -119,7 +167,12 @@ impl Session {
 
     pub(super) fn request(&self, program: &Program, sealed: Vec<Bytes>) -> v1::EvaluateRequest {
         let public_operands = self.1 == Operands::Public;
-        v1::EvaluateRequest { sealed, public_operands, ..program.request() }
+        v1::EvaluateRequest {
+            sealed,
+            public_operands,
+            own_keys: self.0.makes_keys,
+            ..program.request()
+        }
     }
 
     /// Pipelines programs over one stream, and yields each one's results or refusal in order. Their
@@ -134,7 +187,7 @@ impl Session {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let session = self.clone();
         let requests = programs.map(move |exprs| {
-            let sent = Compiler::compile(&exprs).and_then(|program| {
+            let sent = session.compile(&exprs).and_then(|program| {
                 Ok(Sent { sealed: session.seal_outputs(&program)?, program, exprs })
             });
             // A program that is refused here is sent empty, to keep its place.
@@ -166,7 +219,7 @@ impl Session {
         objects: Vec<v1::Object>,
         Sent { program, sealed, exprs }: Sent<impl AsRef<[Expr<T>]>>,
     ) -> Result<Vec<Handle<T>>> {
-        let count = program.outputs.len();
+        let count = program.ir.outputs.len();
         if objects.len() != count {
             return Err(Error::protocol(format!("{} results in place of {count}", objects.len())));
         }
@@ -197,38 +250,15 @@ impl Session {
         let release = self.take_releases();
         let attempt = || {
             let request = self.request(program, sealed.to_vec());
-            self.send_once(v1::EvaluateRequest { release: release.clone(), ..request })
+            let request = v1::EvaluateRequest { release: release.clone(), ..request };
+            let mut rpc = self.0.client.rpc();
+            async move { Ok(answer(rpc.evaluate(self.0.client.request(request)).await)?.outputs) }
         };
         self.0
             .client
             .retry(attempt)
             .await
             .inspect_err(|_| self.0.releases.lock().extend(release.iter().cloned()))
-    }
-
-    /// A lone step goes by its own RPC where there is one, so that the server's metrics name it.
-    async fn send_once(&self, request: v1::EvaluateRequest) -> Result<Vec<v1::Object>> {
-        let client = &self.0.client;
-        let mut rpc = client.rpc();
-        let binary = |Binary { left, right }, v1::EvaluateRequest { release, sealed, .. }| {
-            client.request(v1::BinaryRequest { left, right, release, sealed })
-        };
-        let is_lone =
-            request.steps.len() == 1 && request.outputs.len() == 1 && !request.public_operands;
-        let lone_step = request.steps.first().filter(|_| is_lone);
-        let object = match lone_step.and_then(|step| step.operation.clone()) {
-            Some(Operation::Add(sides)) => rpc.add(binary(sides, request)).await,
-            Some(Operation::Subtract(sides)) => rpc.subtract(binary(sides, request)).await,
-            Some(Operation::Multiply(sides)) => rpc.multiply(binary(sides, request)).await,
-            Some(Operation::Rotate(rotation)) => {
-                rpc.rotate(client.request(rotate_request(rotation, false, request))).await
-            }
-            Some(Operation::RotateRows(rotation)) => {
-                rpc.rotate(client.request(rotate_request(rotation, true, request))).await
-            }
-            _ => return Ok(answer(rpc.evaluate(client.request(request)).await)?.outputs),
-        };
-        Ok(vec![answer(object)?])
     }
 }
 
@@ -244,23 +274,5 @@ fn locate(program: &Program, error: Error) -> Error {
     match error {
         Error::Refused(refusal) => program.locate(refusal).into(),
         other => other,
-    }
-}
-
-fn rotate_request(
-    rotation: Rotation,
-    rows: bool,
-    request: v1::EvaluateRequest,
-) -> v1::RotateRequest {
-    let handle = match rotation.operand.and_then(|operand| operand.kind) {
-        Some(Kind::Handle(handle)) => handle,
-        _ => Default::default(),
-    };
-    v1::RotateRequest {
-        handle,
-        steps: rotation.steps,
-        rows,
-        release: request.release,
-        sealed: request.sealed,
     }
 }

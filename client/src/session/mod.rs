@@ -13,12 +13,15 @@ mod replay;
 mod temporary;
 mod transfer;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use hearth_proto::{Fingerprint, MAX_RELEASES, v1};
+use hearth_schemes::ir::Published;
 use hearth_schemes::{Reason, Refusal, System, refusal};
+use parking_lot::Mutex;
 
 pub(crate) use self::bundles::Inventory;
 pub use self::credentials::{Credential, CredentialId, Grant, Role};
@@ -28,6 +31,7 @@ pub use self::overview::{SessionList, SessionStatus, SessionSummary};
 pub use self::owner::SessionSecret;
 use self::temporary::Lease;
 pub use self::temporary::close_temporary_sessions;
+pub(crate) use self::transfer::messages;
 use crate::element::check_type;
 use crate::handle::Releases;
 use crate::ledger::{OwnEntry, Rules};
@@ -64,6 +68,10 @@ struct Shared {
     rules: Option<Rules>,
     fingerprint: Fingerprint,
     key: Option<SecretKey>,
+    /// Whether this client can supply any evaluation key, so that no rotation need be routed.
+    makes_keys: bool,
+    /// The published matrices that have turned out to be newer than a program thought.
+    matrices: Mutex<HashMap<String, Arc<Published>>>,
     releases: Releases,
     /// Held while keys are made, so that concurrent programs make each only once.
     making_keys: tokio::sync::Mutex<()>,

@@ -118,6 +118,8 @@ impl Client {
             temporary: options.is_temporary,
         };
         let mut shared = Shared::new(self, id, secret, keying, options.warn);
+        // A foreign key's session has no secret key here, but has that library's evaluation keys.
+        shared.makes_keys = true;
         if options.is_temporary {
             shared.lease = Some(Lease::create(&shared.client, id, request).await?);
         } else {
@@ -165,6 +167,8 @@ impl Shared {
             secret,
             rules: keying.system.map(|system| Rules { system, warn }),
             fingerprint: keying.fingerprint,
+            makes_keys: keying.key.is_some(),
+            matrices: Default::default(),
             key: keying.key,
             releases: Default::default(),
             making_keys: Default::default(),

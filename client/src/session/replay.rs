@@ -60,11 +60,11 @@ impl Session {
                         ) => {}
                     Err(error) => return Err(error),
                 }
-                self.restore(program.lineages(), remade).await?;
+                self.restore(program.inputs.clone(), remade).await?;
                 let sealed =
                     lineage.entry.is_private().then(|| lineage.entry.ledger.sealed.clone());
                 let request = v1::EvaluateRequest {
-                    outputs: vec![program.outputs[output]],
+                    outputs: vec![program.output_steps()[output]],
                     ..self.request(&program, sealed.into_iter().collect())
                 };
                 let object = call!(self.0.client, evaluate, request)?.outputs.pop();

@@ -1,22 +1,23 @@
-//! Moving ciphertexts and keys.
+//! Moving ciphertexts.
 
 mod foreign;
+mod keys;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hearth_proto::{CHUNK_BYTES, Ledgered, v1};
+use hearth_schemes::System;
 use hearth_schemes::rlwe::Encryption;
-use hearth_schemes::{Reason, System};
 
 use super::Session;
 use crate::ciphertext::Packed;
 use crate::element::check_type;
 use crate::error::{answer, blocking};
-use crate::retry::{call, idempotency_key};
-use crate::{Ciphertext, Element, Error, EvaluationKey, Handle, Plaintext, Result};
+use crate::retry::idempotency_key;
+use crate::{Ciphertext, Element, Error, Handle, Plaintext, Result};
 
 /// The header, then the data in chunks.
-pub(super) fn messages<T: Send + 'static>(
+pub(crate) fn messages<T: Send + 'static>(
     header: T,
     data: impl Stream<Item = Bytes> + Send + 'static,
     wrap: fn(Bytes) -> T,
@@ -141,58 +142,5 @@ impl Session {
         // Its ledger has its true noise, so it claims the smaller floor.
         let packed = Packed { ledger, encryption: Encryption::SecretKey, seeded: false, pieces };
         Ok(Ciphertext::new(self.0.fingerprint, packed))
-    }
-
-    /// Makes and uploads evaluation keys; those that the session has already are skipped.
-    ///
-    /// Evaluation does this by itself when it holds the secret key. Call it to choose when that
-    /// happens, or to prepare a session for others. [`Session::check`] says which keys are needed.
-    pub async fn upload_keys(&self, keys: &[EvaluationKey]) -> Result<()> {
-        let secret = self.secret_key()?.ring()?.clone();
-        let _turn = self.0.making_keys.lock().await;
-        let present = self.present_keys().await?;
-        for &key in keys.iter().filter(|&&key| !present.contains(&key.into())) {
-            let (digits, seeded) = secret.key_layout(key)?;
-            // Digits are made as they are sent. If one fails, the server refuses the short upload.
-            let data = || {
-                let maker = secret.clone();
-                let digit = move |index| {
-                    let maker = maker.clone();
-                    blocking(move || Ok(maker.key_digit(key, index)?))
-                };
-                stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default)
-            };
-            self.send_key(key, seeded, data).await?;
-        }
-        Ok(())
-    }
-
-    async fn present_keys(&self) -> Result<Vec<v1::EvaluationKey>> {
-        Ok(call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys)
-    }
-
-    /// Succeeds also if the session has the key already.
-    async fn send_key<Digits: Stream<Item = Bytes> + Send + 'static>(
-        &self,
-        key: EvaluationKey,
-        seeded: bool,
-        digits: impl Fn() -> Digits,
-    ) -> Result<()> {
-        let attempt = || {
-            let header = Some(v1::upload_key_request::Header {
-                key_fingerprint: self.0.fingerprint.to_vec().into(),
-                key: Some(key.into()),
-                seeded,
-            });
-            let first = v1::UploadKeyRequest { header, data: Bytes::new() };
-            let messages =
-                messages(first, digits(), |data| v1::UploadKeyRequest { header: None, data });
-            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
-            async move { answer(rpc.upload_key(request).await) }
-        };
-        match self.0.client.retry(attempt).await {
-            Err(error) if error.reason() != Some(Reason::AlreadyExists) => Err(error),
-            _ => Ok(()),
-        }
     }
 }

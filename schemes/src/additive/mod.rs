@@ -132,7 +132,8 @@ pub(crate) fn lower<S: Scheme>(
 ) -> Result<Plan<S::Operation, S::Bounds>> {
     program.check_size()?;
     let mut scheme = Additive(scheme);
-    let input = |&entry: &&Entry<_>| Tracked { node: scheme.0.builder().input(), entry: entry.clone() };
+    let input =
+        |&entry: &&Entry<_>| Tracked { node: scheme.0.builder().input(), entry: entry.clone() };
     let inputs: Vec<_> = inputs.iter().map(input).collect();
     let mut steps = Vec::with_capacity(program.steps.len());
     for (index, step) in program.steps.iter().enumerate() {
@@ -146,7 +147,8 @@ pub(crate) fn lower<S: Scheme>(
     let mut outputs = Vec::with_capacity(program.outputs.len());
     for &source in &program.outputs {
         options.allowance.allow(scheme.0.builder().plain_bytes)?;
-        let output = source.find(&inputs, &steps).and_then(|x| scheme.output(x, options.disclosure));
+        let output =
+            source.find(&inputs, &steps).and_then(|x| scheme.output(x, options.disclosure));
         let output = output.map_err(|refusal| program.locate_output(source, refusal))?;
         outputs.push((output.node, output.entry));
     }
@@ -226,7 +228,10 @@ impl<S: Scheme> Evaluator for Additive<S> {
     fn matrix_product(&mut self, weights: &Weights, x: &Self::Value) -> Result<Self::Value> {
         let Weights::Inline(matrix) = weights else {
             let name = S::NAME;
-            return Err(refusal!(Unsupported, "{name} takes no published matrix; bgv, bfv and ckks do"));
+            return Err(refusal!(
+                Unsupported,
+                "{name} takes no published matrix; bgv, bfv and ckks do"
+            ));
         };
         weights.check_columns(x.entry.length)?;
         Ok(x.then(self.0.matrix_product(&matrix.dense_entries()?, &x.value())?, false))

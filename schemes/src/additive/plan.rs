@@ -66,13 +66,17 @@ impl<Op: Operation> Builder<Op> {
         Ok(())
     }
 
-    pub(super) fn finish<Bounds>(mut self, outputs: Vec<(NodeId, Entry<Bounds>)>) -> Plan<Op, Bounds> {
+    pub(super) fn finish<Bounds>(
+        mut self,
+        outputs: Vec<(NodeId, Entry<Bounds>)>,
+    ) -> Plan<Op, Bounds> {
         let output_nodes: Vec<_> = outputs.iter().map(|&(node, _)| node).collect();
         let scheduled = schedule(&self.graph, &output_nodes, |_| None);
-        let mut take = |node: NodeId| match std::mem::replace(&mut self.graph.nodes[node], Node::Leaf(())) {
-            Node::Operation { op, .. } => Some((node, op)),
-            _ => None,
-        };
+        let mut take =
+            |node: NodeId| match std::mem::replace(&mut self.graph.nodes[node], Node::Leaf(())) {
+                Node::Operation { op, .. } => Some((node, op)),
+                _ => None,
+            };
         let stages = scheduled.into_iter().map(|stage| Stage {
             operations: stage.operations.into_iter().filter_map(&mut take).collect(),
             spent: stage.spent,

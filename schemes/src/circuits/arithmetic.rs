@@ -15,7 +15,8 @@ use crate::{Result, ensure, refusal};
 /// The least power of two by which `values` repeat, if they fill all `slots`, and otherwise `slots`.
 fn period(values: &[Number], slots: usize) -> usize {
     let mut period = slots;
-    while values.len() == slots && period > 1 && values[..period / 2] == values[period / 2..period] {
+    while values.len() == slots && period > 1 && values[..period / 2] == values[period / 2..period]
+    {
         period /= 2;
     }
     period
@@ -85,7 +86,12 @@ impl Lowering<'_> {
 
     /// The first `length` values, with the other slots cleared by a plaintext product.
     pub(crate) fn mask(&mut self, value: &Value, length: usize) -> Result<Value> {
-        self.multiply_chunks(value, length, Gain::diagonal(1.0), &PlainVector::Constant(Number::ONE))
+        self.multiply_chunks(
+            value,
+            length,
+            Gain::diagonal(1.0),
+            &PlainVector::Constant(Number::ONE),
+        )
     }
 
     /// The length that two operands must be brought to, unless both are repeated values.
@@ -212,7 +218,12 @@ impl Lowering<'_> {
     }
 
     /// A plaintext of `polys` polynomials in all limbs, brought into the scheme's form.
-    pub(crate) fn addend(&mut self, plaintext: Plaintext, polys: usize, limbs: usize) -> Result<NodeId> {
+    pub(crate) fn addend(
+        &mut self,
+        plaintext: Plaintext,
+        polys: usize,
+        limbs: usize,
+    ) -> Result<NodeId> {
         let coefficients = self.plaintext(plaintext)?;
         match self.context.form() {
             Form::Coefficients => Ok(coefficients),
@@ -220,7 +231,11 @@ impl Lowering<'_> {
         }
     }
 
-    pub(crate) fn multiply_plain(&mut self, value: &Value, values: &Arc<[Number]>) -> Result<Value> {
+    pub(crate) fn multiply_plain(
+        &mut self,
+        value: &Value,
+        values: &Arc<[Number]>,
+    ) -> Result<Value> {
         let gain = Gain::diagonal(self.largest(values)?);
         self.multiply_chunks(value, values.len(), gain, &PlainVector::Listed(values.clone()))
     }
@@ -320,6 +335,8 @@ impl Lowering<'_> {
     /// Adds two chunks with the primitive `op`, and their noise with them.
     pub(crate) fn add_with(&mut self, op: Op, a: &Value, b: &Value) -> Result<Value> {
         let entry = Entry { noise: a.entry.noise + b.entry.noise, ..a.entry.clone() };
-        self.build(a, entry, |lowering, index, _| lowering.op(op.clone(), &[a.nodes[index], b.nodes[index]]))
+        self.build(a, entry, |lowering, index, _| {
+            lowering.op(op.clone(), &[a.nodes[index], b.nodes[index]])
+        })
     }
 }

@@ -93,7 +93,12 @@ pub struct Encoding {
 
 impl Encoding {
     /// The diagonals for an `input` with this entry, at this `scale`.
-    pub(crate) fn new(context: &Context, summary: &Summary, input: &Entry, scale: f64) -> Result<Self> {
+    pub(crate) fn new(
+        context: &Context,
+        summary: &Summary,
+        input: &Entry,
+        scale: f64,
+    ) -> Result<Self> {
         let packing = Packing::choose(context, summary);
         let mut shifts = shifts(context, summary, packing)?;
         let outputs = summary.rows.div_ceil(context.slot_count());
@@ -142,18 +147,25 @@ impl Encoding {
 
     /// The coefficients of the polynomial at `index`, in one limb. Its slots are moved right by its
     /// giant step, which later moves them back.
-    pub(crate) fn encode(&self, context: &Context, matrix: &Matrix, index: usize) -> Result<Vec<u64>> {
+    pub(crate) fn encode(
+        &self,
+        context: &Context,
+        matrix: &Matrix,
+        index: usize,
+    ) -> Result<Vec<u64>> {
         let Diagonal { output, giant, baby } = self.diagonals[index % self.diagonals.len()];
         let slots = context.slot_count();
         let row_length = context.row_length();
-        let moved = |slot: usize, steps: usize| slot & row_length | (slot + steps) & (row_length - 1);
+        let moved =
+            |slot: usize, steps: usize| slot & row_length | (slot + steps) & (row_length - 1);
         let used = match self.packing {
             Packing::Folded { .. } => slots,
             _ => slots.min(matrix.rows() - output * slots),
         };
         let mut values = vec![Number::ZERO; slots];
         for slot in 0..used {
-            let source = moved(slot, giant + baby.offset) ^ if baby.swapped { row_length } else { 0 };
+            let source =
+                moved(slot, giant + baby.offset) ^ if baby.swapped { row_length } else { 0 };
             let row = output * slots + slot;
             let column = baby.chunk * slots + source;
             values[moved(slot, giant)] = match self.packing {
@@ -211,7 +223,7 @@ fn shifts(context: &Context, summary: &Summary, packing: Packing) -> Result<Vec<
     let outputs = summary.rows.div_ceil(slots);
     let chunks = summary.columns.div_ceil(slots);
     let mut shifts = Vec::new();
-    let mut push = |output, shift| {
+    let mut push = |output: usize, shift: Shift| -> Result<()> {
         shifts.push((output, shift));
         ensure!(
             shifts.len() <= MAX_DIAGONALS,

@@ -83,7 +83,8 @@ impl Lowering<'_> {
             }
         };
         let shifted = HashMap::new();
-        let transform = Transform { lowering: self, input, encoding, diagonals, gain, scale, shifted };
+        let transform =
+            Transform { lowering: self, input, encoding, diagonals, gain, scale, shifted };
         let product = transform.run(summary.rows)?.with_range(|range| range * gain.row_sum);
         self.context.check_entry(&Entry { range: None, ..product.entry.clone() })?;
         match packing {
@@ -133,13 +134,16 @@ impl Transform<'_, '_> {
         let Entry { estimate, range, .. } = input.entry;
         let range = range.unwrap_or(1.0);
         let slots = lowering.context.slot_count();
-        let folded = if let Packing::Folded { period } = encoding.packing { slots / period } else { 1 };
+        let folded =
+            if let Packing::Folded { period } = encoding.packing { slots / period } else { 1 };
         let per_output = encoding.diagonals.chunk_by(|a, b| a.output == b.output).map(<[_]>::len);
         let terms = (folded * per_output.max().unwrap_or(1)) as f64;
 
         // A baby step takes at most one rotation for each bit of its offset.
-        let hops = encoding.diagonals.iter().map(|diagonal| diagonal.baby.offset.count_ones()).max();
-        let baby_steps = f64::from(hops.unwrap_or(0)).sqrt() * lowering.rotation_deviation(&input.entry);
+        let hops =
+            encoding.diagonals.iter().map(|diagonal| diagonal.baby.offset.count_ones()).max();
+        let baby_steps =
+            f64::from(hops.unwrap_or(0)).sqrt() * lowering.rotation_deviation(&input.entry);
         let giant_steps = (terms + 1.0).sqrt() * lowering.rotation_deviation(product);
         let rounding = encoding_estimate(lowering.context, gain.largest, *scale)
             .times(terms.sqrt() * (range + estimate.error()));
@@ -177,7 +181,10 @@ impl Transform<'_, '_> {
         let add = |lowering: &mut Lowering, a: &Value, b: &Value| {
             lowering.add_with(Op::AddExtended { limbs: a.entry.limbs }, a, b)
         };
-        parts.into_iter().map(|(group, parts)| Ok((group, self.lowering.add_up(&parts, add)?))).collect()
+        parts
+            .into_iter()
+            .map(|(group, parts)| Ok((group, self.lowering.add_up(&parts, add)?)))
+            .collect()
     }
 
     fn groups_in_a_tile(&self, groups: &[Vec<Term>]) -> usize {
@@ -265,7 +272,8 @@ impl Transform<'_, '_> {
         let context = lowering.context;
         let rules = lowering.slot_rules()?;
         let period = context.slot_count();
-        let product_noise = rules.product_noise(context, &entry, self.gain.largest, period, self.scale);
+        let product_noise =
+            rules.product_noise(context, &entry, self.gain.largest, period, self.scale);
         Ok(Hoisted { step, operands, product_noise })
     }
 

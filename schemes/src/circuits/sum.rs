@@ -64,7 +64,12 @@ impl Lowering<'_> {
         let largest = Number::largest(weights)?;
         let typical = (largest * count.min(WEIGHTS_IN_A_TOTAL)).min(1.0).max(largest);
         let gain = Gain { typical, ..Gain::diagonal(largest) };
-        let products = self.multiply_chunks(value, weights.len(), gain, &PlainVector::Listed(weights.clone()))?;
+        let products = self.multiply_chunks(
+            value,
+            weights.len(),
+            gain,
+            &PlainVector::Listed(weights.clone()),
+        )?;
         let mut total = self.sum(&products)?;
 
         let magnitudes = weights.iter().map(|weight| weight.complex().norm());

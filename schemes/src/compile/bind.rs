@@ -52,7 +52,9 @@ impl Plan {
             device.write(buffer, 0, bytemuck::cast_slice(&plaintext.encode(context)?))?;
         }
         let buffer = |&place: &Place| match place {
-            Place::Input { input, ciphertext } => inputs[input as usize][ciphertext as usize].clone(),
+            Place::Input { input, ciphertext } => {
+                inputs[input as usize][ciphertext as usize].clone()
+            }
             Place::Key(index) => keys[index as usize].clone(),
             Place::Diagonal { matrix, index } => matrices[matrix as usize][index as usize].clone(),
             Place::Working(index) => working[index as usize].clone(),

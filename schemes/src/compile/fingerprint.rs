@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use super::{Disclosure, Options};
 use crate::ir::Program;
-use crate::rlwe::Entry;
+use crate::rlwe::{Context, Entry};
 
 /// A program with more plaintext values takes longer to encode than to plan.
 const MAX_PLAIN_VALUES: usize = 1 << 14;
@@ -22,17 +22,22 @@ impl Hasher for Transcript {
     }
 }
 
-/// Bytes that hold all that a plan depends on, but for its parameters. There are none if the plan
+/// Bytes that hold all that a plan depends on. There are none if the plan
 /// must not be cached: a guest's, since a quick answer would confirm a guess at its operands, or one
 /// that has many plaintext values.
-pub fn fingerprint(program: &Program, inputs: &[&Entry], options: Options) -> Option<Vec<u8>> {
+pub fn fingerprint(
+    context: &Context,
+    program: &Program,
+    inputs: &[&Entry],
+    options: Options,
+) -> Option<Vec<u8>> {
     let Options { warn, disclosure, magnitudes, keys, allowance: _ } = options;
     let is_cacheable = disclosure != Disclosure::ValuesWithoutOperands
         && magnitudes.is_empty()
         && program.plain_values() <= MAX_PLAIN_VALUES;
     is_cacheable.then(|| {
         let mut transcript = Transcript(Vec::with_capacity(64 * (8 + program.steps.len())));
-        (program, inputs, warn, disclosure, keys).hash(&mut transcript);
+        (context.parameters(), program, inputs, warn, disclosure, keys).hash(&mut transcript);
         transcript.0
     })
 }

@@ -57,7 +57,9 @@ impl<Leaf, Op> Graph<Leaf, Op> {
             match node {
                 _ if !is_live[id] => {}
                 Node::Leaf(_) => {}
-                Node::Operation { operands, .. } => operands.iter().for_each(|&x| is_live[x] = true),
+                Node::Operation { operands, .. } => {
+                    operands.iter().for_each(|&x| is_live[x] = true)
+                }
                 &Node::FurtherOutput(operation) => is_live[operation] = true,
             }
         }

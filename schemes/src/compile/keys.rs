@@ -84,7 +84,9 @@ impl<'a> Router<'a> {
             hops.extend(element.map(|element| (name.key, element)));
         }
         // Rotations by powers of two and the row swap reach everything.
-        hops.sort_by_key(|(key, _)| matches!(key, EvaluationKey::Rotation(x) if !x.is_power_of_two()));
+        hops.sort_by_key(
+            |(key, _)| matches!(key, EvaluationKey::Rotation(x) if !x.is_power_of_two()),
+        );
         hops.truncate(MAX_ROUTING_KEYS);
 
         let order = 2 * self.context.degree() as u64;

@@ -22,12 +22,18 @@ const NODE_BYTES: usize = 4 * size_of::<Node<Leaf, Op>>();
 
 /// What exists before a plan runs.
 pub(crate) enum Leaf {
-    Input { input: usize, ciphertext: usize },
+    Input {
+        input: usize,
+        ciphertext: usize,
+    },
     Key(KeyName),
     /// It is encoded and uploaded for each request.
     Plaintext(Box<Plaintext>),
     /// An extended polynomial of one of the plan's [`MatrixUse`]s, which is resident.
-    Diagonal { matrix: usize, index: usize },
+    Diagonal {
+        matrix: usize,
+        index: usize,
+    },
 }
 
 pub(crate) type RingGraph = Graph<Leaf, Op>;
@@ -176,7 +182,10 @@ impl<'a> Lowering<'a> {
         };
         self.keys.insert(name, node);
         let key_limbs = self.context.key_limbs(name);
-        Ok(KeyUse { node, switch: KeySwitch { limbs, key_limbs, multiple: self.context.noise_multiple() } })
+        Ok(KeyUse {
+            node,
+            switch: KeySwitch { limbs, key_limbs, multiple: self.context.noise_multiple() },
+        })
     }
 
     /// Adds a primitive, and returns its first output. Any others are the nodes that follow.

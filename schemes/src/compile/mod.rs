@@ -23,8 +23,8 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-pub use bind::{Ciphertexts, Resources, Schedule};
 pub(crate) use bind::slices;
+pub use bind::{Ciphertexts, Resources, Schedule};
 pub use check::{Checked, check};
 pub use clear::{Clear, in_the_clear};
 pub(crate) use dispatch::{Evaluator, dispatch};
@@ -32,8 +32,8 @@ pub use fingerprint::fingerprint;
 pub use graph::NodeId;
 pub(crate) use graph::{Graph, Node};
 pub use keys::AvailableKeys;
-pub(crate) use lowering::{Leaf, Lowering, Value};
 pub use lowering::MatrixUse;
+pub(crate) use lowering::{Leaf, Lowering, Value};
 pub(crate) use plaintext::{PlainPart, PlainVector, Plaintext};
 pub use plan::Plan;
 pub(crate) use rules::{Aligned, Rules, SlotRules};

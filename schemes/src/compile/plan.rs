@@ -16,10 +16,16 @@ use crate::rlwe::{Context, Entry, KeyName, Op};
 /// Where a plan finds a buffer once it is bound.
 #[derive(Clone, Copy)]
 pub(super) enum Place {
-    Input { input: u32, ciphertext: u32 },
+    Input {
+        input: u32,
+        ciphertext: u32,
+    },
     /// One of the plan's keys.
     Key(u32),
-    Diagonal { matrix: u32, index: u32 },
+    Diagonal {
+        matrix: u32,
+        index: u32,
+    },
     /// One of the buffers that binding reserves.
     Working(u32),
 }
@@ -79,7 +85,11 @@ impl Plan {
             + self.stages.iter().flatten().map(batch).chain(matrices).sum::<usize>()
             + size_of_val(&self.working_words[..])
             + self.plaintexts.len() * (size_of::<Plaintext>() + size_of::<Entry>())
-            + self.outputs.iter().map(|(_, places)| size_of::<Entry>() + size_of_val(&places[..])).sum::<usize>()
+            + self
+                .outputs
+                .iter()
+                .map(|(_, places)| size_of::<Entry>() + size_of_val(&places[..]))
+                .sum::<usize>()
     }
 }
 
@@ -104,7 +114,9 @@ impl Checked {
         for stage in stages {
             let mut batches = Vec::<Batch>::new();
             let mut batch_of = HashMap::<&Op, usize>::new();
-            for (node, op) in stage.operations.iter().filter_map(|&node| Some((node, graph.op(node)?))) {
+            for (node, op) in
+                stage.operations.iter().filter_map(|&node| Some((node, graph.op(node)?)))
+            {
                 let index = *batch_of.entry(op).or_insert(batches.len());
                 if index == batches.len() {
                     batches.push(Batch { recipe: context.recipe(op)?, places: Vec::new() });
@@ -113,7 +125,8 @@ impl Checked {
                 let words = batch.recipe.output_words();
                 for output in graph.outputs(node) {
                     let reused = free.get_mut(&words).and_then(Vec::pop);
-                    places[output] = Place::Working(reused.unwrap_or_else(|| plan.new_buffer(words)));
+                    places[output] =
+                        Place::Working(reused.unwrap_or_else(|| plan.new_buffer(words)));
                 }
                 let used = graph.outputs(node).chain(graph.operands(node).iter().copied());
                 batch.places.extend(used.map(|node| places[node]));
@@ -126,7 +139,8 @@ impl Checked {
             plan.stages.push(batches);
         }
         for value in self.outputs {
-            plan.outputs.push((value.entry, value.nodes.iter().map(|&node| places[node]).collect()));
+            plan.outputs
+                .push((value.entry, value.nodes.iter().map(|&node| places[node]).collect()));
         }
         Ok(plan)
     }
@@ -152,7 +166,12 @@ impl Plan {
     }
 
     /// A place for each node, which is right for the live leaves. Their plaintexts move to the plan.
-    fn place_leaves(&mut self, context: &Context, graph: &mut RingGraph, outputs: &[NodeId]) -> Vec<Place> {
+    fn place_leaves(
+        &mut self,
+        context: &Context,
+        graph: &mut RingGraph,
+        outputs: &[NodeId],
+    ) -> Vec<Place> {
         const NOWHERE: Place = Place::Key(u32::MAX);
         let is_live = graph.live_nodes(outputs);
         let place = |(node, is_live): (&mut Node<Leaf, Op>, bool)| {

@@ -35,7 +35,9 @@ pub(crate) fn schedule<Leaf, Op>(
             Node::Leaf(_) => scheduler.ready_at[id] = Some(0),
             Node::Operation { .. } if expansion_bytes(id).is_some() => {}
             Node::Operation { operands, .. } => scheduler.place(id, operands, &expansion_bytes),
-            &Node::FurtherOutput(operation) => scheduler.ready_at[id] = scheduler.ready_at[operation],
+            &Node::FurtherOutput(operation) => {
+                scheduler.ready_at[id] = scheduler.ready_at[operation]
+            }
         }
     }
     let mut stages = scheduler.stages;

@@ -28,7 +28,10 @@ fn ending_in_last(steps: Vec<Step>) -> Program {
 fn plan_with(scheme: Scheme, length: usize, program: &Program, keys: AvailableKeys) -> Plan {
     let context = context(scheme);
     let options = Options { keys, ..Options::default() };
-    check(&context, program, &[&fresh(&context, length)], options).unwrap().compile(&context).unwrap()
+    check(&context, program, &[&fresh(&context, length)], options)
+        .unwrap()
+        .compile(&context)
+        .unwrap()
 }
 
 fn plan(scheme: Scheme, length: usize, steps: Vec<Step>) -> Plan {
@@ -95,7 +98,10 @@ fn steps_that_no_output_needs_are_dropped_with_their_keys_and_plaintexts() {
 #[test]
 fn a_published_square_matrix_is_one_launch_between_its_baby_and_giant_steps() {
     let plan = plan(Scheme::Ckks, 4096, published_product(4096, 4096));
-    assert_eq!(primitives(&plan), "automorphism×7 giant_step×63 hoisted_sums×1 mod_down×1 mod_up×8");
+    assert_eq!(
+        primitives(&plan),
+        "automorphism×7 giant_step×63 hoisted_sums×1 mod_down×1 mod_up×8"
+    );
     assert_eq!(plan.keys(), rotations((1..8).chain(powers_of_two(3..12))));
     assert_eq!(plan.stages.len(), 12);
     assert_eq!(plan.matrices()[0].encoding.count(), 4096);
@@ -113,7 +119,9 @@ fn an_inline_matrixs_diagonals_are_never_all_live() {
 
 #[test]
 fn tall_and_wide_matrices_have_as_many_diagonals_as_their_short_side() {
-    for (rows, columns, diagonals) in [(4000, 3, 4), (100_000, 384, 25 * 512), (10, 100_000, 25 * 16)] {
+    for (rows, columns, diagonals) in
+        [(4000, 3, 4), (100_000, 384, 25 * 512), (10, 100_000, 25 * 16)]
+    {
         let plan = plan(Scheme::Ckks, columns, published_product(rows, columns));
         assert_eq!(plan.matrices()[0].encoding.count(), diagonals, "{rows} by {columns}");
     }
@@ -194,14 +202,18 @@ fn a_fingerprint_changes_with_whatever_a_plan_depends_on() {
     let usual = Options::default();
     let names = &rotations([1]);
     let prints = [
-        fingerprint(&times(0.5), &[&entry], usual),
-        fingerprint(&times(0.25), &[&entry], usual),
-        fingerprint(&times(0.5), &[&Entry { range: Some(2.0), ..entry.clone() }], usual),
-        fingerprint(&times(0.5), &[&entry], Options { warn: true, ..usual }),
-        fingerprint(&times(0.5), &[&entry], Options { keys: AvailableKeys { names, routes: false }, ..usual }),
+        fingerprint(&context, &times(0.5), &[&entry], usual),
+        fingerprint(&context, &times(0.25), &[&entry], usual),
+        fingerprint(&context, &times(0.5), &[&Entry { range: Some(2.0), ..entry.clone() }], usual),
+        fingerprint(&context, &times(0.5), &[&entry], Options { warn: true, ..usual }),
+        fingerprint(
+            &times(0.5),
+            &[&entry],
+            Options { keys: AvailableKeys { names, routes: false }, ..usual },
+        ),
     ];
-    assert_eq!(prints[0], fingerprint(&times(0.5), &[&entry], usual));
+    assert_eq!(prints[0], fingerprint(&context, &times(0.5), &[&entry], usual));
     assert_eq!(prints.iter().flatten().collect::<std::collections::HashSet<_>>().len(), 5);
     let guest = Options { disclosure: Disclosure::ValuesWithoutOperands, ..usual };
-    assert_eq!(fingerprint(&times(0.5), &[&entry], guest), None);
+    assert_eq!(fingerprint(&context, &times(0.5), &[&entry], guest), None);
 }

@@ -181,7 +181,12 @@ impl Matrix {
 
     /// A matrix that is zero but for its `values`. Their `positions` ascend, and each is
     /// `row·columns + column`.
-    pub fn sparse(rows: usize, columns: usize, positions: Vec<u64>, values: Values) -> Result<Self> {
+    pub fn sparse(
+        rows: usize,
+        columns: usize,
+        positions: Vec<u64>,
+        values: Values,
+    ) -> Result<Self> {
         Self::check_shape(rows, columns)?;
         let count = values.count();
         ensure!(
@@ -191,7 +196,8 @@ impl Matrix {
             positions.len()
         );
         ensure!(
-            positions.is_sorted_by(|a, b| a < b) && positions.last() < Some(&(rows as u64 * columns as u64)),
+            positions.is_sorted_by(|a, b| a < b)
+                && positions.last() < Some(&(rows as u64 * columns as u64)),
             InvalidInput,
             "a matrix's positions must ascend, and lie within its {rows} rows of {columns}"
         );

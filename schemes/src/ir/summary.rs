@@ -118,7 +118,8 @@ fn bands(matrix: &Matrix, magnitudes: &[f64]) -> Vec<Range<i64>> {
     if let Some(positions) = matrix.positions() {
         let used = positions.iter().zip(magnitudes).filter(|&(_, &magnitude)| magnitude != 0.0);
         let difference = |position: i64| position % columns as i64 - position / columns as i64;
-        let mut differences: Vec<_> = used.map(|(&position, _)| difference(position as i64)).collect();
+        let mut differences: Vec<_> =
+            used.map(|(&position, _)| difference(position as i64)).collect();
         differences.sort_unstable();
         return runs(differences);
     }
@@ -150,13 +151,15 @@ fn gain(matrix: &Matrix, real: &[f64], imaginary: &[f64], magnitudes: &[f64]) ->
     let spans = matrix.row_spans();
     let mut gain = Gain::diagonal(0.0);
     for span in &spans {
-        let total = |parts: &[f64]| parts.get(span.clone()).map_or(0.0, |x| sum_over(x, x, |x, _| x));
+        let total =
+            |parts: &[f64]| parts.get(span.clone()).map_or(0.0, |x| sum_over(x, x, |x, _| x));
         let row = &magnitudes[span.clone()];
         let row_sum = sum_over(row, row, |x, _| x.abs());
         gain.row_sum = if row_sum.is_nan() { f64::INFINITY } else { gain.row_sum.max(row_sum) };
         gain.row_norm = gain.row_norm.max(norm(row));
         gain.typical = gain.typical.max(total(real).hypot(total(imaginary)));
-        gain.largest = row.iter().fold(gain.largest, |most, x| if x.abs() > most { x.abs() } else { most });
+        gain.largest =
+            row.iter().fold(gain.largest, |most, x| if x.abs() > most { x.abs() } else { most });
     }
     // Whole numbers and their sums are exact up to here, and may have been rounded down past it.
     let rounded_up = |norm: f64| match norm < 9e15 {

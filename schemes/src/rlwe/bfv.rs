@@ -58,9 +58,8 @@ impl Rules for Bfv {
             + entry.noise * b.entry.noise
             + invariant(context, entry, context.noise.key_switch(limbs) + rounding);
         let plain_moduli = &context.parameters().plain_moduli;
-        lowering.product([&a, &b], Entry { noise, ..entry.clone() }, |switch, modulus| Op::MultiplyScaled {
-            switch,
-            plain_modulus: plain_moduli[modulus],
+        lowering.product([&a, &b], Entry { noise, ..entry.clone() }, |switch, modulus| {
+            Op::MultiplyScaled { switch, plain_modulus: plain_moduli[modulus] }
         })
     }
 

@@ -57,7 +57,12 @@ impl Bgv {
 
     /// Lowers `value` to the level of `other`. Scaling first makes their correction factors equal,
     /// and the drop absorbs most of that noise; it is done when it beats scaling both afterwards.
-    fn lower_for_sum(&self, lowering: &mut Lowering, value: &Value, other: &Entry) -> Result<Value> {
+    fn lower_for_sum(
+        &self,
+        lowering: &mut Lowering,
+        value: &Value,
+        other: &Entry,
+    ) -> Result<Value> {
         let (context, limbs) = (lowering.context, value.entry.limbs);
         if limbs <= other.limbs {
             return Ok(value.clone());
@@ -98,7 +103,9 @@ impl Rules for Bgv {
         let (a, b) = (self.drop_to(lowering, a, limbs)?, self.drop_to(lowering, b, limbs)?);
         let correction =
             lowering.context.plain_modulus(0)?.multiply(a.entry.correction, b.entry.correction);
-        lowering.product([&a, &b], Entry { noise, correction, ..a.entry.clone() }, |switch, _| Op::Multiply(switch))
+        lowering.product([&a, &b], Entry { noise, correction, ..a.entry.clone() }, |switch, _| {
+            Op::Multiply(switch)
+        })
     }
 
     fn slots(&self) -> Option<&dyn SlotRules> {
@@ -108,8 +115,10 @@ impl Rules for Bgv {
 
 impl SlotRules for Bgv {
     fn align(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Aligned> {
-        let operands =
-            [self.lower_for_sum(lowering, a, &b.entry)?, self.lower_for_sum(lowering, b, &a.entry)?];
+        let operands = [
+            self.lower_for_sum(lowering, a, &b.entry)?,
+            self.lower_for_sum(lowering, b, &a.entry)?,
+        ];
         let [first, second] = operands.each_ref().map(|operand| operand.entry.correction);
         if first == second {
             return Ok(Aligned::new(operands, [1, 1]));

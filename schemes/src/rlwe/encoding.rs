@@ -81,9 +81,15 @@ impl Context {
 
     /// The coefficients of a plaintext to multiply by, modulo [`Self::factor_modulus`]. Factors are no
     /// secret from the server, so this is not in constant time.
-    pub(crate) fn encode_factor(&self, values: &[Number], scale: f64, index: usize) -> Result<Vec<u64>> {
+    pub(crate) fn encode_factor(
+        &self,
+        values: &[Number],
+        scale: f64,
+        index: usize,
+    ) -> Result<Vec<u64>> {
         if self.scheme() == Scheme::Ckks {
-            let residue = |&coefficient: &i64| coefficient.rem_euclid(Modulus::LARGEST as i64) as u64;
+            let residue =
+                |&coefficient: &i64| coefficient.rem_euclid(Modulus::LARGEST as i64) as u64;
             return Ok(self.encode_complex(values, scale)?.iter().map(residue).collect());
         }
         let plain = self.plain_modulus(index)?;

@@ -62,7 +62,20 @@ pub struct Entry {
 
 impl Hash for Entry {
     fn hash<State: Hasher>(&self, state: &mut State) {
-        let Self { length, fill, limbs, moduli, depth, noise, range, scale, unit, estimate, correction, warning } = self;
+        let Self {
+            length,
+            fill,
+            limbs,
+            moduli,
+            depth,
+            noise,
+            range,
+            scale,
+            unit,
+            estimate,
+            correction,
+            warning,
+        } = self;
         let figures = [noise.bits(), *scale, *unit, estimate.slot, estimate.spread, estimate.spare];
         (length, fill, limbs, moduli, depth, correction, warning).hash(state);
         (range.map(f64::to_bits), figures.map(f64::to_bits)).hash(state);

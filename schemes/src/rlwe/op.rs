@@ -53,7 +53,9 @@ impl Op {
                 ring.multiply_scaled(switch, plain_modulus)?
             }
             Self::Automorphism { switch, galois } => ring.automorphism(switch, galois, form)?,
-            Self::ExpandExtended { limbs, source } => ring.expand_extended(limbs, modulus(source)?)?,
+            Self::ExpandExtended { limbs, source } => {
+                ring.expand_extended(limbs, modulus(source)?)?
+            }
             Self::ModUp { limbs } => ring.mod_up(limbs)?,
             Self::HoistedSums(ref sums) => ring.hoisted_sums(sums)?,
             Self::GiantStep { switch, galois, has_addend } => {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use hearth_kernels::ring::{LOG_DEGREES, MAX_PRIMES, is_prime};
 
-use crate::{Result, ensure};
 use super::yashe;
+use crate::{Result, ensure};
 
 /// A lattice scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

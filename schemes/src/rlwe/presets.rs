@@ -3,9 +3,9 @@
 use hearth_kernels::ring::{is_prime, ntt_primes};
 
 use super::parameters::{check_degree, total_bits};
+use super::yashe;
 use super::{Parameters, Scheme};
 use crate::{Result, ensure, refusal};
-use super::yashe;
 
 /// Runs of primes, as (count, bits).
 type Runs = &'static [(usize, u32)];

@@ -52,7 +52,11 @@ impl Context {
     }
 
     /// The format of each digit of a key of `limbs` data limbs, and their number.
-    pub(super) fn trimmed_key_format(&self, limbs: usize, seeded: bool) -> Result<(WireFormat, usize)> {
+    pub(super) fn trimmed_key_format(
+        &self,
+        limbs: usize,
+        seeded: bool,
+    ) -> Result<(WireFormat, usize)> {
         let mut format = self.ciphertext_format(limbs, seeded)?;
         if self.scheme() == Scheme::Yashe {
             return Ok((format, mersenne::DIGITS));

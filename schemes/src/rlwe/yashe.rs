@@ -7,9 +7,9 @@
 use hearth_kernels::ring::mersenne::{DIGIT_BITS, DIGITS};
 
 use crate::compile::{Lowering, Rules, SlotRules, Value};
+use crate::ir::round_up;
 use crate::rlwe::noise::random_norm;
 use crate::rlwe::{Bound, Context, Encryption, Entry, Op, Parameters, Scheme};
-use crate::ir::round_up;
 use crate::{Result, ensure};
 
 /// N.

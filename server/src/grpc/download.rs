@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_proto::{CHUNK_BYTES, chunks, v1};
 use hearth_schemes::Result;
-use hearth_schemes::program::{Program, Source, Step};
+use hearth_schemes::ir::{Program, Source, Step};
 
 use super::Call;
 use crate::session::{Evaluation, Output, Privacy, export};

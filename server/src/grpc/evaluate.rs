@@ -34,7 +34,7 @@ impl Keeping {
         let mut digest = Sha256::new();
         request.steps.iter().for_each(|step| digest.update(step.encode_length_delimited_to_vec()));
         request.outputs.iter().for_each(|output| digest.update(output.to_be_bytes()));
-        let outputs = 0..request.outputs.len().min(hearth_schemes::program::MAX_STEPS);
+        let outputs = 0..request.outputs.len().min(hearth_schemes::ir::MAX_STEPS);
         let handles =
             outputs.map(|output| session.handle_for(maker, &request.idempotency_key, output));
         Ok(Self {

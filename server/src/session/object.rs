@@ -8,10 +8,11 @@ use hearth_kernels::big::{Exponents, Numbers};
 use hearth_kernels::matrix::{Placement, Rows};
 use hearth_proto::stored::{Form, Record};
 use hearth_proto::{Ledgered, v1};
+use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::compile::Ciphertexts;
 use hearth_schemes::multiexp::Bases;
-use hearth_schemes::program::Ciphertexts;
 use hearth_schemes::retrieval::TableShape;
-use hearth_schemes::{Refusal, Result, lwe, paillier, refusal, rlwe};
+use hearth_schemes::{Refusal, Result, refusal, rlwe};
 
 use super::Scheme;
 use crate::matrices::Matrix;

@@ -7,8 +7,9 @@ use hearth_kernels::Device;
 use hearth_kernels::big::Moduli;
 use hearth_kernels::matrix::LoadedBasis;
 use hearth_kernels::ring::LoadedRing;
+use hearth_schemes::additive::{lwe, paillier};
 use hearth_schemes::rlwe::{self, Parameters};
-use hearth_schemes::{Refusal, Result, System, ensure, lwe, paillier, refusal};
+use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use parking_lot::Mutex;
 
 use crate::scheduler::policy::Tenant;

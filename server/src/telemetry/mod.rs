@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use hearth_kernels::DeviceInfo;
 use hearth_schemes::Reason;
-use hearth_schemes::program::Step;
+use hearth_schemes::ir::Step;
 use metrics::{Counter, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 use parking_lot::Mutex;

@@ -8,7 +8,8 @@ use hearth_client::{
 use hearth_proto::v1;
 use hearth_proto::v1::hearth_client::HearthClient;
 use hearth_proto::v1::step::Operation;
-use hearth_schemes::rlwe::{Context, Number};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::Context;
 use tonic::Code;
 
 use super::bare::{assert_status, in_session};

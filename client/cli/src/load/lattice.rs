@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use hearth_client::{
     Client, Element, Expr, Handle, Parameters, Plaintext, Result, Scheme, Session,
 };
-use hearth_schemes::yashe::PLAIN_MODULUS;
+use hearth_schemes::rlwe::yashe::PLAIN_MODULUS;
 
 use super::{Done, Plan, Sender};
 

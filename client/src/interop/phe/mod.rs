@@ -17,7 +17,7 @@
 mod json;
 mod sum;
 
-use hearth_schemes::paillier::Level;
+use hearth_schemes::additive::paillier::Level;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigUint;
 use rand::TryRng;

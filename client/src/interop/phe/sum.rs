@@ -2,8 +2,8 @@
 //!
 //! These numbers fill a whole plaintext, which a Paillier session's 128-bit slots could not hold.
 
-use hearth_schemes::paillier::Level;
-use hearth_schemes::rlwe::Number;
+use hearth_schemes::additive::paillier::Level;
+use hearth_schemes::ir::Number;
 use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 use num_traits::Float;

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use hearth_proto::decode_program;
+use hearth_schemes::compile::{self, Options};
 use hearth_schemes::formula::{Formula, Kind, Term};
-use hearth_schemes::program::{self, Options};
 use hearth_schemes::rlwe::{Context, Encryption, Entry};
 use hearth_schemes::{Reason, Result};
 
@@ -95,7 +94,7 @@ impl Job {
     /// How each of the result's ciphertexts ends, if the result is sure to decrypt rightly. With `warn`
     /// it only has to decrypt.
     pub fn plan<T: Element>(&self, warn: bool) -> Result<Vec<Ending>> {
-        let (result, mut marks) = self.translate((0..).map(Expr::<T>::imagined))?;
+        let (result, mut marks) = self.translate((0..).map(Expr::<T>::placeholder))?;
         let root = self.formula.root.at;
         let first_output = marks.len();
         marks.extend(result.parts.iter().map(|part| (root, Ending::NONE.apply(part))));
@@ -118,17 +117,18 @@ impl Job {
             }
         }
         let exprs: Vec<_> = marks.iter().map(|(_, expr)| expr.clone()).collect();
-        let request = Compiler::compile(&exprs)?.request();
-        let (program, handles) = decode_program(request.steps, &request.outputs)?;
-        let inputs: Vec<_> = handles.iter().map(|&handle| &uploads[handle as usize]).collect();
+        let program = Compiler::compile(&exprs)?;
+        let inputs = Vec::from_iter(&uploads);
         let options = Options { warn, ..Options::default() };
-        let checked = program::check(&self.ring, &program, &inputs, options).map_err(|refusal| {
-            let Some(fault) = &refusal.fault else { return refusal };
-            let mark = request.outputs.iter().position(|&step| step as usize >= fault.step);
-            let at = mark.map_or(self.formula.root.at, |mark| marks[mark].0);
-            self.formula.refuse(refusal.reason, at, &fault.cause)
-        });
-        Ok(checked?.outputs)
+        let checked =
+            compile::check(&self.ring, &program.ir, &inputs, options).map_err(|refusal| {
+                let Some(fault) = &refusal.fault else { return refusal };
+                let mark =
+                    program.output_steps().iter().position(|&step| step as usize >= fault.step);
+                let at = mark.map_or(self.formula.root.at, |mark| marks[mark].0);
+                self.formula.refuse(refusal.reason, at, &fault.cause)
+            });
+        Ok(checked?.outputs().cloned().collect())
     }
 
     /// Only the result must fit the plain modulus. What wraps on the way there comes back.

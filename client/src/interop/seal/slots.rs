@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use hearth_schemes::rlwe::{Context, Number};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::Context;
 use hearth_schemes::{Result, ensure, refusal};
 
 use super::keys::KeySet;

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use hearth_schemes::formula::{Formula, Kind, Rational, Term};
-use hearth_schemes::rlwe::Number;
+use hearth_schemes::ir::Number;
 use hearth_schemes::{Reason, Result};
 use num_traits::{One, ToPrimitive};
 

@@ -2,7 +2,8 @@
 
 use hearth_kernels::ring::{Conversion, Modulus};
 use hearth_schemes::Result;
-use hearth_schemes::rlwe::{Context, Entry, Number, Scheme};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::{Context, Entry, Scheme};
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 

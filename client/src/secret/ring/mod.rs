@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hearth_proto::{Ledgered, v1};
-use hearth_schemes::ckks::TAIL;
-use hearth_schemes::rlwe::{Context, Entry, EvaluationKey, Number, Scheme};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::ckks::TAIL;
+use hearth_schemes::rlwe::{Context, Entry, KeyName, Scheme};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -138,13 +139,13 @@ impl SecretKey {
     }
 
     /// The number of digits in an evaluation key, and whether they are seeded.
-    pub fn key_layout(&self, key: EvaluationKey) -> Refusable<(usize, bool)> {
+    pub fn key_layout(&self, key: KeyName) -> Refusable<(usize, bool)> {
         let seeded = matches!(self.secret, Secret::Rlwe(_));
         Ok((self.context.key_layout(key, seeded)?.1, seeded))
     }
 
     /// One digit of an evaluation key, in its wire form.
-    pub fn key_digit(&self, key: EvaluationKey, digit: usize) -> Refusable<Bytes> {
+    pub fn key_digit(&self, key: KeyName, digit: usize) -> Refusable<Bytes> {
         let bytes = match &self.secret {
             Secret::Rlwe(secret) => secret.key_digit(&self.context, key, digit),
             Secret::Yashe(secret) => secret.key_digit(&self.context, digit),

@@ -6,8 +6,9 @@
 //! plaintext constants keep c1, and give one sample for each larger size: averaging all of those
 //! removes under half of the noise.
 
-use hearth_schemes::ckks::TAIL;
-use hearth_schemes::rlwe::{Context, Entry, Number};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::ckks::TAIL;
+use hearth_schemes::rlwe::{Context, Entry};
 use num_complex::Complex64;
 
 use super::Refusable;

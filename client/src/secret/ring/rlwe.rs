@@ -1,8 +1,10 @@
 //! The keys that BGV, BFV and CKKS share. A ciphertext (c0, c1) has the phase c0 + c1·s.
 
+use std::ops::Range;
+
 use hearth_kernels::ring::{Conversion, Form, Modulus, Ntt, Ring};
 use hearth_kernels::secrecy::declassify;
-use hearth_schemes::rlwe::{Context, ERROR_BITS, EvaluationKey, WireFormat};
+use hearth_schemes::rlwe::{Context, ERROR_BITS, EvaluationKey, KeyName, WireFormat};
 use hearth_schemes::{Result, ensure};
 use zeroize::Zeroizing;
 
@@ -96,21 +98,22 @@ impl SecretKey {
         product
     }
 
-    /// Turns the wanted `phase` into c0, and packs it behind the seed of c1.
+    /// Turns the wanted `phase` into c0, and packs it behind the seed of c1. The limbs at `trimmed` are
+    /// left out, as `format` expects.
     fn mask(
         &self,
         ring: &Ring,
         format: &WireFormat,
         mut phase: Words,
         form: Form,
+        trimmed: Range<usize>,
     ) -> Result<Vec<u8>> {
+        let gap = trimmed.start * ring.degree()..trimmed.end * ring.degree();
         let mut bytes = system_seed()?.to_vec();
-        combine(
-            ring,
-            &mut phase,
-            &self.times(ring, &format.expand(&bytes), form),
-            Modulus::subtract,
-        );
+        let mut uniform = format.expand(&bytes);
+        uniform.splice(gap.start..gap.start, std::iter::repeat_n(0, gap.len()));
+        combine(ring, &mut phase, &self.times(ring, &uniform, form), Modulus::subtract);
+        phase.drain(gap);
         declassify(&mut phase);
         format.pack(&phase, &mut bytes);
         Ok(bytes)
@@ -124,37 +127,36 @@ impl SecretKey {
         if context.form() == Form::Transformed {
             forward(ring, &mut phase);
         }
-        self.mask(ring, &context.ciphertext_format(limbs, true)?, phase, context.form())
+        self.mask(ring, &context.ciphertext_format(limbs, true)?, phase, context.form(), 0..0)
     }
 
-    /// An encryption of zero at all primes, after `offset` has changed its transformed phase.
+    /// An encryption of zero at a key's primes, after `offset` has changed its transformed phase.
     fn key_part(
         &self,
         context: &Context,
+        name: KeyName,
         offset: impl FnMut(usize, &Ntt, &mut [u64]),
     ) -> Result<Vec<u8>> {
         let ring = context.ring()?;
         let mut phase = error(context, ring.special().end)?;
         forward(ring, &mut phase);
         for_each_limb(ring, &mut phase, offset);
-        self.mask(ring, &context.key_format(true)?.0, phase, Form::Transformed)
+        let trimmed = context.key_limbs(name)..context.top_limbs();
+        self.mask(ring, &context.key_layout(name, true)?.0, phase, Form::Transformed, trimmed)
     }
 
     pub fn public_key(&self, context: &Context) -> Result<PublicKey> {
-        PublicKey::unpack(&context.key_format(true)?.0, &self.key_part(context, |_, _, _| {})?)
+        let zero = self.key_part(context, EvaluationKey::Public.into(), |_, _, _| {})?;
+        PublicKey::unpack(&context.key_format(true)?.0, &zero)
     }
 
     /// Hides P·s², or P·s(X^g), at the primes of one digit. The public key hides nothing.
-    pub fn key_digit(
-        &self,
-        context: &Context,
-        key: EvaluationKey,
-        digit: usize,
-    ) -> Result<Vec<u8>> {
-        let (ring, galois) = (context.ring()?, context.galois_element(key)?);
+    pub fn key_digit(&self, context: &Context, name: KeyName, digit: usize) -> Result<Vec<u8>> {
+        let ring = context.ring()?;
+        let galois = context.galois_element(name.key)?;
         let primes = ring.digits(context.top_limbs()).nth(digit).unwrap_or(0..0);
-        self.key_part(context, |index, ntt, limb| {
-            if key == EvaluationKey::Public || !primes.contains(&index) {
+        self.key_part(context, name, |index, ntt, limb| {
+            if name.key == EvaluationKey::Public || !primes.contains(&index) {
                 return;
             }
             let (prime, secret) = (ntt.modulus(), &self.0[index * ring.degree()..]);

@@ -3,8 +3,9 @@
 use hearth_kernels::ring::mersenne::{self, DIGIT_BITS, MersenneRing, Q};
 use hearth_kernels::secrecy::declassify;
 use hearth_schemes::Result;
-use hearth_schemes::rlwe::{Context, Number};
-use hearth_schemes::yashe::{DEGREE, PLAIN_MODULUS};
+use hearth_schemes::ir::Number;
+use hearth_schemes::rlwe::Context;
+use hearth_schemes::rlwe::yashe::{DEGREE, PLAIN_MODULUS};
 use zeroize::Zeroizing;
 
 use super::Words;

@@ -38,7 +38,7 @@ impl Session {
         let present = self.present_keys().await?;
         for (&key, digits) in keys {
             if !present.contains(&key.into()) {
-                self.send_key(key, false, || stream::iter(digits.clone())).await?;
+                self.send_key(key.into(), false, || stream::iter(digits.clone())).await?;
             }
         }
         Ok(())

@@ -7,9 +7,9 @@ use num_traits::{One, Signed};
 use super::fixed::{self, Fixed};
 use super::{Bounds, Context, Entry, MAX_CIPHERTEXTS, MAX_SCALE_BITS, Op, Powers};
 use crate::additive::{self, Builder, Plan, Scheme};
-use crate::multiexp::push_fixed;
 use crate::compile::{Disclosure, NodeId, Options};
 use crate::ir::{Number, Program};
+use crate::multiexp::push_fixed;
 use crate::{Result, ensure};
 
 pub(super) type Value = additive::Value<Bounds>;

@@ -9,9 +9,9 @@ use rand::RngExt;
 use super::lower::{Lowering, Value};
 use super::{Bounds, Op};
 use crate::Result;
-use crate::rlwe::ckks::PRIVACY_STEP_BITS;
 use crate::additive::Scheme;
 use crate::circuits::conceal::{ERROR_STEP_BITS, HIDING_BITS, cannot_conceal, coarse_range};
+use crate::rlwe::ckks::PRIVACY_STEP_BITS;
 use crate::rlwe::coarse_ceiling;
 
 /// A number that is uniform below 2^`bits`.

@@ -170,7 +170,8 @@ impl SlotRules for Ckks {
             product
         } else if lowering.hides {
             // A change of scale would show the constant in the ledger.
-            let (value, plain_scale) = self.prepare(lowering, value, &Gain::diagonal(factor.abs()))?;
+            let (value, plain_scale) =
+                self.prepare(lowering, value, &Gain::diagonal(factor.abs()))?;
             let Entry { limbs, scale, .. } = value.entry;
             weighted(lowering, &value, limbs, factor * plain_scale, scale * plain_scale)?
         } else {
@@ -193,7 +194,12 @@ impl SlotRules for Ckks {
         Ok((value, scale))
     }
 
-    fn prepare_addend(&self, lowering: &mut Lowering, value: &Value, largest: f64) -> Result<Value> {
+    fn prepare_addend(
+        &self,
+        lowering: &mut Lowering,
+        value: &Value,
+        largest: f64,
+    ) -> Result<Value> {
         let unit = coarse_unit(largest);
         let fresh = lowering.context.fresh_scale();
         let mut value = value.clone();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::Result;
-use hearth_schemes::linear::{Entry, Operation, Plan};
+use hearth_schemes::additive::{Entry, Operation, Plan};
 
 /// Operations of one program that run at once, and so can share launches.
 const IN_FLIGHT: usize = 32;

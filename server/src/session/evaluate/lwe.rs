@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hearth_schemes::Result;
-use hearth_schemes::linear::Plan;
-use hearth_schemes::lwe::{Bounds, Context, Op, lower};
+use hearth_schemes::additive::Plan;
+use hearth_schemes::additive::lwe::{Bounds, Context, Op, lower};
 
 use super::{Pinned, linear};
 use crate::planning::Planning;

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::Result;
-use hearth_schemes::program::{Allowance, Checked, Options, Program, Step};
+use hearth_schemes::compile::{Allowance, Checked, Options};
+use hearth_schemes::ir::{Program, Step};
 use hearth_schemes::rlwe::EvaluationKey;
 
 pub(crate) use self::privacy::{Privacy, seal};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hearth_kernels::big::{Moduli, Numbers, ProductTree};
-use hearth_schemes::linear::Plan;
-use hearth_schemes::paillier::{Bounds, Context, Op, Powers, lower};
+use hearth_schemes::additive::Plan;
+use hearth_schemes::additive::paillier::{Bounds, Context, Op, Powers, lower};
 use hearth_schemes::{Result, refusal};
 
 use super::{Pinned, linear};

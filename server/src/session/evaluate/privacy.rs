@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use hearth_proto::stored::Form;
 use hearth_proto::v1;
-use hearth_schemes::program::{Disclosure, Options, private_range};
+use hearth_schemes::compile::{Disclosure, Options, private_range};
 use hearth_schemes::{Result, ensure};
 
 use crate::session::{Grant, Slot};

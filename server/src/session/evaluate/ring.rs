@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use hearth_kernels::{Buffer, Device};
 use hearth_schemes::Result;
-use hearth_schemes::program::{self, Checked, Plan, Resources, Schedule, Step};
+use hearth_schemes::compile::{self, Checked, Plan, Resources, Schedule};
+use hearth_schemes::ir::Step;
 use hearth_schemes::rlwe::{Entry, EvaluationKey, Fill};
 
 use super::Pinned;

@@ -11,11 +11,12 @@ use hearth_kernels::{Buffer, Work};
 use hearth_proto::stored::Form;
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::additive::{lwe, paillier};
 use hearth_schemes::matvec::{Entries, MatrixShape};
 use hearth_schemes::multiexp::{self, Bases, BasesShape, parse_fixed};
 use hearth_schemes::retrieval::TableShape;
 use hearth_schemes::rlwe::{self, WireFormat};
-use hearth_schemes::{Result, lwe, paillier, refusal};
+use hearth_schemes::{Result, refusal};
 
 use super::Inflow;
 use crate::compute::Compute;

@@ -1,34 +1,48 @@
-//! Programs.
+//! Reading a program from its messages.
+
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use hearth_schemes::program::{
-    MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Operand, Program, Source, Step,
+use hearth_schemes::ir::{
+    MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Number, Operand, Program, Published, Scale, Source, Step,
+    Values, Weights,
 };
-use hearth_schemes::rlwe::Number;
 use hearth_schemes::{Result, ensure, refusal};
-use num_complex::Complex64;
 
+use super::{Handle, decode_handle};
 use crate::required;
 use crate::v1::{self, operand::Kind, step::Operation};
 
-/// The name of an object within its session.
-pub type Handle = u128;
-
-/// Checks a handle's length.
-pub fn decode_handle(bytes: &[u8]) -> Result<Handle> {
-    let wrong = |_| refusal!(InvalidInput, "a handle has 16 bytes, not {}", bytes.len());
-    bytes.try_into().map(Handle::from_be_bytes).map_err(wrong)
+/// The name of each published matrix that `steps` read, once, with the highest version that any of
+/// them asks for.
+pub fn published_names(steps: &[v1::Step]) -> Vec<(String, u64)> {
+    let mut names = HashMap::<&str, u64>::default();
+    for step in steps.iter().take(MAX_STEPS) {
+        if let Some(Operation::MatrixProduct(product)) = &step.operation
+            && !product.published.is_empty()
+        {
+            let version = names.entry(&product.published).or_default();
+            *version = product.version.max(*version);
+        }
+    }
+    names.into_iter().map(|(name, version)| (name.into(), version)).collect()
 }
 
-/// A program, and the handle of each of its inputs.
-pub fn decode_program(steps: Vec<v1::Step>, outputs: &[u32]) -> Result<(Program, Vec<Handle>)> {
+/// A program, and the handle of each of its inputs. `published` has the current version of each matrix
+/// that the steps name.
+pub fn decode_program(
+    steps: Vec<v1::Step>,
+    outputs: &[u32],
+    published: &[Arc<Published>],
+) -> Result<(Program, Vec<Handle>)> {
     let count = outputs.len();
     ensure!(
         count <= MAX_STEPS,
         LimitExceeded,
         "the program has {count} outputs; the limit is {MAX_STEPS}"
     );
-    let (mut decoder, mut decoded) = (Decoder::default(), Vec::with_capacity(steps.len()));
+    let mut decoder = Decoder { published, ..Decoder::default() };
+    let mut decoded = Vec::with_capacity(steps.len());
     for (index, step) in steps.into_iter().enumerate() {
         decoded
             .push(decoder.step(step).map_err(|refusal| refusal.at(format_args!("step {index}")))?);
@@ -38,13 +52,14 @@ pub fn decode_program(steps: Vec<v1::Step>, outputs: &[u32]) -> Result<(Program,
 }
 
 #[derive(Default)]
-struct Decoder {
+struct Decoder<'a> {
+    published: &'a [Arc<Published>],
     handles: Vec<Handle>,
     inputs: HashMap<Handle, usize>,
     plain_values: usize,
 }
 
-impl Decoder {
+impl Decoder<'_> {
     fn step(&mut self, step: v1::Step) -> Result<Step> {
         Ok(match required(step.operation, "the operation")? {
             Operation::Add(sides) => self.binary(sides, Step::Add)?,
@@ -62,10 +77,9 @@ impl Decoder {
             Operation::RotateRows(rotation) => {
                 Step::RotateRows(self.source(rotation.operand)?, rotation.steps)
             }
-            Operation::MatrixProduct(product) => {
-                let columns = usize::try_from(product.columns).unwrap_or(usize::MAX);
-                let entries = self.numbers(required(product.entries, "the matrix")?)?;
-                Step::MatrixProduct(Matrix { columns, entries }, self.source(product.operand)?)
+            Operation::MatrixProduct(mut product) => {
+                let vector = self.source(product.operand.take())?;
+                Step::MatrixProduct(self.weights(product)?, vector)
             }
             Operation::Polynomial(polynomial) => {
                 let coefficients =
@@ -73,7 +87,7 @@ impl Decoder {
                 Step::Polynomial(coefficients, self.source(polynomial.operand)?)
             }
             Operation::Rescale(rescale) => {
-                Step::Rescale(self.source(rescale.operand)?, rescale.scale)
+                Step::Rescale(self.source(rescale.operand)?, Scale(rescale.scale))
             }
         })
     }
@@ -84,6 +98,35 @@ impl Decoder {
         step: fn(Operand, Operand) -> Step,
     ) -> Result<Step> {
         Ok(step(self.operand(sides.left)?, self.operand(sides.right)?))
+    }
+
+    fn weights(&mut self, product: v1::step::MatrixProduct) -> Result<Weights> {
+        let v1::step::MatrixProduct {
+            columns, entries, rows, positions, published, version, ..
+        } = product;
+        if published.is_empty() {
+            let values = self.values(required(entries, "the matrix")?)?;
+            let matrix = match rows {
+                0 if positions.is_empty() => Matrix::dense(columns as usize, values),
+                _ => Matrix::sparse(rows as usize, columns as usize, positions, values),
+            };
+            return Ok(Weights::Inline(matrix?.into()));
+        }
+        ensure!(
+            entries.is_none(),
+            InvalidInput,
+            "a matrix has entries or a published name, not both"
+        );
+        let current = self.published.iter().find(|current| current.name == published);
+        let current =
+            current.ok_or_else(|| refusal!(LimitExceeded, "the program has too many steps"))?;
+        ensure!(
+            version == 0 || version == current.version,
+            Superseded,
+            "the program was made for version {version} of {published:?}, which is now at version {}",
+            current.version
+        );
+        Ok(Weights::Published(current.clone()))
     }
 
     fn source(&mut self, operand: Option<v1::Operand>) -> Result<Source> {
@@ -106,12 +149,16 @@ impl Decoder {
             Kind::Step(index) => Operand::Encrypted(Source::Step(index as usize)),
             Kind::Plain(plain) => Operand::Plain(self.numbers(plain)?),
             Kind::Integer(value) => Operand::Scalar(Number::Integer(value.into())),
-            Kind::WideInteger(bytes) => Operand::Scalar(wide_integer(&bytes)?),
+            Kind::WideInteger(bytes) => Operand::Scalar(Number::Integer(wide_integer(&bytes)?)),
             Kind::Real(value) => Operand::Scalar(Number::Complex(value.into())),
         })
     }
 
-    fn numbers(&mut self, plain: v1::Plain) -> Result<Vec<Number>> {
+    fn numbers(&mut self, plain: v1::Plain) -> Result<Arc<[Number]>> {
+        Ok(self.values(plain)?.numbers().collect())
+    }
+
+    fn values(&mut self, plain: v1::Plain) -> Result<Values> {
         let v1::Plain { integers, reals, imaginary, wide_integers } = plain;
         let wide = wide_integers.chunks(size_of::<i128>());
         let counts = [integers.len(), wide.len(), reals.len()];
@@ -133,30 +180,16 @@ impl Decoder {
             LimitExceeded,
             "the program has more than {MAX_PLAIN_VALUES} plaintext values"
         );
-        let imaginary = imaginary.into_iter().chain(std::iter::repeat(0.0));
-        let complex = reals
-            .into_iter()
-            .zip(imaginary)
-            .map(|(re, im)| Number::Complex(Complex64::new(re, im)));
-        let narrow = integers.into_iter().map(|value| Number::Integer(value.into()));
-        narrow.chain(complex).map(Ok).chain(wide.map(wide_integer)).collect()
+        if !reals.is_empty() {
+            return Ok(Values::Reals { real: reals, imaginary });
+        }
+        let narrow = integers.into_iter().map(|value| Ok(value.into()));
+        narrow.chain(wide.map(wide_integer)).collect::<Result<_>>().map(Values::Integers)
     }
 }
 
-fn wide_integer(bytes: &[u8]) -> Result<Number> {
+fn wide_integer(bytes: &[u8]) -> Result<i128> {
     let bytes =
         bytes.try_into().map_err(|_| refusal!(InvalidInput, "a wide integer has 16 bytes"))?;
-    Ok(Number::Integer(i128::from_be_bytes(bytes)))
-}
-
-impl From<Kind> for v1::Operand {
-    fn from(kind: Kind) -> Self {
-        Self { kind: Some(kind) }
-    }
-}
-
-impl From<Operation> for v1::Step {
-    fn from(operation: Operation) -> Self {
-        Self { operation: Some(operation) }
-    }
+    Ok(i128::from_be_bytes(bytes))
 }

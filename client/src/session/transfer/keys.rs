@@ -1,0 +1,81 @@
+//! Making and uploading evaluation keys.
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use hearth_proto::v1;
+use hearth_schemes::Reason;
+use hearth_schemes::rlwe::KeyName;
+
+use super::messages;
+use crate::error::{answer, blocking};
+use crate::retry::call;
+use crate::{EvaluationKey, Result, Session};
+
+impl Session {
+    /// Makes and uploads evaluation keys; those that the session has already are skipped.
+    ///
+    /// Evaluation does this by itself when it holds the secret key. Call it to choose when that
+    /// happens, or to prepare a session for others. [`Session::check`] says which keys are needed.
+    pub async fn upload_keys(&self, keys: &[EvaluationKey]) -> Result<()> {
+        self.upload_named_keys(keys, None).await
+    }
+
+    /// Makes and uploads keys that serve only vectors with at most this many `primes` left. A key's
+    /// size grows about with the square of that number.
+    pub async fn upload_trimmed_keys(&self, keys: &[EvaluationKey], primes: u32) -> Result<()> {
+        self.upload_named_keys(keys, Some(primes)).await
+    }
+
+    async fn upload_named_keys(&self, keys: &[EvaluationKey], primes: Option<u32>) -> Result<()> {
+        let secret = self.secret_key()?.ring()?.clone();
+        let _turn = self.0.making_keys.lock().await;
+        let present = self.present_keys().await?;
+        for &key in keys {
+            let key = secret.context.canonical_name(KeyName { key, primes })?;
+            if present.contains(&key.into()) {
+                continue;
+            }
+            let (digits, seeded) = secret.key_layout(key)?;
+            // Digits are made as they are sent. If one fails, the server refuses the short upload.
+            let data = || {
+                let maker = secret.clone();
+                let digit = move |index| {
+                    let maker = maker.clone();
+                    blocking(move || Ok(maker.key_digit(key, index)?))
+                };
+                stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default)
+            };
+            self.send_key(key, seeded, data).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn present_keys(&self) -> Result<Vec<v1::EvaluationKey>> {
+        Ok(call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys)
+    }
+
+    /// Succeeds also if the session has the key already.
+    pub(super) async fn send_key<Digits: Stream<Item = Bytes> + Send + 'static>(
+        &self,
+        key: KeyName,
+        seeded: bool,
+        digits: impl Fn() -> Digits,
+    ) -> Result<()> {
+        let attempt = || {
+            let header = Some(v1::upload_key_request::Header {
+                key_fingerprint: self.0.fingerprint.to_vec().into(),
+                key: Some(key.into()),
+                seeded,
+            });
+            let first = v1::UploadKeyRequest { header, data: Bytes::new() };
+            let messages =
+                messages(first, digits(), |data| v1::UploadKeyRequest { header: None, data });
+            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+            async move { answer(rpc.upload_key(request).await) }
+        };
+        match self.0.client.retry(attempt).await {
+            Err(error) if error.reason() != Some(Reason::AlreadyExists) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
