@@ -19,10 +19,10 @@ use tonic_health::server::HealthReporter;
 use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
 
-use crate::gate::deadline::Timed;
-use crate::gate::delivery::Delivered;
-use crate::gate::{Gate, admission, identity};
-use crate::grpc::Service;
+use crate::api::middleware::deadline::Timed;
+use crate::api::middleware::delivery::Delivered;
+use crate::api::middleware::{Gate, admission, identity};
+use crate::api::Service;
 use crate::state::State;
 use crate::store::Store;
 use crate::telemetry::{RequestLayer, endpoint, health};
@@ -43,7 +43,7 @@ pub struct Server {
     _endpoint: Option<AbortOnDropHandle<()>>,
     _health: AbortOnDropHandle<()>,
     _leftovers: Option<AbortOnDropHandle<()>>,
-    _upkeep: AbortOnDropHandle<()>,
+    _background: AbortOnDropHandle<()>,
 }
 
 fn spawn<T: Send + 'static>(
@@ -116,7 +116,7 @@ impl Server {
                 state.draining.clone().cancelled_owned(),
             );
 
-        let device = state.compute.device.info();
+        let device = state.compute.main.device.info();
         let metrics = metrics_address.map_or("off".into(), |address| address.to_string());
         let store = config.store_location().unwrap_or("memory");
         tracing::info!(%address, %metrics, device = device.kind.label(), name = device.name, store, "listening");
@@ -129,7 +129,7 @@ impl Server {
             _endpoint: endpoint.map(spawn),
             _health: spawn(health::keep_reporting(state.clone(), reporter.clone())),
             _leftovers: leftovers.map(|leftovers| spawn(leftovers.collect())),
-            _upkeep: spawn(upkeep::run(state.clone())),
+            _background: spawn(background::run(state.clone())),
             reporter,
             state,
         })
@@ -165,7 +165,7 @@ impl Server {
         if timeout_at(drained, &mut self.grpc).await.is_err() {
             tracing::warn!("connections were still open at the end of their time");
         }
-        if timeout_at(persisted, upkeep::persist_results(&self.state)).await.is_err() {
+        if timeout_at(persisted, background::persist_results(&self.state)).await.is_err() {
             tracing::warn!("there was no time to store all results");
         }
         Ok(())
@@ -175,7 +175,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.state.draining.cancel();
-        self.state.compute.scheduler.stop();
+        self.state.compute.main.scheduler.stop();
     }
 }
 

@@ -1,27 +1,32 @@
-//! Everything that handlers share.
+//! The server's parts, put together. Only the API and the background tasks see all of them.
+
+use std::sync::Arc;
 
 use hearth_schemes::Refusal;
 use tokio_util::sync::CancellationToken;
 
-use crate::compute::Compute;
+use crate::Config;
+use crate::catalog::Catalogs;
 use crate::config::bytes;
-use crate::fair_queue::FairQueue;
-use crate::hashers::Hashers;
-use crate::meter::Meter;
-use crate::session::{Pressure, Sessions};
+use crate::engine::Compute;
+use crate::jobs::evaluate::Evaluator;
+use crate::jobs::planning::Planners;
+use crate::objects::Evictor;
+use crate::quota::Meter;
+use crate::session::{Registry, Sessions};
 use crate::store::Store;
 use crate::tenants::Tenants;
-use crate::{Config, planning};
 
 pub(crate) struct State {
     pub config: Config,
     pub tenants: Tenants,
     pub store: Option<Store>,
-    pub compute: Compute,
-    pub sessions: Sessions,
-    pub planners: FairQueue,
-    pub pressure: Pressure,
-    pub hashers: Hashers,
+    pub compute: Arc<Compute>,
+    pub planners: Arc<Planners>,
+    pub evictor: Arc<Evictor>,
+    pub evaluator: Evaluator,
+    pub registry: Registry,
+    pub catalogs: Catalogs,
     /// Host memory for the requests that are under way.
     pub request_bytes: Meter,
     /// Cancelled when the server begins to stop.
@@ -30,16 +35,32 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(config: &Config, store: Option<Store>) -> anyhow::Result<Self> {
+        let tenants = Tenants::open(config)?;
+        let compute = Arc::new(Compute::start(config)?);
+        let request_bytes = Meter::new(bytes(config.request_memory));
+        let planners = Arc::new(Planners::new(config, &compute, request_bytes.clone()));
+        let sessions = Arc::new(Sessions::new(config.max_sessions));
+        let evictor = Arc::new(Evictor::new(compute.clone(), sessions.clone()));
+        let evaluator =
+            Evaluator { compute: compute.clone(), planners: planners.clone(), evictor: evictor.clone() };
+        let registry = Registry {
+            config: config.clone(),
+            store: store.clone(),
+            sessions,
+            planners: planners.clone(),
+            evictor: evictor.clone(),
+        };
         Ok(Self {
             config: config.clone(),
-            tenants: Tenants::open(config)?,
+            tenants,
+            catalogs: Catalogs::new(store.clone(), compute.clone()),
             store,
-            compute: Compute::start(config)?,
-            sessions: Sessions::new(config.max_sessions),
-            planners: planning::queue(),
-            pressure: Pressure::new(),
-            hashers: Hashers::new(),
-            request_bytes: Meter::new(bytes(config.request_memory)),
+            compute,
+            planners,
+            evictor,
+            evaluator,
+            registry,
+            request_bytes,
             draining: CancellationToken::new(),
         })
     }

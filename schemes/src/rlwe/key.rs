@@ -138,6 +138,11 @@ impl Context {
         Ok(KeyName { key, primes })
     }
 
+    /// Whether a device holds keys in the form that they are sent in. YASHE's are transformed first.
+    pub fn keeps_keys_as_sent(&self) -> bool {
+        self.scheme() != Scheme::Yashe
+    }
+
     /// The data limbs of a key.
     pub fn key_limbs(&self, name: KeyName) -> usize {
         name.primes.map_or(self.top_limbs(), |primes| primes as usize)

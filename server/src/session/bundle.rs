@@ -12,8 +12,10 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::name::MAX_IDEMPOTENCY_KEY_BYTES as MAX_NAME_BYTES;
-use super::{Grant, Name, Session, Slot};
-use crate::state::State;
+use super::{Grant, Name, Session};
+use crate::objects::{Slot};
+use crate::engine::Compute;
+use crate::tenants::Tenants;
 
 /// Stands for the maker when a handle is derived, so that all callers share the names.
 const NAMESPACE: &[u8] = b"bundle";
@@ -55,18 +57,19 @@ impl Session {
     /// Commits a bundle for `maker`, who has a `grant` if it is a credential.
     pub async fn commit(
         &self,
-        state: &State,
+        compute: &Compute,
+        tenants: &Tenants,
         maker: Bytes,
         grant: Option<&Grant>,
         bundle: v1::Bundle,
     ) -> Result<(Handle, Arc<Slot>)> {
         let draft = self.draft(maker, detached(bundle)?).await?;
         let slot = if let Some(name) = draft.bundle.name.strip_prefix(CONTRIBUTION) {
-            self.commit_contribution(state, grant, name, &draft).await?
+            self.commit_contribution(compute, tenants, grant, name, &draft).await?
         } else if let Some(name) = draft.bundle.name.strip_prefix(RUN) {
-            self.commit_run(state, grant, name, &draft).await?
+            self.commit_run(compute, grant, name, &draft).await?
         } else {
-            self.publish_bundle(state, &draft, 0).await?
+            self.publish_bundle(compute, &draft, 0).await?
         };
         Ok((draft.handle, slot))
     }
@@ -92,12 +95,12 @@ impl Session {
     /// Persists the members, and then makes the bundle exist. Only a run has a `sequence`.
     pub(super) async fn publish_bundle(
         &self,
-        state: &State,
+        compute: &Compute,
         draft: &Draft,
         sequence: u64,
     ) -> Result<Arc<Slot>> {
         for (handle, slot) in &draft.members {
-            slot.persist(state, self, Name::Object(*handle)).await?;
+            slot.persist(compute, self, Name::Object(*handle)).await?;
         }
         let record = Record {
             form: Some(Form::Bundle(draft.bundle.clone())),

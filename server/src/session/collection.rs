@@ -12,8 +12,10 @@ use hearth_schemes::{Result, ensure, refusal};
 
 use super::bundle::Draft;
 use super::slot::clock;
-use super::{Grant, Name, Session, Slot};
-use crate::state::State;
+use super::{Grant, Name, Session};
+use crate::objects::{Slot};
+use crate::engine::Compute;
+use crate::tenants::Tenants;
 
 type Objects = Vec<(Name, Arc<Slot>)>;
 
@@ -55,13 +57,14 @@ impl Session {
     /// Commits the contribution of `name`, if the caller may use that name and there is room.
     pub(super) async fn commit_contribution(
         &self,
-        state: &State,
+        compute: &Compute,
+        tenants: &Tenants,
         grant: Option<&Grant>,
         name: &str,
         draft: &Draft,
     ) -> Result<Arc<Slot>> {
         check_name(name)?;
-        self.check_contributor(state, grant, name).await?;
+        self.check_contributor(tenants, grant, name).await?;
         if let Some(limits) = &self.terms.collection {
             let shapes: Result<Vec<_>> =
                 draft.members.iter().map(|(_, slot)| shape(slot)).collect();
@@ -75,7 +78,7 @@ impl Session {
             return Ok(known);
         }
         self.check_room(name, draft).await?;
-        let slot = self.publish_bundle(state, draft, 0).await?;
+        let slot = self.publish_bundle(compute, draft, 0).await?;
         // Another replica may have given the room away meanwhile. Of two contributions, the later
         // sees the earlier now, so no limit is passed by those that are acknowledged.
         if self.is_durable()
@@ -90,7 +93,7 @@ impl Session {
     /// Refuses a caller who may not contribute under `name`.
     async fn check_contributor(
         &self,
-        state: &State,
+        tenants: &Tenants,
         grant: Option<&Grant>,
         name: &str,
     ) -> Result<()> {
@@ -108,7 +111,7 @@ impl Session {
             return Ok(());
         }
         let mut reserved =
-            self.grants(state).await?.into_iter().flat_map(|grant| grant.contributor);
+            self.grants(tenants).await?.into_iter().flat_map(|grant| grant.contributor);
         ensure!(
             !reserved.any(|bound| is_same_name(&bound, name)),
             PermissionDenied,
@@ -141,7 +144,7 @@ impl Session {
     /// Commits a run as the latest, whatever its name.
     pub(super) async fn commit_run(
         &self,
-        state: &State,
+        compute: &Compute,
         grant: Option<&Grant>,
         name: &str,
         draft: &Draft,
@@ -154,7 +157,7 @@ impl Session {
         check_name(name)?;
         let _turn = self.collection_turn.lock().await;
         let latest = self.all_objects().await?.iter().map(|(_, slot)| slot.record.sequence).max();
-        self.publish_bundle(state, draft, latest.unwrap_or(0).saturating_add(1)).await
+        self.publish_bundle(compute, draft, latest.unwrap_or(0).saturating_add(1)).await
     }
 
     /// Those of `handles` that no bundle is or holds. Contributors may share a token, so only a

@@ -8,18 +8,19 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::Handle;
 use hearth_proto::stored::Record;
-use hearth_schemes::rlwe::EvaluationKey;
-use hearth_schemes::units::size;
+use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
-use super::slot::{Quota, clock};
-use super::{Name, Object, Output, Session, Slot, Slots, UNKNOWN_VISITOR};
+use crate::engine::clock;
+use crate::objects::Quota;
+use super::{Name, Session, Slots, UNKNOWN_VISITOR};
+use crate::objects::{Object, Output, Slot};
 
 const REMOVALS_AT_ONCE: usize = 16;
 
 /// About the host memory that its slot takes.
-fn footprint(record: &Record) -> usize {
+pub(crate) fn footprint(record: &Record) -> usize {
     (1 << 10) + 4 * prost::Message::encoded_len(record)
 }
 
@@ -45,7 +46,8 @@ impl Session {
         self.slots.iter().flat_map(entries).collect()
     }
 
-    pub fn keys(&self) -> Vec<EvaluationKey> {
+    /// The names of the evaluation keys that this replica knows of, in order.
+    pub fn keys(&self) -> Vec<KeyName> {
         let mut keys: Vec<_> = self.slots[1]
             .lock()
             .keys()
@@ -72,7 +74,7 @@ impl Session {
 
     fn adopt(&self, name: Name, record: Record) -> Arc<Slot> {
         let quota = [
-            self.account.bytes.insist(record.bytes.min(1 << 48) as usize),
+            self.bytes.insist(record.bytes.min(1 << 48) as usize),
             self.account.records.insist(footprint(&record)),
         ];
         self.insert(name, Slot::kept(record, None, quota, true))
@@ -129,24 +131,7 @@ impl Session {
     }
 
     fn claim_amounts(&self, [bytes, footprint]: [usize; 2]) -> Result<Quota> {
-        let meter = &self.account.bytes;
-        let data = meter.claim(bytes).ok_or_else(|| {
-            refusal!(
-                OutOfCapacity,
-                "this takes {}, and the tenant has {} left of its quota of {}; release something, \
-                 or raise the server's `tenant_bytes` setting",
-                size(bytes),
-                size(meter.free()),
-                size(meter.limit())
-            )
-        })?;
-        let slot = self.account.records.claim(footprint);
-        Ok([
-            data,
-            slot.ok_or_else(|| {
-                refusal!(OutOfCapacity, "this tenant has too many objects; release some")
-            })?,
-        ])
+        self.account.claim(&self.bytes, bytes, footprint)
     }
 
     /// All of a tenant's calls contend for its meters, so these are claimed in one go.

@@ -5,8 +5,7 @@ use hearth_proto::v1::Role;
 use hearth_schemes::Result;
 
 use super::{Name, Session};
-use crate::state::State;
-use crate::tenants::TokenDigest;
+use crate::tenants::Tenants;
 
 /// What a valid credential allows.
 #[derive(Clone)]
@@ -19,25 +18,20 @@ pub(crate) struct Grant {
 
 impl Session {
     /// What a credential's record allows, unless the token that issued it has been revoked.
-    pub fn grant(&self, state: &State, id: u128, record: &Record) -> Option<Grant> {
+    pub fn grant(&self, tenants: &Tenants, id: u128, record: &Record) -> Option<Grant> {
         let Some(Form::Credential(role)) = record.form else { return None };
-        if let Ok(issuer) = <&TokenDigest>::try_from(&record.maker[..]) {
-            state
-                .tenants
-                .with_token(issuer)
-                .filter(|account| account.tenant == self.account.tenant)?;
-        }
+        tenants.upholds(&self.account, &record.maker).then_some(())?;
         let contributor = (!record.contributor.is_empty()).then(|| record.contributor.clone());
         Some(Grant { id, role: role.try_into().ok()?, contributor })
     }
 
     /// Every valid credential, in the order of their ids.
-    pub async fn grants(&self, state: &State) -> Result<Vec<Grant>> {
+    pub async fn grants(&self, tenants: &Tenants) -> Result<Vec<Grant>> {
         let credentials = self.read_all(|name| matches!(name, Name::Credential(_))).await?;
         let mut grants = Vec::new();
         for (name, slot) in credentials {
             if let Name::Credential(id) = name {
-                grants.extend(self.grant(state, id, &slot.record));
+                grants.extend(self.grant(tenants, id, &slot.record));
             }
         }
         grants.sort_unstable_by_key(|grant| grant.id);

@@ -12,7 +12,8 @@ use hearth_schemes::{Reason, Result};
 use prost::Message;
 
 use super::refresh::{MAX_AGE, READS_AT_ONCE};
-use super::{Name, Session, Slot};
+use super::{Name, Session};
+use crate::objects::{Slot};
 
 const PAGE_OBJECTS: usize = 1000;
 

@@ -4,19 +4,14 @@ mod bundle;
 mod collection;
 mod contents;
 mod credentials;
-mod evaluate;
 mod lifetime;
 mod listing;
 mod name;
-mod object;
 mod overview;
 mod owner;
-mod pressure;
 mod refresh;
 mod registry;
 mod scheme;
-mod slot;
-mod transfer;
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -27,20 +22,18 @@ use hearth_proto::v1;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
+pub(crate) use self::contents::footprint;
 pub(crate) use self::credentials::Grant;
-pub(crate) use self::evaluate::{Evaluation, Privacy, seal};
 pub(crate) use self::lifetime::{Lifetime, now};
 use self::listing::Listing;
 pub(crate) use self::name::Name;
-pub(crate) use self::object::{LweVector, Object, Output, PaillierVector, RingVector};
 pub(crate) use self::owner::{UNKNOWN_VISITOR, is_owner};
-pub(crate) use self::pressure::Pressure;
 use self::refresh::Freshness;
-pub(crate) use self::registry::Sessions;
+pub(crate) use self::refresh::MAX_AGE;
+pub(crate) use self::registry::{Registry, Sessions};
 pub(crate) use self::scheme::{Scheme, Tables};
-pub(crate) use self::slot::Slot;
-pub(crate) use self::transfer::{Inflow, export};
-use crate::meter::Claim;
+use crate::objects::Slot;
+use crate::quota::{Claim, Meter};
 use crate::store::Shelf;
 use crate::tenants::Account;
 
@@ -51,10 +44,12 @@ pub(crate) struct Session {
     /// A client's choice, which means nothing to other tenants.
     pub id: u128,
     pub account: Arc<Account>,
+    /// What its objects and keys count against: its tenant's quota, or an outsider's part of that.
+    pub bytes: Meter,
     /// What creation fixed.
     pub terms: v1::CreateSessionRequest,
     pub scheme: Scheme,
-    shelf: Option<Shelf>,
+    pub shelf: Option<Shelf>,
     /// The digest of the session's secret, once it has one.
     owner: OnceLock<Bytes>,
     expires_at: AtomicU64,

@@ -6,16 +6,19 @@
 use std::fmt;
 
 use hearth_proto::{Handle, parse_session_id};
-use hearth_schemes::rlwe::EvaluationKey;
+use hearth_schemes::rlwe::{EvaluationKey, KeyName};
 use hearth_schemes::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 pub(super) const MAX_IDEMPOTENCY_KEY_BYTES: usize = 128;
 
+/// In the name of a trimmed key's file, its number of primes follows this.
+const TRIMMED: &str = "-primes-";
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Name {
     Object(Handle),
-    Key(EvaluationKey),
+    Key(KeyName),
     Credential(u128),
 }
 
@@ -63,24 +66,52 @@ impl fmt::Display for Name {
         match self {
             Self::Object(handle) => write!(formatter, "object-{handle:032x}"),
             Self::Credential(id) => write!(formatter, "credential-{id:032x}"),
-            Self::Key(EvaluationKey::Rotation(steps)) => write!(formatter, "key-{steps}"),
-            Self::Key(EvaluationKey::RowSwap) => formatter.write_str("key-swap"),
-            Self::Key(EvaluationKey::Public) => formatter.write_str("key-public"),
-            Self::Key(_) => formatter.write_str("key-relinearization"),
+            Self::Key(KeyName { key, primes }) => {
+                match key {
+                    EvaluationKey::Rotation(steps) => write!(formatter, "key-{steps}"),
+                    EvaluationKey::Galois(element) => write!(formatter, "key-galois-{element}"),
+                    EvaluationKey::RowSwap => formatter.write_str("key-swap"),
+                    EvaluationKey::Public => formatter.write_str("key-public"),
+                    _ => formatter.write_str("key-relinearization"),
+                }?;
+                primes.map_or(Ok(()), |primes| write!(formatter, "{TRIMMED}{primes}"))
+            }
         }
     }
 }
 
+fn parse_key(text: &str) -> Option<KeyName> {
+    let (key, primes) = match text.split_once(TRIMMED) {
+        Some((key, primes)) => (key, Some(primes.parse().ok()?)),
+        None => (text, None),
+    };
+    let key = match (key, key.strip_prefix("galois-")) {
+        ("swap", _) => EvaluationKey::RowSwap,
+        ("public", _) => EvaluationKey::Public,
+        ("relinearization", _) => EvaluationKey::Relinearization,
+        (_, Some(element)) => EvaluationKey::Galois(element.parse().ok()?),
+        (steps, None) => EvaluationKey::Rotation(steps.parse().ok()?),
+    };
+    Some(KeyName { key, primes })
+}
+
 impl Name {
     pub(super) fn parse(file: &str) -> Option<Self> {
-        Some(match file.split_once('-')? {
-            ("object", digits) => Self::Object(parse_session_id(digits)?),
-            ("credential", digits) => Self::Credential(parse_session_id(digits)?),
-            ("key", "swap") => Self::Key(EvaluationKey::RowSwap),
-            ("key", "public") => Self::Key(EvaluationKey::Public),
-            ("key", "relinearization") => Self::Key(EvaluationKey::Relinearization),
-            ("key", steps) => Self::Key(EvaluationKey::Rotation(steps.parse().ok()?)),
-            _ => return None,
-        })
+        match file.split_once('-')? {
+            ("object", digits) => parse_session_id(digits).map(Self::Object),
+            ("credential", digits) => parse_session_id(digits).map(Self::Credential),
+            ("key", key) => parse_key(key).map(Self::Key),
+            _ => None,
+        }
+    }
+}
+
+#[test]
+fn a_keys_name_survives_its_file() {
+    use EvaluationKey::*;
+    for key in [Relinearization, Rotation(7), RowSwap, Public, Galois(5)] {
+        for name in [None, Some(3)].map(|primes| Name::Key(KeyName { key, primes })) {
+            assert!(Name::parse(&name.to_string()) == Some(name), "{name}");
+        }
     }
 }

@@ -7,7 +7,7 @@ use hearth_schemes::{Reason, Result};
 
 use super::refresh::READS_AT_ONCE;
 use super::{Session, now};
-use crate::state::State;
+use super::Registry;
 use crate::store::Shelf;
 use crate::tenants::Account;
 
@@ -32,10 +32,11 @@ async fn summarise_files(shelf: Shelf) -> Result<Option<Summary>> {
         Err(refusal) if refusal.reason == Reason::DataLoss => 0,
         Err(refusal) => return Err(refusal),
     };
-    Ok(Some(Summary { id: shelf.session, bytes: shelf.size().await?, expires_at }))
+    let bytes = shelf.size().await?;
+    Ok(shelf.session().map(|id| Summary { id, bytes, expires_at }))
 }
 
-impl State {
+impl Registry {
     /// The tenant's open sessions. Those that expire soonest come first.
     pub async fn overview(&self, account: &Account) -> Result<Vec<Summary>> {
         let mut summaries: Vec<_> = match &self.store {

@@ -8,7 +8,7 @@ use hearth_schemes::{Reason, Result, ensure};
 use subtle::ConstantTimeEq;
 
 use super::Session;
-use crate::state::State;
+use super::Registry;
 use crate::tenants::Account;
 
 /// The maker of what visitors make who send no secret. They cannot be told apart, so none of them
@@ -51,7 +51,7 @@ impl Session {
     }
 }
 
-impl State {
+impl Registry {
     /// The digest of a session's secret, found without loading the session. One whose stored digest
     /// is damaged has none, so that it can still be closed.
     pub async fn owner_of(&self, account: &Arc<Account>, id: u128) -> Result<Option<Bytes>> {

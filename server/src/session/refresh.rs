@@ -12,14 +12,15 @@ use hearth_proto::stored::Form;
 use hearth_schemes::{Reason, Refusal, Result, refusal};
 use parking_lot::Mutex;
 
-use super::{Name, Session, Slot};
+use super::{Name, Session};
+use crate::objects::{Slot};
 use crate::store::Notices;
 
 /// A session in use is read again in the background at this age.
 const RENEWAL_AGE: Duration = Duration::from_secs(2);
 
 /// A session is not used past this age until it has been read again.
-pub(super) const MAX_AGE: Duration = Duration::from_secs(4);
+pub(crate) const MAX_AGE: Duration = Duration::from_secs(4);
 
 pub(super) const READS_AT_ONCE: usize = 32;
 
@@ -158,7 +159,7 @@ impl Session {
     }
 
     /// Data that cannot be read is damaged, unless another replica has only just deleted it.
-    pub(super) async fn explain_loss(&self, slot: &Slot, refusal: Refusal) -> Refusal {
+    pub async fn explain_loss(&self, slot: &Slot, refusal: Refusal) -> Refusal {
         let (Reason::DataLoss, Some(shelf)) = (refusal.reason, &self.shelf) else { return refusal };
         let reread =
             async { self.read_store(Duration::ZERO).await.and(self.forget_removed().await) };

@@ -12,9 +12,12 @@ use super::name::new_epoch;
 use super::refresh::Freshness;
 use super::scheme::Schemes;
 use super::{Lifetime, Session, now};
-use crate::meter::Meter;
-use crate::scheduler::policy::Tenant;
-use crate::state::State;
+use crate::quota::Meter;
+use crate::engine::scheduler::policy::Tenant;
+use crate::Config;
+use crate::jobs::planning::Planners;
+use crate::objects::Evictor;
+use crate::store::Store;
 use crate::tenants::Account;
 
 /// How long a close waits for the session's files to be deleted.
@@ -61,7 +64,16 @@ impl Sessions {
     }
 }
 
-impl State {
+/// What finds, creates and closes sessions, in memory and in the store.
+pub(crate) struct Registry {
+    pub config: Config,
+    pub store: Option<Store>,
+    pub sessions: Arc<Sessions>,
+    pub planners: Arc<Planners>,
+    pub evictor: Arc<Evictor>,
+}
+
+impl Registry {
     /// An open session: from memory, or else from the store.
     pub async fn session(&self, account: &Arc<Account>, id: u128) -> Result<Arc<Session>> {
         let name_damage = |refusal: Refusal| match refusal.reason {
@@ -115,17 +127,21 @@ impl State {
                 )
             })
         };
+        let (allotment, whose) = match account.outsider_allotment(id) {
+            Some(allotment) => (allotment, "this token"),
+            None => (account.allotment(), "this tenant"),
+        };
         let _quotas =
-            [claim(&account.sessions, "this tenant")?, claim(&self.sessions.count, "the server")?];
+            [claim(&allotment.sessions, whose)?, claim(&self.sessions.count, "the server")?];
         let is_keyless = terms.parameters.is_none() && terms.key_fingerprint.is_empty();
         if !is_keyless {
             required(terms.parameters.as_ref(), "parameters")?;
             decode_fingerprint(&terms.key_fingerprint)?;
         }
         let (tenant, allow_insecure) = (account.tenant, self.config.allow_insecure);
-        let scheme = self.with_room(tenant, || {
+        let scheme = self.evictor.with_room(tenant, || {
             let (schemes, parameters) = (self.sessions.schemes.clone(), terms.parameters.clone());
-            self.plan(account, move |device, _turn| {
+            self.planners.plan(account, move |device, _turn| {
                 schemes.load(
                     device,
                     tenant,
@@ -140,6 +156,7 @@ impl State {
         Ok(Session {
             id,
             account: account.clone(),
+            bytes: allotment.bytes,
             scheme: scheme.await?,
             terms,
             shelf: self.store.as_ref().map(|store| store.shelf(&account.name, id)),

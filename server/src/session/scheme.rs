@@ -12,7 +12,7 @@ use hearth_schemes::rlwe::{self, Parameters};
 use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use parking_lot::Mutex;
 
-use crate::scheduler::policy::Tenant;
+use crate::engine::scheduler::policy::Tenant;
 
 /// Host memory for the tables of all parameter sets that are in use, and for one tenant's.
 const MAX_TABLE_BYTES: usize = 2 << 30;

@@ -24,7 +24,7 @@ pub enum StoreCommand {
     List,
     /// Read every file, and name those that are missing or damaged
     Check,
-    /// Close all of a tenant's sessions, and delete their files
+    /// Close all of a tenant's sessions, and delete their files and its catalog
     Purge {
         /// The tenant's name, as `list` prints it
         tenant: String,
@@ -48,6 +48,7 @@ impl StoreCommand {
 
 async fn describe_expiry(shelf: &Shelf) -> Result<String> {
     Ok(match shelf.expires_at().await {
+        _ if shelf.session().is_none() => "never".into(),
         Ok(None) => "closed".into(),
         Ok(Some(at)) if at < now() => "expired".into(),
         Ok(Some(at)) => {
@@ -70,8 +71,11 @@ async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
     for tenant in &tenants {
         let mut total_records = 0;
         let mut total_size = ByteSize(0);
-        for shelf in store.shelves_of(tenant).await? {
+        for shelf in store.shelves_of(tenant).await?.into_iter().chain([store.catalog(tenant)]) {
             let records = shelf.record_names().await?.len();
+            if shelf.session().is_none() && records == 0 {
+                continue;
+            }
             let size = ByteSize(shelf.size().await?);
             let session = shelf.prefix.filename().unwrap_or_default();
             let expiry = describe_expiry(&shelf).await?;
@@ -93,7 +97,7 @@ async fn check_record(shelf: &Shelf, name: &str) -> Result<()> {
     match read.await {
         // A server may have released the object meanwhile.
         Err(_) if shelf.is_removed(name).await? => Ok(()),
-        Err(_) if matches!(shelf.expires_at().await, Ok(None)) => Ok(()),
+        Err(_) if shelf.session().is_some() && matches!(shelf.expires_at().await, Ok(None)) => Ok(()),
         outcome => outcome.map_err(|refusal| shelf.report_damaged_data(&blob, refusal).at(name)),
     }
 }
@@ -101,9 +105,10 @@ async fn check_record(shelf: &Shelf, name: &str) -> Result<()> {
 async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
     let mut sessions = 0;
     let mut damaged = 0;
-    for shelf in store.shelves().await? {
+    for shelf in [store.shelves().await?, store.catalogs().await?].concat() {
+        let is_session = shelf.session().is_some();
         let expiry = shelf.expires_at().await;
-        if matches!(expiry, Ok(at) if at.is_none_or(|at| at < now())) {
+        if is_session && matches!(expiry, Ok(at) if at.is_none_or(|at| at < now())) {
             continue;
         }
         let mut report = |outcome: Result<()>| match outcome {
@@ -119,7 +124,7 @@ async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
         for name in shelf.record_names().await? {
             report(check_record(&shelf, &name).await)?;
         }
-        sessions += 1;
+        sessions += usize::from(is_session);
     }
     ensure!(
         damaged == 0,
@@ -140,6 +145,7 @@ async fn purge(store: &Store, tenant: &str, output: &mut impl Write) -> anyhow::
         shelf.close().await?;
         shelf.purge().await?;
     }
+    store.catalog(tenant).purge().await?;
     if let Some(folder) = &store.folder {
         let _ = std::fs::remove_dir(folder.path(&tenant.into()));
     }

@@ -39,7 +39,8 @@ impl Store {
         folder.check_writable()?;
         if folder.try_lock_alone()? {
             // A session that cannot be swept is logged, and must not keep the others from being served.
-            for shelf in self.shelves().await.unwrap_or_default() {
+            let shelves = [self.shelves().await, self.catalogs().await];
+            for shelf in shelves.into_iter().flatten().flatten() {
                 let session = folder.path(&shelf.prefix);
                 if let Ok(data) = shelf.locally(move || sweep(&session)).await {
                     leftovers.0.push((shelf, data));

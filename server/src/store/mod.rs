@@ -99,7 +99,16 @@ impl Store {
     }
 
     pub fn shelf(&self, tenant: &str, session: u128) -> Shelf {
-        Shelf::new(self.clone(), tenant, session)
+        Shelf::new(self.clone(), tenant, &format!("{session:032x}"))
+    }
+
+    pub fn catalog(&self, tenant: &str) -> Shelf {
+        Shelf::new(self.clone(), tenant, "catalog")
+    }
+
+    /// Every tenant's catalog, whether or not it has any file.
+    async fn catalogs(&self) -> Result<Vec<Shelf>> {
+        Ok(self.tenants().await?.iter().map(|tenant| self.catalog(tenant)).collect())
     }
 
     /// The names of the folders directly below `parent`, in order.

@@ -13,6 +13,11 @@ impl Shelf {
         self.store.check_present().await.map(|()| names)
     }
 
+    /// The names that have tombstones.
+    pub async fn removed_names(&self) -> Result<Vec<String>> {
+        self.names(TOMBSTONES).await
+    }
+
     pub(super) async fn is_removed(&self, name: &str) -> Result<bool> {
         self.exists(&self.path(&[TOMBSTONES, name])).await
     }
@@ -55,6 +60,30 @@ impl Shelf {
         winner.ok_or_else(|| {
             refusal!(AlreadyExists, "this idempotency key made an object that has been released")
         })
+    }
+
+    /// Writes a record, and says whether its name was free. If not, its data stays for another try.
+    pub async fn try_create_record(&self, name: &str, record: &Record) -> Result<bool> {
+        let path = self.path(&[RECORDS, name]);
+        let is_own = self.create(&path, record.clone()).await? == *record;
+        let (is_removed, ()) = tokio::try_join!(self.is_removed(name), self.store.check_present())?;
+        if is_own && is_removed {
+            self.delete(&path).await?;
+        }
+        Ok(is_own && !is_removed)
+    }
+
+    /// Deletes a record, damaged or not, and its data. Its name is never free again.
+    pub async fn delete_for_good(&self, name: &str) -> Result<()> {
+        let data = match self.read::<Record>(&self.path(&[RECORDS, name])).await {
+            Err(refusal) if refusal.reason == Reason::DataLoss => None,
+            outcome => outcome?.and_then(|record| record.data),
+        };
+        self.bury(name, data.clone()).await?;
+        if let Some(blob) = data {
+            self.discard(&blob).await;
+        }
+        Ok(())
     }
 
     /// Removes a record. Its tombstone keeps a retry from bringing it back, but a bundle or a

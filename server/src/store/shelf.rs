@@ -1,4 +1,4 @@
-//! One session's part of the store, and the operations on its files.
+//! One session's or one catalog's part of the store, and the operations on its files.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_proto::parse_session_id;
 use hearth_proto::stored::{seal, unseal};
 use hearth_schemes::{Reason, Refusal, Result};
 use object_store::path::Path;
@@ -27,16 +28,20 @@ const CREATE_ATTEMPTS: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Shelf {
     pub(super) store: Store,
-    pub session: u128,
-    /// `TENANT/SESSION`.
+    /// `TENANT/SESSION`, or `TENANT/catalog`.
     pub(super) prefix: Path,
     pub(super) announcer: Arc<Announcer>,
 }
 
 impl Shelf {
-    pub(super) fn new(store: Store, tenant: &str, session: u128) -> Self {
-        let prefix = Path::from_iter([tenant, &format!("{session:032x}")]);
-        Self { store, session, prefix, announcer: Announcer::new().into() }
+    pub(super) fn new(store: Store, tenant: &str, folder: &str) -> Self {
+        let prefix = Path::from_iter([tenant, folder]);
+        Self { store, prefix, announcer: Announcer::new().into() }
+    }
+
+    /// The id of its session, unless it is a catalog's.
+    pub fn session(&self) -> Option<u128> {
+        parse_session_id(self.prefix.filename()?)
     }
 
     pub(super) fn path(&self, parts: &[&str]) -> Path {

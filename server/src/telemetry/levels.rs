@@ -16,11 +16,11 @@ fn set_server_levels(state: &State) {
     set(
         "hearth_memory_used_bytes",
         "Device memory in objects, keys, tables and scratch.",
-        compute.device.arena().used() as f64,
+        compute.main.device.arena().used() as f64,
     );
     set(
         "hearth_host_memory_used_bytes",
-        "Host memory in streamed matrices and spilled vectors.",
+        "Host memory in streamed matrices, and in spilled vectors and keys.",
         compute.host_memory.used() as f64,
     );
     set(
@@ -28,11 +28,11 @@ fn set_server_levels(state: &State) {
         "Host memory claimed by requests under way.",
         state.request_bytes.used() as f64,
     );
-    set("hearth_sessions", "Open sessions.", state.sessions.count() as f64);
+    set("hearth_sessions", "Open sessions.", state.registry.sessions.count() as f64);
     set(
         "hearth_queued_work_seconds",
         "Expected device time of the work that has been begun and not finished.",
-        compute.scheduler.total_backlog().as_secs_f64(),
+        compute.main.scheduler.total_backlog().as_secs_f64(),
     );
 }
 

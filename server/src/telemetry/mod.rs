@@ -14,14 +14,14 @@ use std::time::{Duration, Instant};
 
 use hearth_kernels::DeviceInfo;
 use hearth_schemes::Reason;
-use hearth_schemes::ir::Step;
+use hearth_schemes::ir::StepKind;
 use metrics::{Counter, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
 use parking_lot::Mutex;
 
 pub(crate) use self::requests::RequestLayer;
 pub(crate) use self::traces::BatchSpans;
-use crate::scheduler::Job;
+use crate::engine::scheduler::Job;
 
 const SECONDS: [f64; 18] = [
     1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
@@ -41,8 +41,11 @@ pub(crate) enum Tier {
 pub(crate) struct Metrics {
     recorder: PrometheusRecorder,
     requests: requests::Series,
-    /// By [`Step::kind`].
-    pub steps: [Counter; Step::NAMES.len()],
+    /// By [`StepKind`].
+    pub steps: Vec<Counter>,
+    pub compiled_plans: Counter,
+    pub reused_plans: Counter,
+    pub matrix_encodings: Counter,
     pub hashed_blocks: Counter,
     pub verified_blocks: Counter,
     pub multi_exps: Counter,
@@ -68,6 +71,8 @@ fn describe() {
         "hearth_operations_total",
         "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products and retrievals."
     );
+    describe_counter!("hearth_plans_total", "Programs of the ring schemes, by where their plans came from.");
+    describe_counter!("hearth_matrix_encodings_total", "Times that a published matrix was encoded for the device.");
     describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
     describe_counter!("hearth_spills_total", "Objects that left the device, by where they remain.");
     describe_counter!(
@@ -105,7 +110,11 @@ impl Metrics {
         gauge!("hearth_memory_budget_bytes").set(memory_budget as f64);
         let operation =
             |name: &'static str| counter!("hearth_operations_total", "operation" => name);
-        let (requests, steps) = (requests::Series::register(), Step::NAMES.map(operation));
+        let requests = requests::Series::register();
+        let steps = StepKind::ALL.iter().map(|kind| operation(kind.name())).collect();
+        let compiled_plans = counter!("hearth_plans_total", "source" => "compiled");
+        let reused_plans = counter!("hearth_plans_total", "source" => "cache");
+        let matrix_encodings = counter!("hearth_matrix_encodings_total");
         let [hashed_blocks, verified_blocks, multi_exps, mat_vecs, retrievals] =
             ["hash", "verify", "multiexp", "matvec", "retrieve"].map(operation);
         let [spills, reloads] = ["hearth_spills_total", "hearth_reloads_total"]
@@ -123,6 +132,9 @@ impl Metrics {
             recorder,
             requests,
             steps,
+            compiled_plans,
+            reused_plans,
+            matrix_encodings,
             hashed_blocks,
             verified_blocks,
             multi_exps,

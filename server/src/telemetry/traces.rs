@@ -20,7 +20,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::{LevelFilter, filter_fn};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::scheduler::Batch;
+use crate::engine::scheduler::Batch;
 
 /// A collector that is down may delay the end of the process by this much.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

@@ -1,12 +1,12 @@
 //! Tenants: which tokens are theirs, and what they use of their quotas.
 
+mod account;
 mod certificate;
 mod file;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -14,14 +14,14 @@ use parking_lot::{Mutex, RwLock};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub(crate) use self::account::{Account, Allotment, outsider_session};
 pub(crate) use self::certificate::certified_tenant;
 use self::file::Entry;
 pub use self::file::TenantsFile;
 pub(crate) use self::file::is_tenant_name;
 use crate::Config;
 use crate::config::{bytes, parse_seconds};
-use crate::meter::Meter;
-use crate::scheduler::policy::Tenant;
+use crate::engine::scheduler::policy::Tenant;
 
 /// Everybody's tenant on a server that tells no callers apart.
 pub(crate) const ANONYMOUS: &str = "anonymous";
@@ -36,25 +36,16 @@ pub(crate) fn token_digest(token: &str) -> TokenDigest {
     Sha256::digest(token).into()
 }
 
+/// The name of a credential or a use-only token, which is the first half of its digest.
+pub(crate) fn credential_id(digest: &TokenDigest) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
 /// A new token, and its entry for the file of tokens.
 pub fn new_token() -> (String, String) {
     let token = format!("hearth_{}", hex::encode(rand::random::<[u8; 32]>()));
     let entry = format!("sha256:{}", hex::encode(token_digest(&token)));
     (token, entry)
-}
-
-/// What a tenant is using. It outlives reloads.
-#[derive(Default)]
-pub(crate) struct Account {
-    pub tenant: Tenant,
-    pub name: String,
-    pub sessions: Meter,
-    pub bytes: Meter,
-    pub records: Meter,
-    pub calls: Meter,
-    pub request_bytes: Meter,
-    pub max_queued: Mutex<Duration>,
-    pub planning_microseconds: AtomicU64,
 }
 
 type Accounts = HashMap<String, Arc<Account>>;
@@ -182,6 +173,13 @@ impl Tenants {
 
     pub fn named(&self, name: &str) -> Option<Arc<Account>> {
         self.current.read().as_ref()?.by_name.get(name).cloned()
+    }
+
+    /// Whether a credential that `account` issued still stands. `issuer` is the digest of the token that
+    /// it ends with, or is empty if there is none.
+    pub fn upholds(&self, account: &Account, issuer: &[u8]) -> bool {
+        let Ok(digest) = issuer.try_into() else { return true };
+        self.with_token(digest).is_some_and(|owner| owner.tenant == account.tenant)
     }
 
     pub fn with_token(&self, digest: &TokenDigest) -> Option<Arc<Account>> {

@@ -1,0 +1,204 @@
+//! Accepting connections up to a limit, so that they cannot take every file descriptor, and closing
+//! those that make no call or read no reply.
+
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures_util::task::AtomicWaker;
+use futures_util::{Stream, stream};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Sleep, sleep};
+use tonic::body::Body;
+use tonic::codegen::http::Request;
+use tonic::transport::server::Connected;
+
+use crate::quota::{Claim, Meter};
+
+/// Descriptors that are left to the store, the metrics and the GPU's driver.
+const SPARE_FILES: u64 = 1024;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The connections that `listener` receives. Those past the limit are closed at once, and those that
+/// have made no call after `patience` are closed then.
+pub(crate) fn accept(
+    listener: TcpListener,
+    wanted: usize,
+    patience: Duration,
+) -> impl Stream<Item = io::Result<Connection>> {
+    let limit = make_room(wanted);
+    if limit < wanted {
+        tracing::warn!(limit, "the limit on open files allows fewer than max_connections");
+    }
+    let acceptor = Acceptor { listener, open: Meter::new(limit), patience, last_warning: None };
+    stream::unfold(acceptor, async |mut acceptor| Some((Ok(acceptor.next().await), acceptor)))
+}
+
+/// Raises the limit on open files as far as is needed and allowed. Returns how many connections fit.
+fn make_room(wanted: usize) -> usize {
+    let needed = (wanted as u64).saturating_add(SPARE_FILES);
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let mut files = current.unwrap_or(u64::MAX);
+    let raised = needed.min(maximum.unwrap_or(u64::MAX));
+    let request = Rlimit { current: Some(raised), maximum };
+    if files < raised && setrlimit(Resource::Nofile, request).is_ok() {
+        files = raised;
+    }
+    (files - SPARE_FILES.min(files / 2)).min(wanted as u64) as usize
+}
+
+struct Acceptor {
+    listener: TcpListener,
+    open: Meter,
+    patience: Duration,
+    last_warning: Option<Instant>,
+}
+
+impl Acceptor {
+    async fn next(&mut self) -> Connection {
+        loop {
+            match self.listener.accept().await {
+                Ok((socket, address)) => match self.open.claim(1) {
+                    Some(place) => return Connection::new(socket, address, place, self.patience),
+                    None => self.warn("closing new connections: the limit is reached"),
+                },
+                // Such errors as a lack of descriptors last a while, and would make this loop spin.
+                Err(error) => {
+                    self.warn(&format!("cannot accept a connection: {error}"));
+                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        }
+    }
+
+    fn warn(&mut self, message: &str) {
+        if self.last_warning.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL) {
+            tracing::warn!(open = self.open.used(), "{message}");
+            self.last_warning = Some(Instant::now());
+        }
+    }
+}
+
+/// The other end of a connection. It is attached to each of that connection's calls.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub address: SocketAddr,
+    standing: Arc<Standing>,
+}
+
+#[derive(Default)]
+struct Standing {
+    has_called: AtomicBool,
+    is_hung_up: AtomicBool,
+    /// The task that reads and writes the socket.
+    task: AtomicWaker,
+}
+
+impl Peer {
+    /// Closes the connection, and says whether this is the first time.
+    pub fn hang_up(&self) -> bool {
+        let is_first = !self.standing.is_hung_up.swap(true, Relaxed);
+        self.standing.task.wake();
+        is_first
+    }
+}
+
+/// Lets a call's connection stay open.
+pub(crate) fn note_call(request: Request<Body>) -> Request<Body> {
+    if let Some(peer) = request.extensions().get::<Peer>() {
+        peer.standing.has_called.store(true, Relaxed);
+    }
+    request
+}
+
+/// A socket that counts towards the limit until it is dropped.
+pub(crate) struct Connection {
+    socket: TcpStream,
+    peer: Peer,
+    /// Ends when the first call is overdue. HTTP/2's pings find a peer that goes silent later.
+    probation: Option<Pin<Box<Sleep>>>,
+    _place: Claim,
+}
+
+impl Connection {
+    fn new(socket: TcpStream, address: SocketAddr, place: Claim, patience: Duration) -> Self {
+        // This fails only if the peer has gone, which the first read reports.
+        let _ = socket.set_nodelay(true);
+        let peer = Peer { address, standing: Arc::default() };
+        Self { socket, peer, probation: Some(Box::pin(sleep(patience))), _place: place }
+    }
+
+    /// The socket, unless the server has hung up.
+    fn open_socket(self: Pin<&mut Self>, context: &Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
+        let standing = &self.peer.standing;
+        standing.task.register(context.waker());
+        if standing.is_hung_up.load(Relaxed) {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(self.socket())
+    }
+
+    fn socket(self: Pin<&mut Self>) -> Pin<&mut TcpStream> {
+        Pin::new(&mut self.get_mut().socket)
+    }
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Peer;
+
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let ended = self.probation.take_if(|timer| timer.as_mut().poll(context).is_ready());
+        if ended.is_some() && !self.peer.standing.has_called.load(Relaxed) {
+            self.peer.hang_up();
+        }
+        self.open_socket(context)?.poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.open_socket(context)?.poll_write(context, bytes)
+    }
+
+    // Without vectored writes, HTTP/2 would copy every payload.
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.open_socket(context)?.poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket().poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket().poll_shutdown(context)
+    }
+}

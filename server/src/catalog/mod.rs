@@ -1,0 +1,195 @@
+//! Each tenant's catalog: items that any of its sessions can use, and use-only tokens for them.
+//!
+//! A version of an item is a record that never changes, and the highest one counts. A replica
+//! trusts what it has read for a few seconds, unless a caller knows of a later version.
+
+mod grants;
+mod item;
+mod publish;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use hearth_proto::catalog::check_item_name;
+use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
+use parking_lot::{Mutex, RwLock};
+
+pub(crate) use self::grants::Outsider;
+use self::grants::StoredGrant;
+pub(crate) use self::item::Item;
+use self::item::{parse_record_name, record_name};
+use crate::engine::Compute;
+use crate::engine::scheduler::policy::Tenant;
+use crate::session::MAX_AGE;
+use crate::store::{Shelf, Store};
+use crate::tenants::Account;
+
+/// Every tenant's catalog.
+pub(crate) struct Catalogs {
+    store: Option<Store>,
+    compute: Arc<Compute>,
+    by_tenant: RwLock<HashMap<Tenant, Arc<Catalog>>>,
+}
+
+impl Catalogs {
+    pub fn new(store: Option<Store>, compute: Arc<Compute>) -> Self {
+        Self { store, compute, by_tenant: RwLock::default() }
+    }
+
+    pub fn of(&self, account: &Arc<Account>) -> Arc<Catalog> {
+        if let Some(catalog) = self.by_tenant.read().get(&account.tenant) {
+            return catalog.clone();
+        }
+        let new = || {
+            Arc::new(Catalog {
+                account: account.clone(),
+                shelf: self.store.as_ref().map(|store| store.catalog(&account.name)),
+                compute: self.compute.clone(),
+                items: Mutex::default(),
+                grants: Mutex::default(),
+                unstored_versions: Mutex::default(),
+                turn: Default::default(),
+            })
+        };
+        self.by_tenant.write().entry(account.tenant).or_insert_with(new).clone()
+    }
+
+    /// Reads each tenant's items, so that its quota counts them and what was removed is let go.
+    pub async fn survey(&self, accounts: &[Arc<Account>]) {
+        for account in accounts {
+            // The store has logged whatever goes wrong, and the next survey tries again.
+            let _ = self.of(account).items().await;
+        }
+    }
+}
+
+/// Something that was read from the store, and when.
+struct Read<T> {
+    value: Arc<T>,
+    at: Instant,
+}
+
+/// One tenant's catalog. With a store, this is one replica's cache of it.
+pub(crate) struct Catalog {
+    account: Arc<Account>,
+    shelf: Option<Shelf>,
+    compute: Arc<Compute>,
+    items: Mutex<HashMap<String, Read<Item>>>,
+    grants: Mutex<HashMap<u128, Read<StoredGrant>>>,
+    /// Without a store: the last version that each name has had.
+    unstored_versions: Mutex<HashMap<String, u64>>,
+    /// Held while an item is read or changed, so that an older version never replaces a newer.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// As much of a catalog as one caller may use.
+pub(crate) struct Access {
+    pub catalog: Arc<Catalog>,
+    /// An outsider's one item.
+    pub only: Option<String>,
+}
+
+fn unknown(name: &str) -> Refusal {
+    refusal!(UnknownHandle, "the catalog has no item named {name:?}")
+}
+
+impl Access {
+    /// The current version of an item. The caller knows of version `known`, or of none if that is 0.
+    pub async fn item(&self, name: &str, known: u64) -> Result<Arc<Item>> {
+        check_item_name(name)?;
+        if let Some(only) = &self.only {
+            ensure!(only == name, PermissionDenied, "this token can use only {only:?}");
+        }
+        let catalog = &self.catalog;
+        if let Some(item) = catalog.recent(name).filter(|item| item.published.version >= known) {
+            return Ok(item);
+        }
+        let _turn = catalog.turn.lock().await;
+        catalog.read(name).await?.ok_or_else(|| unknown(name))
+    }
+}
+
+impl Catalog {
+    fn cached(&self, name: &str) -> Option<Arc<Item>> {
+        self.items.lock().get(name).map(|read| read.value.clone())
+    }
+
+    /// The item, if it was read lately enough to be trusted.
+    fn recent(&self, name: &str) -> Option<Arc<Item>> {
+        let items = self.items.lock();
+        let read = items.get(name).filter(|read| self.shelf.is_none() || read.at.elapsed() < MAX_AGE);
+        read.map(|read| read.value.clone())
+    }
+
+    /// The versions of an item that the store has records of, in order.
+    async fn stored_versions(shelf: &Shelf, name: &str) -> Result<BTreeSet<u64>> {
+        let records = shelf.record_names().await?;
+        let named = records.iter().filter_map(|record| parse_record_name(record));
+        Ok(named.filter(|&(other, _)| other == name).map(|(_, version)| version).collect())
+    }
+
+    /// The current version of an item, as the store has it now. The caller has the turn.
+    async fn read(&self, name: &str) -> Result<Option<Arc<Item>>> {
+        let Some(shelf) = &self.shelf else { return Ok(self.cached(name)) };
+        let at = Instant::now();
+        let value = loop {
+            let Some(version) = Self::stored_versions(shelf, name).await?.pop_last() else {
+                self.items.lock().remove(name);
+                return Ok(None);
+            };
+            let record = shelf.record(&record_name(name, version)).await;
+            // Without a record, the version has been replaced or removed since the listing.
+            let Some(record) = record.map_err(|refusal| item::name_damage(name, refusal))? else { continue };
+            break match self.cached(name).filter(|item| item.record == record) {
+                Some(item) => item,
+                None => Item::adopt(self, record)?.into(),
+            };
+        };
+        self.items.lock().insert(name.into(), Read { value: value.clone(), at });
+        Ok(Some(value))
+    }
+
+    /// Every item, in the order of their names, and then the names of those that are damaged.
+    pub async fn items(&self) -> Result<(Vec<Arc<Item>>, Vec<String>)> {
+        let mut names: BTreeSet<_> = self.items.lock().keys().cloned().collect();
+        if let Some(shelf) = &self.shelf {
+            let records = shelf.record_names().await?;
+            names.extend(records.iter().filter_map(|record| Some(parse_record_name(record)?.0.into())));
+        }
+        let mut items = Vec::new();
+        let mut damaged = Vec::new();
+        for name in names {
+            let _turn = self.turn.lock().await;
+            match self.read(&name).await {
+                Err(refusal) if refusal.reason == Reason::DataLoss => damaged.push(name),
+                outcome => items.extend(outcome?),
+            }
+        }
+        Ok((items, damaged))
+    }
+
+    /// Deletes these stored versions of an item, the oldest first, so that a removal which is cut short
+    /// brings no older one back.
+    async fn delete_versions(shelf: &Shelf, name: &str, versions: BTreeSet<u64>) -> Result<()> {
+        for version in versions {
+            shelf.delete_for_good(&record_name(name, version)).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes an item with its use-only tokens, and says whether there was one.
+    pub async fn remove(&self, name: &str) -> Result<bool> {
+        check_item_name(name)?;
+        let _turn = self.turn.lock().await;
+        // The tokens go first, so that none outlives its item and serves a later one of that name.
+        self.revoke_all(name).await?;
+        let mut existed = self.items.lock().remove(name).is_some();
+        if let Some(shelf) = &self.shelf {
+            let versions = Self::stored_versions(shelf, name).await?;
+            existed = !versions.is_empty();
+            Self::delete_versions(shelf, name, versions).await?;
+        }
+        Ok(existed)
+    }
+}

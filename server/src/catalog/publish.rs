@@ -1,0 +1,162 @@
+//! Taking in a matrix: it is checked, charged and stored, and only then becomes the current version.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use hearth_proto::catalog::ENTRY_BYTES;
+use hearth_proto::stored::{self, Form, Record};
+use hearth_proto::v1::{self, publish_request::Header};
+use hearth_schemes::ir::{Matrix, Summary};
+use hearth_schemes::units::size;
+use hearth_schemes::{Reason, Result, ensure};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::item::{Entries, loaded_bytes, parse_record_name, receive_matrix, record_name};
+use super::{Catalog, Item, Read};
+use crate::jobs::planning::Planners;
+use crate::objects::{Inflow, Quota};
+use crate::session::now;
+use crate::store::{Fingerprinter, Shelf};
+
+/// A matrix with more runs of diagonals is taken to be dense between its first and its last.
+const MAX_BANDS: usize = 1024;
+
+/// About the host memory of an item's record with that many.
+const FOOTPRINT: usize = 64 << 10;
+
+const MAX_ITEMS: usize = 1024;
+
+/// The summary as it is published, which is of a bounded size.
+fn bounded(summary: &Summary) -> v1::MatrixSummary {
+    let mut summary = v1::MatrixSummary::from(summary);
+    let ends = summary.bands.len();
+    if ends > 2 * MAX_BANDS {
+        summary.bands.drain(1..ends - 1);
+    }
+    summary
+}
+
+/// A matrix that has arrived, and has no version yet.
+struct Draft {
+    item: stored::Item,
+    record: Record,
+    matrix: Arc<Matrix>,
+    quota: Quota,
+}
+
+impl Draft {
+    fn record(&self, version: u64) -> Record {
+        let mut item = self.item.clone();
+        item.description.version = version;
+        Record { form: Some(Form::Item(item)), ..self.record.clone() }
+    }
+}
+
+impl Catalog {
+    /// Publishes a matrix, and returns the version that has it. If that is the current one already,
+    /// nothing changes, so a retry is safe.
+    pub async fn publish(&self, planners: &Planners, header: Header, data: Inflow) -> Result<Arc<Item>> {
+        let name = header.name.clone();
+        let draft = self.receive(planners, header, data).await?;
+        let _turn = self.turn.lock().await;
+        let current = match self.read(&name).await {
+            Err(refusal) if refusal.reason == Reason::DataLoss => None,
+            outcome => outcome?,
+        };
+        if let Some(current) = &current
+            && current.record.origin == draft.record.origin
+            && current.is_intact().await
+        {
+            if let Some((shelf, blob)) = self.shelf.as_ref().zip(draft.record.data) {
+                shelf.discard(&blob).await;
+            }
+            return Ok(current.clone());
+        }
+        let at = Instant::now();
+        let item = match &self.shelf {
+            Some(shelf) => {
+                let record = commit(shelf, &name, &draft).await?;
+                Item::new(self, record, Entries::Stored(shelf.clone()), draft.quota)?
+            }
+            None => {
+                let record = draft.record(self.next_unstored_version(&name));
+                Item::new(self, record, Entries::Held(draft.matrix), draft.quota)?
+            }
+        };
+        let value = Arc::new(item);
+        self.items.lock().insert(name, Read { value: value.clone(), at });
+        Ok(value)
+    }
+
+    /// Without a store, a name's last version is remembered only here.
+    fn next_unstored_version(&self, name: &str) -> u64 {
+        let mut versions = self.unstored_versions.lock();
+        let version = versions.entry(name.into()).or_default();
+        *version += 1;
+        *version
+    }
+
+    async fn receive(&self, planners: &Planners, header: Header, mut data: Inflow) -> Result<Draft> {
+        let account = &self.account;
+        let bytes = header.entries()? * ENTRY_BYTES;
+        // The summary of integers is worked out on a copy in floating point.
+        let working_bytes = loaded_bytes(&header) + if header.integers { bytes } else { 0 };
+        let most = account.request_bytes.limit() / 2;
+        ensure!(
+            working_bytes <= most,
+            OutOfCapacity,
+            "the matrix takes {} of host memory while it is read, and a request may have {}; split \
+             it, or raise the server's `request_memory` setting",
+            size(working_bytes),
+            size(most)
+        );
+        let (items, _) = self.items().await?;
+        ensure!(
+            items.len() < MAX_ITEMS || self.cached(&header.name).is_some(),
+            LimitExceeded,
+            "the catalog has its limit of {MAX_ITEMS} items; remove some"
+        );
+        drop(items);
+        let quota = account.claim(&account.bytes, bytes, FOOTPRINT)?;
+        let _room = planners.claim(account, working_bytes)?;
+
+        data.fingerprinter = Some(Fingerprinter::default());
+        data.writer = self.shelf.as_ref().map(Shelf::writer);
+        let matrix = Arc::new(receive_matrix(&header, &mut data).await?);
+        let summarised = matrix.clone();
+        let summary = planners.plan(account, move |_, _turn| summarised.summary().map(bounded)).await?;
+
+        let seen = data.fingerprinter.unwrap_or_default();
+        let origin = Sha256::new_with_prefix(header.encode_to_vec()).chain_update(seen.checksum());
+        let mut record = Record { origin: Bytes::copy_from_slice(&origin.finalize()), bytes: bytes as u64, ..Record::default() };
+        if let Some(writer) = data.writer {
+            record.data = Some(writer.finish(&seen).await?);
+        }
+        let description = v1::Item {
+            name: header.name.clone(),
+            version: 0,
+            bytes: bytes as u64,
+            published_at: now(),
+            matrix: Some(summary),
+        };
+        Ok(Draft { item: stored::Item { header, description }, record, matrix, quota })
+    }
+}
+
+/// Stores the draft under a version that is higher than any there has been, and deletes the lower ones.
+async fn commit(shelf: &Shelf, name: &str, draft: &Draft) -> Result<Record> {
+    loop {
+        let used = [shelf.record_names().await?, shelf.removed_names().await?].concat();
+        let used = used.iter().filter_map(|record| parse_record_name(record));
+        let version = 1 + used.filter(|&(other, _)| other == name).map(|(_, x)| x).max().unwrap_or(0);
+        let record = draft.record(version);
+        // Otherwise another replica has just taken that number.
+        if shelf.try_create_record(&record_name(name, version), &record).await? {
+            let mut older = Catalog::stored_versions(shelf, name).await?;
+            older.retain(|&other| other < version);
+            return Catalog::delete_versions(shelf, name, older).await.map(|()| record);
+        }
+    }
+}

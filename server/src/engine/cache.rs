@@ -1,0 +1,83 @@
+//! A cache of what takes device memory and can always be built again.
+
+use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use hearth_schemes::{Refusal, Result};
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+/// Every entry weighs at least this share of the capacity, which bounds their number.
+const MAX_ENTRIES: usize = 256;
+
+/// Microseconds since some start. Whatever can be evicted notes its last use by this.
+pub(crate) fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_micros() as u64
+}
+
+struct Cached<Value> {
+    /// Whoever holds a clone is using it.
+    value: Arc<Value>,
+    weight: u64,
+    used_at: AtomicU64,
+}
+
+#[derive(Clone)]
+struct ByWeight;
+
+impl<Key, Value> Weighter<Key, Arc<Cached<Value>>> for ByWeight {
+    fn weight(&self, _: &Key, cached: &Arc<Cached<Value>>) -> u64 {
+        cached.weight
+    }
+}
+
+/// A value that is evicted lives on until those who use it have finished.
+pub(crate) struct DeviceCache<Key, Value>(Cache<Key, Arc<Cached<Value>>, ByWeight>);
+
+impl<Key: Clone + Eq + Hash, Value> DeviceCache<Key, Value> {
+    pub fn new(capacity: usize) -> anyhow::Result<Self> {
+        // One shard, since a single value may take most of the capacity.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(MAX_ENTRIES)
+            .weight_capacity(capacity as u64)
+            .build()?;
+        let hasher = DefaultHashBuilder::default();
+        Ok(Self(Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default())))
+    }
+
+    /// The value for `key`, which takes `bytes`. Callers that miss together wait for one `build`, and
+    /// if its caller goes away, the next takes over.
+    pub async fn get(
+        &self,
+        key: &Key,
+        bytes: usize,
+        build: impl Future<Output = Result<Value>>,
+    ) -> Result<Arc<Value>> {
+        let weight = (bytes as u64).max(self.0.capacity() / MAX_ENTRIES as u64);
+        let built = async {
+            let value = Box::pin(build).await?.into();
+            Ok::<_, Refusal>(Arc::new(Cached { value, weight, used_at: clock().into() }))
+        };
+        let cached = self.0.get_or_insert_async(key, built).await?;
+        cached.used_at.store(clock(), Relaxed);
+        Ok(cached.value.clone())
+    }
+
+    /// The key of the value that has been unused for longest, and when that was last used.
+    pub fn oldest_idle(&self) -> Option<(u64, Key)> {
+        let idle = self.0.iter().filter(|(_, cached)| Arc::strong_count(&cached.value) == 1);
+        idle.map(|(key, cached)| (cached.used_at.load(Relaxed), key)).min_by_key(|&(at, _)| at)
+    }
+
+    pub fn remove(&self, key: &Key) {
+        self.0.remove(key);
+    }
+
+    pub fn retain(&self, keeps: impl Fn(&Key) -> bool) {
+        self.0.retain(|key, _| keeps(key));
+    }
+}

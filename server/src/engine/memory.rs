@@ -1,0 +1,130 @@
+//! The one manager of a device's memory.
+//!
+//! Everything draws on the same budget, and nothing is set aside. The limits here only cap what one
+//! kind of use may take, and whatever is idle is evicted for whatever needs the memory.
+
+use std::sync::Arc;
+
+use hearth_kernels::{Buffer, Device, DeviceKind};
+use hearth_schemes::circuits::EncodingKey;
+use hearth_schemes::hash::{HashParameters, Hasher};
+use hearth_schemes::rlwe::Parameters;
+use hearth_schemes::units::size;
+use hearth_schemes::{Result, ensure};
+
+use super::cache::DeviceCache;
+use super::fair_queue::{FairQueue, Permit};
+use super::scheduler::Caller;
+use super::scheduler::policy::Tenant;
+use crate::quota::Meter;
+
+/// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
+const HEADROOM_SHARE: usize = 16;
+
+/// A larger table rarely pays, and several jobs should fit the workspace at once.
+const MAX_JOB_TABLE_BYTES: usize = 512 << 20;
+
+/// A larger table would take the CPU longer to build than most inputs take to hash.
+const CPU_HASH_TABLE_BYTES: usize = 32 << 20;
+
+/// A hash group, with its tenant unless it has the default seed, which all tenants share.
+pub(crate) type HashKey = (Option<Tenant>, HashParameters);
+
+/// One encoding of a published matrix.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct DiagonalsKey {
+    /// It tells one version of one tenant's item from all others.
+    pub item: u128,
+    pub parameters: Parameters,
+    pub encoding: EncodingKey,
+}
+
+pub(crate) struct DeviceMemory {
+    pub(super) device: Arc<dyn Device>,
+    /// Big-number jobs queue for up to half of the memory, instead of failing when many arrive at once.
+    pub workspace: FairQueue,
+    /// What registered matrices may take. Beyond that they are streamed from the host.
+    pub matrices: Meter,
+    pub hashers: DeviceCache<HashKey, Hasher>,
+    pub diagonals: DeviceCache<DiagonalsKey, Vec<Buffer>>,
+}
+
+impl DeviceMemory {
+    /// Registered matrices may take `matrix_bytes`, or by default three quarters of the memory.
+    pub fn new(device: Arc<dyn Device>, matrix_bytes: Option<usize>) -> anyhow::Result<Self> {
+        let budget = device.arena().budget();
+        Ok(Self {
+            device,
+            workspace: FairQueue::new(budget / 2, budget / HEADROOM_SHARE),
+            matrices: Meter::new(matrix_bytes.unwrap_or(budget / 4 * 3)),
+            hashers: DeviceCache::new(budget / 4)?,
+            diagonals: DeviceCache::new(budget)?,
+        })
+    }
+
+    pub fn budget(&self) -> usize {
+        self.device.arena().budget()
+    }
+
+    pub fn used(&self) -> usize {
+        self.device.arena().used()
+    }
+
+    pub fn has_free(&self, bytes: usize) -> bool {
+        self.budget() - self.used() >= bytes
+    }
+
+    /// What a tenant that has work under way must leave free.
+    pub(super) fn headroom(&self) -> usize {
+        self.budget() / HEADROOM_SHARE
+    }
+
+    /// The memory that big-number jobs share.
+    pub fn workspace_bytes(&self) -> usize {
+        self.budget() / 2
+    }
+
+    /// What one big-number job may spend on tables.
+    pub fn table_bytes(&self) -> usize {
+        MAX_JOB_TABLE_BYTES.min(self.workspace_bytes() / 8)
+    }
+
+    /// What one hash group's table may take. One that `is_shared` between tenants may take more.
+    pub fn hash_table_bytes(&self, is_shared: bool) -> usize {
+        let bytes = self.budget() / if is_shared { 8 } else { 64 };
+        match self.device.info().kind {
+            DeviceKind::Cpu => bytes.min(CPU_HASH_TABLE_BYTES),
+            DeviceKind::Cuda => bytes,
+        }
+    }
+
+    /// Waits for `bytes` of workspace.
+    pub async fn reserve(&self, caller: Caller, bytes: usize) -> Result<Permit> {
+        let most = self.workspace_bytes();
+        ensure!(
+            bytes <= most,
+            OutOfCapacity,
+            "the job needs {} of working memory, and this server has {}; split it, or raise the \
+             server's `memory` setting",
+            size(bytes),
+            size(most)
+        );
+        Ok(self.workspace.acquire(caller.tenant, bytes).await)
+    }
+
+    /// Evicts cached values that have been unused since before `time`, the oldest first, until
+    /// `bytes` are free.
+    pub fn evict_cached(&self, time: u64, bytes: usize) {
+        while !self.has_free(bytes) {
+            let hasher = self.hashers.oldest_idle().filter(|&(at, _)| at < time);
+            let diagonals = self.diagonals.oldest_idle().filter(|&(at, _)| at < time);
+            match (hasher, diagonals) {
+                (Some((at, key)), other) if other.as_ref().is_none_or(|other| at <= other.0) => {
+                    self.hashers.remove(&key);
+                }
+                (_, Some((_, key))) => self.diagonals.remove(&key),
+                (_, None) => return,
+            }
+        }
+    }
+}

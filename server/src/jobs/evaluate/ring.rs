@@ -1,0 +1,169 @@
+//! Programs under BGV, BFV, CKKS and YASHE. Each is compiled once, and bound once its memory is free.
+//! All of that memory is reserved before it starts.
+
+use std::sync::Arc;
+
+use hearth_kernels::{Buffer, Device};
+use hearth_proto::Ledgered;
+use hearth_schemes::Result;
+use hearth_schemes::compile::{
+    Allowance, AvailableKeys, Checked, Options, Plan, Resources, Schedule, check, fingerprint,
+};
+use hearth_schemes::ir::Step;
+use hearth_schemes::rlwe::{Context, Entry, Fill, KeyName, missing_keys};
+
+use super::{DryRun, Evaluation, Evaluator, Pinned, diagonals};
+use crate::engine::clock;
+use crate::jobs::planning::Planning;
+use crate::objects::{Object, RingVector};
+use crate::session::{Name, Tables};
+
+/// This many primitives take well under a millisecond to plan, or to bind. That is done where the
+/// request arrives, since a change of thread costs more.
+const QUICK_PRIMITIVES: usize = 512;
+
+/// What a plan depends on, beside its program.
+struct Setting {
+    entries: Vec<Entry>,
+    keys: Vec<KeyName>,
+}
+
+impl Setting {
+    fn of(evaluation: &Evaluation, context: &Context) -> Result<Self> {
+        Ok(Self { entries: evaluation.entries(context)?, keys: evaluation.session.keys() })
+    }
+
+    fn options<'a>(&'a self, evaluation: &Evaluation, planning: Option<&'a Planning>) -> Options<'a> {
+        let keys = AvailableKeys { names: &self.keys, routes: evaluation.routes };
+        Options { keys, ..evaluation.options(planning) }
+    }
+
+    /// A caller who must upload keys anyway is asked for each rotation's own, and routed over none.
+    fn check(&self, evaluation: &Evaluation, context: &Context, planning: Option<&Planning>) -> Result<Checked> {
+        let entries = Vec::from_iter(&self.entries);
+        let mut options = self.options(evaluation, planning);
+        let checked = check(context, &evaluation.program, &entries, options)?;
+        let has_all = || checked.keys().iter().all(|key| self.keys.binary_search(key).is_ok());
+        if !evaluation.routes || has_all() {
+            return Ok(checked);
+        }
+        drop(checked);
+        options.keys.routes = false;
+        check(context, &evaluation.program, &entries, options)
+    }
+
+    fn is_quick_to_plan(&self, evaluation: &Evaluation, context: &Context) -> bool {
+        let steps = &evaluation.program.steps;
+        let widest = self.entries.iter().map(|entry| context.ciphertext_count(entry)).max();
+        let may_route = |step: &Step| matches!(step, Step::RotateRows(..) | Step::SwapRows(_));
+        steps.len() * widest.unwrap_or(1) <= QUICK_PRIMITIVES
+            && !evaluation.privacy.conceals()
+            && self.entries.iter().all(|entry| entry.fill == Fill::Zeros)
+            && steps.iter().all(|step| step.is_simple() && !(evaluation.routes && may_route(step)))
+    }
+}
+
+pub(super) fn dry_run(evaluation: &Evaluation, context: &Context, planning: &Planning) -> Result<DryRun> {
+    let checked = Setting::of(evaluation, context)?.check(evaluation, context, Some(planning))?;
+    let outputs = checked.outputs().map(|entry| context.encode_ledger(entry));
+    Ok(DryRun { outputs: outputs.collect(), keys: checked.keys() })
+}
+
+/// The program's plan, from its tenant's cache or else newly compiled.
+async fn plan(evaluator: &Evaluator, evaluation: &Arc<Evaluation>, context: &Arc<Context>) -> Result<Arc<Plan>> {
+    let account = &evaluation.session.account;
+    let metrics = &evaluator.compute.metrics;
+    let setting = Setting::of(evaluation, context)?;
+    let entries = Vec::from_iter(&setting.entries);
+    let fingerprint = fingerprint(context, &evaluation.program, &entries, setting.options(evaluation, None));
+    if let Some(plan) = fingerprint.as_ref().and_then(|known| account.plans.get(known)) {
+        metrics.reused_plans.increment(1);
+        return Ok(plan);
+    }
+    let plan = if setting.is_quick_to_plan(evaluation, context) {
+        setting.check(evaluation, context, None)?.compile(context)?
+    } else {
+        let evaluation = evaluation.clone();
+        let context = context.clone();
+        let compiled = evaluator.planners.plan(account, move |_, planning| {
+            setting.check(&evaluation, &context, Some(&planning))?.compile(&context)
+        });
+        compiled.await?
+    };
+    metrics.compiled_plans.increment(1);
+    let plan = Arc::new(plan);
+    fingerprint.into_iter().for_each(|fingerprint| account.plans.insert(fingerprint, plan.clone()));
+    Ok(plan)
+}
+
+/// The plan's keys, on the device. It refuses, naming them, if the session lacks any.
+async fn pin_keys(evaluator: &Evaluator, evaluation: &Evaluation, plan: &Plan) -> Result<Vec<Buffer>> {
+    let Evaluation { session, caller, .. } = evaluation;
+    let mut found = Vec::with_capacity(plan.keys().len());
+    let mut missing = Vec::new();
+    for &name in plan.keys() {
+        match session.lookup(Name::Key(name)).await? {
+            Some(slot) => found.push((name, slot)),
+            None => missing.push(name),
+        }
+    }
+    if !missing.is_empty() {
+        return Err(missing_keys(&missing));
+    }
+    let mut keys = Vec::with_capacity(found.len());
+    for (name, slot) in found {
+        slot.touch(clock());
+        let object = slot.pin(&evaluator.compute, session, *caller).await;
+        keys.extend(object.map_err(|refusal| refusal.at(format_args!("the {name} key")))?.key().cloned());
+    }
+    Ok(keys)
+}
+
+/// All that a plan reads, on the device.
+struct Operands {
+    pinned: Pinned,
+    keys: Vec<Buffer>,
+    matrices: Vec<Arc<Vec<Buffer>>>,
+    headroom: usize,
+}
+
+impl Operands {
+    fn bind(&self, plan: &Plan, device: &dyn Device, allowance: Option<&dyn Allowance>) -> Result<Schedule> {
+        let Self { pinned, keys, headroom, .. } = self;
+        let Tables { context, ring } = &**pinned.evaluation.session.scheme.tables()?;
+        let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
+        let matrices = &Vec::from_iter(self.matrices.iter().map(|diagonals| &diagonals[..]));
+        plan.bind(&Resources { context, device, ring, inputs, keys, matrices, headroom: *headroom, allowance })
+    }
+}
+
+async fn bind(evaluator: &Evaluator, pinned: Pinned, plan: &Arc<Plan>, tables: &Arc<Tables>) -> Result<Schedule> {
+    let engine = &evaluator.compute.main;
+    let evaluation = pinned.evaluation.clone();
+    let keys = pin_keys(evaluator, &evaluation, plan).await?;
+    let mut matrices = Vec::new();
+    for matrix in plan.matrices() {
+        matrices.push(Box::pin(diagonals::resident(evaluator, &evaluation, tables, matrix)).await?);
+    }
+    let operands = Operands { pinned, keys, matrices, headroom: engine.headroom(evaluation.caller.tenant) };
+    if !plan.has_plaintexts() && plan.primitives() <= QUICK_PRIMITIVES {
+        return operands.bind(plan, &*engine.device, None);
+    }
+    let plan = plan.clone();
+    let bound = evaluator.planners.plan(&evaluation.session.account, move |device, planning| {
+        operands.bind(&plan, device, Some(&planning))
+    });
+    bound.await
+}
+
+pub(super) async fn run(evaluator: &Evaluator, evaluation: &Arc<Evaluation>, tables: &Arc<Tables>) -> Result<Vec<Object>> {
+    let plan = plan(evaluator, evaluation, &tables.context).await?;
+    let is_large = plan.primitives() > QUICK_PRIMITIVES;
+    let claim = || evaluator.planners.claim(&evaluation.session.account, plan.host_bytes());
+    let _room = is_large.then(claim).transpose()?;
+    let bound = evaluator.attempt(evaluation, |pinned| bind(evaluator, pinned, &plan, tables));
+    let Schedule { stages, outputs } = bound.await?;
+    evaluator.compute.main.scheduler.run_stages(evaluation.caller, stages).await?;
+    let object = |(entry, ciphertexts)| Object::Ring(RingVector { entry, ciphertexts });
+    Ok(outputs.into_iter().map(object).collect())
+}

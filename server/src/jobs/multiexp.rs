@@ -1,0 +1,72 @@
+//! Multi-exponentiation, over a request's own bases or over registered ones.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hearth_kernels::big::{Calculation, Exponents};
+use hearth_proto::v1::multi_exp_request::{Case, Registered};
+use hearth_proto::{chunks, decode_cases};
+use hearth_schemes::multiexp::{self, Bases, Piece};
+use hearth_schemes::Result;
+use num_bigint::BigUint;
+
+use super::Job;
+use crate::tasks::blocking;
+
+/// Pieces of one request that run at once.
+const IN_FLIGHT: usize = 16;
+
+/// The product of powers of each case, over its own bases.
+pub(crate) async fn run_cases(job: &Job, cases: Vec<Case>) -> Result<Vec<BigUint>> {
+    let piece_bytes = 2 * job.compute.main.memory.table_bytes();
+    let pieces = blocking(move || multiexp::plan(decode_cases(&cases)?, piece_bytes)).await?;
+    let mut results = vec![BigUint::ZERO; pieces.iter().map(|piece| piece.positions.len()).sum()];
+    let running = stream::iter(pieces).map(|piece| run_piece(job, piece));
+    let mut finished = running.buffer_unordered(IN_FLIGHT);
+    while let Some(piece) = finished.try_next().await? {
+        piece.into_iter().for_each(|(position, result)| results[position] = result);
+    }
+    Ok(results)
+}
+
+async fn run_piece(job: &Job, mut piece: Piece) -> Result<Vec<(usize, BigUint)>> {
+    let visit = job.compute.visit();
+    let positions = std::mem::take(&mut piece.positions);
+    let engine = visit.engine(piece.layout, [positions.len(); 2], piece.bytes());
+    let _room = engine.memory.reserve(job.caller, piece.bytes()).await?;
+    let split = visit.split();
+    let results = engine.fetch(job.caller, move |calculation| piece.compute(calculation, split));
+    Ok(positions.into_iter().zip(results.await?).collect())
+}
+
+/// The product of powers of each case, over registered `bases`.
+pub(crate) async fn run_registered(job: &Job, bases: Bases, request: Registered) -> Result<Vec<BigUint>> {
+    let compute = &job.compute;
+    let (exponents, first) = (request.exponents.unwrap_or_default(), request.first_base as usize);
+    let end = if request.base_count == 0 {
+        bases.shape.count
+    } else {
+        first + request.base_count as usize
+    };
+    let width = exponents.width as usize;
+    exponents.check()?;
+    let cases = bases.shape.check_use(&(first..end), exponents.count(), width)?;
+
+    let (layout, table_bytes) = bases.layout(end - first, cases, width, compute.main.memory.table_bytes());
+    let (case_bytes, mut results) = (layout.bases * width, Vec::new());
+    let running_bytes = layout.instance_bytes() + case_bytes;
+    let at_once = (2 * compute.main.memory.table_bytes() / running_bytes).clamp(1, cases);
+    let visit = compute.visit();
+    let _room = compute.main.memory.reserve(job.caller, table_bytes + at_once * running_bytes).await?;
+    let prepared = move |calculation: &mut Calculation| bases.table(calculation, layout, first);
+    let table = compute.main.calculate(job.caller, prepared).await?;
+    for bytes in chunks(exponents.data, at_once * case_bytes) {
+        let (table, split) = (table.clone(), visit.split());
+        let products = compute.main.fetch(job.caller, move |calculation| {
+            let exponents = Exponents::upload(calculation.device(), width, &bytes)?;
+            let products =
+                calculation.powers(&table, &exponents, 0..bytes.len() / case_bytes, split)?;
+            Ok(calculation.leave(&products)?)
+        });
+        results.extend(products.await?);
+    }
+    Ok(results)
+}

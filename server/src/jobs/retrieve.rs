@@ -1,0 +1,109 @@
+//! Private retrieval: a query's tree, level by level.
+
+use hearth_kernels::big::Exponents;
+use hearth_proto::v1;
+use hearth_schemes::multiexp::push_fixed;
+use hearth_schemes::retrieval::{self, TableShape, Tier};
+use hearth_schemes::{Result, ensure};
+use num_bigint::BigUint;
+
+use super::Job;
+use crate::objects::Object;
+use crate::engine::Visit;
+use crate::tasks::blocking;
+
+/// What enters a level.
+enum Values {
+    Records(Exponents),
+    /// The nodes of the level below, each as a record of this length.
+    Nodes(Vec<u8>, usize),
+}
+
+fn decode(
+    request: v1::RetrieveRequest,
+    table: TableShape,
+    allow_insecure: bool,
+) -> Result<Vec<(Tier, Vec<BigUint>)>> {
+    let n = BigUint::from_bytes_be(&request.modulus);
+    let tiers = retrieval::tree(table, request.arity as usize, &n, allow_insecure)?;
+    let (count, levels) = (request.selectors.len(), tiers.len());
+    ensure!(
+        count == levels,
+        InvalidInput,
+        "the tree has {levels} levels, and the query has selectors for {count}"
+    );
+    let level = |(index, (tier, list)): (usize, (Tier, &v1::Integers))| {
+        let selectors = tier.check_selector_count(list.count()).and_then(|()| list.decode());
+        let checked =
+            selectors.and_then(|list| tier.level.check_ciphertexts(&list, 0).map(|()| list));
+        Ok((tier, checked.map_err(|refusal| refusal.at(format_args!("level {index}")))?))
+    };
+    tiers.into_iter().zip(&request.selectors).enumerate().map(level).collect()
+}
+
+/// The ciphertexts that answer a query of the table in `object`.
+pub(crate) async fn retrieve(job: &Job, object: &Object, request: v1::RetrieveRequest) -> Result<v1::Integers> {
+    let allow_insecure = job.allow_insecure;
+    let (shape, records) = object.table()?;
+    let levels = blocking(move || decode(request, shape, allow_insecure)).await?;
+
+    let visit = job.compute.visit();
+    let mut answer = v1::Integers::default();
+    let stripes = levels.last().map_or(1, |(root, _)| root.outputs);
+    for (tier, selectors) in levels {
+        let values = match answer.width as usize {
+            0 => Values::Records(records.clone()),
+            width => Values::Nodes(answer.data.into(), stripes * width),
+        };
+        let width = tier.level.ciphertext_bytes() as u32;
+        answer = v1::Integers {
+            width,
+            data: run_level(job, &visit, tier, selectors, values).await?.into(),
+        };
+    }
+    job.compute.metrics.retrievals.increment(1);
+    Ok(answer)
+}
+
+/// The level's outputs, as bytes.
+async fn run_level(
+    job: &Job,
+    visit: &Visit<'_>,
+    tier: Tier,
+    selectors: Vec<BigUint>,
+    values: Values,
+) -> Result<Vec<u8>> {
+    let (compute, outputs, width) =
+        (&job.compute, tier.outputs, tier.level.ciphertext_bytes());
+    let layout = tier.layout(compute.main.memory.table_bytes());
+    let at_once = (compute.main.memory.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
+    let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;
+    let engine = match &values {
+        Values::Records(_) => &compute.main,
+        Values::Nodes(nodes, _) => {
+            bytes += nodes.len();
+            visit.engine(layout, [1, outputs], bytes)
+        }
+    };
+    let _room = engine.memory.reserve(job.caller, bytes).await?;
+    let prepared = engine.calculate(job.caller, move |calculation| {
+        let values = match values {
+            Values::Records(records) => records,
+            Values::Nodes(nodes, length) => {
+                Exponents::upload(calculation.device(), length, &nodes)?
+            }
+        };
+        Ok((tier.table(calculation, &selectors, layout)?, values.in_stripes(tier.value_bytes)))
+    });
+    let (prepared, mut nodes) = (prepared.await?, Vec::with_capacity(outputs * width));
+    for first in (0..outputs).step_by(at_once) {
+        let ((table, values), split) = (prepared.clone(), visit.split());
+        let run = engine.fetch(job.caller, move |calculation| {
+            let run =
+                calculation.powers(&table, &values, first..outputs.min(first + at_once), split)?;
+            Ok(calculation.leave(&run)?)
+        });
+        run.await?.iter().for_each(|node| push_fixed(node, width, &mut nodes));
+    }
+    Ok(nodes)
+}

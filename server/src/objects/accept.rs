@@ -1,0 +1,187 @@
+//! Taking in what is to be kept: it is checked, charged, stored, and only then named.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hearth_kernels::matrix::Rows;
+use hearth_proto::stored::{Form, Record};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::matvec::MatrixShape;
+use hearth_schemes::multiexp::BasesShape;
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::{Reason, Result};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::eviction::Search;
+use super::import::import;
+use super::{Evictor, Inflow, export};
+use crate::engine::Compute;
+use crate::api::middleware::admission::overloaded;
+use crate::engine::scheduler::Caller;
+use crate::session::{Name, Scheme, Session};
+use crate::objects::{Output, Slot};
+use crate::jobs::evaluate::{seal};
+use crate::store::Fingerprinter;
+
+impl Session {
+    /// Runs the ledger on an upload's claims. Returns what it admits, and the memory that will take.
+    fn admit_vector(&self, header: &v1::upload_request::Header) -> Result<(v1::Ledger, usize)> {
+        let claimed = required(header.ledger.as_ref(), "the ledger")?;
+        let encryption = header.encryption().into();
+        let warn = self.warns() || !claimed.sealed.is_empty();
+        let (ledger, bytes) = match &self.scheme {
+            Scheme::None => return Err(Scheme::missing()),
+            Scheme::Ring(tables) => {
+                let context = &tables.context;
+                let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
+                let words = context.ciphertext_format(entry.limbs, header.seeded)?.words();
+                (context.encode_ledger(&entry), 8 * words * context.ciphertext_count(&entry))
+            }
+            Scheme::Paillier(context, _) => {
+                let entry = context.admit(context.decode_ledger(claimed)?, warn)?;
+                let count = context.ciphertext_count(entry.length, &entry.bounds);
+                (context.encode_ledger(&entry), count * context.level.width.bytes())
+            }
+            Scheme::Lwe(context, _) => {
+                let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
+                (
+                    context.encode_ledger(&entry),
+                    entry.length * Rows::row_bytes(&context.basis, context.columns()),
+                )
+            }
+        };
+        Ok((seal(ledger, &claimed.sealed)?, bytes))
+    }
+
+    /// Checks a form, and leaves it as it will be kept. Returns the memory that it will take.
+    fn admit(&self, compute: &Compute, form: &mut Form) -> Result<usize> {
+        Ok(match form {
+            Form::Vector(header) => {
+                self.check_fingerprint(&header.key_fingerprint)?;
+                let (ledger, bytes) = self.admit_vector(header)?;
+                *header = v1::upload_request::Header {
+                    ledger: Some(ledger),
+                    seeded: header.seeded,
+                    ..Default::default()
+                };
+                bytes
+            }
+            Form::Key(header) => {
+                let context = &self.scheme.tables()?.context;
+                self.check_fingerprint(&std::mem::take(&mut header.key_fingerprint))?;
+                let key = required(header.key, "the key's name")?.try_into()?;
+                let (format, digits) = context.key_layout(key, header.seeded)?;
+                8 * format.words() * digits
+            }
+            Form::Registration(registration) => {
+                let (kind, bytes) =
+                    match required(registration.kind.take(), "the first message's header")? {
+                        Kind::Bases(shape) => {
+                            let shape = BasesShape::from(shape);
+                            ((&shape).into(), shape.bytes(compute.main.memory.table_bytes())?)
+                        }
+                        Kind::Table(shape) => {
+                            let shape = TableShape::from(shape);
+                            shape
+                                .check()
+                                .map(|()| ((&shape).into(), shape.records * shape.record_bytes))?
+                        }
+                        Kind::Matrix(shape) => {
+                            let shape = MatrixShape::try_from(shape)?;
+                            shape.check().map(|_| (Kind::Matrix((&shape).into()), shape.bytes()))?
+                        }
+                    };
+                registration.kind = Some(kind);
+                bytes
+            }
+            Form::Credential(_) | Form::Bundle(_) | Form::Item(_) | Form::ItemGrant(_) => 0,
+        })
+    }
+}
+
+/// What tells one upload from another under the same name.
+fn origin(form: &Form, data: &Fingerprinter) -> Bytes {
+    let described = Record { form: Some(form.clone()), ..Record::default() }.encode_to_vec();
+    Bytes::copy_from_slice(
+        &Sha256::new_with_prefix(described).chain_update(data.checksum()).finalize(),
+    )
+}
+
+/// Something that a caller sends for a session to keep.
+pub(crate) struct Upload {
+    pub name: Name,
+    /// Who sends it, as its record will say.
+    pub maker: Bytes,
+    pub form: Form,
+    pub data: Inflow,
+}
+
+impl Upload {
+    /// Takes the upload. One that repeats an earlier one is only compared with it.
+    pub async fn accept(self, evictor: &Evictor, session: &Session, caller: Caller) -> Result<Arc<Slot>> {
+        let Self { name, maker, mut form, mut data } = self;
+        let compute = &*evictor.compute;
+        let bytes = session.admit(compute, &mut form)? as u64;
+        data.fingerprinter = Some(Fingerprinter::default());
+        if let Some(known) = session.lookup(name).await? {
+            // Keys are random, so a second one is never the same, and is not worth reading.
+            let length =
+                if matches!(name, Name::Key(_)) { 0 } else { known.record.origin_bytes as usize };
+            let origin = match data.receive((length, 1), |_, _| std::future::ready(Ok(()))).await {
+                Err(refusal) if refusal.reason == Reason::InvalidInput => Bytes::new(),
+                outcome => {
+                    outcome.map(|()| origin(&form, &data.fingerprinter.unwrap_or_default()))?
+                }
+            };
+            return Session::check_origin(name, &known, &origin).map(|()| known);
+        }
+
+        let mut record = Record { maker, bytes, ..Record::default() };
+        let (quota, mut search) = (session.claim(&record)?, Search::new(caller.tenant));
+        data.writer = session.shelf.as_ref().map(|shelf| shelf.writer());
+        let object = loop {
+            match import(compute, session, caller, &form, &mut data).await {
+                Err(shortage) if shortage.shortfall > 0 => {
+                    evictor.relieve(shortage, &mut search).await?
+                }
+                outcome => break outcome?,
+            }
+            if data.received > 0 {
+                return Err(overloaded(
+                    "the device ran short of memory during the upload",
+                    Duration::ZERO,
+                ));
+            }
+        };
+        let seen = data.fingerprinter.unwrap_or_default();
+        if let Some(writer) = data.writer {
+            record.data = Some(writer.finish(&seen).await?);
+        }
+        (record.origin, record.origin_bytes, record.form) =
+            (origin(&form, &seen), seen.length, Some(form));
+        session.publish(name, record, Some(object), quota).await
+    }
+
+}
+
+/// Keeps a program's result under `name`. `origin` tells that program from others.
+pub(crate) async fn keep(
+    compute: &Compute,
+    session: &Session,
+    name: Name,
+    maker: Bytes,
+    origin: Bytes,
+    output: Output,
+) -> Result<Arc<Slot>> {
+        let mut record = Record { origin, ..output.record(maker) };
+        let quota = session.claim(&record)?;
+        let object = Arc::new(output.object);
+        if let Some(shelf) = &session.shelf {
+            record.data =
+                Some(shelf.write(export(compute, &session.scheme, object.clone())?).await?);
+        }
+        session.publish(name, record, Arc::into_inner(object), quota).await
+    }

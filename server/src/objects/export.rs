@@ -1,0 +1,89 @@
+//! An encrypted vector or a key as bytes. Each piece is read only when it is asked for, and needs no device
+//! memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream};
+use hearth_kernels::Device;
+use hearth_proto::v1;
+use hearth_schemes::Result;
+
+use crate::engine::Compute;
+use crate::objects::{Object};
+use crate::session::{Scheme};
+use crate::tasks::blocking;
+
+/// A piece has about this many bytes, or else one ciphertext.
+const PIECE_BYTES: usize = 1 << 20;
+
+type Read = dyn Fn(&dyn Device, Range<usize>) -> Result<Bytes> + Send + Sync;
+
+pub(crate) fn export(
+    compute: &Compute,
+    scheme: &Scheme,
+    object: Arc<Object>,
+) -> Result<BoxStream<'static, Result<Bytes>>> {
+    let (count, size, read): (usize, usize, Arc<Read>) = match scheme {
+        Scheme::None => return Err(Scheme::missing()),
+        Scheme::Ring(tables) if let Object::Key(name, key) = &*object => {
+            let (format, digits) = tables.context.key_layout(*name, false)?;
+            let size = format.bytes();
+            let key = key.clone();
+            let read = move |device: &dyn Device, run: Range<usize>| {
+                let mut bytes = Vec::with_capacity(run.len() * size);
+                for first in run.map(|digit| digit * format.words()) {
+                    format.pack(&device.read_part(&key, first..first + format.words())?, &mut bytes);
+                }
+                Ok(bytes.into())
+            };
+            (digits, size, Arc::new(read))
+        }
+        Scheme::Ring(tables) => {
+            let vector = object.ring()?;
+            let (count, format) = (
+                vector.ciphertexts.len(),
+                tables.context.ciphertext_format(vector.entry.limbs, false)?,
+            );
+            let size = format.bytes();
+            let read = move |device: &dyn Device, run: Range<usize>| {
+                let mut bytes = Vec::with_capacity(run.len() * size);
+                for buffer in &object.ring()?.ciphertexts[run] {
+                    format.pack(&device.read(buffer)?, &mut bytes);
+                }
+                Ok(bytes.into())
+            };
+            (count, size, Arc::new(read))
+        }
+        Scheme::Paillier(context, _) => {
+            let (count, size) =
+                (object.paillier()?.ciphertexts.count(), context.level.ciphertext_bytes());
+            let read = move |device: &dyn Device, run| {
+                Ok(v1::Integers::encode(&object.paillier()?.ciphertexts.read(device, run)?, size)
+                    .data)
+            };
+            (count, size, Arc::new(read))
+        }
+        Scheme::Lwe(context, _) => {
+            let count = object.lwe()?.entry.length;
+            let read = move |device: &dyn Device, run| {
+                Ok(object
+                    .lwe()?
+                    .ciphertexts
+                    .read(device, run)?
+                    .iter()
+                    .flat_map(|word| word.to_le_bytes())
+                    .collect())
+            };
+            (count, context.ciphertext_bytes(), Arc::new(read))
+        }
+    };
+    let (device, run) = (compute.main.device.clone(), (PIECE_BYTES / size).max(1));
+    let piece = move |first: usize| {
+        let (device, read) = (device.clone(), read.clone());
+        blocking(move || read(&*device, first..count.min(first + run)))
+    };
+    Ok(stream::iter((0..count).step_by(run)).then(piece).boxed())
+}

@@ -1,0 +1,254 @@
+//! Building an object on the device from its form and its data. Its memory is taken before any data
+//! is read, and the host holds about one ciphertext or one megabyte at a time.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hearth_kernels::big::{Exponents, Moduli, Residues};
+use hearth_kernels::matrix::{LoadedBasis, Rows};
+use hearth_kernels::ring::RingWork;
+use hearth_kernels::{Buffer, Work};
+use hearth_proto::stored::Form;
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::matvec::{Entries, MatrixShape};
+use hearth_schemes::multiexp::{self, Bases, BasesShape, parse_fixed};
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::rlwe::{self, WireFormat};
+use hearth_schemes::{Result, refusal};
+
+use super::Inflow;
+use crate::engine::Compute;
+use crate::objects::Matrix;
+use crate::engine::scheduler::Caller;
+use crate::objects::{LweVector, Object, PaillierVector, RingVector};
+use crate::session::{Scheme, Session, Tables};
+
+struct Import<'a> {
+    compute: &'a Compute,
+    caller: Caller,
+    data: &'a mut Inflow,
+}
+
+/// A vector's ledger is taken as it is.
+pub(super) async fn import(
+    compute: &Compute,
+    session: &Session,
+    caller: Caller,
+    form: &Form,
+    data: &mut Inflow,
+) -> Result<Object> {
+    let import = Import { compute, caller, data };
+    match form {
+        Form::Vector(header) => {
+            let ledger = required(header.ledger.as_ref(), "the ledger")?;
+            match &session.scheme {
+                Scheme::None => Err(Scheme::missing()),
+                Scheme::Ring(tables) => import.ring(&tables.context, ledger, header.seeded).await,
+                Scheme::Paillier(context, moduli) => {
+                    import.paillier(context, moduli.clone(), ledger).await
+                }
+                Scheme::Lwe(context, basis) => {
+                    import.lwe(context, basis.clone(), ledger, header.seeded).await
+                }
+            }
+        }
+        Form::Key(header) => import.key(session.scheme.tables()?, header).await,
+        Form::Registration(registration) => {
+            match required(registration.kind.clone(), "the kind")? {
+                Kind::Bases(shape) => import.bases(shape.into()).await,
+                Kind::Table(shape) => import.table(shape.into()).await,
+                Kind::Matrix(shape) => import.matrix(shape.try_into()?).await,
+            }
+        }
+        Form::Credential(_) | Form::Bundle(_) | Form::Item(_) | Form::ItemGrant(_) => {
+            Err(refusal!(DataLoss, "its record is not an object's"))
+        }
+    }
+}
+
+impl Import<'_> {
+    /// Unpacks one ciphertext into each place, given as a buffer and a byte offset.
+    async fn unpack(&mut self, format: WireFormat, places: Arc<[(Buffer, usize)]>) -> Result<()> {
+        let (compute, size, format) = (self.compute, format.bytes(), Arc::new(format));
+        let store = |first, bytes: Bytes| {
+            let (format, places) = (format.clone(), places.clone());
+            compute.main.with_device(move |device| {
+                bytes.chunks(size).zip(&places[first..]).try_for_each(
+                    |(packed, (buffer, offset))| {
+                        Ok(device.write(
+                            buffer,
+                            *offset,
+                            bytemuck::cast_slice(&format.unpack(packed)?),
+                        )?)
+                    },
+                )
+            })
+        };
+        self.data.receive((places.len(), size), store).await
+    }
+
+    async fn ring(
+        mut self,
+        context: &rlwe::Context,
+        ledger: &v1::Ledger,
+        seeded: bool,
+    ) -> Result<Object> {
+        let entry = context.decode_ledger(ledger)?;
+        let format = context.ciphertext_format(entry.limbs, seeded)?;
+        let sizes = vec![format.words(); context.ciphertext_count(&entry)];
+        let ciphertexts = self
+            .compute
+            .main.with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
+            .await?;
+        self.unpack(format, ciphertexts.iter().map(|buffer| (buffer.clone(), 0)).collect()).await?;
+        Ok(Object::Ring(RingVector { entry, ciphertexts: ciphertexts.into() }))
+    }
+
+    async fn key(
+        mut self,
+        tables: &Tables,
+        header: &v1::upload_key_request::Header,
+    ) -> Result<Object> {
+        let name = required(header.key, "the key's name")?.try_into()?;
+        let (format, digits) = tables.context.key_layout(name, header.seeded)?;
+        let words = format.words();
+        let key = self
+            .compute
+            .main.with_device(move |device| Ok(device.arena().allocate(digits * words)?))
+            .await?;
+        self.unpack(format, (0..digits).map(|digit| (key.clone(), 8 * digit * words)).collect())
+            .await?;
+        if tables.context.keeps_keys_as_sent() {
+            return Ok(Object::Key(name, key));
+        }
+        let recipe = tables.context.mersenne_ring()?.prepare_key();
+        let transformed = self.compute.main.device.arena().allocate(recipe.output_words())?;
+        let work =
+            RingWork::new(tables.ring.clone(), recipe.into(), vec![transformed.clone(), key])?;
+        self.compute
+            .main.scheduler
+            .run(self.caller, vec![Work::Ring(work)])
+            .await
+            .map(|()| Object::Key(name, transformed))
+    }
+
+    async fn paillier(
+        self,
+        context: &Arc<paillier::Context>,
+        moduli: Moduli,
+        ledger: &v1::Ledger,
+    ) -> Result<Object> {
+        let (Self { compute, caller, data }, entry) = (self, context.decode_ledger(ledger)?);
+        let (count, size) = (
+            context.ciphertext_count(entry.length, &entry.bounds),
+            context.level.ciphertext_bytes(),
+        );
+        let plain = compute
+            .main.with_device(move |device| Ok(Residues::allocate(device, &moduli, count)?))
+            .await?;
+        let store = |first, bytes: Bytes| {
+            let (context, plain) = (context.clone(), plain.clone());
+            compute.main.with_device(move |device| {
+                context.level.check_ciphertexts(&parse_fixed(&bytes, size), first)?;
+                Ok(plain.write(device, first, bytes.chunks(size))?)
+            })
+        };
+        data.receive((count, size), store).await?;
+        let ciphertexts =
+            compute.main.calculate(caller, move |calculation| Ok(calculation.enter(&plain)?)).await?;
+        Ok(Object::Paillier(PaillierVector { entry, ciphertexts }))
+    }
+
+    async fn lwe(
+        self,
+        context: &Arc<lwe::Context>,
+        basis: LoadedBasis,
+        ledger: &v1::Ledger,
+        seeded: bool,
+    ) -> Result<Object> {
+        let (Self { compute, caller, data }, entry) = (self, context.decode_ledger(ledger)?);
+        let (length, columns) = (entry.length, context.columns());
+        let rows = compute
+            .main.with_device(move |device| Ok(Rows::allocate(device.arena(), &basis, length, columns)?))
+            .await?;
+        let store = |first, bytes: Bytes| {
+            let (context, rows) = (context.clone(), rows.clone());
+            compute.main.run(caller, move |device| {
+                Ok((context.load(device, &rows, (!seeded).then_some(first), &bytes)?, ()))
+            })
+        };
+        let items = if seeded {
+            (1, context.seeded_bytes(length))
+        } else {
+            (length, context.ciphertext_bytes())
+        };
+        data.receive(items, store)
+            .await
+            .map(|()| Object::Lwe(LweVector { entry, ciphertexts: rows }))
+    }
+
+    async fn bases(self, shape: BasesShape) -> Result<Object> {
+        let (Self { compute, caller, data }, width) = (self, shape.check()?);
+        let (modulus, count, size) = (shape.modulus.clone(), shape.count, shape.width);
+        let allocated = compute.main.with_device(move |device| {
+            let moduli = multiexp::upload_moduli(device, width, vec![modulus], count)?;
+            Ok(Residues::allocate(device, &moduli, count)?)
+        });
+        let plain = allocated.await?;
+        let store = |first, bytes: Bytes| {
+            let plain = plain.clone();
+            compute.main.with_device(move |device| Ok(plain.write(device, first, bytes.chunks(size))?))
+        };
+        data.receive((count, size), store).await?;
+        let max_bytes = compute.main.memory.table_bytes();
+        let bases = compute.main.calculate(caller, move |calculation| {
+            Bases::new(calculation, shape, &plain, max_bytes)
+        });
+        Ok(Object::Bases(bases.await?.into()))
+    }
+
+    async fn table(self, shape: TableShape) -> Result<Object> {
+        let (Self { compute, data, .. }, TableShape { records, record_bytes }) = (self, shape);
+        shape.check()?;
+        let resident = compute
+            .main.with_device(move |device| Ok(Exponents::allocate(device, records, record_bytes)?))
+            .await?;
+        let store = |offset, bytes: Bytes| {
+            let resident = resident.clone();
+            compute.main.with_device(move |device| Ok(resident.write(device, offset, &bytes)?))
+        };
+        data.receive((records * record_bytes, 1), store)
+            .await
+            .map(|()| Object::Table(shape, resident))
+    }
+
+    async fn matrix(self, shape: MatrixShape) -> Result<Object> {
+        let (Self { compute, caller, data }, MatrixShape { rows, columns, entries, .. }) =
+            (self, shape.clone());
+        let budgets = [compute.main.memory.matrices.clone(), compute.host_memory.clone()];
+        let matrix = Arc::new(
+            compute.main.with_device(move |device| Matrix::allocate(device, &budgets, shape)).await?,
+        );
+        match entries {
+            Entries::Seeded(seed) => {
+                data.receive((0, 1), |_, _| std::future::ready(Ok(()))).await?;
+                compute
+                    .main.scheduler
+                    .run_in_order(caller, matrix.residues.expand(compute.main.device.info(), seed))
+                    .await?;
+            }
+            Entries::Sent(width) => {
+                let store = |first, bytes: Bytes| {
+                    let matrix = matrix.clone();
+                    compute.main.run(caller, move |device| {
+                        Ok((matrix.residues.decompose(device, first, &bytes, width)?, ()))
+                    })
+                };
+                data.receive((rows, columns * width), store).await?;
+            }
+        }
+        Ok(Object::Matrix(matrix))
+    }
+}

@@ -1,0 +1,18 @@
+//! What sessions hold, and its moves between the wire, the device, the host and the store.
+
+mod accept;
+mod eviction;
+mod export;
+mod import;
+mod matrix;
+mod object;
+mod stored;
+mod upload_reader;
+
+pub(crate) use self::accept::{Upload, keep};
+pub(crate) use self::eviction::Evictor;
+pub(crate) use self::export::export;
+pub(crate) use self::matrix::Matrix;
+pub(crate) use self::object::{LweVector, Object, Output, PaillierVector, RingVector};
+pub(crate) use self::stored::{Quota, Slot};
+pub(crate) use self::upload_reader::Inflow;

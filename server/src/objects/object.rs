@@ -1,0 +1,165 @@
+//! What a session holds, as it is on the device.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hearth_kernels::Buffer;
+use hearth_kernels::big::{Exponents, Numbers};
+use hearth_kernels::matrix::{Placement, Rows};
+use hearth_proto::stored::{Form, Record};
+use hearth_proto::v1::registration::Kind;
+use hearth_proto::{Ledgered, required, v1};
+use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::compile::Ciphertexts;
+use hearth_schemes::multiexp::Bases;
+use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::rlwe::KeyName;
+use hearth_schemes::{Refusal, Result, refusal, rlwe};
+
+use super::Matrix;
+use crate::session::Scheme;
+
+pub(crate) struct RingVector {
+    pub entry: rlwe::Entry,
+    pub ciphertexts: Ciphertexts,
+}
+
+pub(crate) struct PaillierVector {
+    pub entry: paillier::Entry,
+    pub ciphertexts: Numbers,
+}
+
+pub(crate) struct LweVector {
+    pub entry: lwe::Entry,
+    pub ciphertexts: Rows,
+}
+
+/// It never changes. Whoever is using it keeps it alive, released or not.
+pub(crate) enum Object {
+    Ring(RingVector),
+    Paillier(PaillierVector),
+    Lwe(LweVector),
+    Bases(Box<Bases>),
+    Table(TableShape, Exponents),
+    Matrix(Arc<Matrix>),
+    Key(KeyName, Buffer),
+}
+
+const VECTOR: &str = "an encrypted vector";
+const BASES: &str = "a list of bases";
+const TABLE: &str = "a table";
+const MATRIX: &str = "a matrix";
+
+fn wrong_kind(found: &str, wanted: &str) -> Refusal {
+    refusal!(InvalidInput, "the handle names {found}, where {wanted} is needed")
+}
+
+/// The ledger of the encrypted vector that `record` describes, wherever its data is.
+pub(super) fn recorded_ledger(record: &Record) -> Result<&v1::Ledger> {
+    let found = match &record.form {
+        Some(Form::Vector(header)) => return required(header.ledger.as_ref(), "the ledger"),
+        Some(Form::Registration(registration)) => match registration.kind {
+            Some(Kind::Bases(_)) => BASES,
+            Some(Kind::Table(_)) => TABLE,
+            _ => MATRIX,
+        },
+        _ => return Err(wrong_kind("a bundle", "one of its objects")),
+    };
+    Err(wrong_kind(found, VECTOR))
+}
+
+impl Object {
+    fn is_not(&self, wanted: &str) -> Refusal {
+        let found = match self {
+            Self::Ring(_) | Self::Paillier(_) | Self::Lwe(_) => VECTOR,
+            Self::Bases(_) => BASES,
+            Self::Table(..) => TABLE,
+            Self::Matrix(_) => MATRIX,
+            Self::Key(..) => "a key",
+        };
+        wrong_kind(found, wanted)
+    }
+
+    pub fn ring(&self) -> Result<&RingVector> {
+        if let Self::Ring(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn paillier(&self) -> Result<&PaillierVector> {
+        if let Self::Paillier(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn lwe(&self) -> Result<&LweVector> {
+        if let Self::Lwe(vector) = self { Ok(vector) } else { Err(self.is_not(VECTOR)) }
+    }
+
+    pub fn matrix(&self) -> Result<&Matrix> {
+        if let Self::Matrix(matrix) = self { Ok(matrix) } else { Err(self.is_not(MATRIX)) }
+    }
+
+    pub fn bases(&self) -> Result<&Bases> {
+        if let Self::Bases(bases) = self { Ok(bases) } else { Err(self.is_not(BASES)) }
+    }
+
+    pub fn table(&self) -> Result<(TableShape, &Exponents)> {
+        if let Self::Table(shape, records) = self {
+            Ok((*shape, records))
+        } else {
+            Err(self.is_not(TABLE))
+        }
+    }
+
+    /// An encrypted vector's ledger, under its session's scheme.
+    pub fn ledger(&self, scheme: &Scheme) -> Option<v1::Ledger> {
+        match (self, scheme) {
+            (Self::Ring(vector), Scheme::Ring(tables)) => {
+                Some(tables.context.encode_ledger(&vector.entry))
+            }
+            (Self::Paillier(vector), Scheme::Paillier(context, _)) => {
+                Some(context.encode_ledger(&vector.entry))
+            }
+            (Self::Lwe(vector), Scheme::Lwe(context, _)) => {
+                Some(context.encode_ledger(&vector.entry))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn key(&self) -> Option<&Buffer> {
+        if let Self::Key(_, key) = self { Some(key) } else { None }
+    }
+
+    /// Whether spilling it would free device memory.
+    pub fn is_on_device(&self) -> bool {
+        !matches!(self, Self::Matrix(matrix) if matrix.placement == Placement::Streamed)
+    }
+
+    /// The device memory of an encrypted vector.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Ring(vector) => vector.ciphertexts.iter().map(Buffer::bytes).sum(),
+            Self::Paillier(vector) => {
+                vector.ciphertexts.count() * vector.ciphertexts.moduli().width().bytes()
+            }
+            Self::Lwe(vector) => vector.ciphertexts.bytes(),
+            _ => 0,
+        }
+    }
+}
+
+/// A program's result, with the ledger that it is known by.
+pub(crate) struct Output {
+    pub object: Object,
+    pub ledger: v1::Ledger,
+}
+
+impl Output {
+    pub fn record(&self, maker: Bytes) -> Record {
+        let ledger = Some(self.ledger.clone());
+        Record {
+            form: Some(Form::Vector(v1::upload_request::Header { ledger, ..Default::default() })),
+            maker,
+            bytes: self.object.bytes() as u64,
+            ..Record::default()
+        }
+    }
+}

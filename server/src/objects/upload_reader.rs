@@ -1,0 +1,77 @@
+//! A stream of data, however its pieces cut it.
+
+use bytes::{Buf, Bytes};
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use hearth_schemes::{Result, ensure};
+
+use crate::store::{DataWriter, Fingerprinter};
+
+/// Small items are taken from the stream in runs of about this size.
+const RUN_BYTES: usize = 1 << 20;
+
+pub(crate) struct Inflow {
+    pieces: BoxStream<'static, Result<Bytes>>,
+    pending: Bytes,
+    pub(super) received: usize,
+    /// These see all that is received.
+    pub fingerprinter: Option<Fingerprinter>,
+    pub writer: Option<DataWriter>,
+}
+
+impl Inflow {
+    pub fn new(pieces: BoxStream<'static, Result<Bytes>>) -> Self {
+        Self { pieces, pending: Bytes::new(), received: 0, fingerprinter: None, writer: None }
+    }
+
+    /// Reads `count` items of `size` bytes, and refuses any other amount. `store` is given each run
+    /// of whole items, with the number of its first.
+    pub async fn receive<Storing: Future<Output = Result<()>>>(
+        &mut self,
+        (count, size): (usize, usize),
+        mut store: impl FnMut(usize, Bytes) -> Storing,
+    ) -> Result<()> {
+        let (expected, run) = (count * size, (RUN_BYTES / size).max(1));
+        for first in (0..count).step_by(run) {
+            let bytes = self.take(run.min(count - first) * size, expected).await?;
+            self.fingerprinter.iter_mut().for_each(|fingerprinter| fingerprinter.update(&bytes));
+            if let Some(writer) = &mut self.writer {
+                writer.write(bytes.clone()).await?;
+            }
+            store(first, bytes).await?;
+        }
+        ensure!(
+            !self.has_more().await?,
+            InvalidInput,
+            "the upload goes on past its {expected} bytes"
+        );
+        Ok(())
+    }
+
+    async fn take(&mut self, size: usize, expected: usize) -> Result<Bytes> {
+        let mut bytes = Vec::new();
+        while bytes.len() < size {
+            let received = self.received;
+            ensure!(
+                self.has_more().await?,
+                InvalidInput,
+                "the upload ended after {received} of its {expected} bytes"
+            );
+            let wanted = self.pending.len().min(size - bytes.len());
+            bytes.extend_from_slice(&self.pending[..wanted]);
+            self.pending.advance(wanted);
+            self.received += wanted;
+        }
+        Ok(bytes.into())
+    }
+
+    async fn has_more(&mut self) -> Result<bool> {
+        while self.pending.is_empty() {
+            // The spent piece gives its memory back before the next is waited for.
+            self.pending = Bytes::new();
+            let Some(piece) = self.pieces.try_next().await? else { return Ok(false) };
+            self.pending = piece;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,99 @@
+//! What a tenant is using, and the parts of that which it lends to outsiders.
+//!
+//! An *outsider* holds a use-only token. Its sessions are its tenant's, under ids that start with the
+//! first half of that token's id. So it can name no other session, and they count against its part.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use hearth_schemes::units::size;
+use hearth_schemes::{Result, refusal};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use crate::engine::scheduler::policy::Tenant;
+use crate::jobs::evaluate::PlanCache;
+use crate::quota::{Claim, Meter};
+
+/// What a tenant is using. It outlives reloads of the file of tokens.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub tenant: Tenant,
+    pub name: String,
+    pub sessions: Meter,
+    pub bytes: Meter,
+    pub records: Meter,
+    pub calls: Meter,
+    pub request_bytes: Meter,
+    pub max_queued: Mutex<Duration>,
+    pub planning_microseconds: AtomicU64,
+    pub plans: PlanCache,
+    /// By the first half of a use-only token's id.
+    pub(super) outsiders: Mutex<HashMap<u64, Allotment>>,
+}
+
+/// The quotas that a session counts against.
+#[derive(Clone)]
+pub(crate) struct Allotment {
+    pub sessions: Meter,
+    pub bytes: Meter,
+}
+
+fn first_half(id: u128) -> u64 {
+    (id >> 64) as u64
+}
+
+/// The id that a session has within its tenant, if the holder of the use-only token `grant` calls it
+/// `session`.
+pub(crate) fn outsider_session(grant: u128, session: u128) -> u128 {
+    let digest = Sha256::digest([grant.to_be_bytes(), session.to_be_bytes()].concat());
+    let second_half = u64::from_be_bytes(std::array::from_fn(|index| digest[index]));
+    u128::from(first_half(grant)) << 64 | u128::from(second_half)
+}
+
+impl Account {
+    /// The quotas of the tenant's own sessions.
+    pub fn allotment(&self) -> Allotment {
+        Allotment { sessions: self.sessions.clone(), bytes: self.bytes.clone() }
+    }
+
+    /// The part of the tenant's quotas that belongs to the use-only token `grant`. The first call
+    /// sets its limits.
+    pub fn allot(&self, grant: u128, sessions: usize, bytes: usize) -> Allotment {
+        let part = || Allotment { sessions: self.sessions.part(sessions), bytes: self.bytes.part(bytes) };
+        self.outsiders.lock().entry(first_half(grant)).or_insert_with(part).clone()
+    }
+
+    /// Forgets the part of a use-only token that has been revoked.
+    pub fn withdraw(&self, grant: u128) {
+        self.outsiders.lock().remove(&first_half(grant));
+    }
+
+    /// The quotas of a session, if it is an outsider's.
+    pub fn outsider_allotment(&self, session: u128) -> Option<Allotment> {
+        self.outsiders.lock().get(&first_half(session)).cloned()
+    }
+
+    /// Claims `bytes` of data from `quota`, and the `footprint` of its record in host memory.
+    pub fn claim(&self, quota: &Meter, bytes: usize, footprint: usize) -> Result<[Claim; 2]> {
+        let data = quota.claim(bytes).ok_or_else(|| {
+            let (whose, remedy) = match quota.limit() == self.bytes.limit() {
+                true => ("the tenant", "raise the server's `tenant_bytes` setting"),
+                false => ("this token", "ask for a token with more"),
+            };
+            refusal!(
+                OutOfCapacity,
+                "this takes {}, and {whose} has {} left of its quota of {}; release something, or \
+                 {remedy}",
+                size(bytes),
+                size(quota.free()),
+                size(quota.limit())
+            )
+        })?;
+        let record = self.records.claim(footprint).ok_or_else(|| {
+            refusal!(OutOfCapacity, "this tenant has too many objects; release some")
+        })?;
+        Ok([data, record])
+    }
+}
