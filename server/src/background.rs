@@ -102,7 +102,8 @@ async fn survey(state: &State) {
 /// Stores the volatile results, so that they survive a restart.
 pub(crate) async fn persist_results(state: &State) {
     let mut writes = Vec::new();
-    for session in state.registry.sessions.all().into_iter().filter(|session| session.is_durable()) {
+    for session in state.registry.sessions.all().into_iter().filter(|session| session.is_durable())
+    {
         for (name, slot) in session.entries().into_iter().filter(|(_, slot)| !slot.is_durable()) {
             let session = session.clone();
             writes.push(async move { slot.persist(&state.compute, &session, name).await });

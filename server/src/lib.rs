@@ -22,8 +22,8 @@ mod telemetry;
 mod tenants;
 
 pub use config::{Config, DeviceChoice, MetricsAddress};
-pub use hearth_kernels::Allocator;
 pub use engine::scheduler::policy;
+pub use hearth_kernels::Allocator;
 pub use server::Server;
 pub use store::StoreCommand;
 pub use tenants::{TenantsFile, new_token};

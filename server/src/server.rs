@@ -19,14 +19,15 @@ use tonic_health::server::HealthReporter;
 use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
 
+use crate::api::Service;
+use crate::api::connections;
 use crate::api::middleware::deadline::Timed;
 use crate::api::middleware::delivery::Delivered;
 use crate::api::middleware::{Gate, admission, identity};
-use crate::api::Service;
 use crate::state::State;
 use crate::store::Store;
 use crate::telemetry::{RequestLayer, endpoint, health};
-use crate::{Config, connections, upkeep};
+use crate::{Config, background};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);

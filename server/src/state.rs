@@ -41,8 +41,11 @@ impl State {
         let planners = Arc::new(Planners::new(config, &compute, request_bytes.clone()));
         let sessions = Arc::new(Sessions::new(config.max_sessions));
         let evictor = Arc::new(Evictor::new(compute.clone(), sessions.clone()));
-        let evaluator =
-            Evaluator { compute: compute.clone(), planners: planners.clone(), evictor: evictor.clone() };
+        let evaluator = Evaluator {
+            compute: compute.clone(),
+            planners: planners.clone(),
+            evictor: evictor.clone(),
+        };
         let registry = Registry {
             config: config.clone(),
             store: store.clone(),

@@ -25,7 +25,7 @@ impl SecretKey {
 
     /// Makes the first digit of an evaluation key, with no server to send it to.
     pub fn make_key_digit(&self, key: EvaluationKey) -> Result<Bytes> {
-        Ok(self.ring()?.key_digit(key, 0)?)
+        Ok(self.ring()?.key_digit(key.into(), 0)?)
     }
 
     /// A Paillier key with known primes.

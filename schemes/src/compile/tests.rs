@@ -207,6 +207,7 @@ fn a_fingerprint_changes_with_whatever_a_plan_depends_on() {
         fingerprint(&context, &times(0.5), &[&Entry { range: Some(2.0), ..entry.clone() }], usual),
         fingerprint(&context, &times(0.5), &[&entry], Options { warn: true, ..usual }),
         fingerprint(
+            &context,
             &times(0.5),
             &[&entry],
             Options { keys: AvailableKeys { names, routes: false }, ..usual },

@@ -12,12 +12,12 @@ use crate::api::connections::Peer;
 use crate::api::middleware::admission::{Admission, Receipt};
 use crate::api::middleware::deadline::Deadline;
 use crate::api::middleware::identity::Identity;
-use crate::engine::scheduler::Caller;
-use crate::objects::{Object};
-use crate::session::{Session};
 use crate::catalog::Access;
+use crate::engine::scheduler::Caller;
 use crate::jobs::Job;
 use crate::jobs::evaluate::Requester;
+use crate::objects::Object;
+use crate::session::Session;
 use crate::state::State;
 
 #[derive(Clone)]
@@ -71,7 +71,8 @@ impl Call {
     }
 
     pub async fn session(&self) -> Result<Arc<Session>> {
-        let session = self.state.registry.session(&self.identity.account, self.session_id()?).await?;
+        let session =
+            self.state.registry.session(&self.identity.account, self.session_id()?).await?;
         self.identity.confirm(&self.state, &session).await.map(|()| session)
     }
 

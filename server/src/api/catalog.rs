@@ -8,8 +8,12 @@ use super::middleware::identity::new_item_token;
 use super::middleware::permissions::check_private;
 use super::{Call, upload};
 
-pub(super) async fn publish(call: Call, messages: Streaming<v1::PublishRequest>) -> Result<v1::Item> {
-    let (header, data) = upload::begin(&call, messages, |message| (message.data, message.header)).await?;
+pub(super) async fn publish(
+    call: Call,
+    messages: Streaming<v1::PublishRequest>,
+) -> Result<v1::Item> {
+    let (header, data) =
+        upload::begin(&call, messages, |message| (message.data, message.header)).await?;
     let header = required(header, "the first message's header")?;
     let item = call.catalog().catalog.publish(&call.state.planners, header, data).await?;
     Ok(item.description.clone())
@@ -28,7 +32,10 @@ pub(super) async fn list(call: Call) -> Result<v1::ListItemsResponse> {
     Ok(v1::ListItemsResponse { items, damaged, grants: catalog.grants(&call.state.tenants).await? })
 }
 
-pub(super) async fn remove(call: Call, request: v1::RemoveItemRequest) -> Result<v1::RemoveItemResponse> {
+pub(super) async fn remove(
+    call: Call,
+    request: v1::RemoveItemRequest,
+) -> Result<v1::RemoveItemResponse> {
     Ok(v1::RemoveItemResponse { existed: call.catalog().catalog.remove(&request.name).await? })
 }
 
@@ -45,7 +52,10 @@ pub(super) async fn grant(call: Call, request: v1::GrantItemRequest) -> Result<v
     Ok(v1::ItemGrant { token, ..grant })
 }
 
-pub(super) async fn revoke(call: Call, request: v1::RevokeCredentialRequest) -> Result<v1::RevokeCredentialResponse> {
+pub(super) async fn revoke(
+    call: Call,
+    request: v1::RevokeCredentialRequest,
+) -> Result<v1::RevokeCredentialResponse> {
     let was_valid = call.catalog().catalog.revoke(decode_handle(&request.id)?).await?;
     Ok(v1::RevokeCredentialResponse { was_valid })
 }

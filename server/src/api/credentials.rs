@@ -7,9 +7,9 @@ use hearth_schemes::{Result, ensure};
 
 use super::Call;
 use crate::api::middleware::identity::new_credential;
-use crate::tenants::credential_id;
 use crate::api::middleware::permissions::check_private;
 use crate::session::{Grant, Name};
+use crate::tenants::credential_id;
 
 fn to_message(grant: Grant) -> v1::Credential {
     v1::Credential {

@@ -25,7 +25,10 @@ async fn finish(call: &Call, started: Started) -> Result<v1::EvaluateResponse> {
     Ok(v1::EvaluateResponse { outputs: outputs.into_iter().map(objects::to_message).collect() })
 }
 
-pub(super) async fn program(call: Call, request: v1::EvaluateRequest) -> Result<v1::EvaluateResponse> {
+pub(super) async fn program(
+    call: Call,
+    request: v1::EvaluateRequest,
+) -> Result<v1::EvaluateResponse> {
     finish(&call, start(&call, request).await?).await
 }
 

@@ -59,7 +59,10 @@ impl Service {
         handler: fn(Call, In) -> Handling,
     ) -> Reply<Out> {
         self.serve(request, |call, message| async move {
-            self.0.evictor.with_room(call.caller.tenant, || handler(call.clone(), message.clone())).await
+            self.0
+                .evictor
+                .with_room(call.caller.tenant, || handler(call.clone(), message.clone()))
+                .await
         })
         .await
     }

@@ -32,7 +32,10 @@ pub(super) async fn verify_blocks(
     verify::verify_blocks(&call.job(), request).await
 }
 
-pub(super) async fn multi_exp(call: Call, request: v1::MultiExpRequest) -> Result<v1::MultiExpResponse> {
+pub(super) async fn multi_exp(
+    call: Call,
+    request: v1::MultiExpRequest,
+) -> Result<v1::MultiExpResponse> {
     let job = call.job();
     let results = match request.registered {
         None => multiexp::run_cases(&job, request.cases).await?,
@@ -57,7 +60,10 @@ pub(super) async fn mat_vec(call: Call, request: v1::MatVecRequest) -> Result<v1
     Ok(v1::MatVecResponse { products: Some(products) })
 }
 
-pub(super) async fn retrieve(call: Call, request: v1::RetrieveRequest) -> Result<v1::RetrieveResponse> {
+pub(super) async fn retrieve(
+    call: Call,
+    request: v1::RetrieveRequest,
+) -> Result<v1::RetrieveResponse> {
     let object = call.pin(&request.handle).await?;
     let answer = retrieve::retrieve(&call.job(), &object, request).await?;
     Ok(v1::RetrieveResponse { ciphertexts: Some(answer) })

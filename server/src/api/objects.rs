@@ -9,8 +9,8 @@ use hearth_schemes::{Result, ensure};
 
 use super::Call;
 use crate::jobs::evaluate::decode_releases;
+use crate::objects::Slot;
 use crate::session::{Name, UNKNOWN_VISITOR};
-use crate::objects::{Slot};
 
 pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
     let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), slot.is_durable());
@@ -71,7 +71,10 @@ pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v
 pub(super) async fn commit(call: Call, bundle: v1::Bundle) -> Result<v1::Object> {
     let session = call.session().await?;
     let maker = call.identity.maker(&session);
-    session.commit(&call.state.compute, &call.state.tenants, maker, call.identity.grant(), bundle).await.map(to_message)
+    session
+        .commit(&call.state.compute, &call.state.tenants, maker, call.identity.grant(), bundle)
+        .await
+        .map(to_message)
 }
 
 pub(super) async fn list(call: Call, request: v1::ListRequest) -> Result<v1::ListResponse> {

@@ -72,7 +72,11 @@ fn to_message(session: &Session) -> v1::Session {
 
 pub(super) async fn create(call: Call, request: v1::CreateSessionRequest) -> Result<v1::Session> {
     Ok(to_message(
-        &*call.state.registry.create_session(&call.identity.account, call.session_id()?, request).await?,
+        &*call
+            .state
+            .registry
+            .create_session(&call.identity.account, call.session_id()?, request)
+            .await?,
     ))
 }
 

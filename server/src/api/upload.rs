@@ -9,7 +9,7 @@ use tonic::Streaming;
 
 use super::{Call, broken, objects};
 use crate::objects::{Inflow, Upload};
-use crate::session::{Name};
+use crate::session::Name;
 
 /// Waits for the first message, and lets `split` take each apart into its data and the rest.
 pub(super) async fn begin<Message: Default + Send + 'static, Rest: 'static>(
@@ -69,7 +69,8 @@ pub(super) async fn key(
     let given = required(header.key, "the key's name")?.try_into()?;
     let name = session.scheme.tables()?.context.canonical_name(given)?;
     header.key = Some(name.into());
-    let upload = Upload { name: Name::Key(name), maker: Bytes::new(), form: Form::Key(header), data };
+    let upload =
+        Upload { name: Name::Key(name), maker: Bytes::new(), form: Form::Key(header), data };
     upload.accept(&call.state.evictor, &session, call.caller).await?;
     Ok(v1::UploadKeyResponse {})
 }

@@ -84,10 +84,15 @@ impl Catalog {
     }
 
     /// What the token of this `digest` allows, if it is valid.
-    pub async fn outsider(&self, tenants: &Tenants, digest: &TokenDigest) -> Result<Option<Outsider>> {
+    pub async fn outsider(
+        &self,
+        tenants: &Tenants,
+        digest: &TokenDigest,
+    ) -> Result<Option<Outsider>> {
         let id = credential_id(digest);
         let stored = self.stored_grant(id).await?.filter(|stored| {
-            bool::from(stored.digest.ct_eq(digest)) && tenants.upholds(&self.account, &stored.issuer)
+            bool::from(stored.digest.ct_eq(digest))
+                && tenants.upholds(&self.account, &stored.issuer)
         });
         Ok(stored.map(|stored| {
             let v1::ItemGrant { item, sessions, bytes, .. } = &stored.grant;
@@ -97,9 +102,14 @@ impl Catalog {
     }
 
     async fn grant_ids(&self) -> Result<BTreeSet<u128>> {
-        let Some(shelf) = &self.shelf else { return Ok(self.grants.lock().keys().copied().collect()) };
+        let Some(shelf) = &self.shelf else {
+            return Ok(self.grants.lock().keys().copied().collect());
+        };
         let records = shelf.record_names().await?;
-        Ok(records.iter().filter_map(|name| parse_session_id(name.strip_prefix(RECORD_PREFIX)?)).collect())
+        Ok(records
+            .iter()
+            .filter_map(|name| parse_session_id(name.strip_prefix(RECORD_PREFIX)?))
+            .collect())
     }
 
     /// Every token that has a record, with its id. One whose record is damaged admits nobody, and
@@ -123,7 +133,12 @@ impl Catalog {
     }
 
     /// Makes the token of this `digest` valid, for as long as the token of its `issuer` is.
-    pub async fn grant(&self, request: v1::GrantItemRequest, digest: TokenDigest, issuer: Bytes) -> Result<v1::ItemGrant> {
+    pub async fn grant(
+        &self,
+        request: v1::GrantItemRequest,
+        digest: TokenDigest,
+        issuer: Bytes,
+    ) -> Result<v1::ItemGrant> {
         let v1::GrantItemRequest { item, sessions, bytes } = request;
         check_item_name(&item)?;
         let _turn = self.turn.lock().await;
@@ -144,7 +159,8 @@ impl Catalog {
         let digest = Bytes::copy_from_slice(&digest);
         if let Some(shelf) = &self.shelf {
             let form = Some(Form::ItemGrant(grant.clone()));
-            let record = Record { form, maker: issuer.clone(), origin: digest.clone(), ..Record::default() };
+            let record =
+                Record { form, maker: issuer.clone(), origin: digest.clone(), ..Record::default() };
             shelf.create_record(&record_name(id), record).await?;
         }
         let value = Arc::new(StoredGrant { grant: grant.clone(), digest, issuer });

@@ -29,7 +29,9 @@ pub(super) fn parse_record_name(record: &str) -> Option<(&str, u64)> {
 /// Says what a damaged file belongs to.
 pub(super) fn name_damage(name: &str, refusal: Refusal) -> Refusal {
     match refusal.reason {
-        Reason::DataLoss => refusal!(DataLoss, "the item {name:?} is lost ({refusal}); publish it again"),
+        Reason::DataLoss => {
+            refusal!(DataLoss, "the item {name:?} is lost ({refusal}); publish it again")
+        }
         _ => refusal,
     }
 }
@@ -73,7 +75,12 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    pub(super) fn new(catalog: &Catalog, record: Record, entries: Entries, quota: Quota) -> Result<Self> {
+    pub(super) fn new(
+        catalog: &Catalog,
+        record: Record,
+        entries: Entries,
+        quota: Quota,
+    ) -> Result<Self> {
         let Some(Form::Item(stored::Item { header, description })) = record.form.clone() else {
             return Err(refusal!(DataLoss, "its record is not an item's"));
         };
@@ -112,12 +119,17 @@ impl Item {
         };
         let Published { name, version, .. } = &*self.published;
         let blob = self.record.data.clone().unwrap_or_default();
-        let read = async { receive_matrix(&self.header, &mut Inflow::new(shelf.read_data(&blob).await?)).await };
+        let read = async {
+            receive_matrix(&self.header, &mut Inflow::new(shelf.read_data(&blob).await?)).await
+        };
         match read.await {
             Err(refusal) if refusal.reason == Reason::DataLoss => {
                 Err(match shelf.record(&record_name(name, *version)).await? {
                     Some(_) => name_damage(name, shelf.report_damaged_data(&blob, refusal)),
-                    None => refusal!(Superseded, "version {version} of {name:?} was replaced before it could be read; try again"),
+                    None => refusal!(
+                        Superseded,
+                        "version {version} of {name:?} was replaced before it could be read; try again"
+                    ),
                 })
             }
             outcome => outcome.map(Arc::new),

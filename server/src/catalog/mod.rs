@@ -118,7 +118,8 @@ impl Catalog {
     /// The item, if it was read lately enough to be trusted.
     fn recent(&self, name: &str) -> Option<Arc<Item>> {
         let items = self.items.lock();
-        let read = items.get(name).filter(|read| self.shelf.is_none() || read.at.elapsed() < MAX_AGE);
+        let read =
+            items.get(name).filter(|read| self.shelf.is_none() || read.at.elapsed() < MAX_AGE);
         read.map(|read| read.value.clone())
     }
 
@@ -140,7 +141,9 @@ impl Catalog {
             };
             let record = shelf.record(&record_name(name, version)).await;
             // Without a record, the version has been replaced or removed since the listing.
-            let Some(record) = record.map_err(|refusal| item::name_damage(name, refusal))? else { continue };
+            let Some(record) = record.map_err(|refusal| item::name_damage(name, refusal))? else {
+                continue;
+            };
             break match self.cached(name).filter(|item| item.record == record) {
                 Some(item) => item,
                 None => Item::adopt(self, record)?.into(),
@@ -155,7 +158,9 @@ impl Catalog {
         let mut names: BTreeSet<_> = self.items.lock().keys().cloned().collect();
         if let Some(shelf) = &self.shelf {
             let records = shelf.record_names().await?;
-            names.extend(records.iter().filter_map(|record| Some(parse_record_name(record)?.0.into())));
+            names.extend(
+                records.iter().filter_map(|record| Some(parse_record_name(record)?.0.into())),
+            );
         }
         let mut items = Vec::new();
         let mut damaged = Vec::new();

@@ -57,7 +57,12 @@ impl Draft {
 impl Catalog {
     /// Publishes a matrix, and returns the version that has it. If that is the current one already,
     /// nothing changes, so a retry is safe.
-    pub async fn publish(&self, planners: &Planners, header: Header, data: Inflow) -> Result<Arc<Item>> {
+    pub async fn publish(
+        &self,
+        planners: &Planners,
+        header: Header,
+        data: Inflow,
+    ) -> Result<Arc<Item>> {
         let name = header.name.clone();
         let draft = self.receive(planners, header, data).await?;
         let _turn = self.turn.lock().await;
@@ -98,7 +103,12 @@ impl Catalog {
         *version
     }
 
-    async fn receive(&self, planners: &Planners, header: Header, mut data: Inflow) -> Result<Draft> {
+    async fn receive(
+        &self,
+        planners: &Planners,
+        header: Header,
+        mut data: Inflow,
+    ) -> Result<Draft> {
         let account = &self.account;
         let bytes = header.entries()? * ENTRY_BYTES;
         // The summary of integers is worked out on a copy in floating point.
@@ -126,11 +136,16 @@ impl Catalog {
         data.writer = self.shelf.as_ref().map(Shelf::writer);
         let matrix = Arc::new(receive_matrix(&header, &mut data).await?);
         let summarised = matrix.clone();
-        let summary = planners.plan(account, move |_, _turn| summarised.summary().map(bounded)).await?;
+        let summary =
+            planners.plan(account, move |_, _turn| summarised.summary().map(bounded)).await?;
 
         let seen = data.fingerprinter.unwrap_or_default();
         let origin = Sha256::new_with_prefix(header.encode_to_vec()).chain_update(seen.checksum());
-        let mut record = Record { origin: Bytes::copy_from_slice(&origin.finalize()), bytes: bytes as u64, ..Record::default() };
+        let mut record = Record {
+            origin: Bytes::copy_from_slice(&origin.finalize()),
+            bytes: bytes as u64,
+            ..Record::default()
+        };
         if let Some(writer) = data.writer {
             record.data = Some(writer.finish(&seen).await?);
         }
@@ -150,7 +165,8 @@ async fn commit(shelf: &Shelf, name: &str, draft: &Draft) -> Result<Record> {
     loop {
         let used = [shelf.record_names().await?, shelf.removed_names().await?].concat();
         let used = used.iter().filter_map(|record| parse_record_name(record));
-        let version = 1 + used.filter(|&(other, _)| other == name).map(|(_, x)| x).max().unwrap_or(0);
+        let version =
+            1 + used.filter(|&(other, _)| other == name).map(|(_, x)| x).max().unwrap_or(0);
         let record = draft.record(version);
         // Otherwise another replica has just taken that number.
         if shelf.try_create_record(&record_name(name, version), &record).await? {

@@ -94,7 +94,8 @@ impl Compute {
 
 impl<'a> Visit<'a> {
     pub fn split(&self) -> Split {
-        let is_alone = self.0.visitors.load(Relaxed) == 1 && self.0.main.scheduler.queued().is_zero();
+        let is_alone =
+            self.0.visitors.load(Relaxed) == 1 && self.0.main.scheduler.queued().is_zero();
         if is_alone { Split::ForLatency } else { Split::ForThroughput }
     }
 

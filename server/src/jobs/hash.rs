@@ -94,7 +94,8 @@ pub(crate) async fn hash_blocks(
     let _visit = compute.visit();
     let _room = compute.main.memory.reserve(job.caller, bytes).await?;
     compute
-        .main.fetch(job.caller, move |calculation| hasher.hash(calculation, &blocks, word_bytes))
+        .main
+        .fetch(job.caller, move |calculation| hasher.hash(calculation, &blocks, word_bytes))
         .await
 }
 

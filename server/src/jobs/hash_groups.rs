@@ -18,7 +18,9 @@ impl Job {
         let layout = Hasher::layout(&parameters, engine.memory.hash_table_bytes(is_shared))?;
         let build = async {
             let group = self.derive_group(parameters).await?;
-            engine.calculate(self.caller, move |calculation| Hasher::new(calculation, group, layout)).await
+            engine
+                .calculate(self.caller, move |calculation| Hasher::new(calculation, group, layout))
+                .await
         };
         let key = ((!is_shared).then_some(self.caller.tenant), parameters);
         engine.memory.hashers.get(&key, layout.bytes(), build).await

@@ -18,7 +18,11 @@ impl AsRef<[u8]> for Words {
 }
 
 /// The products of `matrix` with the vectors in `numbers`.
-pub(crate) async fn mat_vec(job: &Job, matrix: &Matrix, numbers: v1::Integers) -> Result<v1::Integers> {
+pub(crate) async fn mat_vec(
+    job: &Job,
+    matrix: &Matrix,
+    numbers: v1::Integers,
+) -> Result<v1::Integers> {
     let compute = &job.compute;
     numbers.check()?;
     let shape = &matrix.shape;
@@ -28,7 +32,9 @@ pub(crate) async fn mat_vec(job: &Job, matrix: &Matrix, numbers: v1::Integers) -
     let sides = [shape.columns, shape.rows];
     let residue_bytes: usize =
         sides.iter().map(|&side| count * Rows::row_bytes(basis.basis(), side)).sum();
-    let _room = compute.main.memory
+    let _room = compute
+        .main
+        .memory
         .reserve(job.caller, 2 * residue_bytes + numbers.count() * width.next_multiple_of(4))
         .await?;
 

@@ -4,8 +4,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_kernels::big::{Calculation, Exponents};
 use hearth_proto::v1::multi_exp_request::{Case, Registered};
 use hearth_proto::{chunks, decode_cases};
-use hearth_schemes::multiexp::{self, Bases, Piece};
 use hearth_schemes::Result;
+use hearth_schemes::multiexp::{self, Bases, Piece};
 use num_bigint::BigUint;
 
 use super::Job;
@@ -38,7 +38,11 @@ async fn run_piece(job: &Job, mut piece: Piece) -> Result<Vec<(usize, BigUint)>>
 }
 
 /// The product of powers of each case, over registered `bases`.
-pub(crate) async fn run_registered(job: &Job, bases: Bases, request: Registered) -> Result<Vec<BigUint>> {
+pub(crate) async fn run_registered(
+    job: &Job,
+    bases: Bases,
+    request: Registered,
+) -> Result<Vec<BigUint>> {
     let compute = &job.compute;
     let (exponents, first) = (request.exponents.unwrap_or_default(), request.first_base as usize);
     let end = if request.base_count == 0 {
@@ -50,12 +54,14 @@ pub(crate) async fn run_registered(job: &Job, bases: Bases, request: Registered)
     exponents.check()?;
     let cases = bases.shape.check_use(&(first..end), exponents.count(), width)?;
 
-    let (layout, table_bytes) = bases.layout(end - first, cases, width, compute.main.memory.table_bytes());
+    let (layout, table_bytes) =
+        bases.layout(end - first, cases, width, compute.main.memory.table_bytes());
     let (case_bytes, mut results) = (layout.bases * width, Vec::new());
     let running_bytes = layout.instance_bytes() + case_bytes;
     let at_once = (2 * compute.main.memory.table_bytes() / running_bytes).clamp(1, cases);
     let visit = compute.visit();
-    let _room = compute.main.memory.reserve(job.caller, table_bytes + at_once * running_bytes).await?;
+    let _room =
+        compute.main.memory.reserve(job.caller, table_bytes + at_once * running_bytes).await?;
     let prepared = move |calculation: &mut Calculation| bases.table(calculation, layout, first);
     let table = compute.main.calculate(job.caller, prepared).await?;
     for bytes in chunks(exponents.data, at_once * case_bytes) {

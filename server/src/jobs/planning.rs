@@ -12,11 +12,11 @@ use hearth_schemes::units::{Span, size};
 use hearth_schemes::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::fair_queue::{FairQueue, Permit};
-use crate::api::middleware::admission::Receipt;
-use crate::quota::Meter;
 use crate::Config;
+use crate::api::middleware::admission::Receipt;
 use crate::engine::Compute;
+use crate::engine::fair_queue::{FairQueue, Permit};
+use crate::quota::Meter;
 use crate::tasks::blocking;
 use crate::tenants::Account;
 

@@ -8,8 +8,8 @@ use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 
 use super::Job;
-use crate::objects::Object;
 use crate::engine::Visit;
+use crate::objects::Object;
 use crate::tasks::blocking;
 
 /// What enters a level.
@@ -42,7 +42,11 @@ fn decode(
 }
 
 /// The ciphertexts that answer a query of the table in `object`.
-pub(crate) async fn retrieve(job: &Job, object: &Object, request: v1::RetrieveRequest) -> Result<v1::Integers> {
+pub(crate) async fn retrieve(
+    job: &Job,
+    object: &Object,
+    request: v1::RetrieveRequest,
+) -> Result<v1::Integers> {
     let allow_insecure = job.allow_insecure;
     let (shape, records) = object.table()?;
     let levels = blocking(move || decode(request, shape, allow_insecure)).await?;
@@ -73,8 +77,7 @@ async fn run_level(
     selectors: Vec<BigUint>,
     values: Values,
 ) -> Result<Vec<u8>> {
-    let (compute, outputs, width) =
-        (&job.compute, tier.outputs, tier.level.ciphertext_bytes());
+    let (compute, outputs, width) = (&job.compute, tier.outputs, tier.level.ciphertext_bytes());
     let layout = tier.layout(compute.main.memory.table_bytes());
     let at_once = (compute.main.memory.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
     let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;

@@ -18,12 +18,12 @@ use sha2::{Digest, Sha256};
 use super::eviction::Search;
 use super::import::import;
 use super::{Evictor, Inflow, export};
-use crate::engine::Compute;
 use crate::api::middleware::admission::overloaded;
+use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
-use crate::session::{Name, Scheme, Session};
+use crate::jobs::evaluate::seal;
 use crate::objects::{Output, Slot};
-use crate::jobs::evaluate::{seal};
+use crate::session::{Name, Scheme, Session};
 use crate::store::Fingerprinter;
 
 impl Session {
@@ -121,7 +121,12 @@ pub(crate) struct Upload {
 
 impl Upload {
     /// Takes the upload. One that repeats an earlier one is only compared with it.
-    pub async fn accept(self, evictor: &Evictor, session: &Session, caller: Caller) -> Result<Arc<Slot>> {
+    pub async fn accept(
+        self,
+        evictor: &Evictor,
+        session: &Session,
+        caller: Caller,
+    ) -> Result<Arc<Slot>> {
         let Self { name, maker, mut form, mut data } = self;
         let compute = &*evictor.compute;
         let bytes = session.admit(compute, &mut form)? as u64;
@@ -164,7 +169,6 @@ impl Upload {
             (origin(&form, &seen), seen.length, Some(form));
         session.publish(name, record, Some(object), quota).await
     }
-
 }
 
 /// Keeps a program's result under `name`. `origin` tells that program from others.
@@ -176,12 +180,11 @@ pub(crate) async fn keep(
     origin: Bytes,
     output: Output,
 ) -> Result<Arc<Slot>> {
-        let mut record = Record { origin, ..output.record(maker) };
-        let quota = session.claim(&record)?;
-        let object = Arc::new(output.object);
-        if let Some(shelf) = &session.shelf {
-            record.data =
-                Some(shelf.write(export(compute, &session.scheme, object.clone())?).await?);
-        }
-        session.publish(name, record, Arc::into_inner(object), quota).await
+    let mut record = Record { origin, ..output.record(maker) };
+    let quota = session.claim(&record)?;
+    let object = Arc::new(output.object);
+    if let Some(shelf) = &session.shelf {
+        record.data = Some(shelf.write(export(compute, &session.scheme, object.clone())?).await?);
     }
+    session.publish(name, record, Arc::into_inner(object), quota).await
+}

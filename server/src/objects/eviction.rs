@@ -10,10 +10,10 @@ use futures_util::future::join_all;
 use hearth_schemes::{Refusal, Result};
 use tokio::sync::Mutex;
 
-use crate::engine::fair_queue::FairQueue;
 use crate::api::middleware::admission::overloaded;
-use crate::engine::scheduler::policy::Tenant;
 use crate::engine::Compute;
+use crate::engine::fair_queue::FairQueue;
+use crate::engine::scheduler::policy::Tenant;
 use crate::session::Sessions;
 
 /// A call is shed once it has tried for this long.

@@ -12,8 +12,8 @@ use hearth_proto::v1;
 use hearth_schemes::Result;
 
 use crate::engine::Compute;
-use crate::objects::{Object};
-use crate::session::{Scheme};
+use crate::objects::Object;
+use crate::session::Scheme;
 use crate::tasks::blocking;
 
 /// A piece has about this many bytes, or else one ciphertext.
@@ -35,7 +35,8 @@ pub(crate) fn export(
             let read = move |device: &dyn Device, run: Range<usize>| {
                 let mut bytes = Vec::with_capacity(run.len() * size);
                 for first in run.map(|digit| digit * format.words()) {
-                    format.pack(&device.read_part(&key, first..first + format.words())?, &mut bytes);
+                    format
+                        .pack(&device.read_part(&key, first..first + format.words())?, &mut bytes);
                 }
                 Ok(bytes.into())
             };

@@ -20,8 +20,8 @@ use hearth_schemes::{Result, refusal};
 
 use super::Inflow;
 use crate::engine::Compute;
-use crate::objects::Matrix;
 use crate::engine::scheduler::Caller;
+use crate::objects::Matrix;
 use crate::objects::{LweVector, Object, PaillierVector, RingVector};
 use crate::session::{Scheme, Session, Tables};
 
@@ -100,7 +100,8 @@ impl Import<'_> {
         let sizes = vec![format.words(); context.ciphertext_count(&entry)];
         let ciphertexts = self
             .compute
-            .main.with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
+            .main
+            .with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
             .await?;
         self.unpack(format, ciphertexts.iter().map(|buffer| (buffer.clone(), 0)).collect()).await?;
         Ok(Object::Ring(RingVector { entry, ciphertexts: ciphertexts.into() }))
@@ -116,7 +117,8 @@ impl Import<'_> {
         let words = format.words();
         let key = self
             .compute
-            .main.with_device(move |device| Ok(device.arena().allocate(digits * words)?))
+            .main
+            .with_device(move |device| Ok(device.arena().allocate(digits * words)?))
             .await?;
         self.unpack(format, (0..digits).map(|digit| (key.clone(), 8 * digit * words)).collect())
             .await?;
@@ -128,7 +130,8 @@ impl Import<'_> {
         let work =
             RingWork::new(tables.ring.clone(), recipe.into(), vec![transformed.clone(), key])?;
         self.compute
-            .main.scheduler
+            .main
+            .scheduler
             .run(self.caller, vec![Work::Ring(work)])
             .await
             .map(|()| Object::Key(name, transformed))
@@ -146,7 +149,8 @@ impl Import<'_> {
             context.level.ciphertext_bytes(),
         );
         let plain = compute
-            .main.with_device(move |device| Ok(Residues::allocate(device, &moduli, count)?))
+            .main
+            .with_device(move |device| Ok(Residues::allocate(device, &moduli, count)?))
             .await?;
         let store = |first, bytes: Bytes| {
             let (context, plain) = (context.clone(), plain.clone());
@@ -156,8 +160,10 @@ impl Import<'_> {
             })
         };
         data.receive((count, size), store).await?;
-        let ciphertexts =
-            compute.main.calculate(caller, move |calculation| Ok(calculation.enter(&plain)?)).await?;
+        let ciphertexts = compute
+            .main
+            .calculate(caller, move |calculation| Ok(calculation.enter(&plain)?))
+            .await?;
         Ok(Object::Paillier(PaillierVector { entry, ciphertexts }))
     }
 
@@ -171,7 +177,8 @@ impl Import<'_> {
         let (Self { compute, caller, data }, entry) = (self, context.decode_ledger(ledger)?);
         let (length, columns) = (entry.length, context.columns());
         let rows = compute
-            .main.with_device(move |device| Ok(Rows::allocate(device.arena(), &basis, length, columns)?))
+            .main
+            .with_device(move |device| Ok(Rows::allocate(device.arena(), &basis, length, columns)?))
             .await?;
         let store = |first, bytes: Bytes| {
             let (context, rows) = (context.clone(), rows.clone());
@@ -199,7 +206,9 @@ impl Import<'_> {
         let plain = allocated.await?;
         let store = |first, bytes: Bytes| {
             let plain = plain.clone();
-            compute.main.with_device(move |device| Ok(plain.write(device, first, bytes.chunks(size))?))
+            compute
+                .main
+                .with_device(move |device| Ok(plain.write(device, first, bytes.chunks(size))?))
         };
         data.receive((count, size), store).await?;
         let max_bytes = compute.main.memory.table_bytes();
@@ -213,7 +222,8 @@ impl Import<'_> {
         let (Self { compute, data, .. }, TableShape { records, record_bytes }) = (self, shape);
         shape.check()?;
         let resident = compute
-            .main.with_device(move |device| Ok(Exponents::allocate(device, records, record_bytes)?))
+            .main
+            .with_device(move |device| Ok(Exponents::allocate(device, records, record_bytes)?))
             .await?;
         let store = |offset, bytes: Bytes| {
             let resident = resident.clone();
@@ -229,13 +239,17 @@ impl Import<'_> {
             (self, shape.clone());
         let budgets = [compute.main.memory.matrices.clone(), compute.host_memory.clone()];
         let matrix = Arc::new(
-            compute.main.with_device(move |device| Matrix::allocate(device, &budgets, shape)).await?,
+            compute
+                .main
+                .with_device(move |device| Matrix::allocate(device, &budgets, shape))
+                .await?,
         );
         match entries {
             Entries::Seeded(seed) => {
                 data.receive((0, 1), |_, _| std::future::ready(Ok(()))).await?;
                 compute
-                    .main.scheduler
+                    .main
+                    .scheduler
                     .run_in_order(caller, matrix.residues.expand(compute.main.device.info(), seed))
                     .await?;
             }

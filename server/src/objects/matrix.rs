@@ -12,8 +12,8 @@ use hearth_schemes::{Result, refusal};
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
-use crate::quota::{Claim, Meter};
 use crate::engine::scheduler::Caller;
+use crate::quota::{Claim, Meter};
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
 const VECTORS_IN_A_PASS: usize = 64;

@@ -1,7 +1,7 @@
 //! One thing that a session holds, wherever its data is: on the device, on the host or in the store.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use super::import::import;
 use super::object::recorded_ledger;
 use super::{Inflow, Object, export};
-use crate::engine::{Compute, clock};
-use crate::session::{Name, Session};
-use crate::quota::Claim;
 use crate::engine::scheduler::Caller;
+use crate::engine::{Compute, clock};
+use crate::quota::Claim;
+use crate::session::{Name, Session};
 use crate::telemetry::Tier;
 
 /// A slot's part of its tenant's bytes, and of the host memory for its tenant's records.
@@ -215,9 +215,7 @@ impl Slot {
             (_, Some(copy), _, Some(shelf)) => {
                 (stream::iter(copy.pieces.clone()).map(Ok).boxed(), shelf)
             }
-            (_, _, Some(object), Some(shelf)) => {
-                (export(compute, &session.scheme, object)?, shelf)
-            }
+            (_, _, Some(object), Some(shelf)) => (export(compute, &session.scheme, object)?, shelf),
             _ => return Err(refusal!(Internal, "an object has no data, or no store")),
         };
         let blob = shelf.write(pieces).await?;

@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 
 use super::name::MAX_IDEMPOTENCY_KEY_BYTES as MAX_NAME_BYTES;
 use super::{Grant, Name, Session};
-use crate::objects::{Slot};
 use crate::engine::Compute;
+use crate::objects::Slot;
 use crate::tenants::Tenants;
 
 /// Stands for the maker when a handle is derived, so that all callers share the names.

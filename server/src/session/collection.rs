@@ -11,10 +11,9 @@ use hearth_proto::{Handle, decode_handle};
 use hearth_schemes::{Result, ensure, refusal};
 
 use super::bundle::Draft;
-use super::slot::clock;
 use super::{Grant, Name, Session};
-use crate::objects::{Slot};
-use crate::engine::Compute;
+use crate::engine::{Compute, clock};
+use crate::objects::Slot;
 use crate::tenants::Tenants;
 
 type Objects = Vec<(Name, Arc<Slot>)>;

@@ -12,9 +12,9 @@ use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
+use super::{Name, Session, Slots, UNKNOWN_VISITOR};
 use crate::engine::clock;
 use crate::objects::Quota;
-use super::{Name, Session, Slots, UNKNOWN_VISITOR};
 use crate::objects::{Object, Output, Slot};
 
 const REMOVALS_AT_ONCE: usize = 16;

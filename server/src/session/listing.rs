@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::refresh::{MAX_AGE, READS_AT_ONCE};
 use super::{Name, Session};
-use crate::objects::{Slot};
+use crate::objects::Slot;
 
 const PAGE_OBJECTS: usize = 1000;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_schemes::{Reason, Result};
 
+use super::Registry;
 use super::refresh::READS_AT_ONCE;
 use super::{Session, now};
-use super::Registry;
 use crate::store::Shelf;
 use crate::tenants::Account;
 

@@ -7,8 +7,8 @@ use hearth_proto::SecretDigest;
 use hearth_schemes::{Reason, Result, ensure};
 use subtle::ConstantTimeEq;
 
-use super::Session;
 use super::Registry;
+use super::Session;
 use crate::tenants::Account;
 
 /// The maker of what visitors make who send no secret. They cannot be told apart, so none of them

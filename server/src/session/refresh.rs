@@ -13,7 +13,7 @@ use hearth_schemes::{Reason, Refusal, Result, refusal};
 use parking_lot::Mutex;
 
 use super::{Name, Session};
-use crate::objects::{Slot};
+use crate::objects::Slot;
 use crate::store::Notices;
 
 /// A session in use is read again in the background at this age.

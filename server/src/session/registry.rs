@@ -12,11 +12,11 @@ use super::name::new_epoch;
 use super::refresh::Freshness;
 use super::scheme::Schemes;
 use super::{Lifetime, Session, now};
-use crate::quota::Meter;
-use crate::engine::scheduler::policy::Tenant;
 use crate::Config;
+use crate::engine::scheduler::policy::Tenant;
 use crate::jobs::planning::Planners;
 use crate::objects::Evictor;
+use crate::quota::Meter;
 use crate::store::Store;
 use crate::tenants::Account;
 

@@ -97,7 +97,9 @@ async fn check_record(shelf: &Shelf, name: &str) -> Result<()> {
     match read.await {
         // A server may have released the object meanwhile.
         Err(_) if shelf.is_removed(name).await? => Ok(()),
-        Err(_) if shelf.session().is_some() && matches!(shelf.expires_at().await, Ok(None)) => Ok(()),
+        Err(_) if shelf.session().is_some() && matches!(shelf.expires_at().await, Ok(None)) => {
+            Ok(())
+        }
         outcome => outcome.map_err(|refusal| shelf.report_damaged_data(&blob, refusal).at(name)),
     }
 }

@@ -71,8 +71,14 @@ fn describe() {
         "hearth_operations_total",
         "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products and retrievals."
     );
-    describe_counter!("hearth_plans_total", "Programs of the ring schemes, by where their plans came from.");
-    describe_counter!("hearth_matrix_encodings_total", "Times that a published matrix was encoded for the device.");
+    describe_counter!(
+        "hearth_plans_total",
+        "Programs of the ring schemes, by where their plans came from."
+    );
+    describe_counter!(
+        "hearth_matrix_encodings_total",
+        "Times that a published matrix was encoded for the device."
+    );
     describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
     describe_counter!("hearth_spills_total", "Objects that left the device, by where they remain.");
     describe_counter!(

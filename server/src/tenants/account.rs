@@ -61,7 +61,8 @@ impl Account {
     /// The part of the tenant's quotas that belongs to the use-only token `grant`. The first call
     /// sets its limits.
     pub fn allot(&self, grant: u128, sessions: usize, bytes: usize) -> Allotment {
-        let part = || Allotment { sessions: self.sessions.part(sessions), bytes: self.bytes.part(bytes) };
+        let part =
+            || Allotment { sessions: self.sessions.part(sessions), bytes: self.bytes.part(bytes) };
         self.outsiders.lock().entry(first_half(grant)).or_insert_with(part).clone()
     }
 

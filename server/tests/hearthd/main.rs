@@ -4,6 +4,7 @@
 
 mod access;
 mod capacity;
+mod catalog;
 mod certificates;
 mod collections;
 mod connections;

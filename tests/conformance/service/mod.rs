@@ -20,6 +20,7 @@ mod random_programs;
 mod refusals;
 mod retrieval;
 mod sharing;
+mod transforms;
 
 use std::fmt::Debug;
 
@@ -55,6 +56,7 @@ pub fn trials() -> Vec<Trial> {
         refusals::CHECKS,
         retrieval::CHECKS,
         sharing::CHECKS,
+        transforms::CHECKS,
     ];
     let on_both =
         |checks| backend::trials(&[Backend::Cpu, Backend::Cuda], checks, |backend| backend);

@@ -154,6 +154,7 @@ async fn programs(rig: Rig) {
                 columns: 0,
                 entries: Some(plain(vec![1])),
                 operand: operand.clone(),
+                ..Default::default()
             }),
             Code::InvalidArgument,
             "rows of 0",
@@ -319,7 +320,7 @@ async fn uploads(rig: Rig) {
     ] {
         let header = v1::upload_key_request::Header {
             key_fingerprint: bare.key.fingerprint().to_vec().into(),
-            key: Some(v1::EvaluationKey { kind, steps }),
+            key: Some(v1::EvaluationKey { kind, steps, ..Default::default() }),
             seeded: true,
         };
         let messages =

@@ -68,6 +68,15 @@ fn programs(session: u8) -> Vec<Call> {
             columns: 2,
             entries: Some(plain(&[1, 0, 0, 1])),
             operand: Some(x()),
+            ..Default::default()
+        }));
+        checked.push(Operation::MatrixProduct(MatrixProduct {
+            rows: 3,
+            columns: 2,
+            positions: vec![0, 5],
+            entries: Some(plain(&[2, 3])),
+            operand: Some(x()),
+            ..Default::default()
         }));
     }
     let binary = |right: Kind| v1::BinaryRequest {
@@ -174,6 +183,28 @@ fn stateless() -> Vec<Call> {
     ]
 }
 
+/// An item's whole life.
+fn catalog() -> Vec<Call> {
+    let name = || "weights".to_owned();
+    let header = v1::publish_request::Header { name: name(), rows: 1, columns: 2, integers: true };
+    let data = [3i64, -4].into_iter().flat_map(i64::to_le_bytes).collect();
+    let operand = Some(Kind::Handle(handle(1)).into());
+    let product = MatrixProduct { published: name(), operand, ..Default::default() };
+    let program = v1::EvaluateRequest {
+        steps: vec![Operation::MatrixProduct(product).into()],
+        outputs: vec![0],
+        ..Default::default()
+    };
+    vec![
+        call("Publish", 0, v1::PublishRequest { header: Some(header), data }),
+        call("DescribeItem", 0, v1::DescribeItemRequest { name: name() }),
+        call("Check", BGV, program),
+        call("ListItems", 0, ()),
+        call("RevokeItemGrant", 0, v1::RevokeCredentialRequest { id: handle(1) }),
+        call("RemoveItem", 0, v1::RemoveItemRequest { name: name() }),
+    ]
+}
+
 async fn ask<T: Message + Default>(world: &World, call: Call) -> Vec<T> {
     let mut reply = world.call(call.method, call.session.into(), &call.messages).await.unwrap();
     let next = || {
@@ -229,9 +260,11 @@ async fn imitating(world: &World, session: u8) -> Vec<Call> {
     calls
 }
 
-/// At least one for every RPC, in an order in which all succeed.
+/// At least one call for every RPC but `GrantItem`, in an order in which all succeed.
 pub async fn all() -> Vec<Call> {
-    let (world, mut calls) = (World::start().await, stateless());
+    let world = World::start().await;
+    let mut calls = stateless();
+    calls.extend(catalog());
     calls.extend((BGV..=KEYLESS).flat_map(reading));
     for session in BGV..=LWE {
         calls.extend(imitating(&world, session).await);

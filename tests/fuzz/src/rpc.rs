@@ -41,7 +41,8 @@ pub fn run(input: &[u8]) -> bool {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let calls = RUNTIME.block_on(calls::all());
-    for method in &*METHODS {
+    // A server without tokens issues no use-only ones.
+    for method in METHODS.iter().filter(|&method| method != "GrantItem") {
         assert!(calls.iter().any(|call| call.method == method), "{method} has no seed");
     }
     let encode = |Call { method, session, messages }| {

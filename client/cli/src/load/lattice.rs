@@ -14,6 +14,9 @@ use super::{Done, Plan, Sender};
 /// The distinct operand pairs that each client cycles through.
 const PAIRS: usize = 8;
 
+/// The terms in a sum of rotations, each of which has a key of its own.
+const ROTATIONS: usize = 32;
+
 /// Bounds the results that one request leaves on a GPU.
 const REQUEST_BYTES: usize = 128 << 20;
 
@@ -22,6 +25,7 @@ pub(super) enum Operation {
     Add,
     Multiply,
     Rotate,
+    SumOfRotations,
 }
 
 /// Values small enough for `f64` to hold their products exactly, or nearly so.
@@ -75,10 +79,13 @@ pub(super) async fn set_up(
     let session =
         plan.open_session(client, Some(&plan.target.generate_key(preset.clone()).await?)).await?;
     let ciphertext_bytes = 16 * preset.degree * preset.primes.len().max(1);
-    let batch = plan.batch(
-        (REQUEST_BYTES / ciphertext_bytes).clamp(1, 64),
-        (REQUEST_BYTES / 64 / ciphertext_bytes).clamp(1, 8),
-    );
+    let batch = match operations {
+        [Operation::SumOfRotations] => plan.batch(1, 1),
+        _ => plan.batch(
+            (REQUEST_BYTES / ciphertext_bytes).clamp(1, 64),
+            (REQUEST_BYTES / 64 / ciphertext_bytes).clamp(1, 8),
+        ),
+    };
     Ok(match preset.scheme {
         Scheme::Ckks => senders::<f64>(session, preset, preset.degree / 2, operations, batch).await,
         _ => senders::<i64>(session, preset, preset.degree, operations, batch).await,
@@ -126,6 +133,10 @@ impl<T: Sample> Operands<T> {
                 Operation::Add => a + b,
                 Operation::Multiply => a * b,
                 Operation::Rotate => a.rotate_rows(1),
+                Operation::SumOfRotations => {
+                    let others = (2..=ROTATIONS).map(|steps| a.rotate_rows(steps as i64));
+                    others.fold(a.rotate_rows(1), |sum, term| sum + term)
+                }
             }
         };
         let exprs: Vec<_> = (first..first + batch).map(expr).collect();
@@ -142,11 +153,13 @@ impl<T: Sample> Operands<T> {
     ) -> Result<bool> {
         let ([(a, _), (b, _)], parameters) = (&self.pairs[index % PAIRS], &self.parameters);
         let (row, is_yashe) = (parameters.degree / 2, parameters.scheme == Scheme::Yashe);
+        let rotated = |i: usize, steps: usize| a[i - i % row + (i + steps) % row];
         let expected = |i: usize| match operation {
             Operation::Add => a[i] + b[i],
             Operation::Multiply if is_yashe => negacyclic_coefficient(a, b, i),
             Operation::Multiply => a[i] * b[i],
-            Operation::Rotate => a[i - i % row + (i + 1) % row],
+            Operation::Rotate => rotated(i, 1),
+            Operation::SumOfRotations => (1..=ROTATIONS).map(|steps| rotated(i, steps)).sum(),
         };
         let tolerance = result.description().error_bound.unwrap_or(0.0);
         let is_right = |(i, value): (usize, &T)| {

@@ -12,6 +12,7 @@ mod progress;
 mod report;
 mod retrieval;
 mod sweep;
+mod transform;
 
 use std::io::Write;
 use std::path::Path;
@@ -62,12 +63,13 @@ struct Shared {
     hashing: Option<numbers::Hashing>,
     table: Option<retrieval::Records>,
     matrix: Option<matvec::Matrix>,
+    weights: Option<transform::Weights>,
 }
 
 impl Plan<'_> {
     fn has(&self, workload: Workload) -> bool {
-        let is_mixed_in =
-            !matches!(workload, Workload::Paillier | Workload::Pir | Workload::Matvec);
+        use Workload::{Add, Hash, Multiexp, Multiply, Rotate};
+        let is_mixed_in = matches!(workload, Add | Multiply | Rotate | Hash | Multiexp);
         self.options.workload == workload
             || (self.options.workload == Workload::Mixed && is_mixed_in)
     }
@@ -112,8 +114,13 @@ impl Plan<'_> {
         let hashing = self.has(Workload::Hash).then(|| numbers::Hashing::new(self)).transpose()?;
         let table = self.has(Workload::Pir).then(|| retrieval::Records::register(self, client));
         let matrix = self.has(Workload::Matvec).then(|| matvec::Matrix::register(self, client));
-        let (table, matrix) = (OptionFuture::from(table).await, OptionFuture::from(matrix).await);
-        Ok(Shared { hashing, table: table.transpose()?, matrix: matrix.transpose()? })
+        let weights = self.has(Workload::Transform).then(|| transform::Weights::publish(self, client));
+        Ok(Shared {
+            hashing,
+            table: OptionFuture::from(table).await.transpose()?,
+            matrix: OptionFuture::from(matrix).await.transpose()?,
+            weights: OptionFuture::from(weights).await.transpose()?,
+        })
     }
 
     /// One client's kinds of request.
@@ -125,6 +132,7 @@ impl Plan<'_> {
             (Operation::Add, self.has(Workload::Add)),
             (Operation::Multiply, self.has(Workload::Multiply)),
             (Operation::Rotate, self.has(Workload::Rotate) && can_rotate),
+            (Operation::SumOfRotations, self.has(Workload::Rotations)),
         ];
         let operations: Vec<_> = wanted
             .into_iter()
@@ -145,6 +153,9 @@ impl Plan<'_> {
         }
         if let Some(matrix) = &shared.matrix {
             senders.push(matrix.sender(self, &client).await?);
+        }
+        if let Some(weights) = &shared.weights {
+            senders.push(weights.sender(self, &client).await?);
         }
         Ok(senders)
     }
@@ -168,12 +179,13 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let ((sessions, opened), mut reports) = (mpsc::channel(), Vec::new());
     let plan = Plan { options, target, on_gpu, sessions };
 
+    let mut prepared = None;
     let swept = async {
         let most = plan.most_clients();
         let progress = Progress::new(report::clients(most))?;
         progress.say("making keys and operands");
-        let shared = plan.share(&observer).await?;
-        let clients = join_all((0..most).map(|_| plan.set_up(&shared))).await;
+        let shared = &*prepared.insert(plan.share(&observer).await?);
+        let clients = join_all((0..most).map(|_| plan.set_up(shared))).await;
         let clients = clients.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
         progress.say("warming up");
         let operations_per_request = measure::warm_up(&clients).await?;
@@ -192,7 +204,9 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let swept = swept.await;
     let written = write_page(plan.options.report.as_deref(), &reports);
     let closed = try_join_all(opened.try_iter().map(Session::close)).await;
-    swept.and(written).and(closed.map(drop).map_err(Into::into))
+    let weights = prepared.as_ref().and_then(|shared| shared.weights.as_ref());
+    let removed = OptionFuture::from(weights.map(|weights| weights.remove(&observer))).await;
+    swept.and(written).and(closed.and(removed.transpose()).map(drop).map_err(Into::into))
 }
 
 #[test]

@@ -14,6 +14,10 @@ pub(super) enum Workload {
     Add,
     Multiply,
     Rotate,
+    /// The sum of 32 rotations of one ciphertext
+    Rotations,
+    /// A published square matrix times an encrypted vector, under CKKS
+    Transform,
     Hash,
     Multiexp,
     Paillier,
@@ -59,7 +63,8 @@ pub struct Options {
     /// Register each client's multiexp bases once, and send only exponents
     #[arg(long)]
     pub(super) registered: bool,
-    /// Terms in a paillier sum, records for pir, or rows for matvec [default: suits the device]
+    /// Terms in a paillier sum, records for pir, or rows for matvec and transform [default: suits
+    /// the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
     pub(super) size: Option<u32>,
     /// Print each run's figures as a line of JSON

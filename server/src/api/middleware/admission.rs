@@ -87,7 +87,8 @@ impl State {
     /// A tenant's queued work. What waits for planning or for memory has no estimate yet, so its
     /// wait so far stands for one.
     pub fn backlog(&self, account: &Account) -> Duration {
-        let queues = [&self.planners.queue, &self.compute.main.memory.workspace, &self.evictor.waiting];
+        let queues =
+            [&self.planners.queue, &self.compute.main.memory.workspace, &self.evictor.waiting];
         let waited = queues.map(|queue| queue.waited(account.tenant)).into_iter().max();
         self.compute.main.scheduler.backlog(account.tenant) + waited.unwrap_or_default()
     }

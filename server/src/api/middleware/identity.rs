@@ -13,13 +13,16 @@ use tonic::transport::CertificateDer;
 use tonic::transport::server::TlsConnectInfo;
 
 use super::method;
-use super::permissions::{check_outsider, check_private, check_role, is_open_to_visitors, not_the_owner};
+use super::permissions::{
+    check_outsider, check_private, check_role, is_open_to_visitors, not_the_owner,
+};
 use crate::api::connections::Peer;
-use crate::session::{Grant, Name, Session, UNKNOWN_VISITOR, is_owner};
 use crate::catalog::Outsider;
+use crate::session::{Grant, Name, Session, UNKNOWN_VISITOR, is_owner};
 use crate::state::State;
 use crate::tenants::{
-    ANONYMOUS, Account, Allotment, TokenDigest, certified_tenant, credential_id, is_tenant_name, outsider_session, token_digest,
+    ANONYMOUS, Account, Allotment, TokenDigest, certified_tenant, credential_id, is_tenant_name,
+    outsider_session, token_digest,
 };
 
 /// A credential's token is this, its tenant, its session and its secret, joined by dots.
@@ -70,7 +73,8 @@ pub(crate) fn new_credential(session: &Session) -> (String, TokenDigest) {
 
 /// A new use-only token for one of the tenant's items, and its digest.
 pub(crate) fn new_item_token(account: &Account) -> (String, TokenDigest) {
-    let token = format!("{ITEM_PREFIX}.{}.{}", account.name, hex::encode(rand::random::<[u8; 32]>()));
+    let token =
+        format!("{ITEM_PREFIX}.{}.{}", account.name, hex::encode(rand::random::<[u8; 32]>()));
     let digest = token_digest(&token);
     (token, digest)
 }
@@ -91,7 +95,11 @@ async fn find_grant(state: &State, session: &Session, digest: &TokenDigest) -> R
 }
 
 /// Refuses a use-only token that the tenant's catalog does not have, or whose issuer's has been revoked.
-async fn find_outsider(state: &State, account: &Arc<Account>, digest: &TokenDigest) -> Result<Outsider> {
+async fn find_outsider(
+    state: &State,
+    account: &Arc<Account>,
+    digest: &TokenDigest,
+) -> Result<Outsider> {
     state.catalogs.of(account).outsider(&state.tenants, digest).await?.ok_or_else(unknown)
 }
 
@@ -108,7 +116,8 @@ impl Identity {
 
     /// The quotas that the caller's sessions count against.
     pub fn allotment(&self) -> Allotment {
-        self.outsider().map_or_else(|| self.account.allotment(), |outsider| outsider.allotment.clone())
+        self.outsider()
+            .map_or_else(|| self.account.allotment(), |outsider| outsider.allotment.clone())
     }
 
     /// Whether the caller has a tenant's own token or certificate.
@@ -267,7 +276,11 @@ impl Claims {
 
 /// The account of the tenant that a credential names. A certified tenant may not have called since
 /// the server started, so the store vouches for it if what the credential is for `is_stored`.
-async fn issuing_account(state: &State, tenant: &str, is_stored: impl Future<Output = Result<bool>>) -> Result<Option<Arc<Account>>> {
+async fn issuing_account(
+    state: &State,
+    tenant: &str,
+    is_stored: impl Future<Output = Result<bool>>,
+) -> Result<Option<Arc<Account>>> {
     let known = state.tenants.named(tenant);
     if known.is_none()
         && state.config.certifies_tenants()

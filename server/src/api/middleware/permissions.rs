@@ -41,7 +41,11 @@ fn is_among(method: &str, lists: &[&[&str]]) -> bool {
 
 /// Refuses a method that the holder of a use-only token may not call.
 pub(super) fn check_outsider(method: &str) -> Result<()> {
-    ensure!(is_among(method, &[OWNING, EVALUATING]), PermissionDenied, "a use-only token cannot make this call");
+    ensure!(
+        is_among(method, &[OWNING, EVALUATING]),
+        PermissionDenied,
+        "a use-only token cannot make this call"
+    );
     Ok(())
 }
 
@@ -51,11 +55,7 @@ pub(super) fn check_role(role: Role, method: &str) -> Result<()> {
         Role::Compute => ([ANY_GUEST, EVALUATING, COMPUTING].as_slice(), "a compute-only"),
         _ => ([ANY_GUEST, UPLOADING].as_slice(), "an upload-only"),
     };
-    ensure!(
-        is_among(method, allowed),
-        PermissionDenied,
-        "{name} credential cannot make this call"
-    );
+    ensure!(is_among(method, allowed), PermissionDenied, "{name} credential cannot make this call");
     Ok(())
 }
 

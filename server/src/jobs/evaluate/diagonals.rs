@@ -23,7 +23,8 @@ pub(super) async fn resident(
     matrix: &MatrixUse,
 ) -> Result<Arc<Vec<Buffer>>> {
     let item = evaluation.items.iter().find(|item| item.published.name == matrix.published.name);
-    let item = item.ok_or_else(|| refusal!(Internal, "a plan reads a matrix that its program does not"))?;
+    let item =
+        item.ok_or_else(|| refusal!(Internal, "a plan reads a matrix that its program does not"))?;
     let key = DiagonalsKey {
         item: item.id,
         parameters: tables.context.parameters().clone(),
@@ -46,8 +47,10 @@ async fn encode(
     let count = encoding.count();
     let sizes = vec![encoding.words(&tables.context); count];
     // The coefficients of a turn, and the program itself, need memory beside the diagonals.
-    let headroom = engine.headroom(evaluation.caller.tenant) + size_of::<u64>() * COEFFICIENTS_IN_A_TURN.min(count * tables.context.degree());
-    let allocated = engine.with_device(move |device| Ok(device.arena().allocate_leaving(&sizes, headroom)?));
+    let headroom = engine.headroom(evaluation.caller.tenant)
+        + size_of::<u64>() * COEFFICIENTS_IN_A_TURN.min(count * tables.context.degree());
+    let allocated =
+        engine.with_device(move |device| Ok(device.arena().allocate_leaving(&sizes, headroom)?));
     let diagonals = Arc::new(allocated.await?);
     let _room = evaluator.planners.claim(account, item.loaded_bytes())?;
     let matrix = item.load().await?;

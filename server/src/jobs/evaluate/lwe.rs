@@ -8,7 +8,11 @@ use hearth_schemes::additive::lwe::{Context, lower};
 use super::{Evaluator, Pinned, additive};
 use crate::objects::{LweVector, Object};
 
-pub(super) async fn run(evaluator: &Evaluator, pinned: Pinned, context: &Arc<Context>) -> Result<Vec<Object>> {
+pub(super) async fn run(
+    evaluator: &Evaluator,
+    pinned: Pinned,
+    context: &Arc<Context>,
+) -> Result<Vec<Object>> {
     let inputs = pinned.inputs(|object| Ok(object.lwe()?.ciphertexts.clone()))?;
     let caller = pinned.evaluation.caller;
     let account = pinned.evaluation.session.account.clone();

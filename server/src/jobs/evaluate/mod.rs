@@ -12,12 +12,12 @@ mod ring;
 use std::sync::Arc;
 
 use hearth_proto::{Ledgered, v1};
-use hearth_schemes::compile::{Allowance, Options};
-use hearth_schemes::ir::{Program, StepKind};
-use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::Result;
 use hearth_schemes::additive::lwe::lower as lower_lwe;
 use hearth_schemes::additive::paillier::lower as lower_paillier;
+use hearth_schemes::compile::{Allowance, Options};
+use hearth_schemes::ir::{Program, StepKind};
+use hearth_schemes::rlwe::KeyName;
 
 pub(crate) use self::plans::PlanCache;
 pub(crate) use self::privacy::{Privacy, seal};
@@ -133,7 +133,10 @@ impl Evaluator {
         let checked = self.planners.plan(&account, move |_, planning| {
             let DryRun { outputs, keys } = evaluation.dry_run(&planning)?;
             let mark = |(index, ledger)| evaluation.privacy.mark(index, ledger);
-            Ok(DryRun { outputs: outputs.into_iter().enumerate().map(mark).collect::<Result<_>>()?, keys })
+            Ok(DryRun {
+                outputs: outputs.into_iter().enumerate().map(mark).collect::<Result<_>>()?,
+                keys,
+            })
         });
         checked.await
     }
@@ -165,7 +168,8 @@ impl Evaluator {
     fn count_steps(&self, program: &Program) {
         let mut counts = [0; StepKind::COUNT];
         program.steps.iter().for_each(|step| counts[step.kind() as usize] += 1);
-        let counters = self.compute.metrics.steps.iter().zip(counts).filter(|&(_, count)| count > 0);
+        let counters =
+            self.compute.metrics.steps.iter().zip(counts).filter(|&(_, count)| count > 0);
         counters.for_each(|(counter, count)| counter.increment(count));
     }
 }

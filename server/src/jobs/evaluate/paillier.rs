@@ -26,7 +26,8 @@ pub(super) async fn run(
     moduli: &Moduli,
 ) -> Result<Vec<Object>> {
     let inputs = pinned.inputs(|object| Ok(object.paillier()?.ciphertexts.clone()))?;
-    let runner = Runner { compute: &evaluator.compute, caller: pinned.evaluation.caller, context, moduli };
+    let runner =
+        Runner { compute: &evaluator.compute, caller: pinned.evaluation.caller, context, moduli };
     let account = pinned.evaluation.session.account.clone();
     let planned_context = context.clone();
     let plan = evaluator.planners.plan(&account, move |_, planning| {
@@ -36,7 +37,8 @@ pub(super) async fn run(
     });
     let plan = plan.await?;
     let _room = evaluator.planners.claim(&account, plan.plain_bytes)?;
-    let outputs = additive::run(plan, inputs, |operation, sources| runner.operate(operation, sources));
+    let outputs =
+        additive::run(plan, inputs, |operation, sources| runner.operate(operation, sources));
     let object = |(entry, ciphertexts)| Object::Paillier(PaillierVector { entry, ciphertexts });
     Ok(outputs.await?.into_iter().map(object).collect())
 }
@@ -77,7 +79,8 @@ impl Runner<'_> {
             Op::Total(_) => {
                 let count = sources[0].count();
                 compute
-                    .main.calculate(caller, move |calculation| Ok(calculation.fold(&sources[0], count)?))
+                    .main
+                    .calculate(caller, move |calculation| Ok(calculation.fold(&sources[0], count)?))
                     .await
             }
             Op::Inverse(_) => self.invert(sources[0].clone()).await,
@@ -88,7 +91,8 @@ impl Runner<'_> {
     async fn invert(self, numbers: Numbers) -> Result<Numbers> {
         let Self { compute, caller, .. } = self;
         let tree = compute
-            .main.calculate(caller, move |calculation| Ok(ProductTree::new(calculation, &numbers)?));
+            .main
+            .calculate(caller, move |calculation| Ok(ProductTree::new(calculation, &numbers)?));
         let tree = tree.await?;
         let inverses = compute.main.calculate(caller, move |calculation| {
             // Uploads are checked to be units, and so are all of their products.
@@ -108,7 +112,8 @@ impl Runner<'_> {
         let _room = compute.main.memory.reserve(caller, bytes).await?;
         let split = visit.split();
         compute
-            .main.calculate(caller, move |calculation| {
+            .main
+            .calculate(caller, move |calculation| {
                 powers.compute(calculation, &bases, layout, split)
             })
             .await

@@ -6,7 +6,7 @@ use hearth_proto::v1;
 use hearth_schemes::compile::{Disclosure, Options, private_range};
 use hearth_schemes::{Result, ensure};
 
-use crate::objects::{Slot};
+use crate::objects::Slot;
 
 const MAX_SEALED_BYTES: usize = 128;
 

@@ -116,7 +116,11 @@ impl Requester {
     }
 
     /// Runs only the ledger, and releases nothing.
-    pub async fn check(self, evaluator: &Evaluator, request: v1::EvaluateRequest) -> Result<v1::CheckResponse> {
+    pub async fn check(
+        self,
+        evaluator: &Evaluator,
+        request: v1::EvaluateRequest,
+    ) -> Result<v1::CheckResponse> {
         let evaluation = self.evaluation(self.decode(request).await?).await?;
         let dry_run = evaluator.check(evaluation).await?;
         let mut missing_keys = Vec::new();
@@ -135,7 +139,8 @@ impl Requester {
         let mut releases = decode_releases(&request.release)?;
         let keeping = request.keep.then(|| Keeping::new(session, maker, &request)).transpose()?;
         let decoded = self.decode(request).await;
-        let inputs: HashSet<_> = decoded.iter().flat_map(|decoded| &decoded.handles).copied().collect();
+        let inputs: HashSet<_> =
+            decoded.iter().flat_map(|decoded| &decoded.handles).copied().collect();
         let consumed = match &decoded {
             Ok(_) => releases.extract_if(.., |handle| inputs.contains(handle)).collect(),
             // Any of them may be an input, which the caller's next try will need.
@@ -162,12 +167,21 @@ impl Started {
         let Requester { session, maker, .. } = &self.requester;
         let outputs = match self.task {
             Task::Done(outputs) => outputs,
-            Task::Run(evaluation, None) => session.add_results(maker, evaluator.run(evaluation).await?)?,
+            Task::Run(evaluation, None) => {
+                session.add_results(maker, evaluator.run(evaluation).await?)?
+            }
             Task::Run(evaluation, Some(Keeping { handles, origin })) => {
                 let mut outputs = Vec::new();
                 for (handle, output) in handles.into_iter().zip(evaluator.run(evaluation).await?) {
                     let name = Name::Object(handle);
-                    let kept = keep(&evaluator.compute, session, name, maker.clone(), origin.clone(), output);
+                    let kept = keep(
+                        &evaluator.compute,
+                        session,
+                        name,
+                        maker.clone(),
+                        origin.clone(),
+                        output,
+                    );
                     outputs.push((handle, Box::pin(kept).await?));
                 }
                 outputs

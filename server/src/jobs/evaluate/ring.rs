@@ -33,13 +33,22 @@ impl Setting {
         Ok(Self { entries: evaluation.entries(context)?, keys: evaluation.session.keys() })
     }
 
-    fn options<'a>(&'a self, evaluation: &Evaluation, planning: Option<&'a Planning>) -> Options<'a> {
+    fn options<'a>(
+        &'a self,
+        evaluation: &Evaluation,
+        planning: Option<&'a Planning>,
+    ) -> Options<'a> {
         let keys = AvailableKeys { names: &self.keys, routes: evaluation.routes };
         Options { keys, ..evaluation.options(planning) }
     }
 
     /// A caller who must upload keys anyway is asked for each rotation's own, and routed over none.
-    fn check(&self, evaluation: &Evaluation, context: &Context, planning: Option<&Planning>) -> Result<Checked> {
+    fn check(
+        &self,
+        evaluation: &Evaluation,
+        context: &Context,
+        planning: Option<&Planning>,
+    ) -> Result<Checked> {
         let entries = Vec::from_iter(&self.entries);
         let mut options = self.options(evaluation, planning);
         let checked = check(context, &evaluation.program, &entries, options)?;
@@ -63,19 +72,28 @@ impl Setting {
     }
 }
 
-pub(super) fn dry_run(evaluation: &Evaluation, context: &Context, planning: &Planning) -> Result<DryRun> {
+pub(super) fn dry_run(
+    evaluation: &Evaluation,
+    context: &Context,
+    planning: &Planning,
+) -> Result<DryRun> {
     let checked = Setting::of(evaluation, context)?.check(evaluation, context, Some(planning))?;
     let outputs = checked.outputs().map(|entry| context.encode_ledger(entry));
     Ok(DryRun { outputs: outputs.collect(), keys: checked.keys() })
 }
 
 /// The program's plan, from its tenant's cache or else newly compiled.
-async fn plan(evaluator: &Evaluator, evaluation: &Arc<Evaluation>, context: &Arc<Context>) -> Result<Arc<Plan>> {
+async fn plan(
+    evaluator: &Evaluator,
+    evaluation: &Arc<Evaluation>,
+    context: &Arc<Context>,
+) -> Result<Arc<Plan>> {
     let account = &evaluation.session.account;
     let metrics = &evaluator.compute.metrics;
     let setting = Setting::of(evaluation, context)?;
     let entries = Vec::from_iter(&setting.entries);
-    let fingerprint = fingerprint(context, &evaluation.program, &entries, setting.options(evaluation, None));
+    let fingerprint =
+        fingerprint(context, &evaluation.program, &entries, setting.options(evaluation, None));
     if let Some(plan) = fingerprint.as_ref().and_then(|known| account.plans.get(known)) {
         metrics.reused_plans.increment(1);
         return Ok(plan);
@@ -97,7 +115,11 @@ async fn plan(evaluator: &Evaluator, evaluation: &Arc<Evaluation>, context: &Arc
 }
 
 /// The plan's keys, on the device. It refuses, naming them, if the session lacks any.
-async fn pin_keys(evaluator: &Evaluator, evaluation: &Evaluation, plan: &Plan) -> Result<Vec<Buffer>> {
+async fn pin_keys(
+    evaluator: &Evaluator,
+    evaluation: &Evaluation,
+    plan: &Plan,
+) -> Result<Vec<Buffer>> {
     let Evaluation { session, caller, .. } = evaluation;
     let mut found = Vec::with_capacity(plan.keys().len());
     let mut missing = Vec::new();
@@ -114,7 +136,9 @@ async fn pin_keys(evaluator: &Evaluator, evaluation: &Evaluation, plan: &Plan) -
     for (name, slot) in found {
         slot.touch(clock());
         let object = slot.pin(&evaluator.compute, session, *caller).await;
-        keys.extend(object.map_err(|refusal| refusal.at(format_args!("the {name} key")))?.key().cloned());
+        keys.extend(
+            object.map_err(|refusal| refusal.at(format_args!("the {name} key")))?.key().cloned(),
+        );
     }
     Ok(keys)
 }
@@ -128,16 +152,35 @@ struct Operands {
 }
 
 impl Operands {
-    fn bind(&self, plan: &Plan, device: &dyn Device, allowance: Option<&dyn Allowance>) -> Result<Schedule> {
+    fn bind(
+        &self,
+        plan: &Plan,
+        device: &dyn Device,
+        allowance: Option<&dyn Allowance>,
+    ) -> Result<Schedule> {
         let Self { pinned, keys, headroom, .. } = self;
         let Tables { context, ring } = &**pinned.evaluation.session.scheme.tables()?;
         let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
         let matrices = &Vec::from_iter(self.matrices.iter().map(|diagonals| &diagonals[..]));
-        plan.bind(&Resources { context, device, ring, inputs, keys, matrices, headroom: *headroom, allowance })
+        plan.bind(&Resources {
+            context,
+            device,
+            ring,
+            inputs,
+            keys,
+            matrices,
+            headroom: *headroom,
+            allowance,
+        })
     }
 }
 
-async fn bind(evaluator: &Evaluator, pinned: Pinned, plan: &Arc<Plan>, tables: &Arc<Tables>) -> Result<Schedule> {
+async fn bind(
+    evaluator: &Evaluator,
+    pinned: Pinned,
+    plan: &Arc<Plan>,
+    tables: &Arc<Tables>,
+) -> Result<Schedule> {
     let engine = &evaluator.compute.main;
     let evaluation = pinned.evaluation.clone();
     let keys = pin_keys(evaluator, &evaluation, plan).await?;
@@ -145,7 +188,8 @@ async fn bind(evaluator: &Evaluator, pinned: Pinned, plan: &Arc<Plan>, tables: &
     for matrix in plan.matrices() {
         matrices.push(Box::pin(diagonals::resident(evaluator, &evaluation, tables, matrix)).await?);
     }
-    let operands = Operands { pinned, keys, matrices, headroom: engine.headroom(evaluation.caller.tenant) };
+    let operands =
+        Operands { pinned, keys, matrices, headroom: engine.headroom(evaluation.caller.tenant) };
     if !plan.has_plaintexts() && plan.primitives() <= QUICK_PRIMITIVES {
         return operands.bind(plan, &*engine.device, None);
     }
@@ -156,7 +200,11 @@ async fn bind(evaluator: &Evaluator, pinned: Pinned, plan: &Arc<Plan>, tables: &
     bound.await
 }
 
-pub(super) async fn run(evaluator: &Evaluator, evaluation: &Arc<Evaluation>, tables: &Arc<Tables>) -> Result<Vec<Object>> {
+pub(super) async fn run(
+    evaluator: &Evaluator,
+    evaluation: &Arc<Evaluation>,
+    tables: &Arc<Tables>,
+) -> Result<Vec<Object>> {
     let plan = plan(evaluator, evaluation, &tables.context).await?;
     let is_large = plan.primitives() > QUICK_PRIMITIVES;
     let claim = || evaluator.planners.claim(&evaluation.session.account, plan.host_bytes());

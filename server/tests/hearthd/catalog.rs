@@ -1,0 +1,178 @@
+//! The catalog across restarts and damage, and what a use-only token can do.
+
+use std::path::PathBuf;
+
+use hearth_client::{Client, Error, ItemQuota, Parameters, Reason, Scheme, SecretKey};
+use tempfile::TempDir;
+use tonic::Code;
+
+use crate::access::{new_token, probe};
+use crate::{Running, assert_refused, bgv_key, eventually};
+
+const WEIGHTS: [[i64; 2]; 2] = [[1, 2], [3, -4]];
+
+/// The product of the item of this name with (5, 1), under a new key.
+async fn product(client: &Client, name: &str) -> Result<Vec<i64>, Error> {
+    let matrix = client.open_matrix(name).await?;
+    let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192)?)?;
+    let session = client.create_session(&key).await?;
+    let x = session.encrypt(&[5i64, 1]).await?;
+    let values = async { session.decrypt(&session.evaluate(x.published_product(&matrix)).await?).await };
+    let values = values.await;
+    session.close().await?;
+    values
+}
+
+/// A store and a tokens file for the tenants acme and rival.
+struct Site {
+    folder: TempDir,
+    acme: String,
+    rival: String,
+}
+
+impl Site {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let (acme, first) = new_token("acme");
+        let (rival, second) = new_token("rival");
+        std::fs::write(folder.path().join("tokens.toml"), first + &second).unwrap();
+        Self { folder, acme, rival }
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).to_str().unwrap().into()
+    }
+
+    fn start(&self, more: &[(&str, &str)]) -> Running {
+        let store = self.path("store");
+        let tokens = self.path("tokens.toml");
+        Running::with(&[&[("STORE", &store[..]), ("TOKENS_FILE", &tokens)], more].concat())
+    }
+
+    /// The files of acme's catalog that are not empty.
+    fn catalog_files(&self) -> Vec<PathBuf> {
+        let files = crate::store::files_below(&self.folder.path().join("store/acme/catalog"));
+        files.into_iter().filter(|file| file.metadata().unwrap().len() > 0).collect()
+    }
+}
+
+async fn connect(server: &Running, token: &str) -> Client {
+    server.builder().token(token).connect().await.unwrap()
+}
+
+#[tokio::test]
+async fn items_and_their_tokens_survive_a_kill() {
+    let site = Site::new();
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    acme.publish_matrix("weights", &[[9i64, 9]]).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(acme.publish_matrix("weights", &WEIGHTS).await.unwrap().version(), 2);
+    }
+    let outsider = acme.grant_item("weights", ItemQuota::default()).await.unwrap();
+    drop(server);
+
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    assert_eq!(product(&acme, "weights").await.unwrap(), [7, 11]);
+    assert_eq!(product(&connect(&server, &outsider.token).await, "weights").await.unwrap(), [7, 11]);
+    assert_eq!(server.metric("hearth_matrix_encodings_total"), 1.0);
+    let rival = connect(&server, &site.rival).await;
+    assert_refused(product(&rival, "weights").await, Reason::UnknownHandle, "no item");
+    assert!(rival.catalog().await.unwrap().items.is_empty());
+
+    assert!(acme.remove_item("weights").await.unwrap());
+    assert_eq!(acme.publish_matrix("weights", &WEIGHTS).await.unwrap().version(), 3);
+    let stale = server.builder().token(&outsider.token).connect().await;
+    let used = async { product(&stale?, "weights").await }.await;
+    assert_refused(used, Reason::Unauthenticated, "token");
+}
+
+#[tokio::test]
+async fn a_use_only_token_uses_one_item_and_sees_nothing_else() {
+    let site = Site::new();
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    let private = acme.publish_matrix("private", &WEIGHTS).await.unwrap();
+    acme.publish_matrix("weights", &WEIGHTS).await.unwrap();
+    let tenants_session = acme.create_session(&bgv_key()).await.unwrap();
+    let quota = ItemQuota { sessions: 1, ..ItemQuota::default() };
+    let credential = acme.grant_item("weights", quota).await.unwrap();
+    let other = acme.grant_item("weights", quota).await.unwrap();
+    let outsider = connect(&server, &credential.token).await;
+    assert_eq!(product(&outsider, "weights").await.unwrap(), [7, 11]);
+
+    for name in ["private", "absent"] {
+        assert_refused(outsider.open_matrix(name).await, Reason::PermissionDenied, "only");
+    }
+    let session = outsider.create_session(&bgv_key()).await.unwrap();
+    let x = session.encrypt(&[1i64, 1]).await.unwrap();
+    let forbidden = session.evaluate(x.published_product(&private)).await;
+    assert_refused(forbidden, Reason::PermissionDenied, "only");
+    assert_refused(outsider.create_session(&bgv_key()).await, Reason::LimitExceeded, "sessions");
+
+    let closed = "Publish ListItems RemoveItem GrantItem RevokeItemGrant ListSessions Register Hash \
+                  MultiExp CreateCredential ClaimSession";
+    for method in closed.split(' ') {
+        let (code, _) = probe(&server, method, &credential.token, session.id()).await;
+        assert_eq!(code, Code::PermissionDenied, "{method}");
+    }
+    // Neither the tenant's sessions nor another outsider's can be told from those that do not exist.
+    for (token, id) in [(&credential.token, tenants_session.id()), (&other.token, session.id())] {
+        for method in hearth_proto::method_names().iter().filter(|&name| name != "CreateSession") {
+            let absent = probe(&server, method, token, hearth_client::SessionId(7)).await;
+            assert_eq!(probe(&server, method, token, id).await, absent, "{method}");
+        }
+    }
+
+    assert!(acme.revoke_item_grant(credential.id).await.unwrap());
+    assert_refused(session.encrypt(&[1i64]).await, Reason::Unauthenticated, "token");
+    assert_eq!(acme.catalog().await.unwrap().grants.len(), 1);
+    std::fs::write(site.path("tokens.toml"), new_token("acme").1).unwrap();
+    let is_ended = async || {
+        probe(&server, "DescribeItem", &other.token, session.id()).await.0 == Code::Unauthenticated
+    };
+    eventually(is_ended).await;
+}
+
+#[tokio::test]
+async fn a_server_without_tokens_issues_no_use_only_token() {
+    let server = Running::with(&[]);
+    let client = server.client().await;
+    client.publish_matrix("weights", &WEIGHTS).await.unwrap();
+    let grant = client.grant_item("weights", ItemQuota::default()).await;
+    assert_refused(grant, Reason::PermissionDenied, "restrict nothing");
+}
+
+#[tokio::test]
+async fn items_count_against_the_tenants_quota() {
+    let site = Site::new();
+    let server = site.start(&[("TENANT_BYTES", "1MiB")]);
+    let acme = connect(&server, &site.acme).await;
+    let rows = vec![vec![1i64; 1024]; 80];
+    acme.publish_matrix("first", &rows).await.unwrap();
+    assert_refused(acme.publish_matrix("second", &rows).await, Reason::LimitExceeded, "");
+    acme.remove_item("first").await.unwrap();
+    acme.publish_matrix("second", &rows).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_damaged_item_is_data_loss_until_it_is_published_again() {
+    for damaged in 0..2 {
+        let site = Site::new();
+        let server = site.start(&[]);
+        connect(&server, &site.acme).await.publish_matrix("weights", &WEIGHTS).await.unwrap();
+        drop(server);
+        let files = site.catalog_files();
+        assert_eq!(files.len(), 2, "{files:?}");
+        let mut bytes = std::fs::read(&files[damaged]).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        std::fs::write(&files[damaged], bytes).unwrap();
+
+        let server = site.start(&[]);
+        let acme = connect(&server, &site.acme).await;
+        assert_refused(product(&acme, "weights").await, Reason::DataLoss, "\"weights\"");
+        acme.publish_matrix("weights", &WEIGHTS).await.unwrap();
+        assert_eq!(product(&acme, "weights").await.unwrap(), [7, 11]);
+    }
+}
