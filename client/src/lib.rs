@@ -64,7 +64,7 @@ pub use num_complex::Complex64;
 pub use registered::{Bases, Matrix, Registered, Registrable, Table};
 pub use secret::{Answer, PublicKey, Query, SecretKey};
 pub use session::{
-    Credential, CredentialId, Forecast, Grant, Role, Session, SessionId, SessionList,
-    SessionOptions, SessionSecret, SessionStatus, SessionSummary, close_temporary_sessions,
+    Credential, CredentialId, DryRun, Grant, Role, Session, SessionId, SessionList, SessionOptions,
+    SessionSecret, SessionStatus, SessionSummary, close_temporary_sessions,
 };
 pub use tolerance::Tolerance;

@@ -22,8 +22,8 @@ INLINE Product next_product(const Item& item, u32 step) {
         return item.slice.stage<Fold>().product(item, step);
     case SPREAD:
         return item.slice.stage<Spread>().product(item, step);
-    case SUBSETS:
-        return item.slice.stage<Subsets>().product(item, step);
+    case STRAUS:
+        return item.slice.stage<Straus>().product(item, step);
     case CHUNK:
         return item.slice.stage<Chunk>().product(item, step);
     default:

@@ -10,8 +10,8 @@ use crate::{Error, Result};
 
 const WORD: usize = size_of::<u64>();
 
-/// Enough that two threads seldom return buffers to the same tray at once.
-const TRAYS: usize = 16;
+/// Enough that two threads seldom return buffers to the same shard at once.
+const SHARDS: usize = 16;
 
 /// Storage obtained from the system.
 pub(crate) enum Block {
@@ -37,15 +37,15 @@ struct Pool {
     leased: usize,
     cached: usize,
     free: BTreeMap<usize, Vec<Block>>,
-    trays: [Arc<Tray>; TRAYS],
-    next_tray: usize,
+    shards: [Arc<FreeListShard>; SHARDS],
+    next_shard: usize,
 }
 
 /// Where dropped buffers wait for the pool, each with its size class and its block if it got one.
 /// Taking the pool's own lock for every one would hold many cores to 750,000 results a second.
 #[derive(Default)]
 #[repr(align(64))]
-struct Tray(Mutex<Vec<(usize, Option<Block>)>>);
+struct FreeListShard(Mutex<Vec<(usize, Option<Block>)>>);
 
 /// Sixteen sizes per power of two, so rounding wastes under 7%.
 fn size_class(words: usize) -> usize {
@@ -54,9 +54,9 @@ fn size_class(words: usize) -> usize {
 }
 
 impl Pool {
-    fn empty_trays(&mut self) {
-        for tray in &self.trays {
-            for (class, block) in tray.0.lock().drain(..) {
+    fn empty_shards(&mut self) {
+        for shard in &self.shards {
+            for (class, block) in shard.0.lock().drain(..) {
                 self.leased -= class;
                 if let Some(block) = block {
                     self.cached += class;
@@ -67,9 +67,9 @@ impl Pool {
     }
 
     /// Buffers that are made together tend to be dropped together, so they share one.
-    fn next_tray(&mut self) -> Arc<Tray> {
-        self.next_tray = (self.next_tray + 1) % TRAYS;
-        self.trays[self.next_tray].clone()
+    fn next_shard(&mut self) -> Arc<FreeListShard> {
+        self.next_shard = (self.next_shard + 1) % SHARDS;
+        self.shards[self.next_shard].clone()
     }
 
     fn take(&mut self, class: usize) -> Option<Block> {
@@ -100,7 +100,7 @@ impl Arena {
     /// The pool, with everything that has been dropped so far.
     fn pool(&self) -> MutexGuard<'_, Pool> {
         let mut pool = self.pool.lock();
-        pool.empty_trays();
+        pool.empty_shards();
         pool
     }
 
@@ -148,9 +148,9 @@ impl Arena {
         let mut pool = self.pool();
         self.check_free(&pool, needed, headroom / WORD)?;
         pool.leased += needed;
-        let tray = pool.next_tray();
+        let shard = pool.next_shard();
         leases.extend(sizes.iter().map(|&words| Lease {
-            tray: tray.clone(),
+            shard: shard.clone(),
             block: pool.take(size_class(words)),
             words,
         }));
@@ -166,14 +166,14 @@ impl Arena {
 }
 
 struct Lease {
-    tray: Arc<Tray>,
+    shard: Arc<FreeListShard>,
     block: Option<Block>,
     words: usize,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.tray.0.lock().push((size_class(self.words), self.block.take()));
+        self.shard.0.lock().push((size_class(self.words), self.block.take()));
     }
 }
 

@@ -3,8 +3,6 @@
 //! [`ring`], [`big`] and [`matrix`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
 //! bits. This crate is internal to Hearth and its interface may change in any release.
 
-#[cfg(feature = "allocator")]
-mod allocator;
 mod arena;
 pub mod big;
 mod cpu;
@@ -16,8 +14,6 @@ pub mod matrix;
 pub mod ring;
 pub mod secrecy;
 
-#[cfg(feature = "allocator")]
-pub use allocator::Allocator;
 pub use arena::{Arena, Buffer};
 pub use cpu::{CpuDevice, Simd};
 pub use device::{Device, DeviceInfo, DeviceKind, Priority, SLICE, Shape, Slices, Stream, Work};

@@ -15,13 +15,13 @@ const MAX_WARNING_BYTES: usize = 1024;
 /// Parameters that give a ledger its meaning.
 pub trait Ledgered {
     /// The scheme's record of a vector.
-    type Entry;
+    type LedgerEntry;
 
     /// An entry, with the figures that follow from it.
-    fn encode_ledger(&self, entry: &Self::Entry) -> v1::Ledger;
+    fn encode_ledger(&self, entry: &Self::LedgerEntry) -> v1::Ledger;
 
     /// An entry that a vector under these parameters can have.
-    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<Self::Entry>;
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<Self::LedgerEntry>;
 }
 
 fn length(ledger: &v1::Ledger) -> usize {
@@ -39,9 +39,9 @@ fn warning(ledger: &v1::Ledger) -> Result<Option<Arc<str>>> {
 }
 
 impl Ledgered for rlwe::Context {
-    type Entry = rlwe::Entry;
+    type LedgerEntry = rlwe::LedgerEntry;
 
-    fn encode_ledger(&self, entry: &rlwe::Entry) -> v1::Ledger {
+    fn encode_ledger(&self, entry: &rlwe::LedgerEntry) -> v1::Ledger {
         let is_approximate = self.scheme() == Scheme::Ckks;
         let Estimate { slot, spread, spare } = entry.estimate;
         v1::Ledger {
@@ -64,8 +64,8 @@ impl Ledgered for rlwe::Context {
         }
     }
 
-    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<rlwe::Entry> {
-        let mut entry = rlwe::Entry {
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<rlwe::LedgerEntry> {
+        let mut entry = rlwe::LedgerEntry {
             length: length(ledger),
             fill: if ledger.repeated_value { Fill::Repeated } else { Fill::Zeros },
             limbs: if ledger.primes == 0 { self.top_limbs() } else { ledger.primes as usize },
@@ -92,7 +92,7 @@ impl Ledgered for rlwe::Context {
     }
 }
 
-fn encode_linear<Bounds>(entry: &additive::Entry<Bounds>) -> v1::Ledger {
+fn encode_linear<Bounds>(entry: &additive::LedgerEntry<Bounds>) -> v1::Ledger {
     v1::Ledger {
         length: entry.length as u64,
         repeated_value: entry.repeated,
@@ -101,9 +101,12 @@ fn encode_linear<Bounds>(entry: &additive::Entry<Bounds>) -> v1::Ledger {
     }
 }
 
-fn decode_linear<Bounds>(ledger: &v1::Ledger, bounds: Bounds) -> Result<additive::Entry<Bounds>> {
+fn decode_linear<Bounds>(
+    ledger: &v1::Ledger,
+    bounds: Bounds,
+) -> Result<additive::LedgerEntry<Bounds>> {
     let (length, repeated) = (length(ledger), ledger.repeated_value);
-    Ok(additive::Entry { length, repeated, warning: warning(ledger)?, bounds })
+    Ok(additive::LedgerEntry { length, repeated, warning: warning(ledger)?, bounds })
 }
 
 /// Covers what a bound loses on its way through a logarithm.
@@ -111,9 +114,9 @@ const LOGARITHM_SLACK: f64 = 1e-12;
 
 /// Paillier's noise is its rounding error, at its scale.
 impl Ledgered for paillier::Context {
-    type Entry = paillier::Entry;
+    type LedgerEntry = paillier::LedgerEntry;
 
-    fn encode_ledger(&self, entry: &paillier::Entry) -> v1::Ledger {
+    fn encode_ledger(&self, entry: &paillier::LedgerEntry) -> v1::Ledger {
         let (bounds, scale_bits) = (&entry.bounds, f64::from(entry.bounds.scale_bits));
         v1::Ledger {
             noise_bits: Some(bounds.error.log2() + scale_bits + LOGARITHM_SLACK),
@@ -128,7 +131,7 @@ impl Ledgered for paillier::Context {
         }
     }
 
-    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<paillier::Entry> {
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<paillier::LedgerEntry> {
         let scale = ledger.scale.unwrap_or(1.0);
         let scale_bits = scale.log2() as u32;
         ensure!(
@@ -149,9 +152,9 @@ impl Ledgered for paillier::Context {
 }
 
 impl Ledgered for lwe::Context {
-    type Entry = lwe::Entry;
+    type LedgerEntry = lwe::LedgerEntry;
 
-    fn encode_ledger(&self, entry: &lwe::Entry) -> v1::Ledger {
+    fn encode_ledger(&self, entry: &lwe::LedgerEntry) -> v1::Ledger {
         v1::Ledger {
             noise_bits: Some(entry.bounds.noise.bits()),
             range: entry.bounds.range,
@@ -160,7 +163,7 @@ impl Ledgered for lwe::Context {
         }
     }
 
-    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<lwe::Entry> {
+    fn decode_ledger(&self, ledger: &v1::Ledger) -> Result<lwe::LedgerEntry> {
         let noise = ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits);
         let entry = decode_linear(ledger, lwe::Bounds { noise, range: ledger.range })?;
         self.check_entry(&entry).map(|()| entry)

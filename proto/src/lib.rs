@@ -24,7 +24,7 @@ pub use numbers::{decode_cases, decode_coded_blocks, encode_case, encode_coded_b
 pub use program::{Handle, decode_handle, decode_program, encode_steps, published_names};
 pub use session::{
     Fingerprint, SecretDigest, decode_fingerprint, decode_secret_digest, decode_system,
-    parse_session_id, secret_digest, session_terms,
+    parse_session_id, secret_digest, session_config,
 };
 pub use status::{from_status, status_code, to_status};
 

@@ -53,7 +53,7 @@ pub fn parse_session_id(text: &str) -> Option<u128> {
 }
 
 /// What a creation fixes, in memory of its own: a decoded field holds on to its whole message.
-pub fn session_terms(request: v1::CreateSessionRequest) -> Result<v1::CreateSessionRequest> {
+pub fn session_config(request: v1::CreateSessionRequest) -> Result<v1::CreateSessionRequest> {
     let terms = v1::CreateSessionRequest { lifetime_seconds: 0, temporary: false, ..request };
     if !terms.owner_digest.is_empty() {
         decode_secret_digest(&terms.owner_digest)?;

@@ -71,7 +71,7 @@ pub struct Owner {
 #[derive(Clone, PartialEq, Oneof)]
 #[allow(missing_docs)]
 #[allow(clippy::large_enum_variant, reason = "nearly every record is a vector's")]
-pub enum Form {
+pub enum ObjectKind {
     /// Its ledger has been admitted already.
     #[prost(message, tag = "1")]
     Vector(v1::upload_request::Header),
@@ -122,12 +122,12 @@ pub struct Blob {
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
     /// What it is.
-    #[prost(oneof = "Form", tags = "1, 2, 3, 4, 10, 13, 14")]
-    pub form: Option<Form>,
+    #[prost(oneof = "ObjectKind", tags = "1, 2, 3, 4, 10, 13, 14")]
+    pub form: Option<ObjectKind>,
     /// The id of the credential that made it, or the digest of a visitor's secret. Empty for the
     /// session's owner.
     #[prost(bytes = "bytes", tag = "5")]
-    pub maker: Bytes,
+    pub creator: Bytes,
     /// A digest of the request that made it, which a retry must match.
     #[prost(bytes = "bytes", tag = "6")]
     pub origin: Bytes,

@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use hearth_kernels::big::{Calculation, Layout, Moduli, Table};
+use hearth_kernels::big::{Moduli, MultiExpStrategy, PowerTable, Recorder};
 use num_bigint::BigUint;
 
 use crate::additive::paillier::Level;
@@ -139,22 +139,22 @@ impl Tier {
     }
 
     /// The cheapest layout of at most `max_bytes`. All of the level's nodes share it.
-    pub fn layout(&self, max_bytes: usize) -> Layout {
+    pub fn layout(&self, max_bytes: usize) -> MultiExpStrategy {
         let (bits, uses) = (8 * self.value_bytes, self.outputs as u64);
-        Layout::cheapest(self.level.width, self.selectors, bits, uses, max_bytes)
+        MultiExpStrategy::cheapest(self.level.width, self.selectors, bits, uses, max_bytes)
     }
 
     /// Uploads the selectors, and prepares them.
     pub fn table(
         &self,
-        calculation: &mut Calculation,
+        recorder: &mut Recorder,
         selectors: &[BigUint],
-        layout: Layout,
-    ) -> Result<Table> {
+        layout: MultiExpStrategy,
+    ) -> Result<PowerTable> {
         let moduli =
-            Moduli::new(calculation.device(), layout.width, vec![self.level.modulus.clone()])?;
-        let selectors = calculation.upload(&moduli, selectors)?;
-        Ok(calculation.table(&selectors, 1, layout)?)
+            Moduli::new(recorder.device(), layout.width, vec![self.level.modulus.clone()])?;
+        let selectors = recorder.upload(&moduli, selectors)?;
+        Ok(recorder.table(&selectors, 1, layout)?)
     }
 }
 

@@ -1,18 +1,18 @@
-//! What the scheduling policy costs for each ticket: its push, its share of forming a batch, and
-//! its share of the charges. A ticket holds all of a request's like operations, so one operation a
-//! ticket is the worst case.
+//! What the scheduling policy costs for each task: its push, its share of forming a batch, and
+//! its share of the charges. A task holds all of a request's like operations, so one operation a
+//! task is the worst case.
 
 #![allow(missing_docs)]
 
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use hearth_server::policy::{Lane, Policy, Tenant, Ticket};
+use hearth_server::policy::{Lane, Policy, QueuedTask, Tenant};
 
 const TICKETS: u64 = 1024;
 
 fn policy(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("tickets");
+    let mut group = criterion.benchmark_group("tasks");
     group.throughput(Throughput::Elements(TICKETS));
     for (tenants, shapes) in [(1, 1), (32, 1), (32, 7), (256, 7)] {
         let (mut policy, now) = (Policy::new(Duration::from_millis(4), 7), Instant::now());
@@ -20,7 +20,7 @@ fn policy(criterion: &mut Criterion) {
             bencher.iter(|| {
                 for item in 0..TICKETS {
                     let (tenant, cost) = (Tenant(item % tenants), Duration::from_micros(150));
-                    policy.push(Ticket {
+                    policy.push(QueuedTask {
                         tenant,
                         shape: item % shapes,
                         cost,
@@ -32,7 +32,7 @@ fn policy(criterion: &mut Criterion) {
                 while policy.has_work() {
                     let batch = policy.next(now, Lane::General, |_| false).batch;
                     let charges: Vec<_> =
-                        batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect();
+                        batch.iter().map(|task| (task.tenant, task.cost)).collect();
                     policy.settle(&charges, Duration::from_micros(160) * batch.len() as u32);
                 }
             });

@@ -86,9 +86,9 @@ async fn tidy_collections(state: &State) {
 async fn survey(state: &State) {
     let Some(store) = &state.store else { return };
     loop {
-        for shelf in store.shelves().await.unwrap_or_default() {
+        for scope in store.scopes().await.unwrap_or_default() {
             // The store has logged whatever goes wrong, and the next survey tries again.
-            let _ = shelf.tidy().await;
+            let _ = scope.tidy().await;
         }
         for session in state.registry.sessions.all() {
             state.registry.review(&session).await;
@@ -104,9 +104,11 @@ pub(crate) async fn persist_results(state: &State) {
     let mut writes = Vec::new();
     for session in state.registry.sessions.all().into_iter().filter(|session| session.is_durable())
     {
-        for (name, slot) in session.entries().into_iter().filter(|(_, slot)| !slot.is_durable()) {
+        for (name, stored) in
+            session.entries().into_iter().filter(|(_, stored)| !stored.is_durable())
+        {
             let session = session.clone();
-            writes.push(async move { slot.persist(&state.compute, &session, name).await });
+            writes.push(async move { stored.persist(&state.compute, &session, name).await });
         }
     }
     stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).count().await;

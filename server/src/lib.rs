@@ -23,7 +23,6 @@ mod tenants;
 
 pub use config::{Config, DeviceChoice, MetricsAddress};
 pub use engine::scheduler::policy;
-pub use hearth_kernels::Allocator;
 pub use server::Server;
 pub use store::StoreCommand;
 pub use tenants::{TenantsFile, new_token};

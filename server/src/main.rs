@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
+use hearth_allocator::Allocator;
 use hearth_kernels::cuda::{Architecture, Compiler};
-use hearth_server::{Allocator, Config, DeviceChoice, MetricsAddress, Server, StoreCommand};
+use hearth_server::{Config, DeviceChoice, MetricsAddress, Server, StoreCommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]

@@ -1,25 +1,25 @@
-//! Amounts that are claimed against a limit, and given back when the claim is dropped.
+//! Amounts that are acquired against a limit, and given back when the permit is dropped.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Default)]
-pub(crate) struct Meter(Arc<Levels>);
+pub(crate) struct Quota(Arc<Levels>);
 
 #[derive(Default)]
 struct Levels {
     used: AtomicUsize,
     limit: AtomicUsize,
-    /// What is claimed here is claimed there too.
-    parent: Option<Meter>,
+    /// What is acquired here is acquired there too.
+    parent: Option<Quota>,
 }
 
-pub(crate) struct Claim {
-    meter: Meter,
+pub(crate) struct Permit {
+    quota: Quota,
     amount: usize,
 }
 
-impl Meter {
+impl Quota {
     pub fn new(limit: usize) -> Self {
         Self(Arc::new(Levels { used: 0.into(), limit: limit.into(), parent: None }))
     }
@@ -46,53 +46,53 @@ impl Meter {
         self.chain().map(|quota| quota.limit().saturating_sub(quota.used())).min().unwrap_or(0)
     }
 
-    /// Claims that are held stay, even past a lower limit.
+    /// Permits that are held stay, even past a lower limit.
     pub fn set_limit(&self, limit: usize) {
         self.0.limit.store(limit, Relaxed);
     }
 
-    pub fn claim(&self, amount: usize) -> Option<Claim> {
+    pub fn acquire(&self, amount: usize) -> Option<Permit> {
         let mut from_parent = match &self.0.parent {
-            Some(parent) => Some(parent.claim(amount)?),
+            Some(parent) => Some(parent.acquire(amount)?),
             None => None,
         };
         let raised = |used: usize| used.checked_add(amount).filter(|&total| total <= self.limit());
         self.0.used.fetch_update(Relaxed, Relaxed, raised).ok()?;
-        // The new claim gives the parent's amount back along with its own.
-        from_parent.iter_mut().for_each(|claim| claim.amount = 0);
-        Some(Claim { meter: self.clone(), amount })
+        // The new permit gives the parent's amount back along with its own.
+        from_parent.iter_mut().for_each(|acquire| acquire.amount = 0);
+        Some(Permit { quota: self.clone(), amount })
     }
 
     /// For what exists already, and so cannot be refused.
-    pub fn insist(&self, amount: usize) -> Claim {
+    pub fn force_acquire(&self, amount: usize) -> Permit {
         self.chain().for_each(|quota| _ = quota.0.used.fetch_add(amount, Relaxed));
-        Claim { meter: self.clone(), amount }
+        Permit { quota: self.clone(), amount }
     }
 }
 
-impl Claim {
-    /// Moves up to `amount` to a claim of its own.
+impl Permit {
+    /// Moves up to `amount` to a permit of its own.
     pub fn split_off(&mut self, amount: usize) -> Self {
         let amount = amount.min(self.amount);
         self.amount -= amount;
-        Self { meter: self.meter.clone(), amount }
+        Self { quota: self.quota.clone(), amount }
     }
 }
 
-impl Drop for Claim {
+impl Drop for Permit {
     fn drop(&mut self) {
-        self.meter.chain().for_each(|quota| _ = quota.0.used.fetch_sub(self.amount, Relaxed));
+        self.quota.chain().for_each(|quota| _ = quota.0.used.fetch_sub(self.amount, Relaxed));
     }
 }
 
 #[test]
 fn a_part_is_held_to_its_own_limit_and_to_the_wholes() {
-    let whole = Meter::new(10);
+    let whole = Quota::new(10);
     let part = whole.part(6);
-    let first = part.claim(4).unwrap();
-    assert!(part.claim(3).is_none());
-    let other = whole.claim(5).unwrap();
-    assert!(part.claim(2).is_none());
+    let first = part.acquire(4).unwrap();
+    assert!(part.acquire(3).is_none());
+    let other = whole.acquire(5).unwrap();
+    assert!(part.acquire(2).is_none());
     assert_eq!([part.used(), part.free(), whole.used()], [4, 1, 9]);
     drop((first, other));
     assert_eq!([part.used(), whole.used()], [0, 0]);

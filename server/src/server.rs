@@ -23,7 +23,7 @@ use crate::api::Service;
 use crate::api::connections;
 use crate::api::middleware::deadline::Timed;
 use crate::api::middleware::delivery::Delivered;
-use crate::api::middleware::{Gate, admission, identity};
+use crate::api::middleware::{Middleware, admission, identity};
 use crate::state::State;
 use crate::store::Store;
 use crate::telemetry::{RequestLayer, endpoint, health};
@@ -108,8 +108,8 @@ impl Server {
             .layer(RequestLayer(state.compute.metrics.clone()))
             .layer(layer_fn(move |inner| Timed { state: timed_state.clone(), inner }))
             // Room is counted by tenant, so the caller must be known first.
-            .layer(Gate(state.clone(), identity::check))
-            .layer(Gate(state.clone(), admission::check))
+            .layer(Middleware(state.clone(), identity::check))
+            .layer(Middleware(state.clone(), admission::check))
             .layer(layer_fn(move |inner| Delivered { state: delivered_state.clone(), inner }))
             .add_routes(routes)
             .serve_with_incoming_shutdown(

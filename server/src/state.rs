@@ -12,7 +12,7 @@ use crate::engine::Compute;
 use crate::jobs::evaluate::Evaluator;
 use crate::jobs::planning::Planners;
 use crate::objects::Evictor;
-use crate::quota::Meter;
+use crate::quota::Quota;
 use crate::session::{Registry, Sessions};
 use crate::store::Store;
 use crate::tenants::Tenants;
@@ -28,7 +28,7 @@ pub(crate) struct State {
     pub registry: Registry,
     pub catalogs: Catalogs,
     /// Host memory for the requests that are under way.
-    pub request_bytes: Meter,
+    pub request_bytes: Quota,
     /// Cancelled when the server begins to stop.
     pub draining: CancellationToken,
 }
@@ -37,7 +37,7 @@ impl State {
     pub fn new(config: &Config, store: Option<Store>) -> anyhow::Result<Self> {
         let tenants = Tenants::open(config)?;
         let compute = Arc::new(Compute::start(config)?);
-        let request_bytes = Meter::new(bytes(config.request_memory));
+        let request_bytes = Quota::new(bytes(config.request_memory));
         let planners = Arc::new(Planners::new(config, &compute, request_bytes.clone()));
         let sessions = Arc::new(Sessions::new(config.max_sessions));
         let evictor = Arc::new(Evictor::new(compute.clone(), sessions.clone()));

@@ -5,9 +5,9 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hearth_kernels::big::{Calculation, Exponents, Layout, Method, Moduli, Split, Width};
+use hearth_kernels::big::{Exponents, Method, Moduli, MultiExpStrategy, Recorder, Split, Width};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
-use hearth_kernels::ring::{Form, Recipe, Ring, RingWork, ntt_primes};
+use hearth_kernels::ring::{Form, KernelPlan, Ring, RingWork, ntt_primes};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Priority, SLICE, Simd, Work};
 use num_bigint::BigUint;
 use rand::RngExt;
@@ -57,51 +57,56 @@ fn rate(device: &dyn Device, lists: &[Vec<Work>]) -> Result<f64> {
 }
 
 /// Each stream has a key and eight sets of operands, and each job its own output.
-fn ring_rate(device: &dyn Device, ring: &Arc<Ring>, recipe: Recipe) -> Result<f64> {
-    let (loaded, recipe) = (device.load_ring(ring.clone())?, Arc::new(recipe));
-    let jobs = (SLICE / 2).div_duration_f64(recipe.cost(device.info())).clamp(1.0, 2048.0) as usize;
+fn ring_rate(device: &dyn Device, ring: &Arc<Ring>, kernel_plan: KernelPlan) -> Result<f64> {
+    let (loaded, kernel_plan) = (device.load_ring(ring.clone())?, Arc::new(kernel_plan));
+    let jobs =
+        (SLICE / 2).div_duration_f64(kernel_plan.cost(device.info())).clamp(1.0, 2048.0) as usize;
     let smallest = ring.transforms().iter().map(|ntt| ntt.modulus().value()).min().unwrap_or(2);
     let mut rng = rand::rng();
     let noise: Vec<u64> = (0..ring.key_words()).map(|_| rng.random_range(0..smallest)).collect();
     let list = |_| -> Result<Vec<Work>> {
         let mut operands = Vec::new();
-        for &words in &recipe.buffer_words()[1..] {
+        for &words in &kernel_plan.buffer_words()[1..] {
             let copies = if words == ring.key_words() { 1 } else { 8 };
             let copies = (0..copies).map(|_| device.upload(&noise[..words]));
             operands.push(copies.collect::<hearth_kernels::Result<Vec<_>>>()?);
         }
         let mut buffers = Vec::new();
         for job in 0..jobs {
-            buffers.push(device.arena().allocate(recipe.output_words())?);
+            buffers.push(device.arena().allocate(kernel_plan.output_words())?);
             buffers.extend(operands.iter().map(|copies| copies[job % copies.len()].clone()));
         }
-        Ok(vec![Work::Ring(RingWork::new(loaded.clone(), recipe.clone(), buffers)?)])
+        Ok(vec![Work::Ring(RingWork::new(loaded.clone(), kernel_plan.clone(), buffers)?)])
     };
     Ok(jobs as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
 }
 
 /// Instances a second over one table of random bases, with random exponents.
-fn instance_rate(device: &dyn Device, bits: u64, layout: Layout, modulus: Modulus) -> Result<f64> {
+fn instance_rate(
+    device: &dyn Device,
+    bits: u64,
+    layout: MultiExpStrategy,
+    modulus: Modulus,
+) -> Result<f64> {
     let bytes = layout.exponent_bits / 8;
     let instances =
         if device.info().kind == DeviceKind::Cuda { (16 << 20) / bits as usize } else { 8 };
     let random = |bytes: usize| rand::random_iter().take(bytes).collect::<Vec<u8>>();
     let number = || BigUint::from_bytes_le(&random(bits as usize / 8)) | BigUint::from(1u8);
-    let (mut calculation, mut stream) =
-        (Calculation::new(device), device.stream(Priority::Normal)?);
+    let (mut recorder, mut stream) = (Recorder::new(device), device.stream(Priority::Normal)?);
     let bases: Vec<_> = (0..layout.bases).map(|_| number()).collect();
     let moduli = match modulus {
         Modulus::Plain => Moduli::new(device, layout.width, vec![number()]),
         Modulus::ForBulk => Moduli::for_bulk(device, layout.width, number()),
     };
-    let bases = calculation.upload(&moduli?, &bases)?;
-    let table = calculation.table(&bases, 1, layout)?;
-    calculation.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
+    let bases = recorder.upload(&moduli?, &bases)?;
+    let table = recorder.table(&bases, 1, layout)?;
+    recorder.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
     let exponents = Exponents::upload(device, bytes, &random(instances * layout.bases * bytes))?;
     let list = |_| {
-        let mut calculation = Calculation::new(device);
-        calculation.powers(&table, &exponents, 0..instances, Split::ForThroughput)?;
-        Ok(calculation.finish().collect())
+        let mut recorder = Recorder::new(device);
+        recorder.powers(&table, &exponents, 0..instances, Split::ForThroughput)?;
+        Ok(recorder.finish().collect())
     };
     Ok(instances as f64 * rate(device, &(0..STREAMS).map(list).collect::<Result<Vec<_>>>()?)?)
 }
@@ -112,9 +117,9 @@ fn product_rates(device: &dyn Device, bits: u64) -> Result<[(&'static str, f64);
     let index_bits = if device.info().kind == DeviceKind::Cuda { 16 } else { 8 };
     let width = Width::for_bits(bits).ok_or("too wide")?;
     let rate = |bases, window: usize, modulus| -> Result<f64> {
-        let method = Method::Subsets { group_size: index_bits / window };
+        let method = Method::Straus { group_size: index_bits / window };
         let exponent_bits = 32 * window.pow(2).min(32);
-        let layout = Layout { width, bases, exponent_bits, teeth: 1, window, method };
+        let layout = MultiExpStrategy { width, bases, exponent_bits, teeth: 1, window, method };
         Ok(layout.products(0, 1) as f64 * instance_rate(device, bits, layout, modulus)?)
     };
     Ok([
@@ -130,16 +135,16 @@ fn hash_rates(
     bits: u64,
     max_bytes: usize,
 ) -> Result<[(&'static str, f64); 2]> {
-    let any = Layout::cheapest(Width::for_bits(bits).ok_or("too wide")?, 512, 256, 1, 0);
+    let any = MultiExpStrategy::cheapest(Width::for_bits(bits).ok_or("too wide")?, 512, 256, 1, 0);
     let rate = |with_buckets: bool| -> Result<f64> {
-        let fits = |layout: &Layout| {
+        let fits = |layout: &MultiExpStrategy| {
             layout.bytes() <= max_bytes && (layout.method == Method::Buckets) == with_buckets
         };
         let best = any.alternatives().filter(fits).min_by_key(|layout| layout.products(0, 1));
         let layout = best.ok_or("no layout fits")?;
         Ok(512.0 * 32.0 * instance_rate(device, bits, layout, Modulus::ForBulk)?)
     };
-    Ok([("bytes_by_subsets", rate(false)?), ("bytes_by_buckets", rate(true)?)])
+    Ok([("bytes_by_straus", rate(false)?), ("bytes_by_buckets", rate(true)?)])
 }
 
 fn main() -> Result<()> {
@@ -164,7 +169,7 @@ fn main() -> Result<()> {
         let primes: Vec<_> = ntt_primes(bits, log_degree).take(2 * limbs + special + 1).collect();
         let (data, rest) = primes.split_at(limbs);
         let ring = Arc::new(Ring::new(log_degree, data, &rest[..special], &rest[special..])?);
-        let rate = |recipe| ring_rate(&*device, &ring, recipe);
+        let rate = |kernel_plan| ring_rate(&*device, &ring, kernel_plan);
         let rates = [
             (
                 "transforms",

@@ -4,7 +4,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Split, Width};
+use hearth_kernels::big::{Exponents, Moduli, MultiExpStrategy, Recorder, Split, Width};
 use hearth_kernels::{CpuDevice, Device, Priority, Simd};
 use num_bigint::BigUint;
 
@@ -32,29 +32,25 @@ impl Case {
 
     /// With no split, each base is raised on its own. The time includes the tables.
     fn solve(&self, device: &dyn Device, split: Option<Split>) -> Result<(BigUint, Duration)> {
-        let (start, mut calculation) = (Instant::now(), Calculation::new(device));
+        let (start, mut recorder) = (Instant::now(), Recorder::new(device));
         let (count, width) =
             (self.bases.len(), Width::for_bits(self.modulus.bits()).ok_or("too wide")?);
         let (lists, length) =
             (if split.is_some() { 1 } else { count }, self.exponents.len() / count);
-        let bases = calculation
+        let bases = recorder
             .upload(&Moduli::new(device, width, vec![self.modulus.clone()])?, &self.bases)?;
-        let table = calculation.table(
+        let table = recorder.table(
             &bases,
             lists,
-            Layout::cheapest(width, count / lists, 8 * length, 1, 1 << 28),
+            MultiExpStrategy::cheapest(width, count / lists, 8 * length, 1, 1 << 28),
         )?;
         let exponents = Exponents::upload(device, length, &self.exponents)?;
-        let powers = calculation.powers(
-            &table,
-            &exponents,
-            0..lists,
-            split.unwrap_or(Split::ForThroughput),
-        )?;
-        let product = calculation.fold(&powers, lists)?;
+        let powers =
+            recorder.powers(&table, &exponents, 0..lists, split.unwrap_or(Split::ForThroughput))?;
+        let product = recorder.fold(&powers, lists)?;
         let (product, mut stream) =
-            (calculation.leave(&product)?, device.stream(Priority::Normal)?);
-        calculation.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
+            (recorder.from_montgomery(&product)?, device.stream(Priority::Normal)?);
+        recorder.finish().try_for_each(|work| stream.run(&[&work]).map(drop))?;
         Ok((product.read(device)?.swap_remove(0), start.elapsed()))
     }
 

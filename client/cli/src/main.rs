@@ -26,7 +26,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use hearth_server::Allocator;
+use hearth_allocator::Allocator;
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]

@@ -1,7 +1,7 @@
 //! Running the ledger over a program here, as the server does there.
 
 use hearth_proto::{Ledgered, v1};
-use hearth_schemes::additive::{Entry, Plan};
+use hearth_schemes::additive::{LedgerEntry, Plan};
 use hearth_schemes::additive::{lwe, paillier};
 use hearth_schemes::compile::{self, Clear, Options, in_the_clear, private_range};
 use hearth_schemes::ir::Program;
@@ -45,7 +45,7 @@ impl Rules {
 fn entries<Context: Ledgered>(
     context: &Context,
     inputs: &[OwnEntry],
-) -> Result<Vec<Context::Entry>> {
+) -> Result<Vec<Context::LedgerEntry>> {
     inputs.iter().map(|input| context.decode_ledger(&input.ledger)).collect()
 }
 
@@ -75,9 +75,9 @@ fn check_ring(
 }
 
 fn check_linear<Op, Bounds>(
-    context: &impl Ledgered<Entry = Entry<Bounds>>,
+    context: &impl Ledgered<LedgerEntry = LedgerEntry<Bounds>>,
     inputs: &[OwnEntry],
-    lower: impl FnOnce(&[&Entry<Bounds>]) -> Result<Plan<Op, Bounds>>,
+    lower: impl FnOnce(&[&LedgerEntry<Bounds>]) -> Result<Plan<Op, Bounds>>,
 ) -> Result<Checked> {
     let plan = lower(&Vec::from_iter(&entries(context, inputs)?))?;
     let outputs = plan.outputs.iter().map(|(_, entry)| output(context.encode_ledger(entry), None));

@@ -51,8 +51,8 @@ impl Shape {
         }
     }
 
-    fn linear_entry<Bounds>(&self, bounds: Bounds) -> additive::Entry<Bounds> {
-        additive::Entry { length: self.length, repeated: false, warning: None, bounds }
+    fn linear_entry<Bounds>(&self, bounds: Bounds) -> additive::LedgerEntry<Bounds> {
+        additive::LedgerEntry { length: self.length, repeated: false, warning: None, bounds }
     }
 
     fn admit_ring(&self, context: &rlwe::Context) -> Result<Fresh> {
@@ -62,13 +62,16 @@ impl Shape {
         let (public, own_range) = match context.scheme() {
             Scheme::Ckks if is_private => (context.with_coarse_unit(entry), Some(self.largest)),
             Scheme::Ckks => (context.with_declared_unit(entry), Some(self.largest)),
-            _ => (rlwe::Entry { range: self.range_or(0.0), ..entry }, self.range_or(self.largest)),
+            _ => (
+                rlwe::LedgerEntry { range: self.range_or(0.0), ..entry },
+                self.range_or(self.largest),
+            ),
         };
-        let own = rlwe::Entry { range: own_range, ..public.clone() };
+        let own = rlwe::LedgerEntry { range: own_range, ..public.clone() };
         let own = context.admit(own, self.encryption, false)?;
         let public = context.admit(public, self.encryption, is_private)?;
         Ok(Fresh {
-            public: context.encode_ledger(&rlwe::Entry { warning: None, ..public }),
+            public: context.encode_ledger(&rlwe::LedgerEntry { warning: None, ..public }),
             own: context.encode_ledger(&own),
         })
     }

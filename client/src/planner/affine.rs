@@ -20,13 +20,13 @@ const MAX_BITS: u64 = 1 << 14;
 #[derive(Clone)]
 pub(super) struct Affine<T> {
     /// Absent just when the factor is zero.
-    pub hidden: Option<Hidden<T>>,
+    pub encrypted: Option<Encrypted<T>>,
     pub factor: Rational,
     pub offset: Rational,
 }
 
 #[derive(Clone)]
-pub(super) struct Hidden<T> {
+pub(super) struct Encrypted<T> {
     pub expr: Expr<T>,
     /// About its largest magnitude. The ledger has the last word.
     pub range: f64,
@@ -61,7 +61,7 @@ fn scalar<T: Unit>(weight: &Rational) -> Refusable<(T, f64)> {
     })
 }
 
-impl<T: Unit> Hidden<T> {
+impl<T: Unit> Encrypted<T> {
     fn times(&self, weight: &Rational) -> Refusable<Self> {
         if weight.is_one() {
             return Ok(self.clone());
@@ -73,69 +73,69 @@ impl<T: Unit> Hidden<T> {
 
 impl<T: Unit> Affine<T> {
     pub fn constant(offset: Rational) -> Self {
-        Self { hidden: None, factor: Rational::zero(), offset }
+        Self { encrypted: None, factor: Rational::zero(), offset }
     }
 
-    pub fn new(hidden: Hidden<T>, factor: Rational) -> Self {
-        Self { hidden: Some(hidden), factor, offset: Rational::zero() }
+    pub fn new(encrypted: Encrypted<T>, factor: Rational) -> Self {
+        Self { encrypted: Some(encrypted), factor, offset: Rational::zero() }
     }
 
     /// Whether every row has the same value.
     pub fn is_single(&self) -> bool {
-        self.hidden.as_ref().is_none_or(|hidden| hidden.is_single)
+        self.encrypted.as_ref().is_none_or(|encrypted| encrypted.is_single)
     }
 
-    pub fn map(&self, change: impl FnOnce(&Hidden<T>) -> Hidden<T>) -> Self {
-        Self { hidden: self.hidden.as_ref().map(change), ..self.clone() }
+    pub fn map(&self, change: impl FnOnce(&Encrypted<T>) -> Encrypted<T>) -> Self {
+        Self { encrypted: self.encrypted.as_ref().map(change), ..self.clone() }
     }
 
     pub fn add(&self, other: &Self) -> Refusable<Self> {
         let offset = &self.offset + &other.offset;
-        let (Some(a), Some(b)) = (&self.hidden, &other.hidden) else {
-            let either = if self.hidden.is_some() { self } else { other };
+        let (Some(a), Some(b)) = (&self.encrypted, &other.encrypted) else {
+            let either = if self.encrypted.is_some() { self } else { other };
             return Ok(Self { offset, ..either.clone() });
         };
         let factor = common_unit(&self.factor, &other.factor);
         let (a, weight) = (a.times(&(&self.factor / &factor))?, &other.factor / &factor);
         let b = b.times(&weight.abs())?;
         let expr = if weight.is_negative() { a.expr - b.expr } else { a.expr + b.expr };
-        let hidden =
-            Hidden { expr, range: a.range + b.range, is_single: a.is_single && b.is_single };
-        Ok(Self { hidden: Some(hidden), factor, offset })
+        let encrypted =
+            Encrypted { expr, range: a.range + b.range, is_single: a.is_single && b.is_single };
+        Ok(Self { encrypted: Some(encrypted), factor, offset })
     }
 
     pub fn multiply(&self, other: &Self) -> Refusable<Self> {
         let product = match (self.folded_for(other)?, other.folded_for(self)?) {
             (Some((a, a_factor)), Some((b, b_factor))) => Self::new(
-                Hidden {
+                Encrypted {
                     expr: a.expr * b.expr,
                     range: a.range * b.range,
                     is_single: a.is_single && b.is_single,
                 },
                 a_factor * b_factor,
             ),
-            _ if other.hidden.is_none() => self.scaled(&other.offset),
+            _ if other.encrypted.is_none() => self.scaled(&other.offset),
             _ => other.scaled(&self.offset),
         };
         check_size(&product.factor).and(check_size(&product.offset)).map(|()| product)
     }
 
     fn scaled(&self, by: &Rational) -> Self {
-        let hidden = self.hidden.clone().filter(|_| !by.is_zero());
-        Self { hidden, factor: &self.factor * by, offset: &self.offset * by }
+        let encrypted = self.encrypted.clone().filter(|_| !by.is_zero());
+        Self { encrypted, factor: &self.factor * by, offset: &self.offset * by }
     }
 
     /// The same with no offset, if both it and `other` are encrypted.
-    fn folded_for(&self, other: &Self) -> Refusable<Option<(Hidden<T>, Rational)>> {
-        let Some(hidden) = self.hidden.as_ref().filter(|_| other.hidden.is_some()) else {
+    fn folded_for(&self, other: &Self) -> Refusable<Option<(Encrypted<T>, Rational)>> {
+        let Some(encrypted) = self.encrypted.as_ref().filter(|_| other.encrypted.is_some()) else {
             return Ok(None);
         };
         let factor = common_unit(&self.factor, &self.offset);
-        let mut folded = hidden.times(&(&self.factor / &factor))?;
+        let mut folded = encrypted.times(&(&self.factor / &factor))?;
         if !self.offset.is_zero() {
             let (offset, magnitude) = scalar::<T>(&(&self.offset / &factor))?;
             folded =
-                Hidden { expr: folded.expr + offset, range: folded.range + magnitude, ..folded };
+                Encrypted { expr: folded.expr + offset, range: folded.range + magnitude, ..folded };
         }
         Ok(Some((folded, factor)))
     }
@@ -145,7 +145,7 @@ impl<T: Unit> Affine<T> {
         if self.is_single() {
             return self.scaled(&BigInt::from(rows).into());
         }
-        let total = |x: &Hidden<T>| Hidden {
+        let total = |x: &Encrypted<T>| Encrypted {
             expr: x.expr.sum(),
             range: x.range * f64::from(rows),
             is_single: true,

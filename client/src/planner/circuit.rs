@@ -21,7 +21,7 @@ pub(super) enum Gate {
     /// The number of rows that are complete in these columns.
     Count(Mask),
     /// One over that.
-    Share(Mask),
+    InverseCount(Mask),
     Add(Wire, Wire),
     Multiply(Wire, Wire),
     Rotate(Wire, i64),
@@ -228,7 +228,7 @@ impl Circuit {
         if self.masks[a] == 0 {
             return a;
         }
-        let (sum, share) = (self.sum(a), self.push(Gate::Share(self.masks[a])));
-        self.multiply(sum, share)
+        let (sum, inverse_count) = (self.sum(a), self.push(Gate::InverseCount(self.masks[a])));
+        self.multiply(sum, inverse_count)
     }
 }

@@ -15,7 +15,7 @@ use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
 use super::fit::fit;
 use super::layout::{complete_rows, count_rows};
-use super::program::{Output, Program, locate, placeholders, share};
+use super::program::{Output, Program, inverse_count, locate, placeholders};
 use super::{Cells, Choice, Mask, Refusable};
 use crate::error::blocking;
 use crate::{Ciphertext, Result, SecretKey, Tolerance};
@@ -159,7 +159,7 @@ impl Run<'_> {
     ) -> Result<Vec<Outcome>> {
         let Self { circuit, layouts, cells } = self;
         let program = Program::<T>::new(circuit, &placeholders(layouts), false)?;
-        if results.len() != program.hidden().count() {
+        if results.len() != program.encrypted().count() {
             return Err(mismatch().into());
         }
         let key = key.clone();
@@ -174,7 +174,7 @@ impl Run<'_> {
         for (&wire, outputs) in &program.outputs {
             let (values, error) = opened.entry(wire).or_default();
             for output in outputs {
-                let result = output.value.hidden.as_ref().and_then(|_| decrypted.next());
+                let result = output.value.encrypted.as_ref().and_then(|_| decrypted.next());
                 let (more, other_error) = open(output, result)?;
                 values.extend(more);
                 *error = other_error.max(error.clone());
@@ -280,8 +280,8 @@ impl Finisher<'_> {
                 &Gate::Count(set) => Estimate::exact(
                     BigInt::from(count_rows(self.circuit, self.layouts, set)?).into(),
                 ),
-                &Gate::Share(set) => {
-                    Estimate::exact(share(count_rows(self.circuit, self.layouts, set)?)?)
+                &Gate::InverseCount(set) => {
+                    Estimate::exact(inverse_count(count_rows(self.circuit, self.layouts, set)?)?)
                 }
                 Gate::Add(a, b) => {
                     let (a, b) = (&known[a], &known[b]);

@@ -67,9 +67,9 @@ impl Job<'_> {
     /// The largest magnitude of any value, and the formula whose results come nearest to it. An
     /// upload must fit even if nothing reads it.
     fn widest<T: Unit>(&self, circuit: &Circuit, program: &Program<T>) -> (f64, usize) {
-        let widest = program.hidden().max_by(|a, b| a.1.range.total_cmp(&b.1.range));
+        let widest = program.encrypted().max_by(|a, b| a.1.range.total_cmp(&b.1.range));
         let (range, formula) =
-            widest.map_or((1.0, 0), |(output, hidden)| (hidden.range, output.formula));
+            widest.map_or((1.0, 0), |(output, encrypted)| (encrypted.range, output.formula));
         (
             self.inputs::<T>(circuit).iter().fold(range, |range, input| range.max(input.range)),
             formula,

@@ -13,7 +13,7 @@ use hearth_schemes::{Refusal, ensure, refusal};
 use num_bigint::BigInt;
 use num_traits::Zero;
 
-use super::affine::{Affine, Hidden};
+use super::affine::{Affine, Encrypted};
 use super::circuit::{Circuit, Gate, Wire};
 use super::column::Unit;
 use super::layout::{Part, count_rows, find_block};
@@ -32,7 +32,7 @@ pub(super) struct Program<T> {
     pub outputs: BTreeMap<Wire, Vec<Output<T>>>,
 }
 
-pub(super) fn share(count: u64) -> Refusable<Rational> {
+pub(super) fn inverse_count(count: u64) -> Refusable<Rational> {
     ensure!(count > 0, InvalidInput, "no row has a value to take the mean of");
     Ok(Rational::new(1.into(), count.into()))
 }
@@ -71,17 +71,17 @@ impl<T: Unit> Program<T> {
     }
 
     /// The outputs that are encrypted, in order.
-    pub fn hidden(&self) -> impl Iterator<Item = (&Output<T>, &Hidden<T>)> {
+    pub fn encrypted(&self) -> impl Iterator<Item = (&Output<T>, &Encrypted<T>)> {
         let outputs = self.outputs.values().flatten();
-        outputs.filter_map(|output| Some((output, output.value.hidden.as_ref()?)))
+        outputs.filter_map(|output| Some((output, output.value.encrypted.as_ref()?)))
     }
 
     /// What the server computes, with each step named by a formula that needs it.
     pub fn exprs(&self, circuit: &Circuit) -> Vec<Expr<T>> {
-        let labelled = |(output, hidden): (&Output<T>, &Hidden<T>)| {
-            hidden.expr.clone().at(label(circuit, output.formula))
+        let labelled = |(output, encrypted): (&Output<T>, &Encrypted<T>)| {
+            encrypted.expr.clone().at(label(circuit, output.formula))
         };
-        self.hidden().map(labelled).collect()
+        self.encrypted().map(labelled).collect()
     }
 }
 
@@ -116,8 +116,8 @@ impl<T: Unit> Builder<'_, T> {
         }
         // A server's result must come from a step, even if it is a whole column.
         let zero = T::from_cell(0, 0);
-        let computed = |x: &Hidden<T>| match x.expr.is_input() {
-            true => Hidden { expr: &x.expr + zero, ..*x },
+        let computed = |x: &Encrypted<T>| match x.expr.is_input() {
+            true => Encrypted { expr: &x.expr + zero, ..*x },
             false => x.clone(),
         };
         Ok(self.rows(wire)?.into_iter().map(|(value, rows)| (value.map(computed), rows)).collect())
@@ -149,14 +149,14 @@ impl<T: Unit> Builder<'_, T> {
             Gate::Column(column) => self.combined(column)?,
             Gate::Constant(ref value) => Affine::constant(value.clone()),
             Gate::Count(set) => Affine::constant(BigInt::from(self.count(Some(set))?).into()),
-            Gate::Share(set) => Affine::constant(share(self.count(Some(set))?)?),
+            Gate::InverseCount(set) => Affine::constant(inverse_count(self.count(Some(set))?)?),
             Gate::Add(a, b) => self.value(a, place)?.add(&self.value(b, place)?)?,
             Gate::Multiply(a, b) => self.value(a, place)?.multiply(&self.value(b, place)?)?,
             Gate::Rotate(a, steps) => {
                 self.check_rotates(place.unwrap_or_default())?;
                 self.value(a, place)?.map(|x| match x.is_single {
                     true => x.clone(),
-                    false => Hidden { expr: x.expr.rotate(steps), ..*x },
+                    false => Encrypted { expr: x.expr.rotate(steps), ..*x },
                 })
             }
             Gate::Sum(a) => {
@@ -174,15 +174,16 @@ impl<T: Unit> Builder<'_, T> {
             (&self.parts[part], &self.circuit.columns[column]);
         let found = places(layout).zip(vectors).find(|&(place, _)| place == (block, column));
         let (_, expr) = found.ok_or_else(|| refusal!(InvalidInput, "a column is missing"))?;
-        let hidden = Hidden { expr: expr.clone(), range: declared.range::<T>(), is_single: false };
-        Ok(Affine::new(hidden, declared.factor::<T>()))
+        let encrypted =
+            Encrypted { expr: expr.clone(), range: declared.range::<T>(), is_single: false };
+        Ok(Affine::new(encrypted, declared.factor::<T>()))
     }
 
     fn combined(&mut self, column: usize) -> Refusable<Affine<T>> {
         let terms = (0..self.parts.len()).map(|part| self.column(column, (part, 0)));
         let sum = add_up(&terms.collect::<Refusable<Vec<_>>>()?)?;
         let divisor = if self.circuit.combine == Combine::Mean { self.count(None)? } else { 1 };
-        sum.multiply(&Affine::constant(share(divisor)?))
+        sum.multiply(&Affine::constant(inverse_count(divisor)?))
     }
 
     fn check_rotates(&self, (part, block): Place) -> Refusable<()> {

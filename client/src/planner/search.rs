@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use hearth_schemes::additive::paillier;
 use hearth_schemes::compile::{self, Options};
-use hearth_schemes::rlwe::{Context, Encryption, Entry};
+use hearth_schemes::rlwe::{Context, Encryption, LedgerEntry};
 use hearth_schemes::{Refusal, additive, ensure, refusal};
 
 use super::Refusable;
@@ -195,7 +195,7 @@ impl Search {
     }
 
     /// The ledger entry of each upload.
-    fn ring_entries(&self, context: &Context) -> Refusable<Vec<Entry>> {
+    fn ring_entries(&self, context: &Context) -> Refusable<Vec<LedgerEntry>> {
         let entry = |&Input { length, range }: &Input| {
             let entry = context.fresh_entry(length, Some(range), context.all_moduli());
             let is_approximate = context.scheme() == Scheme::Ckks;
@@ -245,12 +245,16 @@ impl Search {
         let context = paillier::Context::without_key(parameters)?;
         let entry = |&Input { length, range }: &Input| {
             let bounds = paillier::Bounds::fresh(range, 0);
-            context.admit(additive::Entry { length, repeated: false, warning: None, bounds }, false)
+            context.admit(
+                additive::LedgerEntry { length, repeated: false, warning: None, bounds },
+                false,
+            )
         };
         let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
         paillier::lower(&context, &self.program.ir, &Vec::from_iter(&entries), Options::default())
             .map_err(|refusal| self.program.locate(refusal))?;
-        let count = |entry: &paillier::Entry| context.ciphertext_count(entry.length, &entry.bounds);
+        let count =
+            |entry: &paillier::LedgerEntry| context.ciphertext_count(entry.length, &entry.bounds);
         let ciphertexts: usize = entries.iter().map(count).sum();
         Ok(Fit {
             parameters: parameters.into(),

@@ -29,7 +29,7 @@ const MAX_UPDATES: usize = 8;
 /// What the ledger says about a program, without running it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Forecast {
+pub struct DryRun {
     /// What each result would be.
     pub outputs: Vec<Description>,
     /// Every evaluation key that the program needs.
@@ -97,7 +97,7 @@ impl Session {
         let attempt = || self.replaying(|| program.inputs.clone(), || self.send(&program, &sealed));
         let objects = match attempt().await {
             Err(error) if error.reason() == Some(Reason::MissingKey) && self.0.key.is_some() => {
-                let keys = self.forecast(&program).await?.keys;
+                let keys = self.dry_run(&program).await?.keys;
                 if keys.len() > MAX_AUTOMATIC_KEYS {
                     return Err(error);
                 }
@@ -111,8 +111,8 @@ impl Session {
     }
 
     /// Runs only the ledger.
-    pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Forecast> {
-        self.with_latest_matrices(exprs, |program| async move { self.forecast(&program).await })
+    pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<DryRun> {
+        self.with_latest_matrices(exprs, |program| async move { self.dry_run(&program).await })
             .await
     }
 
@@ -129,12 +129,12 @@ impl Session {
         Ok(Description::new(&outputs[0].ledger))
     }
 
-    async fn forecast(&self, program: &Arc<Program>) -> Result<Forecast> {
+    async fn dry_run(&self, program: &Arc<Program>) -> Result<DryRun> {
         if program.is_private() {
             self.check_if_private(program).await?;
             let Checked { outputs, keys } = program.checked(self.rules()?)?;
             let outputs = outputs.iter().map(|output| Description::new(&output.ledger));
-            return Ok(Forecast { outputs: outputs.collect(), keys: keys.clone() });
+            return Ok(DryRun { outputs: outputs.collect(), keys: keys.clone() });
         }
         let attempt = || async { call!(self.0.client, check, self.request(program, Vec::new())) };
         let reply = self.replaying(|| program.inputs.clone(), attempt).await;
@@ -142,7 +142,7 @@ impl Session {
         let keys = reply.keys.into_iter().map(|key| KeyName::try_from(key).map(|name| name.key));
         let mut keys: Vec<_> = keys.collect::<Result<_, _>>().map_err(Error::protocol)?;
         keys.dedup();
-        Ok(Forecast { outputs: reply.outputs.iter().map(Description::new).collect(), keys })
+        Ok(DryRun { outputs: reply.outputs.iter().map(Description::new).collect(), keys })
     }
 
     /// Checks a program that the server cannot, off the async threads.

@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::bundles::Inventory;
 pub use self::credentials::{Credential, CredentialId, Grant, Role};
-pub use self::evaluate::Forecast;
+pub use self::evaluate::DryRun;
 pub use self::open::SessionOptions;
 pub use self::overview::{SessionList, SessionStatus, SessionSummary};
 pub use self::owner::SessionSecret;

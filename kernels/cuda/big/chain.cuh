@@ -79,7 +79,7 @@ struct Spread {
     }
 };
 
-struct Subsets {
+struct Straus {
     u32 terms, window, group_size, groups, prefix_bits;
 
     INLINE const u64* generator(const Item& item, u32 bit) const {

@@ -2,7 +2,7 @@
 #pragma once
 #include "big/montgomery.cuh"
 
-enum Kind : u32 { CONVERT, PAIR, FOLD, SPREAD, SUBSETS, CHUNK, SWEEP };
+enum Kind : u32 { CONVERT, PAIR, FOLD, SPREAD, STRAUS, CHUNK, SWEEP };
 
 // One caller's share of a launch. It owns whole warps, so that their loops run in step.
 struct Slice {

@@ -104,13 +104,13 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
               [&](u32 i, u64 part) { parts[i * CONVERT_THREADS].of[side] = Sum::load(part); });
     }
 
-    const Blend& blend = pass.blend;
-    const bool has_addend = blend.enabled && at.poly < blend.addend.count;
-    u64 *bases = at.in(job, blend.base), *output = at.in(job, pass.target.place);
-    u64* addends = job.limb(blend.addend.a, blend.addend.first + at.poly, 0) + at.index;
+    const Epilogue& epilogue = pass.epilogue;
+    const bool has_addend = epilogue.enabled && at.poly < epilogue.addend.count;
+    u64 *bases = at.in(job, epilogue.base), *output = at.in(job, pass.target.place);
+    u64* addends = job.limb(epilogue.addend.a, epilogue.addend.first + at.poly, 0) + at.index;
     const u64* weights = reinterpret_cast<const u64*>(sources + pass.sources);
     for (u32 limb = 0; limb < pass.target.limbs; limb++) {
-        const ulonglong2 base = blend.enabled ? pair_at(bases + limb * N) : ulonglong2{0, 0};
+        const ulonglong2 base = epilogue.enabled ? pair_at(bases + limb * N) : ulonglong2{0, 0};
         const ulonglong2 addend = has_addend ? pair_at(addends + limb * N) : ulonglong2{0, 0};
         const auto prime = Sum::arithmetic(job.prime(pass.target.first_prime + limb));
         Sum first, second;
@@ -124,8 +124,8 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
             pass.sources + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); },
             relax);
         weights += pass.sources + 1;
-        if (blend.enabled) {
-            add({Sum::load(base.x), Sum::load(base.y)}, *job.constants(blend.weights + 2 * limb));
+        if (epilogue.enabled) {
+            add({Sum::load(base.x), Sum::load(base.y)}, *job.constants(epilogue.weights + 2 * limb));
             relax();
         }
         pair_at(output + limb * N) = {first.finish(prime, addend.x),

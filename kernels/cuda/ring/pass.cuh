@@ -19,7 +19,7 @@ struct Term {
     u32 first, count;
 };
 
-struct Blend {
+struct Epilogue {
     u32 enabled;
     Polys base;
     u32 weights;
@@ -29,21 +29,21 @@ struct Forward {
     Target target;
     Polys input;
     u32 input_prime;
-    Blend blend;
+    Epilogue epilogue;
 };
 struct Inverse {
     Target target;
     Term input;
     u32 scales;
-    Blend blend;
-    u32 base_prime, relayed;
+    Epilogue epilogue;
+    u32 base_prime, fused;
 };
 struct Convert {
     Target target;
     Polys input;
     u32 sources, constants;
-    Blend blend;
-    u32 relayed, first_source, scales;
+    Epilogue epilogue;
+    u32 fused, first_source, scales;
 };
 struct Linear {
     Target target;
@@ -77,7 +77,7 @@ struct KeyProduct {
     u32 digit_count, digit_width;
     Term transformed;
     Polys key;
-    u32 key_digit_stride, key_first_special, relayed;
+    u32 key_digit_stride, key_first_special, fused;
 
     INLINE u32 prime(u32 limb) const {
         return limb < data_limbs ? limb : first_special + limb - data_limbs;

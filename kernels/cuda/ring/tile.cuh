@@ -15,8 +15,8 @@ using Values = Value[PER_THREAD];
 
 extern __shared__ Value shared_values[];
 
-// In a relay, the conversion runs the stages that span tiles.
-template <int LOG_SIZE, bool RELAYED = false> struct Tile {
+// In a fused conversion, the conversion runs the stages that span tiles.
+template <int LOG_SIZE, bool FUSED = false> struct Tile {
     static constexpr u32 SIZE = 1 << LOG_SIZE;
     static constexpr u32 THREADS = SIZE / PER_THREAD;
     static constexpr int TOP = LOG_SIZE - 4;
@@ -33,12 +33,12 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
 
     INLINE explicit Tile(const PrimeHeader& prime) : field(prime) {}
 
-    // Columns cover the tiles of limb 0, then those of limb 1, and so on. A relay is bound by
+    // Columns cover the tiles of limb 0, then those of limb 1, and so on. A fused conversion is bound by
     // memory, so it takes each column for all jobs at once, and they share roots and keys in the
     // cache.
-    static INLINE u32 poly() { return RELAYED ? blockIdx.x : blockIdx.y; }
-    static INLINE u32 job() { return RELAYED ? blockIdx.y : blockIdx.z; }
-    static INLINE u32 column() { return RELAYED ? blockIdx.z : blockIdx.x; }
+    static INLINE u32 poly() { return FUSED ? blockIdx.x : blockIdx.y; }
+    static INLINE u32 job() { return FUSED ? blockIdx.y : blockIdx.z; }
+    static INLINE u32 column() { return FUSED ? blockIdx.z : blockIdx.x; }
     static INLINE u32 limb() { return column() >> OUTER_STAGES; }
     static INLINE u32 number() { return column() & ((1 << OUTER_STAGES) - 1); }
 
@@ -58,10 +58,10 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(limb + start<0>()));
     }
 
-    // Transforms the centred residues modulo `source`, or goes on from a relay's values. The
+    // Transforms the centred residues modulo `source`, or goes on from a fused conversion's values. The
     // results may be stored or take a centred multiplier; any other needs them relaxed first.
     INLINE void forward(Values& x, const u64* coefficients, u64 source, const Root* roots) const {
-        if constexpr (RELAYED)
+        if constexpr (FUSED)
             FOR_EACH_VALUE(i)
                 x[i] = __ldcs(reinterpret_cast<const Value*>(coefficients + coefficient(i)));
         else if (field.lifts_directly(source))
@@ -237,4 +237,4 @@ template <int LOG_SIZE, bool RELAYED = false> struct Tile {
 
 using WholeTile = Tile<LOG_TILE>;
 using KeyTile = Tile<LOG_KEY_TILE>;
-using RelayTile = Tile<LOG_RELAY_TILE ? LOG_RELAY_TILE : LOG_TILE, true>;
+using FusedTile = Tile<LOG_FUSED_TILE ? LOG_FUSED_TILE : LOG_TILE, true>;

@@ -1,4 +1,4 @@
-// The passes built on transforms. Their operands are read, multiplied and blended in registers.
+// The passes built on transforms. Their operands are read, multiplied and finished in registers.
 #pragma once
 #include "ring/elementwise.cuh"
 #include "ring/tile.cuh"
@@ -48,28 +48,28 @@ template <int COUNT, typename Step> INLINE void repeat(Step step) {
     for (int i = 0; i < COUNT; i++) step(i);
 }
 
-// Writes a thread's coefficients of an inverse transform, under its blend. `index` gives their
+// Writes a thread's coefficients of an inverse transform, under its epilogue. `index` gives their
 // places in the limb.
 template <int COUNT, typename Index, typename Own>
 INLINE void write_coefficients(const Job& job, const Field& field, const Inverse& pass, u32 poly,
-                               u32 limb, bool blends, Index index, Own own) {
-    const Blend& blend = pass.blend;
+                               u32 limb, bool epilogues, Index index, Own own) {
+    const Epilogue& epilogue = pass.epilogue;
     u64* output = job.limb(pass.target.place, poly, limb);
     const auto write = [&](int i, Value value) { output[index(i)] = field.store(value); };
-    if (!blends) return repeat<COUNT>([&](int i) { write(i, own(i)); });
+    if (!epilogues) return repeat<COUNT>([&](int i) { write(i, own(i)); });
 
-    const Value weight = field.settle(field.load(*job.constants(blend.weights + 2 * limb)));
-    const u64* base = job.limb(blend.base, poly, 0);
+    const Value weight = field.settle(field.load(*job.constants(epilogue.weights + 2 * limb)));
+    const u64* base = job.limb(epilogue.base, poly, 0);
     const u64 source = job.prime(pass.base_prime).modulus.value;
-    const auto blended = [&](int i) {
+    const auto with_epilogue = [&](int i) {
         return field.add(own(i), field.multiply_centred(__ldg(base + index(i)), source, weight));
     };
-    if (poly >= blend.addend.count) return repeat<COUNT>([&](int i) { write(i, blended(i)); });
+    if (poly >= epilogue.addend.count) return repeat<COUNT>([&](int i) { write(i, with_epilogue(i)); });
 
-    const Substitution addend(job.limb(blend.addend.a, blend.addend.first + poly, limb),
+    const Substitution addend(job.limb(epilogue.addend.a, epilogue.addend.first + poly, limb),
                               job.prime(pass.target.first_prime + limb).modulus.value,
-                              blend.addend.kind == Term::PERMUTED ? job.galois() : 1);
-    repeat<COUNT>([&](int i) { write(i, field.add(blended(i), field.load(addend[index(i)]))); });
+                              epilogue.addend.kind == Term::PERMUTED ? job.galois() : 1);
+    repeat<COUNT>([&](int i) { write(i, field.add(with_epilogue(i), field.load(addend[index(i)]))); });
 }
 
 // The second pass of an inverse transform that spans several tiles and no cluster, in place.
@@ -87,12 +87,12 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
     for (int i = 0; i < TILES; i++) x[i] = field.load(words[i * WholeTile::SIZE]);
     tile.inverse_outer(x, job.inverse_roots(prime));
     write_coefficients<TILES>(
-        job, field, pass, blockIdx.y, limb, pass.blend.enabled,
+        job, field, pass, blockIdx.y, limb, pass.epilogue.enabled,
         [&](int i) { return u64(index % WholeTile::SIZE) + i * WholeTile::SIZE; },
         [&](int i) { return field.reduce(x[i]); });
 }
 
-// Writes this block's tile of one polynomial. `base` gives the values of the blend's base.
+// Writes this block's tile of one polynomial. `base` gives the values of the epilogue's base.
 template <typename Tile, typename Base>
 INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Base base) {
     const u32 limb = Tile::limb(), prime = pass.target.first_prime + limb;
@@ -105,16 +105,16 @@ INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Base ba
     Values x;
     tile.forward(x, job.limb(pass.input, poly, own ? limb : 0), source, job.roots(prime));
 
-    if (const Blend& blend = pass.blend; blend.enabled) {
-        const u64* weights = job.constants(blend.weights + 2 * limb);
+    if (const Epilogue& epilogue = pass.epilogue; epilogue.enabled) {
+        const u64* weights = job.constants(epilogue.weights + 2 * limb);
         const Value base_weight = field.settle(field.load(weights[0]));
         const Value own_weight = field.settle(field.load(weights[1]));
         FOR_EACH_VALUE(i) {
             const Value weighted = field.multiply(base(field, i), base_weight);
             x[i] = field.add(weighted, field.multiply(x[i], own_weight));
         }
-        if (poly < blend.addend.count) {
-            evaluate(job, field, blend.addend, poly, limb, start,
+        if (poly < epilogue.addend.count) {
+            evaluate(job, field, epilogue.addend, poly, limb, start,
                      [&](int i, Value addend) { x[i] = field.add(x[i], addend); });
         }
     } else if (!USE_FLOAT) {
@@ -127,7 +127,7 @@ INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Base ba
 template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pass) {
     const Job job(batch, Tile::job());
     write_forward<Tile>(job, pass, Tile::poly(), [&](const Field& field, int i) {
-        const u64* base = job.limb(pass.blend.base, Tile::poly(), Tile::limb());
+        const u64* base = job.limb(pass.epilogue.base, Tile::poly(), Tile::limb());
         return field.load(__ldg(base + Tile::template start<Tile::TRANSFORMED>() + i * STEP));
     });
 }
@@ -145,7 +145,7 @@ template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pas
 
     const Value scale = field.settle(field.load(*job.constants(pass.scales + limb)));
     write_coefficients<PER_THREAD>(
-        job, field, pass, poly, limb, Tile::FINISHES_INVERSE && pass.blend.enabled,
+        job, field, pass, poly, limb, Tile::FINISHES_INVERSE && pass.epilogue.enabled,
         [](int i) { return Tile::coefficient(i); },
         [&](int i) { return field.multiply(x[i], scale); });
 }

@@ -13,7 +13,7 @@ pub(crate) enum Factor {
     /// Within the item's span.
     Own(u32),
     Input(u32),
-    Table(u32),
+    PowerTable(u32),
     Constant(Constant),
 }
 
@@ -87,7 +87,7 @@ impl Chain for Pair {
     }
 
     fn product(&self, item: u32, _: u32, _: &[u32]) -> Product {
-        (0, [self.left.factor(item, Factor::Input), self.right.factor(item, Factor::Table)])
+        (0, [self.left.factor(item, Factor::Input), self.right.factor(item, Factor::PowerTable)])
     }
 }
 
@@ -161,7 +161,7 @@ impl Chain for Spread {
 /// The input has `window` powers of each of a table's `terms`, as [`Spread`] writes them.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Subsets {
+pub(super) struct Straus {
     pub terms: u32,
     pub window: u32,
     pub group_size: u32,
@@ -169,7 +169,7 @@ pub(super) struct Subsets {
     pub prefix_bits: u32,
 }
 
-impl Subsets {
+impl Straus {
     fn low_bits(&self) -> u32 {
         self.group_size * self.window - self.prefix_bits
     }
@@ -186,9 +186,9 @@ impl Subsets {
     }
 }
 
-impl Chain for Subsets {
+impl Chain for Straus {
     fn kind(&self) -> Kind {
-        Kind::Subsets
+        Kind::Straus
     }
 
     fn span(&self) -> u32 {

@@ -2,7 +2,7 @@
 
 use num_bigint::BigUint;
 
-use super::{Calculation, Numbers, Residues};
+use super::{Numbers, Recorder, Residues};
 use crate::{Device, Result};
 
 /// Numbers under one modulus, then the products of their two halves, and so on up to one number.
@@ -13,14 +13,14 @@ pub struct ProductTree {
 
 impl ProductTree {
     /// Multiplies `numbers` together, keeping every level.
-    pub fn new(calculation: &mut Calculation, numbers: &Numbers) -> Result<Self> {
+    pub fn new(recorder: &mut Recorder, numbers: &Numbers) -> Result<Self> {
         let (mut levels, mut top) = (Vec::new(), numbers.clone());
         while top.count > 1 {
             let half = top.count.div_ceil(2);
-            let above = calculation.multiply(top.cycled(), top.rotated(half, 2 * half), half)?;
+            let above = recorder.multiply(top.cycled(), top.rotated(half, 2 * half), half)?;
             levels.push(std::mem::replace(&mut top, above));
         }
-        Ok(Self { levels, root: calculation.leave(&top)? })
+        Ok(Self { levels, root: recorder.from_montgomery(&top)? })
     }
 
     /// The inverse of the product of all, once the tree's work has run. There is none if one of the
@@ -31,11 +31,11 @@ impl ProductTree {
     }
 
     /// The inverse of each number, from that of the root.
-    pub fn invert(&self, calculation: &mut Calculation, root_inverse: BigUint) -> Result<Numbers> {
-        let mut inverses = calculation.upload(&self.root.0.moduli, &[root_inverse])?;
+    pub fn invert(&self, recorder: &mut Recorder, root_inverse: BigUint) -> Result<Numbers> {
+        let mut inverses = recorder.upload(&self.root.0.moduli, &[root_inverse])?;
         for level in self.levels.iter().rev() {
             let partners = level.rotated(inverses.count, 2 * inverses.count);
-            inverses = calculation.multiply(inverses.cycled(), partners, level.count)?;
+            inverses = recorder.multiply(inverses.cycled(), partners, level.count)?;
         }
         Ok(inverses)
     }

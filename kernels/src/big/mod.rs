@@ -1,40 +1,40 @@
 //! Products of powers modulo large odd numbers, in Montgomery form on 52-bit digits.
 //!
-//! A [`Calculation`] records stages over resident [`Numbers`], and cuts them into slices so that
+//! A [`Recorder`] records stages over resident [`Numbers`], and cuts them into slices so that
 //! other work can run in between. Almost every stage is a set of chains of products, which
-//! `chain.rs` and `walk.rs` define for both devices. A [`Layout`] says how a product of powers is
+//! `chain.rs` and `walk.rs` define for both devices. A [`MultiExpStrategy`] says how a product of powers is
 //! computed, and its cost model picks one.
 
 #[cfg(target_arch = "x86_64")]
 mod adx;
-mod calculation;
 pub(crate) mod chain;
 mod exponents;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
 mod inversion;
-mod layout;
 mod montgomery;
 mod numbers;
 mod powers;
+mod recorder;
 mod reduction;
 mod secret;
 mod split;
+mod strategy;
 mod walk;
 mod width;
 mod work;
 
-pub use calculation::{Calculation, Selection};
 pub use exponents::Exponents;
 pub(crate) use exponents::{Index, Sort};
 pub use inversion::ProductTree;
-pub use layout::{Layout, Method};
 pub use montgomery::Montgomery;
 pub(crate) use montgomery::{Constant, multiply};
 pub use numbers::{Moduli, Numbers, Residues};
-pub use powers::Table;
+pub use powers::PowerTable;
+pub use recorder::{Recorder, Selection};
 pub use secret::{SecretModulus, SecretResidue};
 pub use split::Split;
+pub use strategy::{Method, MultiExpStrategy};
 pub use width::Width;
 #[cfg(feature = "cuda")]
 pub(crate) use work::Parameters;

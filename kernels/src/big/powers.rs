@@ -1,16 +1,18 @@
-//! Products of powers, by any [`Layout`].
+//! Products of powers, by any [`MultiExpStrategy`].
 
 use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::calculation::MAX_COUNT;
-use super::chain::{Fold, Spread, Subsets};
+use super::chain::{Fold, Spread, Straus};
 use super::exponents::Digits;
+use super::recorder::MAX_COUNT;
 use super::split::Division;
 use super::walk::{Chunk, Lookup, Sweep, Walk};
 use super::work::parameters;
-use super::{Calculation, Exponents, Index, Kind, Layout, Method, Numbers, Sort, Split, Stage};
+use super::{
+    Exponents, Index, Kind, Method, MultiExpStrategy, Numbers, Recorder, Sort, Split, Stage,
+};
 use crate::error::require;
 use crate::{Buffer, DeviceKind, Result};
 
@@ -22,40 +24,45 @@ const MIN_GPU_LOW_BITS: usize = 5;
 
 /// Lists of bases, each prepared as its layout needs.
 #[derive(Clone)]
-pub struct Table {
-    layout: Layout,
+pub struct PowerTable {
+    layout: MultiExpStrategy,
     lists: usize,
     entries: Numbers,
 }
 
-impl Table {
+impl PowerTable {
     /// The layout of each list.
-    pub fn layout(&self) -> Layout {
+    pub fn layout(&self) -> MultiExpStrategy {
         self.layout
     }
 }
 
-impl Calculation<'_> {
+impl Recorder<'_> {
     /// Prepares `lists` consecutive lists of `bases`.
-    pub fn table(&mut self, bases: &Numbers, lists: usize, layout: Layout) -> Result<Table> {
-        let Layout { width, teeth, window, method, exponent_bits, .. } = layout;
+    pub fn table(
+        &mut self,
+        bases: &Numbers,
+        lists: usize,
+        layout: MultiExpStrategy,
+    ) -> Result<PowerTable> {
+        let MultiExpStrategy { width, teeth, window, method, exponent_bits, .. } = layout;
         let is_sound = width == bases.moduli.width
-            && (1..=Layout::MAX_TEETH).contains(&teeth)
-            && (1..=Layout::MAX_WINDOW).contains(&window)
-            && (1..=Layout::MAX_INDEX_BITS).contains(&layout.index_bits())
+            && (1..=MultiExpStrategy::MAX_TEETH).contains(&teeth)
+            && (1..=MultiExpStrategy::MAX_WINDOW).contains(&window)
+            && (1..=MultiExpStrategy::MAX_INDEX_BITS).contains(&layout.index_bits())
             && exponent_bits < 1 << 24;
         require(is_sound, "a bad layout")?;
         require(lists > 0 && lists.is_multiple_of(bases.moduli.values.len()), "uneven lists")?;
         require(lists.checked_mul(layout.bases) == Some(bases.count), "a table's base count")?;
-        self.as_jobs(lists, |calculation| {
-            let terms = calculation.spread(bases, teeth, layout.rows() * window)?;
+        self.as_jobs(lists, |recorder| {
+            let terms = recorder.spread(bases, teeth, layout.rows() * window)?;
             let entries = match method {
-                Method::Subsets { group_size } => {
-                    calculation.subsets(&terms, lists, layout, group_size)?
+                Method::Straus { group_size } => {
+                    recorder.subsets(&terms, lists, layout, group_size)?
                 }
                 Method::Buckets => terms,
             };
-            Ok(Table { layout, lists, entries })
+            Ok(PowerTable { layout, lists, entries })
         })
     }
 
@@ -71,15 +78,15 @@ impl Calculation<'_> {
         &mut self,
         terms: &Numbers,
         lists: usize,
-        layout: Layout,
+        layout: MultiExpStrategy,
         group_size: usize,
     ) -> Result<Numbers> {
         let (device, groups) = (self.device.info(), lists * layout.groups());
-        let tasks = Kind::Subsets.concurrency(layout.width, device).div_ceil(groups);
+        let tasks = Kind::Straus.concurrency(layout.width, device).div_ceil(groups);
         let low_bits = if device.kind == DeviceKind::Cuda { MIN_GPU_LOW_BITS } else { 0 };
         let most = layout.index_bits().saturating_sub(low_bits);
         let prefix_bits = most.min(tasks.next_power_of_two().ilog2() as usize);
-        let subsets = Subsets {
+        let subsets = Straus {
             terms: layout.terms() as u32,
             window: layout.window as u32,
             group_size: group_size as u32,
@@ -94,7 +101,7 @@ impl Calculation<'_> {
     /// evenly among the table's lists, in order. No exponent may be longer than the layout's.
     pub fn powers(
         &mut self,
-        table: &Table,
+        table: &PowerTable,
         exponents: &Exponents,
         instances: Range<usize>,
         split: Split,
@@ -121,25 +128,26 @@ impl Calculation<'_> {
             stripe_bytes: exponents.stripe_bytes as u32,
             first_instance: instances.start as u32,
         };
-        self.as_jobs(count, |calculation| match layout.method {
-            Method::Subsets { group_size } => {
+        self.as_jobs(count, |recorder| match layout.method {
+            Method::Straus { group_size } => {
                 let index =
                     Index { digits, group_size: group_size as u32, groups: layout.groups() as u32 };
-                calculation.walk(table, index, &exponents.buffer, count, split)
+                recorder.walk(table, index, &exponents.buffer, count, split)
             }
-            Method::Buckets => calculation.sweep(table, digits, &exponents.buffer, count),
+            Method::Buckets => recorder.sweep(table, digits, &exponents.buffer, count),
         })
     }
 
     fn walk(
         &mut self,
-        table: &Table,
+        table: &PowerTable,
         index: Index,
         exponents: &Buffer,
         instances: usize,
         split: Split,
     ) -> Result<Numbers> {
-        let (Table { layout, entries, .. }, Digits { window, rows, .. }) = (table, index.digits);
+        let (PowerTable { layout, entries, .. }, Digits { window, rows, .. }) =
+            (table, index.digits);
         let lookup = Lookup {
             groups: index.groups,
             index_bits: layout.index_bits() as u32,
@@ -174,12 +182,12 @@ impl Calculation<'_> {
 
     fn sweep(
         &mut self,
-        table: &Table,
+        table: &PowerTable,
         digits: Digits,
         exponents: &Buffer,
         instances: usize,
     ) -> Result<Numbers> {
-        let Table { layout, entries, lists } = table;
+        let PowerTable { layout, entries, lists } = table;
         let (count, length) =
             (instances * layout.rows(), layout.terms() + (1 << layout.window) - 1);
         let device = self.device.info();

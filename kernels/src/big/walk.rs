@@ -21,7 +21,7 @@ pub(super) struct Lookup {
 impl Lookup {
     fn entry(&self, instance: u32, group: u32, row: u32, indices: &[u32]) -> Factor {
         let first = (instance / self.per_table * self.groups + group) << self.index_bits;
-        Factor::Table(
+        Factor::PowerTable(
             first + indices[((instance * self.groups + group) * self.rows + row) as usize],
         )
     }
@@ -135,9 +135,10 @@ impl Chain for Sweep {
         match (position.checked_sub(run), entries[position.min(run) as usize]) {
             (None, Sort::FALL) => (0, [total, running]),
             (None, Sort::SKIP) => (1, [running, ONE]),
-            (None, term) => {
-                (1, [running, Factor::Table(item / runs / self.per_table * digits.terms() + term)])
-            }
+            (None, term) => (
+                1,
+                [running, Factor::PowerTable(item / runs / self.per_table * digits.terms() + term)],
+            ),
             (Some(late), _) if late % 2 == 1 => (1, [running, running]),
             (Some(late), falls) => {
                 (0, [total, if falls >> (late / 2) & 1 == 1 { running } else { ONE }])

@@ -66,7 +66,7 @@ impl Sources<'_> {
             Factor::Own(index) if index < target => Some(nth(before, self.digits, index)),
             Factor::Own(index) => Some(nth(after, self.digits, index - target - 1)),
             Factor::Input(index) => Some(nth(self.input, self.digits, index)),
-            Factor::Table(index) => Some(nth(self.table, self.digits, index)),
+            Factor::PowerTable(index) => Some(nth(self.table, self.digits, index)),
             Factor::Constant(constant) => Some(constant.of(self.record)),
         };
         if let Some(left) = number(left) {

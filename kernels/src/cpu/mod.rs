@@ -102,8 +102,9 @@ impl Stream for CpuStream {
         let start = Instant::now();
         let jobs: Vec<_> =
             batch.iter().flat_map(|&work| work.jobs().map(move |job| (work, job))).collect();
-        jobs.par_iter()
-            .try_for_each(|(work, job)| ring::run(&work.ring.ring, &work.recipe, job, self.simd))?;
+        jobs.par_iter().try_for_each(|(work, job)| {
+            ring::run(&work.ring.ring, &work.kernel_plan, job, self.simd)
+        })?;
         Ok(start.elapsed())
     }
 

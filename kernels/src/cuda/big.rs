@@ -78,7 +78,7 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&BigWork]) -> Result<Duratio
     stream.submit(
         arguments,
         |device| batch.iter().map(|work| work.cost(device)).sum(),
-        // SAFETY: these kernels take only the batch. `Calculation` sized each buffer for its stage,
+        // SAFETY: these kernels take only the batch. `Recorder` sized each buffer for its stage,
         // and the batch outlives the wait.
         |queue| unsafe { queue.launch(function, grid, [address, slices.len() as u64], &0u8) },
     )

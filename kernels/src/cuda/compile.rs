@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::nvrtc::{self, Nvrtc};
 use crate::big::Width;
 use crate::ring::LOG_DEGREES;
-use crate::ring::pass::gpu_relays;
+use crate::ring::pass::gpu_fuses_conversions;
 use crate::{Error, Result};
 
 macro_rules! sources {
@@ -29,7 +29,7 @@ const RING_SOURCES: &[(&str, &str)] = sources![
     "ring/mersenne.cuh",
     "ring/modulus.cuh",
     "ring/pass.cuh",
-    "ring/relay.cuh",
+    "ring/fused_conversion.cuh",
     "ring/tile.cuh",
     "ring/transform.cuh",
     "words.cuh",
@@ -123,8 +123,8 @@ pub(super) struct Tiles {
     pub key: u32,
     /// Whether the blocks that share a limb trade values on the chip.
     pub clustered: bool,
-    /// In relayed passes, if their conversions take over the stages that span tiles.
-    pub relay: Option<u32>,
+    /// In fused conversions, if their conversions take over the stages that span tiles.
+    pub fused_tile: Option<u32>,
 }
 
 /// Produces cubins for one architecture. It needs no GPU.
@@ -194,14 +194,15 @@ impl Compiler {
         // Its barriers cost more than the FP64 butterflies that a cluster would save.
         let clustered = !use_float && log_degree > 13 && key == 13 && self.architecture.0 >= 90;
         // There, smaller tiles cost nothing, and two blocks of a key switch hide each other's loads.
-        let relay = gpu_relays(log_degree, use_float).then(|| 12.max(log_degree - 3));
-        Tiles { whole, key: log_degree.min(key), clustered, relay }
+        let fused_tile =
+            gpu_fuses_conversions(log_degree, use_float).then(|| 12.max(log_degree - 3));
+        Tiles { whole, key: log_degree.min(key), clustered, fused_tile }
     }
 
     fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
         let (sources, macros) = match variant.family {
             Family::Ring { log_degree } => {
-                let Tiles { whole, key, clustered, relay } =
+                let Tiles { whole, key, clustered, fused_tile } =
                     self.tiles(log_degree, variant.use_float);
                 (
                     RING_SOURCES,
@@ -210,7 +211,7 @@ impl Compiler {
                         ("LOG_TILE", whole),
                         ("LOG_KEY_TILE", key),
                         ("CLUSTERED", clustered.into()),
-                        ("LOG_RELAY_TILE", relay.unwrap_or(0)),
+                        ("LOG_FUSED_TILE", fused_tile.unwrap_or(0)),
                     ],
                 )
             }

@@ -26,10 +26,10 @@ const HOISTING_POSITIONS: u32 = 32;
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
 
-/// The kernels of the passes that may be relayed.
-const UNRELAYED: [&str; 4] = ["inverse", "key_product", "key_quotient", "convert"];
-const RELAYED: [&str; 4] =
-    ["relayed_inverse", "relayed_key_inverse", "relayed_key_quotient", "relayed_convert"];
+/// The kernels of the passes that may be part of a fused conversion.
+const SEPARATE: [&str; 4] = ["inverse", "key_product", "key_quotient", "convert"];
+const FUSED: [&str; 4] =
+    ["fused_inverse", "fused_key_inverse", "fused_key_quotient", "fused_convert"];
 
 /// Shared memory for a tile of words, with one word of padding in sixteen.
 fn tile_bytes(log_tile: u32) -> u32 {
@@ -46,7 +46,7 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
     let with_shared = |names: [&'static str; 4], whole, key| {
         names.into_iter().zip([tile_bytes(whole), key_bytes(key), key_bytes(key), 96 << 10])
     };
-    let relayed = tiles.relay.into_iter().flat_map(|tile| with_shared(RELAYED, tile, tile));
+    let fused = tiles.fused_tile.into_iter().flat_map(|tile| with_shared(FUSED, tile, tile));
     let others = [
         "inverse_outer",
         "linear",
@@ -58,7 +58,7 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
         "gather",
         "wide_sum",
     ];
-    let kernels = with_shared(UNRELAYED, tiles.whole, tiles.key).chain(relayed);
+    let kernels = with_shared(SEPARATE, tiles.whole, tiles.key).chain(fused);
     kernels
         .chain([("forward", tile_bytes(tiles.whole))])
         .chain(others.map(|name| (name, 0)))
@@ -100,30 +100,30 @@ fn thread_order(roots: &[Factor]) -> impl Iterator<Item = Factor> {
 }
 
 pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Duration> {
-    let recipe = &batch.first().ok_or(Error::Malformed("an empty batch"))?.recipe;
-    let shape = recipe.shape;
+    let kernel_plan = &batch.first().ok_or(Error::Malformed("an empty batch"))?.kernel_plan;
+    let shape = kernel_plan.shape;
     require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
     let shared = stream.shared.clone();
     let variant = shared.kernels.ring_variant(shape.log_degree, shape.fits_float);
     let module = shared.kernels.module(variant)?;
 
     // Jobs run in rounds that reuse the scratch.
-    let job_scratch: usize = recipe.temporary_words().iter().sum();
+    let job_scratch: usize = kernel_plan.temporary_words().iter().sum();
     let scratch = stream.scratch(job_scratch)?;
     let jobs: usize = batch.iter().map(|work| work.jobs().len()).sum();
     let rounds = jobs.div_ceil((scratch.words() / job_scratch.max(1)).min(MAX_JOBS));
     let round_jobs = jobs.div_ceil(rounds.max(1)).max(1);
 
-    let row_words = 2 + recipe.buffer_words().len() + recipe.temporary_words().len();
-    let constant_words: usize = batch.iter().map(|work| work.recipe.constants.len()).sum();
+    let row_words = 2 + kernel_plan.buffer_words().len() + kernel_plan.temporary_words().len();
+    let constant_words: usize = batch.iter().map(|work| work.kernel_plan.constants.len()).sum();
     let base = stream.reserve_arguments(jobs * row_words + constant_words)?;
     let arguments = arguments(batch, base + 8 * (jobs * row_words) as u64, &scratch, round_jobs)?;
 
     let (tiles, degree) =
         (shared.kernels.tiles(shape.log_degree, variant.use_float), 1 << shape.log_degree);
-    let passes = match tiles.relay {
-        Some(_) => Cow::from(fused(&recipe.passes)),
-        None => Cow::from(&recipe.passes),
+    let passes = match tiles.fused_tile {
+        Some(_) => Cow::from(fused(&kernel_plan.passes)),
+        None => Cow::from(&kernel_plan.passes),
     };
     stream.submit(
         &arguments,
@@ -140,12 +140,12 @@ pub(super) fn run(stream: &mut CudaStream, batch: &[&RingWork]) -> Result<Durati
     )
 }
 
-/// A relayed key product also does the work of the inverse transform that follows it.
+/// A fused key product also does the work of the inverse transform that follows it.
 fn fused(passes: &[Pass]) -> Vec<Pass> {
     let mut fused = Vec::with_capacity(passes.len());
     for &pass in passes {
         match (fused.last_mut(), pass) {
-            (Some(Pass::KeyProduct(product)), Pass::Inverse(inverse)) if product.relayed != 0 => {
+            (Some(Pass::KeyProduct(product)), Pass::Inverse(inverse)) if product.fused != 0 => {
                 product.target = inverse.target;
             }
             _ => fused.push(pass),
@@ -164,11 +164,12 @@ fn arguments(
     let (mut rows, mut constants) = (Vec::new(), Vec::new());
     let (mut previous, mut job_number, mut temporary) = (None, 0, 0);
     for work in batch {
-        if previous.replace(Arc::as_ptr(&work.recipe)) != Some(Arc::as_ptr(&work.recipe)) {
-            constants.extend(&work.recipe.constants);
+        if previous.replace(Arc::as_ptr(&work.kernel_plan)) != Some(Arc::as_ptr(&work.kernel_plan))
+        {
+            constants.extend(&work.kernel_plan.constants);
         }
         let own_constants =
-            constants_address + 8 * (constants.len() - work.recipe.constants.len()) as u64;
+            constants_address + 8 * (constants.len() - work.kernel_plan.constants.len()) as u64;
         let tables =
             work.ring.tables.as_ref().ok_or(Error::Malformed("a ring of another device"))?;
         for job in work.jobs() {
@@ -179,7 +180,7 @@ fn arguments(
             if job_number % round_jobs == 0 {
                 temporary = scratch.address()?;
             }
-            for &words in work.recipe.temporary_words() {
+            for &words in work.kernel_plan.temporary_words() {
                 rows.push(temporary);
                 temporary += 8 * words as u64;
             }
@@ -209,18 +210,19 @@ impl Round<'_> {
             threads,
             shared_bytes,
         };
-        let relay = self.tiles.relay.filter(|_| pass.is_relayed());
+        let fused_tile = self.tiles.fused_tile.filter(|_| pass.is_fused());
         let tiled = |log_tile: u32, polys, shared_bytes| {
             let columns = positions >> log_tile;
-            let blocks = if relay.is_some() {
+            let blocks = if fused_tile.is_some() {
                 (polys, self.jobs, columns)
             } else {
                 (columns, polys, self.jobs)
             };
             Grid { blocks, threads: (1 << log_tile) / PER_THREAD as u32, shared_bytes }
         };
-        let [inverse, key_product, key_quotient, convert] = relay.map_or(UNRELAYED, |_| RELAYED);
-        let [tile, key_tile] = [self.tiles.whole, self.tiles.key].map(|tile| relay.unwrap_or(tile));
+        let [inverse, key_product, key_quotient, convert] = fused_tile.map_or(SEPARATE, |_| FUSED);
+        let [tile, key_tile] =
+            [self.tiles.whole, self.tiles.key].map(|tile| fused_tile.unwrap_or(tile));
         let whole = tiled(tile, polys, tile_bytes(tile));
         let keyed = tiled(key_tile, 1, key_bytes(key_tile));
         let flat = |columns| grid(columns, polys, ELEMENTWISE_THREADS, 0);
@@ -228,7 +230,7 @@ impl Round<'_> {
             Pass::Forward(pass) => self.kernel("forward", whole, pass),
             Pass::Inverse(pass) => {
                 self.kernel(inverse, whole, pass)?;
-                if relay.is_some() || self.tiles.clustered || self.degree == 1 << tile {
+                if fused_tile.is_some() || self.tiles.clustered || self.degree == 1 << tile {
                     return Ok(());
                 }
                 self.kernel("inverse_outer", flat(limbs << tile), pass)
@@ -236,7 +238,7 @@ impl Round<'_> {
             Pass::KeyProduct(pass) => self.kernel(key_product, keyed, pass),
             Pass::KeyQuotient(pass) => self.kernel(key_quotient, keyed, pass),
             Pass::Convert(pass) => {
-                let per_thread = relay.map_or(2, |tile| self.degree >> tile);
+                let per_thread = fused_tile.map_or(2, |tile| self.degree >> tile);
                 let shared_bytes = 8 * per_thread * (pass.sources + 1) * CONVERT_THREADS;
                 let grid = grid(self.degree / per_thread, polys, CONVERT_THREADS, shared_bytes);
                 self.kernel(convert, grid, pass)
@@ -257,7 +259,7 @@ impl Round<'_> {
 
     fn kernel(&self, name: &str, grid: Grid, pass: &impl Pod) -> Result<()> {
         // SAFETY: each kernel takes a batch and the pass of its name. A pass stays within the
-        // buffer sizes of its recipe, which `RingWork::new` checked, and the batch outlives the
+        // buffer sizes of its kernel plan, which `RingWork::new` checked, and the batch outlives the
         // wait.
         unsafe { self.queue.launch(self.module.function(name)?, grid, self.rows, pass) }
     }

@@ -110,7 +110,7 @@ impl Conversion {
     }
 }
 
-/// A [`Conversion`] read back from a recipe's constants.
+/// A [`Conversion`] read back from a kernel plan's constants.
 pub(crate) struct ConversionView<'a> {
     sources: &'a [Source],
     targets: &'a [u64],

@@ -6,11 +6,11 @@
 
 use bytemuck::cast_slice;
 
+use super::kernel_plan::Builder;
 use super::pass::{
-    Accumulate, Blend, DiagonalSums, Forward, Pass, Polys, StepRecord, SumRecord, Target, Term,
+    Accumulate, DiagonalSums, Epilogue, Forward, Pass, Polys, StepRecord, SumRecord, Target, Term,
 };
-use super::recipe::Builder;
-use super::{Form, KeySwitch, Modulus, Recipe, Ring};
+use super::{Form, KernelPlan, KeySwitch, Modulus, Ring};
 use crate::Result;
 use crate::error::require;
 
@@ -65,7 +65,7 @@ impl Ring {
         limbs + self.special().len()
     }
 
-    /// Starts a recipe whose output is `polys` extended polynomials.
+    /// Starts a kernel plan whose output is `polys` extended polynomials.
     fn start_extended(&self, polys: usize, limbs: usize) -> Result<(Builder<'_>, Target)> {
         require(!self.special().is_empty(), "key switching without a special prime")?;
         require((1..=self.data().end).contains(&limbs), "a level that the ring lacks")?;
@@ -73,19 +73,19 @@ impl Ring {
     }
 
     /// The extended polynomial of one that is given as a single limb modulo `source`, read as centred.
-    pub fn expand_extended(&self, limbs: usize, source: Modulus) -> Result<Recipe> {
+    pub fn expand_extended(&self, limbs: usize, source: Modulus) -> Result<KernelPlan> {
         let (mut builder, output) = self.start_extended(1, limbs)?;
         let input = builder.operand(1, 1);
         let residues = builder.temporary(1, output.primes());
         for part in builder.parts(residues, limbs) {
-            builder.extend(part, input, &[source]);
+            builder.mod_up(part, input, &[source]);
         }
         builder.extended_forward(output, residues.place, limbs);
         Ok(builder.finish("expand"))
     }
 
     /// ModUp: the digits of a transformed pair's second polynomial, each as an extended polynomial.
-    pub fn mod_up(&self, limbs: usize) -> Result<Recipe> {
+    pub fn mod_up(&self, limbs: usize) -> Result<KernelPlan> {
         let (mut builder, output) = self.start_extended(self.digits(limbs).len(), limbs)?;
         let pair = builder.operand(2, limbs);
         let coefficients = builder.temporary(1, 0..limbs);
@@ -103,7 +103,7 @@ impl Ring {
                     target,
                     input: coefficients.place.skip_limbs(digit),
                     input_prime: digit as u32,
-                    blend: Blend::default(),
+                    epilogue: Epilogue::default(),
                 }));
             }
         }
@@ -111,20 +111,20 @@ impl Ring {
     }
 
     /// ModDown: an extended pair divided by the special primes, in `form`.
-    pub fn mod_down(&self, limbs: usize, form: Form, multiple: u64) -> Result<Recipe> {
+    pub fn mod_down(&self, limbs: usize, form: Form, multiple: u64) -> Result<KernelPlan> {
         require(!self.special().is_empty(), "key switching without a special prime")?;
         let (mut builder, output) = self.start(2, limbs)?;
         let mut input = builder.operand(2, self.extended_limbs(limbs));
         if form == Form::Coefficients {
             input = builder.extended_inverse(Term::plain(input, 2), limbs);
         }
-        builder.divide(output, (input, self.special()), Term::default(), form, multiple);
+        builder.mod_down(output, (input, self.special()), Term::default(), form, multiple);
         Ok(builder.finish("mod_down"))
     }
 
     /// One extended pair for each sum. Operands: those of each baby step in turn, and then the
     /// diagonals, sum by sum.
-    pub fn hoisted_sums(&self, sums: &HoistedSums) -> Result<Recipe> {
+    pub fn hoisted_sums(&self, sums: &HoistedSums) -> Result<KernelPlan> {
         sums.check()?;
         let limbs = sums.limbs;
         let (mut builder, target) = self.start_extended(2, limbs)?;
@@ -157,7 +157,12 @@ impl Ring {
     /// Substitutes X^`galois` for X in an extended pair, and switches it back. Only its second
     /// polynomial is divided by the special primes on the way. Operands: the extended pair, the key
     /// and, if it `has_addend`, an extended pair to add to the result.
-    pub fn giant_step(&self, switch: KeySwitch, galois: u64, has_addend: bool) -> Result<Recipe> {
+    pub fn giant_step(
+        &self,
+        switch: KeySwitch,
+        galois: u64,
+        has_addend: bool,
+    ) -> Result<KernelPlan> {
         let KeySwitch { limbs, key_limbs, multiple } = switch;
         self.check_galois(galois)?;
         let (mut builder, output) = self.start_extended(2, limbs)?;
@@ -171,7 +176,7 @@ impl Ring {
         let coefficients = builder.extended_inverse(second, limbs);
         let divided = builder.temporary(1, 0..limbs);
         let dividend = (coefficients, self.special());
-        builder.divide(divided, dividend, Term::default(), Form::Coefficients, multiple);
+        builder.mod_down(divided, dividend, Term::default(), Form::Coefficients, multiple);
         let digits = builder.expand_digits(divided.place, limbs);
         let products = builder.temporary(2, 0..extended);
         builder.push(Pass::KeyProduct(builder.key_product(products, (digits, limbs), key)));
@@ -189,7 +194,7 @@ impl Ring {
     }
 
     /// The sum of two extended pairs.
-    pub fn add_extended(&self, limbs: usize) -> Result<Recipe> {
+    pub fn add_extended(&self, limbs: usize) -> Result<KernelPlan> {
         let (mut builder, output) = self.start_extended(2, limbs)?;
         let a = builder.operand(2, self.extended_limbs(limbs));
         let b = builder.operand(2, self.extended_limbs(limbs));

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::kernel_plan::Builder;
 use super::pass::{Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Target, Term};
-use super::recipe::Builder;
 use super::{Conversion, Form, Modulus, Ring};
 use crate::Result;
 use crate::error::require;
@@ -62,16 +62,22 @@ impl Builder<'_> {
             let sums = self.temporary(2, 0..data.end + 1);
             let product = self.key_product(sums, (digits, data.end), key);
             self.push(Pass::KeyProduct(KeyProduct { transformed, ..product }));
-            return self.divide(target, (sums.place, special), addend, Form::Transformed, multiple);
+            return self.mod_down(
+                target,
+                (sums.place, special),
+                addend,
+                Form::Transformed,
+                multiple,
+            );
         }
         let product =
             KeyProduct { transformed, ..self.key_product(target, (digits, data.end), key) };
         let (tail, digits) = (self.temporary(2, special), digits.skip_limbs(data.end));
         self.push(Pass::KeyProduct(KeyProduct { target: tail, data_limbs: 0, digits, ..product }));
-        self.relay();
+        self.fuse_conversion();
         let forward = self.prepare_division(target, (Polys::default(), tail), addend, multiple);
         self.push(Pass::KeyQuotient(KeyQuotient { product, forward }));
-        self.relay();
+        self.fuse_conversion();
     }
 
     fn switch_coefficients(&mut self, target: Target, input: Term, key: Polys, multiple: u64) {
@@ -87,13 +93,18 @@ impl Builder<'_> {
             let (tail, divisors) = (self.temporary(2, special.clone()), self.ring.moduli(special));
             self.inverse(tail, sums_from(data.end), |prime| prime.invert(multiple));
             let weights = |prime| quotient_weights(prime, &divisors, multiple);
-            let blend = self.blend(data, tail.place, addend, |prime| [weights(prime)[1], 1]);
+            let epilogue = self.epilogue(data, tail.place, addend, |prime| [weights(prime)[1], 1]);
             let scale = |prime| weights(prime)[0];
-            return self.blended_inverse(target, sums_from(0), scale, (blend, tail.first_prime));
+            return self.inverse_with_epilogue(
+                target,
+                sums_from(0),
+                scale,
+                (epilogue, tail.first_prime),
+            );
         }
         let coefficients = self.extended_inverse(sums_from(0), data.end);
         let addend = self.written_out(addend, data);
-        self.divide(target, (coefficients, special), addend, Form::Coefficients, multiple);
+        self.mod_down(target, (coefficients, special), addend, Form::Coefficients, multiple);
     }
 
     /// The coefficients of a plain or permuted term that has `limbs` limbs and then the special ones.
@@ -136,7 +147,7 @@ impl Builder<'_> {
             key,
             key_digit_stride: 2 * key.stride,
             key_first_special: key.stride - special.len() as u32,
-            relayed: 0,
+            fused: 0,
         }
     }
 
@@ -162,7 +173,7 @@ impl Builder<'_> {
             let sources = self.ring.moduli(digit.clone());
             for (skip, primes) in self.runs_of_primes(limbs) {
                 let part = Target::new(expanded.skip_polys(index).skip_limbs(skip), 1, primes);
-                self.extend(part, coefficients.skip_limbs(digit.start), &sources);
+                self.mod_up(part, coefficients.skip_limbs(digit.start), &sources);
             }
         }
         expanded
@@ -170,7 +181,7 @@ impl Builder<'_> {
 
     /// Writes `addend` + (x − δ)/D. The input x has the target's limbs and then the `dropped` ones,
     /// whose product is D; δ is the smallest multiple of `multiple` that equals x modulo D.
-    pub fn divide(
+    pub fn mod_down(
         &mut self,
         target: Target,
         (input, dropped): (Polys, Range<usize>),
@@ -181,7 +192,7 @@ impl Builder<'_> {
         let tail = input.skip_limbs(target.limbs as usize);
         if form == Form::Coefficients {
             let divisors = self.ring.moduli(dropped);
-            return self.divide_coefficients(target, input, (tail, &divisors), addend, multiple);
+            return self.mod_down_coefficients(target, input, (tail, &divisors), addend, multiple);
         }
         let tail = Target::new(tail, target.polys as usize, dropped);
         let forward = self.prepare_division(target, (input, tail), addend, multiple);
@@ -198,7 +209,7 @@ impl Builder<'_> {
     ) -> Forward {
         let (dropped, divisors) = (tail.primes(), self.ring.moduli(tail.primes()));
         let weights = |prime| quotient_weights(prime, &divisors, multiple);
-        let blend = self.blend(target.primes(), input, addend, weights);
+        let epilogue = self.epilogue(target.primes(), input, addend, weights);
         let polys = target.polys as usize;
         let remainder = self.temporary(polys, dropped.clone());
         self.inverse(remainder, Term::plain(tail.place, polys), |prime| prime.invert(multiple));
@@ -206,14 +217,14 @@ impl Builder<'_> {
             (remainder.place, dropped.start as u32)
         } else {
             let extended = self.temporary(polys, target.primes());
-            self.extend(extended, remainder.place, &divisors);
+            self.mod_up(extended, remainder.place, &divisors);
             (extended.place, OWN_PRIME)
         };
-        Forward { target, input, input_prime, blend }
+        Forward { target, input, input_prime, epilogue }
     }
 
     /// The same in coefficient form, from x at the target's primes and at the `divisors`.
-    pub fn divide_coefficients(
+    pub fn mod_down_coefficients(
         &mut self,
         target: Target,
         input: Polys,
@@ -222,14 +233,15 @@ impl Builder<'_> {
         multiple: u64,
     ) {
         let weights = |prime| quotient_weights(prime, divisors, multiple);
-        let blend = self.blend(target.primes(), input, addend, |prime| [weights(prime)[0], 1]);
+        let epilogue =
+            self.epilogue(target.primes(), input, addend, |prime| [weights(prime)[0], 1]);
         let conversion = Conversion::new(
             divisors,
             &self.ring.moduli(target.primes()),
             |divisor| divisor.invert(multiple),
             |prime| weights(prime)[1],
         );
-        self.convert(target, tail, &conversion, blend);
+        self.convert(target, tail, &conversion, epilogue);
     }
 }
 

@@ -9,9 +9,9 @@ use num_bigint::BigUint;
 use zeroize::Zeroizing;
 
 use super::conversion::{Source, split};
+use super::kernel_plan::Builder;
 use super::pass::{Gather, KeyProduct, Map, Pass, Polys, Target, Term, WideSum};
-use super::recipe::Builder;
-use super::{Modulus, Recipe, Ring, ntt_primes};
+use super::{KernelPlan, Modulus, Ring, ntt_primes};
 use crate::Result;
 use crate::secrecy::opaque;
 
@@ -191,7 +191,7 @@ impl MersenneRing {
     }
 
     /// The sum or difference of two polynomials.
-    pub fn add(&self, subtract: bool) -> Recipe {
+    pub fn add(&self, subtract: bool) -> KernelPlan {
         let (mut builder, target) = Builder::new(&self.0, 1, 2);
         let (a, b) = (builder.operand(1, 2), builder.operand(1, 2));
         builder.push(Pass::WideSum(WideSum { target, a, b, subtract: subtract.into() }));
@@ -199,7 +199,7 @@ impl MersenneRing {
     }
 
     /// Turns [`DIGITS`] polynomials into the key that [`Self::multiply`] takes.
-    pub fn prepare_key(&self) -> Recipe {
+    pub fn prepare_key(&self) -> KernelPlan {
         let (mut builder, output) = Builder::new(&self.0, DIGITS, KEY_PRIMES);
         let key = builder.operand(DIGITS, 2);
         builder.spread(output, key);
@@ -207,7 +207,7 @@ impl MersenneRing {
     }
 
     /// Σ digit_i(round(`numerator`·a·b/q))·key_i. Operands: a, b, key.
-    pub fn multiply(&self, numerator: u64) -> Recipe {
+    pub fn multiply(&self, numerator: u64) -> KernelPlan {
         let (mut builder, output) = Builder::new(&self.0, 1, 2);
         let operands = [builder.operand(1, 2), builder.operand(1, 2)];
         let key = builder.operand(DIGITS, KEY_PRIMES);
@@ -223,7 +223,7 @@ impl MersenneRing {
         // The key has one component, so a stride of 0 serves it as both and the second is ignored.
         let sums = builder.temporary(2, 0..KEY_PRIMES);
         builder.push(Pass::KeyProduct(KeyProduct {
-            relayed: 0,
+            fused: 0,
             target: sums,
             data_limbs: sums.limbs,
             first_special: 0,

@@ -1,11 +1,12 @@
 //! Polynomials modulo X^N + 1, held as one *limb* of N residues for each prime.
 //!
-//! A primitive, such as a product with its key switch, is a [`Recipe`]: a short list of fused
+//! A primitive, such as a product with its key switch, is a [`KernelPlan`]: a short list of fused
 //! passes. It is written once, and each device implements only the passes.
 
 mod conversion;
 mod float;
 mod hoisting;
+mod kernel_plan;
 mod key_switch;
 mod limb;
 pub mod mersenne;
@@ -14,12 +15,12 @@ mod ntt;
 pub(crate) mod pass;
 mod primes;
 mod primitives;
-mod recipe;
 mod work;
 
 pub use conversion::Conversion;
 pub(crate) use conversion::ConversionView;
 pub use hoisting::{BabyStep, HoistedSums};
+pub use kernel_plan::{KernelPlan, RingShape};
 pub use key_switch::KeySwitch;
 pub(crate) use limb::Limbs;
 pub(crate) use modulus::word_inverse;
@@ -27,7 +28,6 @@ pub use modulus::{Factor, Modulus};
 pub use ntt::{Ntt, bit_reverse};
 pub use primes::{is_prime, ntt_primes};
 pub use primitives::Form;
-pub use recipe::{Recipe, RingShape};
 pub use work::{LoadedRing, RingWork};
 
 use std::ops::Range;

@@ -1,18 +1,18 @@
-//! The fused passes that recipes are made of. Each is one launch on a GPU, where the structure is
+//! The fused passes that kernel plans are made of. Each is one launch on a GPU, where the structure is
 //! the kernel's argument: keep them in step with `cuda/ring/pass.cuh`.
 //!
 //! No input of a pass is in the slot that it writes. Fields named `constants`, `scales` or `weights`
-//! are offsets into the recipe's constants.
+//! are offsets into the kernel plan's constants.
 //!
 //! An inverse transform, the conversions that read it and the key passes that read those may be
-//! `relayed`. Nothing else reads what they hand on, so a device may move the scales and stages of
+//! `fused`. Nothing else reads what they hand on, so a device may move the scales and stages of
 //! the transforms into the conversions, and leave out the limbs that a key product has at hand. Only
-//! the next pass reads a relayed `KeyProduct`: the inverse transform that starts another relay.
+//! the next pass reads a fused `KeyProduct`: the inverse transform that starts another fused conversion.
 
 use bytemuck::{Pod, Zeroable};
 
-/// Whether a GPU relays the passes that allow it. Elsewhere they run like any other.
-pub(crate) fn gpu_relays(log_degree: u32, use_float: bool) -> bool {
+/// Whether a GPU fuses conversions with the passes around them. Elsewhere they run like any other.
+pub(crate) fn gpu_fuses_conversions(log_degree: u32, use_float: bool) -> bool {
     use_float && log_degree > 13
 }
 
@@ -65,7 +65,7 @@ pub(crate) struct Term {
 impl Term {
     /// `a` as it is.
     pub const PLAIN: u32 = 0;
-    /// `a` under the recipe's automorphism.
+    /// `a` under the kernel plan's automorphism.
     pub const PERMUTED: u32 = 1;
     /// The tensor product of transformed pairs: a0·b0, a0·b1 + a1·b0, a1·b1.
     pub const TENSOR: u32 = 2;
@@ -92,7 +92,7 @@ impl Term {
 /// Turns a pass's result r into `addend` + w0·`base` + w1·r, with a pair of weights per limb.
 #[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Blend {
+pub(crate) struct Epilogue {
     pub enabled: u32,
     pub base: Polys,
     pub weights: u32,
@@ -110,12 +110,12 @@ pub(crate) struct Forward {
     pub target: Target,
     pub input: Polys,
     pub input_prime: u32,
-    pub blend: Blend,
+    pub epilogue: Epilogue,
 }
 
 /// Transforms back to coefficients, with a scale per limb in place of 1/N.
 ///
-/// The blend's base is a single limb modulo `base_prime`, whose centred value goes to every output
+/// The epilogue's base is a single limb modulo `base_prime`, whose centred value goes to every output
 /// limb. Its addend is plain or permuted, and its w1 is 1, since the scales take that weight.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -123,12 +123,12 @@ pub(crate) struct Inverse {
     pub target: Target,
     pub input: Term,
     pub scales: u32,
-    pub blend: Blend,
+    pub epilogue: Epilogue,
     pub base_prime: u32,
-    pub relayed: u32,
+    pub fused: u32,
 }
 
-/// Applies a `Conversion`, whose constants name the moduli. The blend's addend must be plain,
+/// Applies a `Conversion`, whose constants name the moduli. The epilogue's addend must be plain,
 /// and its w1 is 1, since the conversion takes that weight into its own.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -137,9 +137,9 @@ pub(crate) struct Convert {
     pub input: Polys,
     pub sources: u32,
     pub constants: u32,
-    pub blend: Blend,
-    pub relayed: u32,
-    /// In a relay, the prime of the input's first limb, and the inverse's scales from that limb on.
+    pub epilogue: Epilogue,
+    pub fused: u32,
+    /// In a fused conversion, the prime of the input's first limb, and the inverse's scales from that limb on.
     pub first_source: u32,
     pub scales: u32,
 }
@@ -165,10 +165,10 @@ pub(crate) struct KeyProduct {
     pub key_digit_stride: u32,
     /// The limb of the key that has the first special prime. A trimmed key has it sooner.
     pub key_first_special: u32,
-    pub relayed: u32,
+    pub fused: u32,
 }
 
-/// A key product at the data primes, and a transform that takes its sums as the base of its blend.
+/// A key product at the data primes, and a transform that takes its sums as the base of its epilogue.
 /// The two have one target, and a GPU never stores the sums.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -245,7 +245,7 @@ pub(crate) struct SumRecord {
     pub first_diagonal: u64,
 }
 
-/// `a` + `b` + the first polynomial of `permuted` under the recipe's automorphism. `b` has only
+/// `a` + `b` + the first polynomial of `permuted` under the kernel plan's automorphism. `b` has only
 /// `b_polys` polynomials, and all are transformed.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -298,7 +298,7 @@ pub(crate) enum Pass {
     Dot(Dot),
     DiagonalSums(DiagonalSums),
     Accumulate(Accumulate),
-    /// The recipe's automorphism on coefficients.
+    /// The kernel plan's automorphism on coefficients.
     Substitute(Map),
     /// Centred values modulo 2^127 − 1 to residues.
     Spread(Map),
@@ -325,13 +325,13 @@ impl Pass {
         }
     }
 
-    pub fn is_relayed(&self) -> bool {
+    pub fn is_fused(&self) -> bool {
         match self {
-            Self::Inverse(Inverse { relayed, .. })
-            | Self::Convert(Convert { relayed, .. })
-            | Self::KeyProduct(KeyProduct { relayed, .. })
-            | Self::KeyQuotient(KeyQuotient { product: KeyProduct { relayed, .. }, .. }) => {
-                *relayed != 0
+            Self::Inverse(Inverse { fused, .. })
+            | Self::Convert(Convert { fused, .. })
+            | Self::KeyProduct(KeyProduct { fused, .. })
+            | Self::KeyQuotient(KeyQuotient { product: KeyProduct { fused, .. }, .. }) => {
+                *fused != 0
             }
             _ => false,
         }

@@ -5,9 +5,9 @@
 
 use bytemuck::cast_slice;
 
+use super::kernel_plan::Builder;
 use super::pass::{Dot, Linear, Pass, Polys, Target, Term};
-use super::recipe::Builder;
-use super::{KeySwitch, Modulus, Recipe, Ring};
+use super::{KernelPlan, KeySwitch, Modulus, Ring};
 use crate::Result;
 use crate::error::require;
 
@@ -31,7 +31,7 @@ impl Ring {
     }
 
     /// Brings `polys` polynomials into `form` from the other one.
-    pub fn transform(&self, polys: usize, limbs: usize, form: Form) -> Result<Recipe> {
+    pub fn transform(&self, polys: usize, limbs: usize, form: Form) -> Result<KernelPlan> {
         let (mut builder, output) = self.start(polys, limbs)?;
         let input = builder.operand(polys, limbs);
         match form {
@@ -42,17 +42,17 @@ impl Ring {
     }
 
     /// Transforms one polynomial that is given as a single limb modulo `source`, read as centred.
-    pub fn expand(&self, limbs: usize, source: Modulus) -> Result<Recipe> {
+    pub fn expand(&self, limbs: usize, source: Modulus) -> Result<KernelPlan> {
         let (mut builder, output) = self.start(1, limbs)?;
         let input = builder.operand(1, 1);
         let residues = builder.temporary(1, 0..limbs);
-        builder.extend(residues, input, &[source]);
+        builder.mod_up(residues, input, &[source]);
         builder.forward(output, residues.place);
         Ok(builder.finish("expand"))
     }
 
     /// `weight` times the first `limbs` limbs of a pair that has `input_limbs`.
-    pub fn scale(&self, input_limbs: usize, limbs: usize, weight: i128) -> Result<Recipe> {
+    pub fn scale(&self, input_limbs: usize, limbs: usize, weight: i128) -> Result<KernelPlan> {
         require(limbs <= input_limbs, "scaling cannot add limbs")?;
         let (mut builder, output) = self.start(2, limbs)?;
         let a = builder.operand(2, input_limbs);
@@ -62,7 +62,7 @@ impl Ring {
 
     /// The weighted sum of a pair and an operand of `b_polys` polynomials: a pair, or one that is
     /// added to the first component.
-    pub fn add(&self, limbs: usize, b_polys: usize, weights: [i128; 2]) -> Result<Recipe> {
+    pub fn add(&self, limbs: usize, b_polys: usize, weights: [i128; 2]) -> Result<KernelPlan> {
         let (mut builder, output) = self.start(2, limbs)?;
         let (a, b) = (builder.operand(2, limbs), builder.operand(b_polys, limbs));
         builder.linear(output, a, (b, b_polys), weights);
@@ -73,7 +73,7 @@ impl Ring {
     pub const MAX_DOT_TERMS: usize = 64;
 
     /// Σ pair·polynomial over `terms` such operands, which alternate and are all transformed.
-    pub fn dot(&self, limbs: usize, terms: usize) -> Result<Recipe> {
+    pub fn dot(&self, limbs: usize, terms: usize) -> Result<KernelPlan> {
         require((1..=Self::MAX_DOT_TERMS).contains(&terms), "the term count of a dot product")?;
         let (mut builder, target) = self.start(2, limbs)?;
         let operands: Vec<_> =
@@ -89,16 +89,16 @@ impl Ring {
     }
 
     /// Divides a pair by its last prime.
-    pub fn drop_prime(&self, limbs: usize, form: Form, multiple: u64) -> Result<Recipe> {
+    pub fn drop_prime(&self, limbs: usize, form: Form, multiple: u64) -> Result<KernelPlan> {
         require(limbs <= self.data().end, "a level that the ring lacks")?;
         let (mut builder, output) = self.start(2, limbs.saturating_sub(1))?;
         let input = builder.operand(2, limbs);
-        builder.divide(output, (input, limbs - 1..limbs), Term::default(), form, multiple);
+        builder.mod_down(output, (input, limbs - 1..limbs), Term::default(), form, multiple);
         Ok(builder.finish("drop_prime"))
     }
 
     /// The tensor product of two transformed pairs, switched back to a pair. Operands: a, b, key.
-    pub fn multiply(&self, switch: KeySwitch) -> Result<Recipe> {
+    pub fn multiply(&self, switch: KeySwitch) -> Result<KernelPlan> {
         let KeySwitch { limbs, key_limbs, multiple } = switch;
         let (mut builder, output) = self.start(2, limbs)?;
         let tensor = Term::tensor(builder.operand(2, limbs), builder.operand(2, limbs));
@@ -108,7 +108,7 @@ impl Ring {
     }
 
     /// Substitutes X^`galois` for X in a pair, and switches it back. Operands: the pair, key.
-    pub fn automorphism(&self, switch: KeySwitch, galois: u64, form: Form) -> Result<Recipe> {
+    pub fn automorphism(&self, switch: KeySwitch, galois: u64, form: Form) -> Result<KernelPlan> {
         let KeySwitch { limbs, key_limbs, multiple } = switch;
         self.check_galois(galois)?;
         let (mut builder, output) = self.start(2, limbs)?;
@@ -121,7 +121,7 @@ impl Ring {
 
     /// round(`numerator`·a⊗b / Q) for coefficient pairs multiplied over the integers, switched back
     /// to a pair. Operands: a, b, key. The auxiliary primes must hold 2·N·Q·`numerator`.
-    pub fn multiply_scaled(&self, switch: KeySwitch, numerator: u64) -> Result<Recipe> {
+    pub fn multiply_scaled(&self, switch: KeySwitch, numerator: u64) -> Result<KernelPlan> {
         let KeySwitch { limbs, key_limbs, multiple } = switch;
         let (mut builder, output) = self.start(2, limbs)?;
         let operands = [builder.operand(2, limbs), builder.operand(2, limbs)];
@@ -132,7 +132,7 @@ impl Ring {
 
         let extended = operands.map(|operand| {
             let extended = builder.temporary(2, auxiliary.clone());
-            builder.extend(extended, operand, &divisors);
+            builder.mod_up(extended, operand, &divisors);
             extended.place
         });
         let [low, high] = [(operands, &data), (extended, &auxiliary)].map(|(pairs, primes)| {
@@ -148,9 +148,9 @@ impl Ring {
 
         // round(x/Q) = (x − [x]_Q)/Q, which the auxiliary primes hold without wrapping.
         let quotient = builder.temporary(3, auxiliary.clone());
-        builder.divide_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
+        builder.mod_down_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
         let scaled = builder.temporary(3, data);
-        builder.extend(scaled, quotient.place, &self.moduli(auxiliary));
+        builder.mod_up(scaled, quotient.place, &self.moduli(auxiliary));
         let scaled = Term::plain(scaled.place, 3);
         builder.switch_key(output, scaled, key, Form::Coefficients, multiple);
         Ok(builder.finish("multiply_scaled"))

@@ -1,10 +1,10 @@
-//! A recipe bound to buffers.
+//! A kernel plan bound to buffers.
 
 use std::slice::ChunksExact;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Recipe, Ring, RingShape};
+use super::{KernelPlan, Ring, RingShape};
 use crate::error::require;
 use crate::{Buffer, DeviceInfo, Result};
 
@@ -16,38 +16,42 @@ pub struct LoadedRing {
     pub(crate) tables: Option<Buffer>,
 }
 
-/// Any number of jobs of one recipe.
+/// Any number of jobs of one kernel plan.
 pub struct RingWork {
     pub(crate) ring: Arc<LoadedRing>,
-    pub(crate) recipe: Arc<Recipe>,
+    pub(crate) kernel_plan: Arc<KernelPlan>,
     buffers: Vec<Buffer>,
 }
 
 impl RingWork {
     /// Binds `buffers`: for each job in turn its outputs, then its operands.
-    pub fn new(ring: Arc<LoadedRing>, recipe: Arc<Recipe>, buffers: Vec<Buffer>) -> Result<Self> {
+    pub fn new(
+        ring: Arc<LoadedRing>,
+        kernel_plan: Arc<KernelPlan>,
+        buffers: Vec<Buffer>,
+    ) -> Result<Self> {
         let primes = ring.ring.transforms().iter().map(|ntt| ntt.modulus());
-        let same_ring = ring.ring.log_degree() == recipe.shape.log_degree
-            && primes.eq(recipe.primes.iter().copied());
-        require(same_ring, "a recipe for another ring")?;
-        let sizes = recipe.buffer_words();
+        let same_ring = ring.ring.log_degree() == kernel_plan.shape.log_degree
+            && primes.eq(kernel_plan.primes.iter().copied());
+        require(same_ring, "a kernel plan for another ring")?;
+        let sizes = kernel_plan.buffer_words();
         for job in buffers.chunks(sizes.len()) {
             require(job.iter().map(Buffer::words).eq(sizes.iter().copied()), "buffer sizes")?;
             let is_repeated = |at: usize| job[at + 1..].iter().any(|later| later.is(&job[at]));
-            require(!(0..recipe.outputs()).any(is_repeated), "an output that is named twice")?;
+            require(!(0..kernel_plan.outputs()).any(is_repeated), "an output that is named twice")?;
         }
-        Ok(Self { ring, recipe, buffers })
+        Ok(Self { ring, kernel_plan, buffers })
     }
 
     pub(crate) fn shape(&self) -> RingShape {
-        self.recipe.shape
+        self.kernel_plan.shape
     }
 
     pub(crate) fn jobs(&self) -> ChunksExact<'_, Buffer> {
-        self.buffers.chunks_exact(self.recipe.buffer_words().len())
+        self.buffers.chunks_exact(self.kernel_plan.buffer_words().len())
     }
 
     pub(crate) fn cost(&self, device: &DeviceInfo) -> Duration {
-        self.recipe.cost(device) * self.jobs().len() as u32
+        self.kernel_plan.cost(device) * self.jobs().len() as u32
     }
 }

@@ -19,7 +19,7 @@ use crate::{Refusal, Result, ensure, refusal};
 
 /// A vector's ledger entry. `Bounds` is the part that only its scheme understands.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry<Bounds> {
+pub struct LedgerEntry<Bounds> {
     /// The number of values.
     pub length: usize,
     /// Whether it is a total, which combines with vectors of any length.
@@ -30,7 +30,7 @@ pub struct Entry<Bounds> {
     pub bounds: Bounds,
 }
 
-impl<Bounds> Entry<Bounds> {
+impl<Bounds> LedgerEntry<Bounds> {
     /// Refuses an empty vector, and a total that is not one value.
     pub(crate) fn check_length(&self, most: usize) -> Result<()> {
         let length = self.length;
@@ -91,7 +91,7 @@ pub(crate) trait Scheme {
 #[derive(Clone)]
 struct Tracked<Bounds> {
     node: NodeId,
-    entry: Entry<Bounds>,
+    entry: LedgerEntry<Bounds>,
 }
 
 impl<Bounds: Clone> Tracked<Bounds> {
@@ -103,7 +103,7 @@ impl<Bounds: Clone> Tracked<Bounds> {
     fn then(&self, Value { node, length, bounds }: Value<Bounds>, repeated: bool) -> Self {
         Self {
             node,
-            entry: Entry { length, repeated, warning: self.entry.warning.clone(), bounds },
+            entry: LedgerEntry { length, repeated, warning: self.entry.warning.clone(), bounds },
         }
     }
 
@@ -127,13 +127,15 @@ type TrackedOf<S> = Tracked<<S as Scheme>::Bounds>;
 pub(crate) fn lower<S: Scheme>(
     scheme: S,
     program: &Program,
-    inputs: &[&Entry<S::Bounds>],
+    inputs: &[&LedgerEntry<S::Bounds>],
     options: Options,
 ) -> Result<Plan<S::Operation, S::Bounds>> {
     program.check_size()?;
     let mut scheme = Additive(scheme);
-    let input =
-        |&entry: &&Entry<_>| Tracked { node: scheme.0.builder().input(), entry: entry.clone() };
+    let input = |&entry: &&LedgerEntry<_>| Tracked {
+        node: scheme.0.builder().input(),
+        entry: entry.clone(),
+    };
     let inputs: Vec<_> = inputs.iter().map(input).collect();
     let mut steps = Vec::with_capacity(program.steps.len());
     for (index, step) in program.steps.iter().enumerate() {

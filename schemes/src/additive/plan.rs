@@ -1,6 +1,6 @@
 //! An additive program's primitives, in the order in which they run.
 
-use super::Entry;
+use super::LedgerEntry;
 use crate::compile::{Graph, Node, NodeId, schedule};
 use crate::units::size;
 use crate::{Result, ensure};
@@ -27,7 +27,7 @@ pub struct Plan<Op, Bounds> {
     /// They run in order.
     pub stages: Vec<Stage<Op>>,
     /// The results.
-    pub outputs: Vec<(NodeId, Entry<Bounds>)>,
+    pub outputs: Vec<(NodeId, LedgerEntry<Bounds>)>,
     /// The memory of its plaintext operands.
     pub plain_bytes: usize,
 }
@@ -68,7 +68,7 @@ impl<Op: Operation> Builder<Op> {
 
     pub(super) fn finish<Bounds>(
         mut self,
-        outputs: Vec<(NodeId, Entry<Bounds>)>,
+        outputs: Vec<(NodeId, LedgerEntry<Bounds>)>,
     ) -> Plan<Op, Bounds> {
         let output_nodes: Vec<_> = outputs.iter().map(|&(node, _)| node).collect();
         let scheduled = schedule(&self.graph, &output_nodes, |_| None);

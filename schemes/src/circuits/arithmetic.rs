@@ -9,7 +9,7 @@ use crate::compile::{
 };
 use crate::ir::{Gain, Number, round_up};
 use crate::rlwe::ckks::{Estimate, encoding_estimate};
-use crate::rlwe::{Bound, Entry, Fill, Op, Scheme, yashe};
+use crate::rlwe::{Bound, Fill, LedgerEntry, Op, Scheme, yashe};
 use crate::{Result, ensure, refusal};
 
 /// The least power of two by which `values` repeat, if they fill all `slots`, and otherwise `slots`.
@@ -23,7 +23,12 @@ fn period(values: &[Number], slots: usize) -> usize {
 }
 
 /// Gives `value` the range, depth and warning that follow from its two operands.
-fn inherit(mut value: Value, a: &Entry, b: &Entry, range: fn(f64, f64) -> f64) -> Value {
+fn inherit(
+    mut value: Value,
+    a: &LedgerEntry,
+    b: &LedgerEntry,
+    range: fn(f64, f64) -> f64,
+) -> Value {
     value.entry.range = a.range.zip(b.range).map(|(a, b)| round_up(range(a, b)));
     value.entry.depth = a.depth.max(b.depth);
     value.entry.warning = a.warning.as_ref().or(b.warning.as_ref()).cloned();
@@ -63,7 +68,7 @@ impl Lowering<'_> {
             );
             return Ok(value.clone());
         }
-        let mut entry = Entry { length, fill: Fill::Zeros, ..value.entry.clone() };
+        let mut entry = LedgerEntry { length, fill: Fill::Zeros, ..value.entry.clone() };
         self.context.check_entry(&entry)?;
         let chunks = self.context.chunk_count(&entry);
         if self.is_approximate() {
@@ -95,7 +100,7 @@ impl Lowering<'_> {
     }
 
     /// The length that two operands must be brought to, unless both are repeated values.
-    fn common_length(&self, a: &Entry, b: &Entry) -> Result<Option<usize>> {
+    fn common_length(&self, a: &LedgerEntry, b: &LedgerEntry) -> Result<Option<usize>> {
         ensure!(
             a.moduli == b.moduli,
             InvalidInput,
@@ -268,8 +273,11 @@ impl Lowering<'_> {
 
     /// One ciphertext's worth of a vector, as a full vector.
     pub(crate) fn chunk(&self, value: &Value, chunk: usize) -> Value {
-        let entry =
-            Entry { length: self.context.slot_count(), fill: Fill::Zeros, ..value.entry.clone() };
+        let entry = LedgerEntry {
+            length: self.context.slot_count(),
+            fill: Fill::Zeros,
+            ..value.entry.clone()
+        };
         Value {
             entry,
             nodes: value.nodes.iter().skip(chunk).step_by(value.chunks()).copied().collect(),
@@ -281,7 +289,10 @@ impl Lowering<'_> {
         let noise = chunks.iter().fold(Bound::ZERO, |noise, chunk| noise.max(chunk.entry.noise));
         let nodes = (0..chunks[0].nodes.len())
             .flat_map(|index| chunks.iter().map(move |chunk| chunk.nodes[index]));
-        Value { entry: Entry { length, noise, ..chunks[0].entry.clone() }, nodes: nodes.collect() }
+        Value {
+            entry: LedgerEntry { length, noise, ..chunks[0].entry.clone() },
+            nodes: nodes.collect(),
+        }
     }
 
     /// One prepared chunk times a plaintext. The range and the estimate are left as they were.
@@ -292,7 +303,7 @@ impl Lowering<'_> {
         let largest = Number::largest(&numbers)?;
         let period = period(&numbers, context.slot_count());
         let noise = self.slot_rules()?.product_noise(context, &chunk.entry, largest, period, scale);
-        let entry = Entry { noise, scale: chunk.entry.scale * scale, ..chunk.entry.clone() };
+        let entry = LedgerEntry { noise, scale: chunk.entry.scale * scale, ..chunk.entry.clone() };
         self.build(chunk, entry, |lowering, index, modulus| {
             let factor = Plaintext::Factor { values: values.clone(), scale, modulus };
             let pair = lowering.transformed(chunk.nodes[index], limbs)?;
@@ -334,7 +345,7 @@ impl Lowering<'_> {
 
     /// Adds two chunks with the primitive `op`, and their noise with them.
     pub(crate) fn add_with(&mut self, op: Op, a: &Value, b: &Value) -> Result<Value> {
-        let entry = Entry { noise: a.entry.noise + b.entry.noise, ..a.entry.clone() };
+        let entry = LedgerEntry { noise: a.entry.noise + b.entry.noise, ..a.entry.clone() };
         self.build(a, entry, |lowering, index, _| {
             lowering.op(op.clone(), &[a.nodes[index], b.nodes[index]])
         })

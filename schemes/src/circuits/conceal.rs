@@ -10,7 +10,7 @@ use crate::compile::{Lowering, Plaintext, Value};
 use crate::rlwe::ckks::{Estimate, PRIVACY_STEP_BITS};
 use crate::rlwe::noise::random_norm;
 use crate::rlwe::{
-    Bound, Context, ERROR_BITS, Encryption, Entry, EvaluationKey, Op, Scheme, coarse_ceiling,
+    Bound, Context, ERROR_BITS, Encryption, EvaluationKey, LedgerEntry, Op, Scheme, coarse_ceiling,
 };
 use crate::{Refusal, Result, ensure, refusal};
 
@@ -57,7 +57,7 @@ struct Flood {
 }
 
 impl Flood {
-    fn new(context: &Context, entry: &Entry) -> Self {
+    fn new(context: &Context, entry: &LedgerEntry) -> Self {
         let degree = context.degree() as f64;
         let room =
             context.modulus(entry.limbs).bits() - 1.0 - context.largest_plain_modulus(entry).log2();
@@ -69,7 +69,7 @@ impl Flood {
 
 /// The entry of a fresh vector at the lowest level that can be flooded. Every concealed result is
 /// brought to its level and its correction factor.
-fn flooded_level(context: &Context, moduli: u8) -> Result<Option<Entry>> {
+fn flooded_level(context: &Context, moduli: u8) -> Result<Option<LedgerEntry>> {
     let fresh = context.admit(context.fresh_entry(1, None, moduli), Encryption::PublicKey, true)?;
     let mut levels = (1..=fresh.limbs).map(|limbs| context.shrunk(&fresh, limbs));
     Ok(levels
@@ -109,7 +109,7 @@ impl Lowering<'_> {
         );
         let mut flooded = self.add_zero(&value, flood.bits)?;
         let entry = &mut flooded.entry;
-        let whole = context.noise_budget(&Entry { noise: 1.0.into(), ..entry.clone() });
+        let whole = context.noise_budget(&LedgerEntry { noise: 1.0.into(), ..entry.clone() });
         entry.noise = Bound::from_bits(whole - BUDGET_LEFT);
         let most = (CHECKED_SHARE * context.capacity(entry) as f64).floor();
         entry.range = entry.range.map(|range| coarse_range(range, 1.0, most));
@@ -117,7 +117,7 @@ impl Lowering<'_> {
     }
 
     /// Scales a BGV vector so that dropping it to `level` gives that level's correction factor.
-    fn with_correction(&mut self, value: &Value, level: &Entry) -> Result<Value> {
+    fn with_correction(&mut self, value: &Value, level: &LedgerEntry) -> Result<Value> {
         let dropped = self.context.shrunk(&value.entry, level.limbs);
         if dropped.correction == level.correction {
             return Ok(value.clone());
@@ -125,7 +125,7 @@ impl Lowering<'_> {
         let plain = self.context.plain_modulus(0)?;
         let ratio = plain.multiply(level.correction, plain.invert(dropped.correction));
         let weight = plain.centre(ratio);
-        let entry = Entry {
+        let entry = LedgerEntry {
             noise: value.entry.noise * weight as f64,
             correction: plain.multiply(value.entry.correction, ratio),
             ..value.entry.clone()

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::compile::slices;
 use crate::ir::{Matrix, Number, Summary};
-use crate::rlwe::{Context, Entry, Op};
+use crate::rlwe::{Context, LedgerEntry, Op};
 use crate::{Result, ensure};
 
 const MAX_DIAGONALS: usize = 1 << 19;
@@ -96,7 +96,7 @@ impl Encoding {
     pub(crate) fn new(
         context: &Context,
         summary: &Summary,
-        input: &Entry,
+        input: &LedgerEntry,
         scale: f64,
     ) -> Result<Self> {
         let packing = Packing::choose(context, summary);
@@ -196,8 +196,8 @@ impl Encoding {
             for (&index, words) in indices.iter().zip(encoded.collect::<Result<Vec<_>>>()?) {
                 buffers.extend([resident[index].clone(), device.upload(&words)?]);
             }
-            let recipe = context.recipe(&self.expansion(context, indices[0]))?;
-            work.extend(slices(device, ring, &recipe, buffers.into_iter())?);
+            let kernel_plan = context.kernel_plan(&self.expansion(context, indices[0]))?;
+            work.extend(slices(device, ring, &kernel_plan, buffers.into_iter())?);
         }
         Ok(work)
     }

@@ -14,7 +14,7 @@ use super::diagonals::{Packing, Shift};
 use crate::compile::{EXPANSION_BYTES, Leaf, Lowering, MatrixUse, NodeId, Plaintext, Value};
 use crate::ir::{Gain, Matrix, Weights};
 use crate::rlwe::ckks::{Estimate, encoding_estimate};
-use crate::rlwe::{Bound, Entry, EvaluationKey, Fill, Op};
+use crate::rlwe::{Bound, EvaluationKey, Fill, LedgerEntry, Op};
 use crate::{Result, ensure};
 
 /// Baby steps below this have keys of their own. Larger ones start from an ordinary rotation.
@@ -86,7 +86,7 @@ impl Lowering<'_> {
         let transform =
             Transform { lowering: self, input, encoding, diagonals, gain, scale, shifted };
         let product = transform.run(summary.rows)?.with_range(|range| range * gain.row_sum);
-        self.context.check_entry(&Entry { range: None, ..product.entry.clone() })?;
+        self.context.check_entry(&LedgerEntry { range: None, ..product.entry.clone() })?;
         match packing {
             Packing::Folded { .. } => self.mask(&product, summary.rows),
             _ => Ok(product),
@@ -129,9 +129,9 @@ impl Transform<'_, '_> {
         Ok(product)
     }
 
-    fn estimate(&self, product: &Entry) -> Estimate {
+    fn estimate(&self, product: &LedgerEntry) -> Estimate {
         let Self { lowering, input, encoding, gain, scale, .. } = self;
-        let Entry { estimate, range, .. } = input.entry;
+        let LedgerEntry { estimate, range, .. } = input.entry;
         let range = range.unwrap_or(1.0);
         let slots = lowering.context.slot_count();
         let folded =
@@ -219,7 +219,7 @@ impl Transform<'_, '_> {
         }
         let sum = |(index, terms): (usize, &Vec<Term>)| {
             let noises = terms.iter().map(|&(step, _)| steps[step].product_noise);
-            let entry = Entry {
+            let entry = LedgerEntry {
                 length: self.lowering.context.slot_count(),
                 fill: Fill::Zeros,
                 noise: noises.fold(Bound::ZERO, |sum, noise| sum + noise),

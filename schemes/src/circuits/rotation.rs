@@ -2,12 +2,12 @@
 
 use crate::compile::{Lowering, Value};
 use crate::ir::{Matrix, Weights};
-use crate::rlwe::{Entry, EvaluationKey, Fill, Op, Scheme};
+use crate::rlwe::{EvaluationKey, Fill, LedgerEntry, Op, Scheme};
 use crate::{Result, refusal};
 
 impl Lowering<'_> {
     /// The deviation of the error that one key switch adds to each value.
-    fn switch_deviation(&self, entry: &Entry) -> f64 {
+    fn switch_deviation(&self, entry: &LedgerEntry) -> f64 {
         match self.is_approximate() {
             true => self.context.noise.key_switch_deviation(entry.limbs) / entry.scale,
             false => 0.0,
@@ -15,13 +15,13 @@ impl Lowering<'_> {
     }
 
     /// The deviation of the error that any rotation so far has added to each value.
-    pub(crate) fn rotation_deviation(&self, entry: &Entry) -> f64 {
+    pub(crate) fn rotation_deviation(&self, entry: &LedgerEntry) -> f64 {
         (self.router.most_hops as f64).sqrt() * self.switch_deviation(entry)
     }
 
     /// The entry after one key switch.
-    pub(crate) fn switched(&self, entry: &Entry) -> Result<Entry> {
-        Ok(Entry {
+    pub(crate) fn switched(&self, entry: &LedgerEntry) -> Result<LedgerEntry> {
+        Ok(LedgerEntry {
             noise: entry.noise + self.slot_rules()?.rotation_noise(self.context, entry),
             estimate: entry.estimate.with_noise(self.switch_deviation(entry)),
             ..entry.clone()
@@ -63,7 +63,7 @@ impl Lowering<'_> {
         match steps.rem_euclid(self.context.row_length() as i64) as u32 {
             0 if value.entry.fill == Fill::Zeros => {
                 let length = value.chunks() * self.context.slot_count();
-                Ok(Value { entry: Entry { length, ..value.entry.clone() }, ..value.clone() })
+                Ok(Value { entry: LedgerEntry { length, ..value.entry.clone() }, ..value.clone() })
             }
             steps => self.moved(value, EvaluationKey::Rotation(steps)),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::compile::{Lowering, PlainVector, Value};
 use crate::ir::{Gain, Number};
-use crate::rlwe::{Entry, EvaluationKey, Fill};
+use crate::rlwe::{EvaluationKey, Fill, LedgerEntry};
 
 /// A CKKS total of up to this many values keeps their unit.
 const TERMS_IN_A_UNIT: f64 = 1024.0;
@@ -36,7 +36,7 @@ impl Lowering<'_> {
         let total = self.add_up(&chunks, Self::accumulate)?;
         let mut total = self.fold(&total, 1, !self.is_approximate())?;
         if self.is_approximate() {
-            let Entry { length, estimate, unit, .. } = value.entry;
+            let LedgerEntry { length, estimate, unit, .. } = value.entry;
             let row = self.context.row_length();
             let rotation = self.rotation_deviation(&value.entry);
             total.entry.estimate = estimate.total([length, chunks.len() * row, row], rotation);

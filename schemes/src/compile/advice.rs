@@ -4,7 +4,7 @@
 use super::check::{Checker, Needs};
 use super::{Allowance, AvailableKeys, Lowering, Options};
 use crate::ir::Program;
-use crate::rlwe::{Context, Encryption, Entry, Parameters, Scheme};
+use crate::rlwe::{Context, Encryption, LedgerEntry, Parameters, Scheme};
 use crate::{Reason, Refusal, Result};
 
 /// Deeper than any parameters allow.
@@ -13,7 +13,7 @@ const MAX_DEPTH: u32 = 128;
 pub(super) fn explain(
     context: &Context,
     trial: (&Program, Options),
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
     refusal: Refusal,
     needs: Needs,
 ) -> Refusal {
@@ -93,7 +93,7 @@ fn fits(
     current: &Context,
     parameters: &Parameters,
     (program, options): (&Program, Options),
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
 ) -> Result<bool> {
     let context = Context::new(parameters.clone(), false)?;
     let budgets: Vec<_> = current
@@ -103,13 +103,21 @@ fn fits(
     let squares: Vec<_> = context.squares(Encryption::PublicKey).collect();
     let mut stand_ins = Vec::new();
     for &input in inputs {
-        let Entry { length, fill, range, unit, .. } = *input;
-        let left = current.noise_budget(&Entry { range: Some(unit), ..input.clone() });
+        let LedgerEntry { length, fill, range, unit, .. } = *input;
+        let left = current.noise_budget(&LedgerEntry { range: Some(unit), ..input.clone() });
         let depth = budgets.iter().take_while(|&&budget| budget > left + 1.0).count();
         let Some(square) = squares.get(depth) else { return Ok(false) };
         let scale = square.scale / unit;
         let estimate = square.estimate.times(unit);
-        stand_ins.push(Entry { length, fill, range, scale, unit, estimate, ..square.clone() });
+        stand_ins.push(LedgerEntry {
+            length,
+            fill,
+            range,
+            scale,
+            unit,
+            estimate,
+            ..square.clone()
+        });
     }
     let options = Options { keys: AvailableKeys::default(), ..options };
     let mut checker = Checker::new(&context, &Vec::from_iter(&stand_ins), options)?;
@@ -119,8 +127,8 @@ fn fits(
 impl Context {
     /// The entries of x, x², x⁴ and so on for an encryption of magnitude 1, while they
     /// are admitted.
-    fn squares(&self, encryption: Encryption) -> impl Iterator<Item = Entry> {
-        let square = |entry: &Entry| {
+    fn squares(&self, encryption: Encryption) -> impl Iterator<Item = LedgerEntry> {
+        let square = |entry: &LedgerEntry| {
             let mut lowering = Lowering::new(self, Options::default());
             let value = lowering.input(0, entry).ok()?;
             let square = lowering.multiply(&value, &value).ok()?;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use hearth_kernels::ring::{LoadedRing, Recipe, RingWork};
+use hearth_kernels::ring::{KernelPlan, LoadedRing, RingWork};
 use hearth_kernels::{Buffer, Device, SLICE, Work};
 use smallvec::SmallVec;
 
 use super::plan::{Batch, Place};
 use super::{Allowance, Plan};
 use crate::Result;
-use crate::rlwe::{Context, Entry};
+use crate::rlwe::{Context, LedgerEntry};
 
 /// A vector's buffers. Most have one.
 pub type Ciphertexts = SmallVec<[Buffer; 1]>;
@@ -39,7 +39,7 @@ pub struct Schedule {
     /// Each stage must finish before the next starts. Within one, any order will do.
     pub stages: Vec<Vec<Work>>,
     /// Each output's entry, and the buffers that will hold its ciphertexts.
-    pub outputs: Vec<(Entry, Ciphertexts)>,
+    pub outputs: Vec<(LedgerEntry, Ciphertexts)>,
 }
 
 impl Plan {
@@ -62,32 +62,32 @@ impl Plan {
         let mut stages = Vec::with_capacity(self.stages.len());
         for batches in &self.stages {
             let mut stage = Vec::new();
-            for Batch { recipe, places } in batches {
-                stage.extend(slices(device, ring, recipe, places.iter().map(buffer))?);
+            for Batch { kernel_plan, places } in batches {
+                stage.extend(slices(device, ring, kernel_plan, places.iter().map(buffer))?);
             }
             stages.push(stage);
         }
-        let output = |(entry, places): &(Entry, SmallVec<[Place; 1]>)| {
+        let output = |(entry, places): &(LedgerEntry, SmallVec<[Place; 1]>)| {
             (entry.clone(), places.iter().map(buffer).collect())
         };
         Ok(Schedule { stages, outputs: self.outputs.iter().map(output).collect() })
     }
 }
 
-/// The jobs of one recipe, given by their `buffers`, as work in small pieces. Those leave the
+/// The jobs of one kernel plan, given by their `buffers`, as work in small pieces. Those leave the
 /// scheduler room to mix callers, and to use several streams.
 pub(crate) fn slices(
     device: &dyn Device,
     ring: &Arc<LoadedRing>,
-    recipe: &Arc<Recipe>,
+    kernel_plan: &Arc<KernelPlan>,
     mut buffers: impl ExactSizeIterator<Item = Buffer>,
 ) -> Result<Vec<Work>> {
-    let jobs = (SLICE / 4).div_duration_f64(recipe.cost(device.info())).max(1.0) as usize;
-    let slice_buffers = jobs.saturating_mul(recipe.buffer_words().len());
+    let jobs = (SLICE / 4).div_duration_f64(kernel_plan.cost(device.info())).max(1.0) as usize;
+    let slice_buffers = jobs.saturating_mul(kernel_plan.buffer_words().len());
     let mut work = Vec::new();
     while buffers.len() > 0 {
         let bound = buffers.by_ref().take(slice_buffers).collect();
-        work.push(Work::Ring(RingWork::new(ring.clone(), recipe.clone(), bound)?));
+        work.push(Work::Ring(RingWork::new(ring.clone(), kernel_plan.clone(), bound)?));
     }
     Ok(work)
 }

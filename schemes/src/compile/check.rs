@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::lowering::RingGraph;
 use super::{Disclosure, Evaluator, Lowering, MatrixUse, Options, Value, advice, dispatch};
 use crate::ir::{Number, Program, Weights};
-use crate::rlwe::{Context, Entry, KeyName};
+use crate::rlwe::{Context, KeyName, LedgerEntry};
 use crate::{Reason, Refusal, Result};
 
 /// A program that has passed the ledger.
@@ -17,7 +17,7 @@ pub struct Checked {
 
 impl Checked {
     /// What the program's outputs would be.
-    pub fn outputs(&self) -> impl Iterator<Item = &Entry> {
+    pub fn outputs(&self) -> impl Iterator<Item = &LedgerEntry> {
         self.outputs.iter().map(|value| &value.entry)
     }
 
@@ -36,7 +36,7 @@ impl Checked {
 pub fn check(
     context: &Context,
     program: &Program,
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
     options: Options,
 ) -> Result<Checked> {
     let mut checker = Checker::new(context, inputs, options)?;
@@ -67,7 +67,11 @@ pub(super) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(context: &'a Context, inputs: &[&Entry], options: Options<'a>) -> Result<Self> {
+    pub fn new(
+        context: &'a Context,
+        inputs: &[&LedgerEntry],
+        options: Options<'a>,
+    ) -> Result<Self> {
         let mut lowering = Lowering::new(context, options);
         lowering.hides = options.disclosure == Disclosure::ValuesWithoutOperands;
         let inputs = inputs.iter().enumerate().map(|(index, entry)| lowering.input(index, entry));

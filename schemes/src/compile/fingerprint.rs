@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use super::{Disclosure, Options};
 use crate::ir::Program;
-use crate::rlwe::{Context, Entry};
+use crate::rlwe::{Context, LedgerEntry};
 
 /// A program with more plaintext values takes longer to encode than to plan.
 const MAX_PLAIN_VALUES: usize = 1 << 14;
@@ -28,7 +28,7 @@ impl Hasher for Transcript {
 pub fn fingerprint(
     context: &Context,
     program: &Program,
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
     options: Options,
 ) -> Option<Vec<u8>> {
     let Options { warn, disclosure, magnitudes, keys, allowance: _ } = options;

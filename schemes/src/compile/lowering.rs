@@ -10,7 +10,7 @@ use super::keys::Router;
 use super::{Allowance, Graph, Node, NodeId, Options, Plaintext};
 use crate::circuits::Encoding;
 use crate::ir::Published;
-use crate::rlwe::{Context, Entry, EvaluationKey, KeyName, Op};
+use crate::rlwe::{Context, EvaluationKey, KeyName, LedgerEntry, Op};
 use crate::units::size;
 use crate::{Refusal, Result, ensure};
 
@@ -64,7 +64,7 @@ pub struct MatrixUse {
 /// An encrypted vector during lowering.
 #[derive(Clone)]
 pub(crate) struct Value {
-    pub entry: Entry,
+    pub entry: LedgerEntry,
     /// One node for each ciphertext, in the entry's order.
     pub nodes: SmallVec<[NodeId; 1]>,
 }
@@ -154,7 +154,7 @@ impl<'a> Lowering<'a> {
         self.push(Node::Leaf(leaf))
     }
 
-    pub fn input(&mut self, input: usize, entry: &Entry) -> Result<Value> {
+    pub fn input(&mut self, input: usize, entry: &LedgerEntry) -> Result<Value> {
         let ciphertexts = 0..self.context.ciphertext_count(entry);
         let nodes = ciphertexts.map(|ciphertext| self.leaf(Leaf::Input { input, ciphertext }));
         Ok(Value { nodes: nodes.collect::<Result<_>>()?, entry: entry.clone() })
@@ -215,7 +215,7 @@ impl<'a> Lowering<'a> {
     pub fn build(
         &mut self,
         like: &Value,
-        entry: Entry,
+        entry: LedgerEntry,
         mut make: impl FnMut(&mut Self, usize, usize) -> Result<NodeId>,
     ) -> Result<Value> {
         let moduli = like.ciphertext_moduli().enumerate();
@@ -224,7 +224,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Applies `op` to each ciphertext, or reuses the result if that has been done.
-    pub fn adjust(&mut self, value: &Value, op: Op, entry: Entry) -> Result<Value> {
+    pub fn adjust(&mut self, value: &Value, op: Op, entry: LedgerEntry) -> Result<Value> {
         self.build(value, entry, |lowering, index, _| {
             lowering.shared_op(op.clone(), value.nodes[index])
         })
@@ -235,7 +235,7 @@ impl<'a> Lowering<'a> {
     pub fn product(
         &mut self,
         [a, b]: [&Value; 2],
-        entry: Entry,
+        entry: LedgerEntry,
         op: impl Fn(KeySwitch, usize) -> Op,
     ) -> Result<Value> {
         let key = self.key(EvaluationKey::Relinearization, entry.limbs)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::circuits::{Encoding, conceal};
 use crate::ir::{Matrix, Number};
-use crate::rlwe::{Context, Entry};
+use crate::rlwe::{Context, LedgerEntry};
 
 /// The values of a plaintext operand.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl PlainPart {
 /// One polynomial, or two. `modulus` is the index of a plaintext modulus.
 pub(crate) enum Plaintext {
     /// What a ciphertext under `entry` must add to gain values of up to `largest`, in all its limbs.
-    Addend { values: PlainPart, largest: f64, entry: Arc<Entry>, modulus: usize },
+    Addend { values: PlainPart, largest: f64, entry: Arc<LedgerEntry>, modulus: usize },
     /// A factor, in one limb.
     Factor { values: PlainPart, scale: f64, modulus: usize },
     /// A factor that is one of a matrix's diagonals.

@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hearth_kernels::ring::Recipe;
+use hearth_kernels::ring::KernelPlan;
 use smallvec::SmallVec;
 
 use super::hoist::hoist_rotation_sums;
 use super::lowering::RingGraph;
 use super::{Checked, Leaf, MatrixUse, Node, NodeId, Plaintext, schedule};
 use crate::Result;
-use crate::rlwe::{Context, Entry, KeyName, Op};
+use crate::rlwe::{Context, KeyName, LedgerEntry, Op};
 
 /// Where a plan finds a buffer once it is bound.
 #[derive(Clone, Copy)]
@@ -30,9 +30,9 @@ pub(super) enum Place {
     Working(u32),
 }
 
-/// The primitives of one stage that share a recipe.
+/// The primitives of one stage that share a kernel plan.
 pub(super) struct Batch {
-    pub recipe: Arc<Recipe>,
+    pub kernel_plan: Arc<KernelPlan>,
     /// For each primitive in turn its outputs, then its operands.
     pub places: Vec<Place>,
 }
@@ -45,7 +45,7 @@ pub struct Plan {
     pub(super) working_words: Vec<usize>,
     /// What the first working buffers start with.
     pub(super) plaintexts: Vec<Plaintext>,
-    pub(super) outputs: Vec<(Entry, SmallVec<[Place; 1]>)>,
+    pub(super) outputs: Vec<(LedgerEntry, SmallVec<[Place; 1]>)>,
     pub(super) keys: Vec<KeyName>,
     pub(super) matrices: Vec<MatrixUse>,
 }
@@ -68,7 +68,7 @@ impl Plan {
 
     /// The number of primitives that the plan runs.
     pub fn primitives(&self) -> usize {
-        let jobs = |batch: &Batch| batch.places.len() / batch.recipe.buffer_words().len();
+        let jobs = |batch: &Batch| batch.places.len() / batch.kernel_plan.buffer_words().len();
         self.stages.iter().flatten().map(jobs).sum()
     }
 
@@ -79,16 +79,16 @@ impl Plan {
 
     /// About the host memory that the plan takes, apart from its program's plaintext values.
     pub fn host_bytes(&self) -> usize {
-        let batch = |batch: &Batch| size_of_val(&batch.places[..]) + batch.recipe.host_bytes();
+        let batch = |batch: &Batch| size_of_val(&batch.places[..]) + batch.kernel_plan.host_bytes();
         let matrices = self.matrices.iter().map(|matrix| matrix.encoding.host_bytes());
         size_of::<Self>()
             + self.stages.iter().flatten().map(batch).chain(matrices).sum::<usize>()
             + size_of_val(&self.working_words[..])
-            + self.plaintexts.len() * (size_of::<Plaintext>() + size_of::<Entry>())
+            + self.plaintexts.len() * (size_of::<Plaintext>() + size_of::<LedgerEntry>())
             + self
                 .outputs
                 .iter()
-                .map(|(_, places)| size_of::<Entry>() + size_of_val(&places[..]))
+                .map(|(_, places)| size_of::<LedgerEntry>() + size_of_val(&places[..]))
                 .sum::<usize>()
     }
 }
@@ -119,10 +119,11 @@ impl Checked {
             {
                 let index = *batch_of.entry(op).or_insert(batches.len());
                 if index == batches.len() {
-                    batches.push(Batch { recipe: context.recipe(op)?, places: Vec::new() });
+                    batches
+                        .push(Batch { kernel_plan: context.kernel_plan(op)?, places: Vec::new() });
                 }
                 let batch = &mut batches[index];
-                let words = batch.recipe.output_words();
+                let words = batch.kernel_plan.output_words();
                 for output in graph.outputs(node) {
                     let reused = free.get_mut(&words).and_then(Vec::pop);
                     places[output] =

@@ -3,7 +3,7 @@
 
 use super::{Lowering, Value};
 use crate::ir::{Gain, Number};
-use crate::rlwe::{Bound, Context, Encryption, Entry, Op, Scheme};
+use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op, Scheme};
 use crate::{Result, ensure, refusal};
 
 /// The budget that shrinking leaves to BFV, so that a fault shows in the noise at decryption. Its
@@ -12,10 +12,10 @@ const CHECKING_BITS: f64 = 24.0;
 
 pub(crate) trait Rules: Sync {
     /// The noise of a new encryption with this entry's level and range.
-    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound;
+    fn fresh_noise(&self, context: &Context, entry: &LedgerEntry, encryption: Encryption) -> Bound;
 
     /// Bits left before decryption may fail.
-    fn budget(&self, context: &Context, entry: &Entry) -> f64;
+    fn budget(&self, context: &Context, entry: &LedgerEntry) -> f64;
 
     /// The relinearized product, after whatever change of level suits it.
     fn multiply(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Value>;
@@ -29,7 +29,7 @@ pub(crate) struct Aligned {
     pub operands: [Value; 2],
     pub weights: [i128; 2],
     /// The sum's entry.
-    pub entry: Entry,
+    pub entry: LedgerEntry,
 }
 
 impl Aligned {
@@ -37,7 +37,7 @@ impl Aligned {
     pub fn new(operands: [Value; 2], weights: [i128; 2]) -> Self {
         let [a, b] = [0, 1].map(|side| operands[side].entry.noise * weights[side] as f64);
         let [first, second] = [&operands[0].entry, &operands[1].entry];
-        let entry = Entry {
+        let entry = LedgerEntry {
             noise: a + b,
             estimate: first.estimate.plus(second.estimate),
             unit: first.unit.max(second.unit),
@@ -52,13 +52,13 @@ pub(crate) trait SlotRules {
     fn align(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Aligned>;
 
     /// The entry after dividing by the last prime.
-    fn dropped(&self, context: &Context, entry: &Entry) -> Entry;
+    fn dropped(&self, context: &Context, entry: &LedgerEntry) -> LedgerEntry;
 
     /// What a rotation adds.
-    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound;
+    fn rotation_noise(&self, context: &Context, entry: &LedgerEntry) -> Bound;
 
     /// What adding a plaintext of magnitude `largest` adds.
-    fn plaintext_noise(&self, context: &Context, entry: &Entry, largest: f64) -> Bound;
+    fn plaintext_noise(&self, context: &Context, entry: &LedgerEntry, largest: f64) -> Bound;
 
     /// The product with a scalar.
     fn scale(&self, lowering: &mut Lowering, value: &Value, scalar: Number) -> Result<Value> {
@@ -69,12 +69,16 @@ pub(crate) trait SlotRules {
         for modulus in value.entry.modulus_indices() {
             noise = noise.max(value.entry.noise * weight(modulus)? as f64);
         }
-        lowering.build(value, Entry { noise, ..value.entry.clone() }, |lowering, index, modulus| {
-            lowering.op(
-                Op::Scale { input_limbs: limbs, limbs, weight: weight(modulus)?.into() },
-                &[value.nodes[index]],
-            )
-        })
+        lowering.build(
+            value,
+            LedgerEntry { noise, ..value.entry.clone() },
+            |lowering, index, modulus| {
+                lowering.op(
+                    Op::Scale { input_limbs: limbs, limbs, weight: weight(modulus)?.into() },
+                    &[value.nodes[index]],
+                )
+            },
+        )
     }
 
     /// The value as it should be for a product with plaintexts of this gain, and the scale to
@@ -98,7 +102,7 @@ pub(crate) trait SlotRules {
     fn product_noise(
         &self,
         context: &Context,
-        entry: &Entry,
+        entry: &LedgerEntry,
         _largest: f64,
         period: usize,
         _scale: f64,

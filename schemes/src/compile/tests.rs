@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::ir::{Matrix, Number, Operand, Program, Published, Source, Step, Values, Weights};
-use crate::rlwe::{Context, Encryption, Entry, EvaluationKey, KeyName, Parameters, Scheme};
+use crate::rlwe::{Context, Encryption, EvaluationKey, KeyName, LedgerEntry, Parameters, Scheme};
 
 const INPUT: Source = Source::Input(0);
 
@@ -16,7 +16,7 @@ fn context(scheme: Scheme) -> Context {
     Context::new(Parameters::preset(scheme, 8192).unwrap(), false).unwrap()
 }
 
-fn fresh(context: &Context, length: usize) -> Entry {
+fn fresh(context: &Context, length: usize) -> LedgerEntry {
     let entry = context.fresh_entry(length, Some(1.0), context.all_moduli());
     context.admit(entry, Encryption::SecretKey, false).unwrap()
 }
@@ -42,8 +42,8 @@ fn plan(scheme: Scheme, length: usize, steps: Vec<Step>) -> Plan {
 fn primitives(plan: &Plan) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     for batch in plan.stages.iter().flatten() {
-        *counts.entry(batch.recipe.label()).or_default() +=
-            batch.places.len() / batch.recipe.buffer_words().len();
+        *counts.entry(batch.kernel_plan.label()).or_default() +=
+            batch.places.len() / batch.kernel_plan.buffer_words().len();
     }
     Vec::from_iter(counts.iter().map(|(name, count)| format!("{name}×{count}"))).join(" ")
 }
@@ -204,7 +204,12 @@ fn a_fingerprint_changes_with_whatever_a_plan_depends_on() {
     let prints = [
         fingerprint(&context, &times(0.5), &[&entry], usual),
         fingerprint(&context, &times(0.25), &[&entry], usual),
-        fingerprint(&context, &times(0.5), &[&Entry { range: Some(2.0), ..entry.clone() }], usual),
+        fingerprint(
+            &context,
+            &times(0.5),
+            &[&LedgerEntry { range: Some(2.0), ..entry.clone() }],
+            usual,
+        ),
         fingerprint(&context, &times(0.5), &[&entry], Options { warn: true, ..usual }),
         fingerprint(
             &context,

@@ -11,7 +11,9 @@ pub use audit::Audit;
 pub use bisection::{Bisection, MAX_VERIFIED_BLOCKS};
 pub use coding::{CodedBlock, GENERATION_BLOCKS, Span};
 pub use group::Group;
-use hearth_kernels::big::{Calculation, Exponents, Layout, Moduli, Residues, Split, Table, Width};
+use hearth_kernels::big::{
+    Exponents, Moduli, MultiExpStrategy, PowerTable, Recorder, Residues, Split, Width,
+};
 pub use scalar::SCALAR_BYTES;
 
 use crate::{Result, ensure, refusal};
@@ -77,27 +79,27 @@ pub fn check(parameters: &HashParameters, allow_insecure: bool) -> Result<()> {
 /// A group's generators, prepared on a device.
 pub struct Hasher {
     group: Group,
-    table: Table,
+    table: PowerTable,
 }
 
 impl Hasher {
     /// The layout of at most `max_bytes` that hashes fastest: subset products, or buckets if the
     /// table would be too small to pay.
-    pub fn layout(parameters: &HashParameters, max_bytes: usize) -> Result<Layout> {
+    pub fn layout(parameters: &HashParameters, max_bytes: usize) -> Result<MultiExpStrategy> {
         let width = Width::for_bits(parameters.bits.into())
             .ok_or_else(|| refusal!(LimitExceeded, "the hash is too wide"))?;
         // A table pays for itself over about as many bytes of input as it holds.
         let blocks = max_bytes / parameters.block_bytes().max(16 << 10);
         // Coded words are below q, which has one bit more than a plain word.
         let (words, bits) = (parameters.words as usize, 8 * WORD_BYTES + 1);
-        Ok(Layout::cheapest(width, words, bits, blocks as u64, max_bytes))
+        Ok(MultiExpStrategy::cheapest(width, words, bits, blocks as u64, max_bytes))
     }
 
     /// Uploads the generators, and prepares them.
-    pub fn new(calculation: &mut Calculation, group: Group, layout: Layout) -> Result<Self> {
-        let moduli = Moduli::for_bulk(calculation.device(), layout.width, group.p.clone())?;
-        let generators = calculation.upload(&moduli, &group.generators)?;
-        Ok(Self { table: calculation.table(&generators, 1, layout)?, group })
+    pub fn new(recorder: &mut Recorder, group: Group, layout: MultiExpStrategy) -> Result<Self> {
+        let moduli = Moduli::for_bulk(recorder.device(), layout.width, group.p.clone())?;
+        let generators = recorder.upload(&moduli, &group.generators)?;
+        Ok(Self { table: recorder.table(&generators, 1, layout)?, group })
     }
 
     /// The group that it hashes in.
@@ -113,13 +115,13 @@ impl Hasher {
     /// Hashes whole blocks, whose words have `word_bytes` each.
     pub fn hash(
         &self,
-        calculation: &mut Calculation,
+        recorder: &mut Recorder,
         blocks: &[u8],
         word_bytes: usize,
     ) -> Result<Residues> {
         let count = blocks.len() / (self.group.generators.len() * word_bytes);
-        let words = Exponents::upload(calculation.device(), word_bytes, blocks)?;
-        let hashes = calculation.powers(&self.table, &words, 0..count, Split::ForThroughput)?;
-        Ok(calculation.leave(&hashes)?)
+        let words = Exponents::upload(recorder.device(), word_bytes, blocks)?;
+        let hashes = recorder.powers(&self.table, &words, 0..count, Split::ForThroughput)?;
+        Ok(recorder.from_montgomery(&hashes)?)
     }
 }

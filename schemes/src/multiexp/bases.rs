@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hearth_kernels::big::{Calculation, Layout, Numbers, Residues, Table, Width};
+use hearth_kernels::big::{MultiExpStrategy, Numbers, PowerTable, Recorder, Residues, Width};
 use num_bigint::BigUint;
 
 use super::{MAX_CASES, check_count, check_modulus, check_operand, check_total};
@@ -37,10 +37,11 @@ impl BasesShape {
 
     /// The table of at most `max_bytes` to keep. One serves only requests that can carry an exponent
     /// for every base.
-    fn kept_layout(&self, max_bytes: usize) -> Result<Option<Layout>> {
+    fn kept_layout(&self, max_bytes: usize) -> Result<Option<MultiExpStrategy>> {
         let (width, bits) = (self.check()?, self.exponent_bits.next_multiple_of(8));
         let is_usable = bits > 0 && check_total(self.count, bits / 8).is_ok();
-        Ok(is_usable.then(|| Layout::cheapest(width, self.count, bits, EXPECTED_USES, max_bytes)))
+        Ok(is_usable
+            .then(|| MultiExpStrategy::cheapest(width, self.count, bits, EXPECTED_USES, max_bytes)))
     }
 
     /// The memory that they take, with a table of at most `max_bytes`.
@@ -79,19 +80,19 @@ pub struct Bases {
     /// Their description.
     pub shape: BasesShape,
     numbers: Numbers,
-    kept: Option<Table>,
+    kept: Option<PowerTable>,
 }
 
 impl Bases {
     /// Takes over uploaded bases, and builds a table of at most `max_bytes` if one is asked for.
     pub fn new(
-        calculation: &mut Calculation,
+        recorder: &mut Recorder,
         shape: BasesShape,
         uploaded: &Residues,
         max_bytes: usize,
     ) -> Result<Self> {
-        let (numbers, layout) = (calculation.enter(uploaded)?, shape.kept_layout(max_bytes)?);
-        let kept = layout.map(|layout| calculation.table(&numbers, 1, layout)).transpose()?;
+        let (numbers, layout) = (recorder.to_montgomery(uploaded)?, shape.kept_layout(max_bytes)?);
+        let kept = layout.map(|layout| recorder.table(&numbers, 1, layout)).transpose()?;
         Ok(Self { shape, numbers, kept })
     }
 
@@ -103,10 +104,10 @@ impl Bases {
         cases: usize,
         width: usize,
         max_bytes: usize,
-    ) -> (Layout, usize) {
+    ) -> (MultiExpStrategy, usize) {
         let (size, uses) = (self.numbers.moduli().width(), cases as u64);
-        let new = Layout::cheapest(size, bases, 8 * width, uses, max_bytes);
-        let kept = self.kept.as_ref().map(Table::layout).filter(|kept| {
+        let new = MultiExpStrategy::cheapest(size, bases, 8 * width, uses, max_bytes);
+        let kept = self.kept.as_ref().map(PowerTable::layout).filter(|kept| {
             let fits = kept.bases == bases && kept.exponent_bits >= 8 * width;
             fits && kept.products(0, uses) <= new.products(1, uses)
         });
@@ -116,14 +117,14 @@ impl Bases {
     /// The table of that layout, for the bases from `first` on.
     pub fn table(
         &self,
-        calculation: &mut Calculation,
-        layout: Layout,
+        recorder: &mut Recorder,
+        layout: MultiExpStrategy,
         first: usize,
-    ) -> Result<Table> {
+    ) -> Result<PowerTable> {
         if let Some(kept) = self.kept.as_ref().filter(|kept| kept.layout() == layout) {
             return Ok(kept.clone());
         }
-        let bases = calculation.excerpt(&self.numbers, first..first + layout.bases)?;
-        Ok(calculation.table(&bases, 1, layout)?)
+        let bases = recorder.excerpt(&self.numbers, first..first + layout.bases)?;
+        Ok(recorder.table(&bases, 1, layout)?)
     }
 }

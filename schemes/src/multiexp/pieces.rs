@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use hearth_kernels::big::{Calculation, Exponents, Layout, Residues, Split, Width};
+use hearth_kernels::big::{Exponents, MultiExpStrategy, Recorder, Residues, Split, Width};
 use num_bigint::BigUint;
 
 use super::{check_case, check_total};
@@ -69,7 +69,7 @@ pub struct Piece {
     /// Their positions in the request.
     pub positions: Vec<usize>,
     /// How each is computed.
-    pub layout: Layout,
+    pub layout: MultiExpStrategy,
     cases: Vec<Case>,
 }
 
@@ -83,7 +83,8 @@ pub fn plan(cases: Vec<Case>, max_bytes: usize) -> Result<Vec<Piece>> {
             |&index: &usize| pieces[index].bytes() + pieces[index].case_bytes() <= max_bytes;
         let index = open.get(&size).copied().filter(has_room).unwrap_or_else(|| {
             let Size { width, bases, exponent_bytes } = size;
-            let layout = Layout::cheapest(width, bases, 8 * exponent_bytes, 1, max_bytes / 2);
+            let layout =
+                MultiExpStrategy::cheapest(width, bases, 8 * exponent_bytes, 1, max_bytes / 2);
             pieces.push(Piece { positions: Vec::new(), layout, cases: Vec::new() });
             pieces.len() - 1
         });
@@ -96,7 +97,7 @@ pub fn plan(cases: Vec<Case>, max_bytes: usize) -> Result<Vec<Piece>> {
 
 impl Piece {
     fn case_bytes(&self) -> usize {
-        let Layout { width, bases, exponent_bits, .. } = self.layout;
+        let MultiExpStrategy { width, bases, exponent_bits, .. } = self.layout;
         let operands = (2 * bases + 6) * width.bytes() + bases * exponent_bits / 8;
         operands + self.layout.bytes() + self.layout.instance_bytes()
     }
@@ -107,8 +108,8 @@ impl Piece {
     }
 
     /// Uploads the cases, and computes them.
-    pub fn compute(self, calculation: &mut Calculation, split: Split) -> Result<Residues> {
-        let (Self { layout, cases, .. }, device) = (self, calculation.device());
+    pub fn compute(self, recorder: &mut Recorder, split: Split) -> Result<Residues> {
+        let (Self { layout, cases, .. }, device) = (self, recorder.device());
         let moduli = cases.iter().map(|case| case.modulus.clone()).collect();
         let moduli = super::upload_moduli(device, layout.width, moduli, layout.bases)?;
         let bases = Residues::allocate(device, &moduli, cases.len() * layout.bases)?;
@@ -127,9 +128,9 @@ impl Piece {
             exponents.write(device, index * run * width, &bytes)?;
         }
 
-        let bases = calculation.enter(&bases)?;
-        let table = calculation.table(&bases, cases.len(), layout)?;
-        let products = calculation.powers(&table, &exponents, 0..cases.len(), split)?;
-        Ok(calculation.leave(&products)?)
+        let bases = recorder.to_montgomery(&bases)?;
+        let table = recorder.table(&bases, cases.len(), layout)?;
+        let products = recorder.powers(&table, &exponents, 0..cases.len(), split)?;
+        Ok(recorder.from_montgomery(&products)?)
     }
 }

@@ -19,7 +19,7 @@
 
 use crate::Result;
 use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
-use crate::rlwe::{Bound, Context, Encryption, Entry, Op};
+use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op};
 
 pub(crate) struct Bfv;
 
@@ -27,7 +27,7 @@ pub(crate) struct Bfv;
 const COEFFICIENT_MARGIN_BITS: f64 = 2.0;
 
 /// Noise on the phase, as invariant noise.
-fn invariant(context: &Context, entry: &Entry, noise: impl Into<Bound>) -> Bound {
+fn invariant(context: &Context, entry: &LedgerEntry, noise: impl Into<Bound>) -> Bound {
     noise.into() * context.largest_plain_modulus(entry) / context.modulus(entry.limbs)
 }
 
@@ -39,12 +39,12 @@ impl Bfv {
 }
 
 impl Rules for Bfv {
-    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound {
+    fn fresh_noise(&self, context: &Context, entry: &LedgerEntry, encryption: Encryption) -> Bound {
         invariant(context, entry, context.noise.encryption(encryption))
             + self.plaintext_noise(context, entry, 0.0)
     }
 
-    fn budget(&self, _: &Context, entry: &Entry) -> f64 {
+    fn budget(&self, _: &Context, entry: &LedgerEntry) -> f64 {
         COEFFICIENT_MARGIN_BITS - 1.0 - entry.noise.bits()
     }
 
@@ -58,7 +58,7 @@ impl Rules for Bfv {
             + entry.noise * b.entry.noise
             + invariant(context, entry, context.noise.key_switch(limbs) + rounding);
         let plain_moduli = &context.parameters().plain_moduli;
-        lowering.product([&a, &b], Entry { noise, ..entry.clone() }, |switch, modulus| {
+        lowering.product([&a, &b], LedgerEntry { noise, ..entry.clone() }, |switch, modulus| {
             Op::MultiplyScaled { switch, plain_modulus: plain_moduli[modulus] }
         })
     }
@@ -73,16 +73,19 @@ impl SlotRules for Bfv {
         Ok(Aligned::new(self.at_one_level(lowering, a, b)?, [1, 1]))
     }
 
-    fn dropped(&self, context: &Context, entry: &Entry) -> Entry {
-        let entry = Entry { limbs: entry.limbs - 1, ..entry.clone() };
-        Entry { noise: entry.noise + invariant(context, &entry, context.noise.rounding()), ..entry }
+    fn dropped(&self, context: &Context, entry: &LedgerEntry) -> LedgerEntry {
+        let entry = LedgerEntry { limbs: entry.limbs - 1, ..entry.clone() };
+        LedgerEntry {
+            noise: entry.noise + invariant(context, &entry, context.noise.rounding()),
+            ..entry
+        }
     }
 
-    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound {
+    fn rotation_noise(&self, context: &Context, entry: &LedgerEntry) -> Bound {
         invariant(context, entry, context.noise.key_switch(entry.limbs))
     }
 
-    fn plaintext_noise(&self, context: &Context, entry: &Entry, _: f64) -> Bound {
+    fn plaintext_noise(&self, context: &Context, entry: &LedgerEntry, _: f64) -> Bound {
         invariant(context, entry, context.noise.degree / 2.0)
     }
 }

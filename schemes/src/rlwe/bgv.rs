@@ -5,7 +5,7 @@ use hearth_kernels::ring::Modulus;
 
 use crate::Result;
 use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
-use crate::rlwe::{Bound, Context, Encryption, Entry, Op};
+use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op};
 
 pub(crate) struct Bgv;
 
@@ -26,7 +26,7 @@ fn small_fraction(ratio: u64, plain: Modulus) -> [i128; 2] {
 }
 
 impl Bgv {
-    fn dropped_to(&self, context: &Context, entry: &Entry, limbs: usize) -> Entry {
+    fn dropped_to(&self, context: &Context, entry: &LedgerEntry, limbs: usize) -> LedgerEntry {
         (limbs..entry.limbs).fold(entry.clone(), |entry, _| self.dropped(context, &entry))
     }
 
@@ -36,7 +36,7 @@ impl Bgv {
     }
 
     /// The level at which a product keeps the most budget, and its noise there.
-    fn best_product(&self, context: &Context, entries: [&Entry; 2]) -> (usize, Bound) {
+    fn best_product(&self, context: &Context, entries: [&LedgerEntry; 2]) -> (usize, Bound) {
         let lower = |noise, limbs| self.dropped_noise(context, noise, limbs);
         let product =
             |limbs, [a, b]: [Bound; 2]| a * b + context.noise.key_switch(limbs) * t(context);
@@ -61,7 +61,7 @@ impl Bgv {
         &self,
         lowering: &mut Lowering,
         value: &Value,
-        other: &Entry,
+        other: &LedgerEntry,
     ) -> Result<Value> {
         let (context, limbs) = (lowering.context, value.entry.limbs);
         if limbs <= other.limbs {
@@ -73,8 +73,11 @@ impl Bgv {
         let (weight, [other_weight, own_weight]) =
             (plain.centre(ratio), small_fraction(ratio, plain));
         let correction = plain.multiply(value.entry.correction, ratio);
-        let scaled =
-            Entry { noise: value.entry.noise * weight as f64, correction, ..value.entry.clone() };
+        let scaled = LedgerEntry {
+            noise: value.entry.noise * weight as f64,
+            correction,
+            ..value.entry.clone()
+        };
         let scaling_first = self.dropped_to(context, &scaled, other.limbs).noise + other.noise;
         if scaling_first >= lowered.noise * own_weight as f64 + other.noise * other_weight as f64 {
             return self.drop_to(lowering, value, other.limbs);
@@ -89,12 +92,12 @@ impl Bgv {
 }
 
 impl Rules for Bgv {
-    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound {
+    fn fresh_noise(&self, context: &Context, entry: &LedgerEntry, encryption: Encryption) -> Bound {
         context.noise.encryption(encryption) * t(context)
             + self.plaintext_noise(context, entry, 0.0)
     }
 
-    fn budget(&self, context: &Context, entry: &Entry) -> f64 {
+    fn budget(&self, context: &Context, entry: &LedgerEntry) -> f64 {
         context.modulus(entry.limbs).bits() - 1.0 - entry.noise.bits()
     }
 
@@ -103,9 +106,11 @@ impl Rules for Bgv {
         let (a, b) = (self.drop_to(lowering, a, limbs)?, self.drop_to(lowering, b, limbs)?);
         let correction =
             lowering.context.plain_modulus(0)?.multiply(a.entry.correction, b.entry.correction);
-        lowering.product([&a, &b], Entry { noise, correction, ..a.entry.clone() }, |switch, _| {
-            Op::Multiply(switch)
-        })
+        lowering.product(
+            [&a, &b],
+            LedgerEntry { noise, correction, ..a.entry.clone() },
+            |switch, _| Op::Multiply(switch),
+        )
     }
 
     fn slots(&self) -> Option<&dyn SlotRules> {
@@ -130,11 +135,11 @@ impl SlotRules for Bgv {
         Ok(aligned)
     }
 
-    fn dropped(&self, context: &Context, entry: &Entry) -> Entry {
+    fn dropped(&self, context: &Context, entry: &LedgerEntry) -> LedgerEntry {
         let divide = |plain: Modulus| {
             plain.multiply(entry.correction, plain.invert(context.last_prime(entry.limbs)))
         };
-        Entry {
+        LedgerEntry {
             limbs: entry.limbs - 1,
             noise: self.dropped_noise(context, entry.noise, entry.limbs),
             correction: context.plain_modulus(0).map_or(1, divide),
@@ -142,11 +147,11 @@ impl SlotRules for Bgv {
         }
     }
 
-    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound {
+    fn rotation_noise(&self, context: &Context, entry: &LedgerEntry) -> Bound {
         context.noise.key_switch(entry.limbs) * t(context)
     }
 
-    fn plaintext_noise(&self, context: &Context, _: &Entry, _: f64) -> Bound {
+    fn plaintext_noise(&self, context: &Context, _: &LedgerEntry, _: f64) -> Bound {
         (context.noise.degree * t(context) / 2.0).into()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use hearth_kernels::ring::mersenne::MersenneRing;
-use hearth_kernels::ring::{FLOAT_LIMIT, Form, Modulus, Recipe, Ring, ntt_primes};
+use hearth_kernels::ring::{FLOAT_LIMIT, Form, KernelPlan, Modulus, Ring, ntt_primes};
 use parking_lot::RwLock;
 
 use super::noise::{Noise, product};
@@ -14,7 +14,7 @@ use super::{Bound, Op, Parameters, Scheme, bfv, bgv, ckks, yashe};
 use crate::compile::Rules;
 use crate::{Refusal, Result, refusal};
 
-/// Scalars make recipes of their own, so the cache starts afresh when it reaches this size.
+/// Scalars make kernel plans of their own, so the cache starts afresh when it reaches this size.
 const MAX_CACHED_RECIPES: usize = 1024;
 
 /// One parameter set, ready for use. It is the same on the client and on the server.
@@ -26,7 +26,7 @@ pub struct Context {
     slots: OnceLock<Result<Slots>>,
     ring: OnceLock<Result<Arc<Ring>>>,
     mersenne: OnceLock<Result<MersenneRing>>,
-    recipes: RwLock<HashMap<Op, Arc<Recipe>>>,
+    kernel_plans: RwLock<HashMap<Op, Arc<KernelPlan>>>,
 }
 
 fn built<T>(cell: &OnceLock<Result<T>>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -50,7 +50,7 @@ impl Context {
             slots: OnceLock::new(),
             ring: OnceLock::new(),
             mersenne: OnceLock::new(),
-            recipes: RwLock::default(),
+            kernel_plans: RwLock::default(),
         })
     }
 
@@ -172,16 +172,16 @@ impl Context {
         }
     }
 
-    pub(crate) fn recipe(&self, op: &Op) -> Result<Arc<Recipe>> {
-        if let Some(recipe) = self.recipes.read().get(op) {
-            return Ok(recipe.clone());
+    pub(crate) fn kernel_plan(&self, op: &Op) -> Result<Arc<KernelPlan>> {
+        if let Some(kernel_plan) = self.kernel_plans.read().get(op) {
+            return Ok(kernel_plan.clone());
         }
-        let recipe = Arc::new(op.build(self)?);
-        let mut recipes = self.recipes.write();
-        if recipes.len() >= MAX_CACHED_RECIPES {
-            recipes.clear();
+        let kernel_plan = Arc::new(op.build(self)?);
+        let mut kernel_plans = self.kernel_plans.write();
+        if kernel_plans.len() >= MAX_CACHED_RECIPES {
+            kernel_plans.clear();
         }
-        recipes.insert(op.clone(), recipe.clone());
-        Ok(recipe)
+        kernel_plans.insert(op.clone(), kernel_plan.clone());
+        Ok(kernel_plan)
     }
 }

@@ -5,7 +5,7 @@ use hearth_kernels::ring::Modulus;
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 
-use super::{Context, Entry, Scheme};
+use super::{Context, LedgerEntry, Scheme};
 use crate::ir::Number;
 use crate::{Result, ensure};
 
@@ -112,7 +112,7 @@ impl Context {
         &self,
         values: &[Number],
         largest: f64,
-        entry: &Entry,
+        entry: &LedgerEntry,
         index: usize,
     ) -> Result<Zeroizing<Vec<u64>>> {
         let primes = self.ring()?.moduli(0..entry.limbs);

@@ -32,7 +32,7 @@ pub enum Fill {
 ///
 /// Its ciphertexts are ordered by plaintext modulus, then by position.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct LedgerEntry {
     /// The number of values.
     pub length: usize,
     /// The spare slots.
@@ -60,7 +60,7 @@ pub struct Entry {
     pub warning: Option<Arc<str>>,
 }
 
-impl Hash for Entry {
+impl Hash for LedgerEntry {
     fn hash<State: Hasher>(&self, state: &mut State) {
         let Self {
             length,
@@ -82,7 +82,7 @@ impl Hash for Entry {
     }
 }
 
-impl Entry {
+impl LedgerEntry {
     /// The indices of its plaintext moduli.
     pub fn modulus_indices(&self) -> impl Iterator<Item = usize> + Clone + use<> {
         let moduli = self.moduli;
@@ -102,8 +102,8 @@ impl Context {
     }
 
     /// What a new encryption claims. [`Self::admit`] gives it its noise.
-    pub fn fresh_entry(&self, length: usize, range: Option<f64>, moduli: u8) -> Entry {
-        Entry {
+    pub fn fresh_entry(&self, length: usize, range: Option<f64>, moduli: u8) -> LedgerEntry {
+        LedgerEntry {
             length,
             fill: Fill::Zeros,
             limbs: self.top_limbs(),
@@ -120,7 +120,12 @@ impl Context {
     }
 
     /// Checks an upload's claims, and raises its noise to at least that of a fresh encryption.
-    pub fn admit(&self, mut entry: Entry, encryption: Encryption, warn: bool) -> Result<Entry> {
+    pub fn admit(
+        &self,
+        mut entry: LedgerEntry,
+        encryption: Encryption,
+        warn: bool,
+    ) -> Result<LedgerEntry> {
         self.check_entry(&entry)?;
         entry.noise = entry.noise.max(self.rules().fresh_noise(self, &entry, encryption));
         if self.scheme() == Scheme::Ckks {
@@ -136,8 +141,8 @@ impl Context {
     }
 
     /// Refuses an entry that no ciphertext under these parameters could have.
-    pub fn check_entry(&self, entry: &Entry) -> Result<()> {
-        let Entry { length, limbs, moduli, scale, correction, .. } = *entry;
+    pub fn check_entry(&self, entry: &LedgerEntry) -> Result<()> {
+        let LedgerEntry { length, limbs, moduli, scale, correction, .. } = *entry;
         let scheme = self.scheme();
         ensure!(length > 0, InvalidInput, "a vector needs at least one value");
         ensure!(
@@ -190,71 +195,71 @@ impl Context {
     }
 
     /// The ciphertexts that a vector has for each plaintext modulus.
-    pub fn chunk_count(&self, entry: &Entry) -> usize {
+    pub fn chunk_count(&self, entry: &LedgerEntry) -> usize {
         entry.length.div_ceil(self.slot_count())
     }
 
     /// All of a vector's ciphertexts.
-    pub fn ciphertext_count(&self, entry: &Entry) -> usize {
+    pub fn ciphertext_count(&self, entry: &LedgerEntry) -> usize {
         self.chunk_count(entry) * entry.moduli.count_ones() as usize
     }
 
     /// The bits of growth that are left before decryption may fail.
-    pub fn noise_budget(&self, entry: &Entry) -> f64 {
+    pub fn noise_budget(&self, entry: &LedgerEntry) -> f64 {
         self.rules().budget(self, entry)
     }
 
     /// How far a CKKS value is likely to be from the true one, at most, before the client adds its
     /// output noise. It is unknown without a range.
-    pub fn raw_error(&self, entry: &Entry) -> Option<f64> {
+    pub fn raw_error(&self, entry: &LedgerEntry) -> Option<f64> {
         (self.scheme() == Scheme::Ckks && entry.range.is_some()).then(|| ckks::raw_error(entry))
     }
 
     /// How far a decrypted CKKS value can be from the true one, with its output noise.
-    pub fn error_bound(&self, entry: &Entry) -> Option<f64> {
+    pub fn error_bound(&self, entry: &LedgerEntry) -> Option<f64> {
         self.raw_error(entry).map(|error| ckks::error_bound(entry) + ckks::OUTPUT_NOISE * error)
     }
 
     /// How far a decrypted CKKS value is likely to be from the true one, with its output noise.
-    pub fn error_estimate(&self, entry: &Entry) -> Option<f64> {
+    pub fn error_estimate(&self, entry: &LedgerEntry) -> Option<f64> {
         self.raw_error(entry).map(|error| error + ckks::OUTPUT_NOISE * error)
     }
 
     /// The estimate for a CKKS vector of which only the noise bound is known.
-    pub fn worst_estimate(&self, entry: &Entry) -> Estimate {
+    pub fn worst_estimate(&self, entry: &LedgerEntry) -> Estimate {
         let slots = self.chunk_count(entry).saturating_mul(self.slot_count());
         Estimate::within((entry.noise / entry.scale).bits().exp2().min(f64::MAX), slots)
     }
 
     /// The entry of a vector once it has been shrunk to `limbs` limbs.
-    pub fn shrunk(&self, entry: &Entry, limbs: usize) -> Entry {
+    pub fn shrunk(&self, entry: &LedgerEntry, limbs: usize) -> LedgerEntry {
         match self.rules().slots() {
             Some(rules) if self.scheme() != Scheme::Ckks => {
                 (limbs..entry.limbs).fold(entry.clone(), |entry, _| rules.dropped(self, &entry))
             }
-            _ => Entry { limbs: limbs.min(entry.limbs), ..entry.clone() },
+            _ => LedgerEntry { limbs: limbs.min(entry.limbs), ..entry.clone() },
         }
     }
 
     /// The largest magnitude that the plaintext moduli of a vector hold.
-    pub fn capacity(&self, entry: &Entry) -> u128 {
+    pub fn capacity(&self, entry: &LedgerEntry) -> u128 {
         (self.plain_moduli_of(entry).map(u128::from).product::<u128>() - 1) / 2
     }
 
     /// The plaintext moduli of a vector.
-    pub(crate) fn plain_moduli_of(&self, entry: &Entry) -> impl Iterator<Item = u64> {
+    pub(crate) fn plain_moduli_of(&self, entry: &LedgerEntry) -> impl Iterator<Item = u64> {
         entry
             .modulus_indices()
             .filter_map(|index| self.parameters().plain_moduli.get(index).copied())
     }
 
     /// The one whose noise is worst.
-    pub(crate) fn largest_plain_modulus(&self, entry: &Entry) -> f64 {
+    pub(crate) fn largest_plain_modulus(&self, entry: &LedgerEntry) -> f64 {
         self.plain_moduli_of(entry).max().unwrap_or(1) as f64
     }
 
     /// Refuses a vector that might decrypt to something other than its values.
-    pub(crate) fn check_decrypts(&self, entry: &Entry) -> Result<()> {
+    pub(crate) fn check_decrypts(&self, entry: &LedgerEntry) -> Result<()> {
         if self.scheme() == Scheme::Ckks {
             return ckks::check_decrypts(self, entry);
         }

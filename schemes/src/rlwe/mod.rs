@@ -18,7 +18,7 @@ pub mod yashe;
 
 pub use bound::{Bound, coarse_ceiling};
 pub use context::Context;
-pub use entry::{Encryption, Entry, Fill};
+pub use entry::{Encryption, Fill, LedgerEntry};
 pub use key::{EvaluationKey, KeyName, missing_keys};
 pub use noise::ERROR_BITS;
 pub(crate) use op::Op;

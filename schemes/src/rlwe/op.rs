@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hearth_kernels::ring::{Form, HoistedSums, KeySwitch, Modulus, Recipe};
+use hearth_kernels::ring::{Form, HoistedSums, KernelPlan, KeySwitch, Modulus};
 
 use super::{Context, yashe};
 use crate::{Result, refusal};
@@ -35,7 +35,7 @@ impl Op {
         if let Self::HoistedSums(hoisted) = self { hoisted.sums.len() } else { 1 }
     }
 
-    pub fn build(&self, context: &Context) -> Result<Recipe> {
+    pub fn build(&self, context: &Context) -> Result<KernelPlan> {
         let ring = context.ring()?;
         let form = context.form();
         let multiple = context.noise_multiple();

@@ -9,7 +9,7 @@ use hearth_kernels::ring::mersenne::{DIGIT_BITS, DIGITS};
 use crate::compile::{Lowering, Rules, SlotRules, Value};
 use crate::ir::round_up;
 use crate::rlwe::noise::random_norm;
-use crate::rlwe::{Bound, Context, Encryption, Entry, Op, Parameters, Scheme};
+use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op, Parameters, Scheme};
 use crate::{Result, ensure};
 
 /// N.
@@ -54,24 +54,24 @@ fn invariant(noise: f64) -> Bound {
 
 pub(crate) fn add(lowering: &mut Lowering, a: &Value, b: &Value, subtract: bool) -> Result<Value> {
     let (length, noise) = (a.entry.length.max(b.entry.length), a.entry.noise + b.entry.noise);
-    lowering.build(a, Entry { length, noise, ..a.entry.clone() }, |lowering, index, _| {
+    lowering.build(a, LedgerEntry { length, noise, ..a.entry.clone() }, |lowering, index, _| {
         lowering.op(Op::MersenneAdd { subtract }, &[a.nodes[index], b.nodes[index]])
     })
 }
 
 /// Corrects a product's length and range, since each coefficient is a sum of products.
-pub(crate) fn convolve(product: &mut Entry, a: &Entry, b: &Entry) {
+pub(crate) fn convolve(product: &mut LedgerEntry, a: &LedgerEntry, b: &LedgerEntry) {
     product.length = (a.length + b.length - 1).min(DEGREE);
     product.range = product.range.map(|range| round_up(range * a.length.min(b.length) as f64));
 }
 
 impl Rules for Yashe {
-    fn fresh_noise(&self, context: &Context, _: &Entry, _: Encryption) -> Bound {
+    fn fresh_noise(&self, context: &Context, _: &LedgerEntry, _: Encryption) -> Bound {
         let [error, scaled_secret, secret] = norms(context);
         invariant(secret * (context.noise.degree / 2.0 + error) + scaled_secret * error)
     }
 
-    fn budget(&self, _: &Context, entry: &Entry) -> f64 {
+    fn budget(&self, _: &Context, entry: &LedgerEntry) -> f64 {
         -1.0 - entry.noise.bits()
     }
 
@@ -82,7 +82,8 @@ impl Rules for Yashe {
         let noise = (a.entry.noise + b.entry.noise) * (PLAIN_MODULUS as f64 * secret * uniform)
             + a.entry.noise * b.entry.noise
             + invariant(secret * secret * uniform + digits * error * (secret + scaled_secret));
-        lowering.product([a, b], Entry { noise, ..a.entry.clone() }, |_, _| Op::MersenneMultiply)
+        lowering
+            .product([a, b], LedgerEntry { noise, ..a.entry.clone() }, |_, _| Op::MersenneMultiply)
     }
 
     fn slots(&self) -> Option<&dyn SlotRules> {

@@ -9,7 +9,7 @@ use hearth_schemes::{Result, refusal};
 use tonic::Request;
 
 use crate::api::connections::Peer;
-use crate::api::middleware::admission::{Admission, Receipt};
+use crate::api::middleware::admission::{Admission, MemoryPermit};
 use crate::api::middleware::deadline::Deadline;
 use crate::api::middleware::identity::Identity;
 use crate::catalog::Access;
@@ -32,7 +32,7 @@ pub(super) struct Call {
 /// Data that gives its memory's receipt back when the last of it is dropped.
 struct Charged {
     data: Bytes,
-    _receipt: Option<Receipt>,
+    _permit: Option<MemoryPermit>,
 }
 
 impl AsRef<[u8]> for Charged {
@@ -92,7 +92,7 @@ impl Call {
     pub async fn requester(&self) -> Result<Requester> {
         let session = self.session().await?;
         Ok(Requester {
-            maker: self.identity.maker(&session),
+            creator: self.identity.creator(&session),
             session,
             caller: self.caller,
             is_guest: self.identity.grant().is_some(),
@@ -108,6 +108,6 @@ impl Call {
 
     /// The data of the message that has just come from a stream.
     pub fn charged(&self, data: Bytes) -> Bytes {
-        Bytes::from_owner(Charged { data, _receipt: self.admission.take_receipt() })
+        Bytes::from_owner(Charged { data, _permit: self.admission.take_permit() })
     }
 }

@@ -19,7 +19,7 @@ use tonic::body::Body;
 use tonic::codegen::http::Request;
 use tonic::transport::server::Connected;
 
-use crate::quota::{Claim, Meter};
+use crate::quota::{Permit, Quota};
 
 /// Descriptors that are left to the store, the metrics and the GPU's driver.
 const SPARE_FILES: u64 = 1024;
@@ -33,16 +33,16 @@ pub(crate) fn accept(
     wanted: usize,
     patience: Duration,
 ) -> impl Stream<Item = io::Result<Connection>> {
-    let limit = make_room(wanted);
+    let limit = free_memory(wanted);
     if limit < wanted {
         tracing::warn!(limit, "the limit on open files allows fewer than max_connections");
     }
-    let acceptor = Acceptor { listener, open: Meter::new(limit), patience, last_warning: None };
+    let acceptor = Acceptor { listener, open: Quota::new(limit), patience, last_warning: None };
     stream::unfold(acceptor, async |mut acceptor| Some((Ok(acceptor.next().await), acceptor)))
 }
 
 /// Raises the limit on open files as far as is needed and allowed. Returns how many connections fit.
-fn make_room(wanted: usize) -> usize {
+fn free_memory(wanted: usize) -> usize {
     let needed = (wanted as u64).saturating_add(SPARE_FILES);
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let mut files = current.unwrap_or(u64::MAX);
@@ -56,7 +56,7 @@ fn make_room(wanted: usize) -> usize {
 
 struct Acceptor {
     listener: TcpListener,
-    open: Meter,
+    open: Quota,
     patience: Duration,
     last_warning: Option<Instant>,
 }
@@ -65,7 +65,7 @@ impl Acceptor {
     async fn next(&mut self) -> Connection {
         loop {
             match self.listener.accept().await {
-                Ok((socket, address)) => match self.open.claim(1) {
+                Ok((socket, address)) => match self.open.acquire(1) {
                     Some(place) => return Connection::new(socket, address, place, self.patience),
                     None => self.warn("closing new connections: the limit is reached"),
                 },
@@ -124,11 +124,11 @@ pub(crate) struct Connection {
     peer: Peer,
     /// Ends when the first call is overdue. HTTP/2's pings find a peer that goes silent later.
     probation: Option<Pin<Box<Sleep>>>,
-    _place: Claim,
+    _place: Permit,
 }
 
 impl Connection {
-    fn new(socket: TcpStream, address: SocketAddr, place: Claim, patience: Duration) -> Self {
+    fn new(socket: TcpStream, address: SocketAddr, place: Permit, patience: Duration) -> Self {
         // This fails only if the peer has gone, which the first read reports.
         let _ = socket.set_nodelay(true);
         let peer = Peer { address, standing: Arc::default() };

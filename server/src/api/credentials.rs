@@ -1,7 +1,7 @@
 //! Issuing, listing and revoking a session's credentials.
 
 use hearth_proto::collection::check_name;
-use hearth_proto::stored::{Form, Record};
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::{decode_handle, v1};
 use hearth_schemes::{Result, ensure};
 
@@ -39,14 +39,14 @@ pub(super) async fn create(
     }
     let (token, digest) = new_credential(&session);
     let record = Record {
-        form: Some(Form::Credential(role.into())),
-        maker: call.identity.issuer(),
+        form: Some(ObjectKind::Credential(role.into())),
+        creator: call.identity.issuer(),
         origin: digest.to_vec().into(),
         contributor: contributor.clone().unwrap_or_default(),
         ..Record::default()
     };
     let id = credential_id(&digest);
-    let quota = session.claim(&record)?;
+    let quota = session.acquire(&record)?;
     session.publish(Name::Credential(id), record, None, quota).await?;
     Ok(v1::Credential { token, ..to_message(Grant { id, role, contributor }) })
 }

@@ -41,7 +41,7 @@ pub(super) async fn programs(
     call.session().await?;
     let running = requests.then(move |request| {
         let call = call.clone();
-        let receipt = call.admission.take_receipt();
+        let permit = call.admission.take_permit();
         async move {
             let state = call.state.clone();
             let started = match request {
@@ -50,7 +50,7 @@ pub(super) async fn programs(
             };
             let running = started.map(|started| {
                 spawned(async move {
-                    let _receipt = receipt;
+                    let _permit = permit;
                     let started = started?;
                     call.state.check_backlog(&call.identity.account)?;
                     finish(&call, started).await

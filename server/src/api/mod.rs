@@ -53,7 +53,11 @@ impl Service {
     }
 
     /// The same for a call that changes nothing, and so can start over once there is device memory.
-    async fn serve_with_room<In: Clone + Sync, Out, Handling: Future<Output = Result<Out>>>(
+    async fn serve_with_free_memory<
+        In: Clone + Sync,
+        Out,
+        Handling: Future<Output = Result<Out>>,
+    >(
         &self,
         request: Request<In>,
         handler: fn(Call, In) -> Handling,
@@ -61,7 +65,7 @@ impl Service {
         self.serve(request, |call, message| async move {
             self.0
                 .evictor
-                .with_room(call.caller.tenant, || handler(call.clone(), message.clone()))
+                .with_free_memory(call.caller.tenant, || handler(call.clone(), message.clone()))
                 .await
         })
         .await
@@ -246,18 +250,18 @@ impl Hearth for Service {
         &self,
         request: Request<VerifyBlocksRequest>,
     ) -> Reply<VerifyBlocksResponse> {
-        self.serve_with_room(request, numbers::verify_blocks).await
+        self.serve_with_free_memory(request, numbers::verify_blocks).await
     }
 
     async fn multi_exp(&self, request: Request<MultiExpRequest>) -> Reply<MultiExpResponse> {
-        self.serve_with_room(request, numbers::multi_exp).await
+        self.serve_with_free_memory(request, numbers::multi_exp).await
     }
 
     async fn mat_vec(&self, request: Request<MatVecRequest>) -> Reply<MatVecResponse> {
-        self.serve_with_room(request, numbers::mat_vec).await
+        self.serve_with_free_memory(request, numbers::mat_vec).await
     }
 
     async fn retrieve(&self, request: Request<RetrieveRequest>) -> Reply<RetrieveResponse> {
-        self.serve_with_room(request, numbers::retrieve).await
+        self.serve_with_free_memory(request, numbers::retrieve).await
     }
 }

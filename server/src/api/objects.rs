@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_proto::{Handle, decode_handle, v1};
 use hearth_schemes::{Result, ensure};
 
 use super::Call;
 use crate::jobs::evaluate::decode_releases;
-use crate::objects::Slot;
+use crate::objects::StoredObject;
 use crate::session::{Name, UNKNOWN_VISITOR};
 
-pub(super) fn to_message((handle, slot): (Handle, Arc<Slot>)) -> v1::Object {
-    let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), slot.is_durable());
+pub(super) fn to_message((handle, stored): (Handle, Arc<StoredObject>)) -> v1::Object {
+    let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), stored.is_durable());
     let mut object =
-        v1::Object { handle, durable, sequence: slot.record.sequence, ..Default::default() };
-    match slot.record.form.clone() {
-        Some(Form::Vector(header)) => object.ledger = header.ledger,
-        Some(Form::Registration(registration)) => object.registration = Some(registration),
-        Some(Form::Bundle(bundle)) => object.bundle = Some(bundle),
+        v1::Object { handle, durable, sequence: stored.record.sequence, ..Default::default() };
+    match stored.record.form.clone() {
+        Some(ObjectKind::Vector(header)) => object.ledger = header.ledger,
+        Some(ObjectKind::Registration(registration)) => object.registration = Some(registration),
+        Some(ObjectKind::Bundle(bundle)) => object.bundle = Some(bundle),
         _ => {}
     }
     object
@@ -31,48 +31,51 @@ pub(super) async fn release(
 ) -> Result<v1::ReleaseResponse> {
     let session = call.session().await?;
     let handles = decode_releases(&request.handles)?;
-    let maker = call.identity.maker(&session);
+    let creator = call.identity.creator(&session);
     // A visitor may believe that it is the owner, so it is told.
     if call.identity.is_visitor(&session) {
         for &handle in &handles {
-            let slot = session.lookup(Name::Object(handle)).await?;
+            let stored = session.lookup(Name::Object(handle)).await?;
             ensure!(
-                maker != UNKNOWN_VISITOR && slot.is_none_or(|slot| slot.record.maker == maker),
+                creator != UNKNOWN_VISITOR
+                    && stored.is_none_or(|stored| stored.record.creator == creator),
                 PermissionDenied,
                 "without the session's secret, a caller releases only what it made under its own"
             );
         }
     }
-    session.release(&maker, &handles).await?;
+    session.release(&creator, &handles).await?;
     Ok(v1::ReleaseResponse {})
 }
 
 pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Result<v1::Object> {
     let session = call.session().await?;
-    let key_fingerprint = session.terms.key_fingerprint.clone();
+    let key_fingerprint = session.session_config.key_fingerprint.clone();
     Ok(v1::Object { key_fingerprint, ..to_message(session.find(&request.handle).await?) })
 }
 
 pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v1::Object> {
     let session = call.session().await?;
-    let (handle, slot) = session.find(&request.handle).await?;
-    let maker = call.identity.maker(&session);
+    let (handle, stored) = session.find(&request.handle).await?;
+    let creator = call.identity.creator(&session);
     // The reply describes the object, which an upload-only credential may learn only of its own.
     let may_describe = call.identity.grant().is_none_or(|grant| grant.role == v1::Role::Compute);
     ensure!(
-        maker.is_empty() || slot.record.maker == maker || (slot.is_kept() && may_describe),
+        creator.is_empty()
+            || stored.record.creator == creator
+            || (stored.is_kept() && may_describe),
         PermissionDenied,
         "a credential or a visitor can persist only what it made itself"
     );
-    slot.persist(&call.state.compute, &session, Name::Object(handle)).await?;
-    Ok(to_message((handle, slot)))
+    stored.persist(&call.state.compute, &session, Name::Object(handle)).await?;
+    Ok(to_message((handle, stored)))
 }
 
 pub(super) async fn commit(call: Call, bundle: v1::Bundle) -> Result<v1::Object> {
     let session = call.session().await?;
-    let maker = call.identity.maker(&session);
+    let creator = call.identity.creator(&session);
     session
-        .commit(&call.state.compute, &call.state.tenants, maker, call.identity.grant(), bundle)
+        .commit(&call.state.compute, &call.state.tenants, creator, call.identity.grant(), bundle)
         .await
         .map(to_message)
 }

@@ -57,7 +57,7 @@ pub(super) async fn server_info(call: Call) -> Result<v1::ServerInfo> {
 
 fn to_message(session: &Session) -> v1::Session {
     let v1::CreateSessionRequest { parameters, key_fingerprint, warn_instead_of_refusing, .. } =
-        session.terms.clone();
+        session.session_config.clone();
     v1::Session {
         parameters,
         key_fingerprint,

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_proto::{required, v1};
 use hearth_schemes::Result;
 use tonic::Streaming;
 
 use super::{Call, broken, objects};
-use crate::objects::{Inflow, Upload};
+use crate::objects::{Upload, UploadReader};
 use crate::session::Name;
 
 /// Waits for the first message, and lets `split` take each apart into its data and the rest.
@@ -16,25 +16,25 @@ pub(super) async fn begin<Message: Default + Send + 'static, Rest: 'static>(
     call: &Call,
     mut messages: Streaming<Message>,
     split: fn(Message) -> (Bytes, Rest),
-) -> Result<(Rest, Inflow)> {
+) -> Result<(Rest, UploadReader)> {
     let (data, rest) = split(messages.message().await.map_err(broken)?.unwrap_or_default());
     let (first, call) = (stream::iter([Ok(call.charged(data))]), call.clone());
     let later = messages.map(move |message| Ok(call.charged(split(message.map_err(broken)?).0)));
-    Ok((rest, Inflow::new(first.chain(later).boxed())))
+    Ok((rest, UploadReader::new(first.chain(later).boxed())))
 }
 
 async fn object(
     call: Call,
-    form: Form,
+    form: ObjectKind,
     idempotency_key: &[u8],
-    data: Inflow,
+    data: UploadReader,
 ) -> Result<v1::Object> {
     let session = call.session().await?;
-    let maker = call.identity.maker(&session);
-    let handle = session.handle_for(&maker, idempotency_key, 0)?;
-    let upload = Upload { name: Name::Object(handle), maker, form, data };
-    let slot = upload.accept(&call.state.evictor, &session, call.caller).await?;
-    Ok(objects::to_message((handle, slot)))
+    let creator = call.identity.creator(&session);
+    let handle = session.handle_for(&creator, idempotency_key, 0)?;
+    let upload = Upload { name: Name::Object(handle), creator, form, data };
+    let stored = upload.accept(&call.state.evictor, &session, call.caller).await?;
+    Ok(objects::to_message((handle, stored)))
 }
 
 pub(super) async fn vector(
@@ -45,7 +45,7 @@ pub(super) async fn vector(
     let (header, data) = begin(&call, messages, |message| (message.data, message.header)).await?;
     let mut header = required(header, "the first message's header")?;
     let idempotency_key = std::mem::take(&mut header.idempotency_key);
-    object(call, Form::Vector(header), &idempotency_key, data).await
+    object(call, ObjectKind::Vector(header), &idempotency_key, data).await
 }
 
 pub(super) async fn registered(
@@ -56,7 +56,7 @@ pub(super) async fn registered(
     let split =
         |message: v1::RegisterRequest| (message.data, (message.header, message.idempotency_key));
     let ((header, idempotency_key), data) = begin(&call, messages, split).await?;
-    object(call, Form::Registration(header.unwrap_or_default()), &idempotency_key, data).await
+    object(call, ObjectKind::Registration(header.unwrap_or_default()), &idempotency_key, data).await
 }
 
 pub(super) async fn key(
@@ -69,8 +69,12 @@ pub(super) async fn key(
     let given = required(header.key, "the key's name")?.try_into()?;
     let name = session.scheme.tables()?.context.canonical_name(given)?;
     header.key = Some(name.into());
-    let upload =
-        Upload { name: Name::Key(name), maker: Bytes::new(), form: Form::Key(header), data };
+    let upload = Upload {
+        name: Name::Key(name),
+        creator: Bytes::new(),
+        form: ObjectKind::Key(header),
+        data,
+    };
     upload.accept(&call.state.evictor, &session, call.caller).await?;
     Ok(v1::UploadKeyResponse {})
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use hearth_proto::catalog::check_item_name;
-use hearth_proto::stored::{Form, Record};
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::{parse_session_id, v1};
 use hearth_schemes::{Reason, Result, ensure};
 use subtle::ConstantTimeEq;
@@ -46,8 +46,8 @@ pub(crate) struct Outsider {
 
 impl StoredGrant {
     fn of(record: Record) -> Option<Self> {
-        let Some(Form::ItemGrant(grant)) = record.form else { return None };
-        Some(Self { grant, digest: record.origin, issuer: record.maker })
+        let Some(ObjectKind::ItemGrant(grant)) = record.form else { return None };
+        Some(Self { grant, digest: record.origin, issuer: record.creator })
     }
 }
 
@@ -63,13 +63,13 @@ impl Catalog {
     /// The token of this id, as of a few seconds ago at most.
     async fn stored_grant(&self, id: u128) -> Result<Option<Arc<StoredGrant>>> {
         let cached = self.grants.lock().get(&id).map(|read| (read.value.clone(), read.at));
-        let shelf = match (cached, &self.shelf) {
+        let scope = match (cached, &self.scope) {
             (Some((grant, at)), Some(_)) if at.elapsed() < MAX_AGE => return Ok(Some(grant)),
             (cached, None) => return Ok(cached.map(|(grant, _)| grant)),
-            (_, Some(shelf)) => shelf,
+            (_, Some(scope)) => scope,
         };
         let at = Instant::now();
-        let grant = shelf.record(&record_name(id)).await?.and_then(StoredGrant::of).map(Arc::new);
+        let grant = scope.record(&record_name(id)).await?.and_then(StoredGrant::of).map(Arc::new);
         match &grant {
             Some(value) => _ = self.grants.lock().insert(id, Read { value: value.clone(), at }),
             None => self.forget_grant(id),
@@ -102,10 +102,10 @@ impl Catalog {
     }
 
     async fn grant_ids(&self) -> Result<BTreeSet<u128>> {
-        let Some(shelf) = &self.shelf else {
+        let Some(scope) = &self.scope else {
             return Ok(self.grants.lock().keys().copied().collect());
         };
-        let records = shelf.record_names().await?;
+        let records = scope.record_names().await?;
         Ok(records
             .iter()
             .filter_map(|name| parse_session_id(name.strip_prefix(RECORD_PREFIX)?))
@@ -157,11 +157,15 @@ impl Catalog {
             bytes: if bytes == 0 { DEFAULT_BYTES } else { bytes },
         };
         let digest = Bytes::copy_from_slice(&digest);
-        if let Some(shelf) = &self.shelf {
-            let form = Some(Form::ItemGrant(grant.clone()));
-            let record =
-                Record { form, maker: issuer.clone(), origin: digest.clone(), ..Record::default() };
-            shelf.create_record(&record_name(id), record).await?;
+        if let Some(scope) = &self.scope {
+            let form = Some(ObjectKind::ItemGrant(grant.clone()));
+            let record = Record {
+                form,
+                creator: issuer.clone(),
+                origin: digest.clone(),
+                ..Record::default()
+            };
+            scope.create_record(&record_name(id), record).await?;
         }
         let value = Arc::new(StoredGrant { grant: grant.clone(), digest, issuer });
         self.grants.lock().insert(id, Read { value, at: Instant::now() });
@@ -171,8 +175,8 @@ impl Catalog {
     /// Ends a token, and says whether there was one of this id.
     pub async fn revoke(&self, id: u128) -> Result<bool> {
         let existed = self.grant_ids().await?.contains(&id);
-        if let Some(shelf) = self.shelf.as_ref().filter(|_| existed) {
-            shelf.delete_for_good(&record_name(id)).await?;
+        if let Some(scope) = self.scope.as_ref().filter(|_| existed) {
+            scope.delete_for_good(&record_name(id)).await?;
         }
         self.forget_grant(id);
         Ok(existed)

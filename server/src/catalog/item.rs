@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use hearth_proto::catalog::decode_entries;
-use hearth_proto::stored::{self, Form, Record};
+use hearth_proto::stored::{self, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::{Matrix, Published};
 use hearth_schemes::{Reason, Refusal, Result, refusal};
 
 use super::Catalog;
 use crate::engine::Compute;
-use crate::objects::{Inflow, Quota};
+use crate::objects::{QuotaPermits, UploadReader};
 use crate::session::footprint;
-use crate::store::Shelf;
+use crate::store::ScopedStore;
 
 /// The name of the record of an item's version.
 pub(super) fn record_name(name: &str, version: u64) -> String {
@@ -37,7 +37,7 @@ pub(super) fn name_damage(name: &str, refusal: Refusal) -> Refusal {
 }
 
 /// Reads a matrix's entries, as they are published.
-pub(super) async fn receive_matrix(header: &Header, data: &mut Inflow) -> Result<Matrix> {
+pub(super) async fn receive_matrix(header: &Header, data: &mut UploadReader) -> Result<Matrix> {
     let mut values = header.empty_values()?;
     let entries = (header.entries()?, hearth_proto::catalog::ENTRY_BYTES);
     let received = data.receive(entries, |_, bytes| {
@@ -56,7 +56,7 @@ pub(super) fn loaded_bytes(header: &Header) -> usize {
 
 /// Where an item's entries are.
 pub(super) enum Entries {
-    Stored(Shelf),
+    Stored(ScopedStore),
     /// A server without a store keeps them in memory.
     Held(Arc<Matrix>),
 }
@@ -71,7 +71,7 @@ pub(crate) struct Item {
     header: Header,
     entries: Entries,
     compute: Arc<Compute>,
-    _quota: Quota,
+    _quota: QuotaPermits,
 }
 
 impl Item {
@@ -79,9 +79,10 @@ impl Item {
         catalog: &Catalog,
         record: Record,
         entries: Entries,
-        quota: Quota,
+        quota: QuotaPermits,
     ) -> Result<Self> {
-        let Some(Form::Item(stored::Item { header, description })) = record.form.clone() else {
+        let Some(ObjectKind::Item(stored::Item { header, description })) = record.form.clone()
+        else {
             return Err(refusal!(DataLoss, "its record is not an item's"));
         };
         Ok(Self {
@@ -98,12 +99,12 @@ impl Item {
 
     /// An item that is in the store already, and so cannot be refused its quota.
     pub(super) fn adopt(catalog: &Catalog, record: Record) -> Result<Self> {
-        let shelf = catalog.shelf.clone().ok_or_else(|| refusal!(Internal, "there is no store"))?;
+        let scope = catalog.scope.clone().ok_or_else(|| refusal!(Internal, "there is no store"))?;
         let quota = [
-            catalog.account.bytes.insist(record.bytes.min(1 << 48) as usize),
-            catalog.account.records.insist(footprint(&record)),
+            catalog.account.bytes.force_acquire(record.bytes.min(1 << 48) as usize),
+            catalog.account.records.force_acquire(footprint(&record)),
         ];
-        Self::new(catalog, record, Entries::Stored(shelf), quota)
+        Self::new(catalog, record, Entries::Stored(scope), quota)
     }
 
     /// The host memory that [`Self::load`] takes.
@@ -113,19 +114,20 @@ impl Item {
 
     /// The matrix with its entries, which a server with a store reads each time.
     pub async fn load(&self) -> Result<Arc<Matrix>> {
-        let shelf = match &self.entries {
+        let scope = match &self.entries {
             Entries::Held(matrix) => return Ok(matrix.clone()),
-            Entries::Stored(shelf) => shelf,
+            Entries::Stored(scope) => scope,
         };
         let Published { name, version, .. } = &*self.published;
         let blob = self.record.data.clone().unwrap_or_default();
         let read = async {
-            receive_matrix(&self.header, &mut Inflow::new(shelf.read_data(&blob).await?)).await
+            receive_matrix(&self.header, &mut UploadReader::new(scope.read_data(&blob).await?))
+                .await
         };
         match read.await {
             Err(refusal) if refusal.reason == Reason::DataLoss => {
-                Err(match shelf.record(&record_name(name, *version)).await? {
-                    Some(_) => name_damage(name, shelf.report_damaged_data(&blob, refusal)),
+                Err(match scope.record(&record_name(name, *version)).await? {
+                    Some(_) => name_damage(name, scope.report_damaged_data(&blob, refusal)),
                     None => refusal!(
                         Superseded,
                         "version {version} of {name:?} was replaced before it could be read; try again"
@@ -138,9 +140,9 @@ impl Item {
 
     /// Whether the item's stored entries can be read whole.
     pub(super) async fn is_intact(&self) -> bool {
-        let Entries::Stored(shelf) = &self.entries else { return true };
+        let Entries::Stored(scope) = &self.entries else { return true };
         let blob = self.record.data.clone().unwrap_or_default();
-        async { shelf.read_data(&blob).await?.try_for_each(async |_| Ok(())).await }.await.is_ok()
+        async { scope.read_data(&blob).await?.try_for_each(async |_| Ok(())).await }.await.is_ok()
     }
 }
 

@@ -22,7 +22,7 @@ use self::item::{parse_record_name, record_name};
 use crate::engine::Compute;
 use crate::engine::scheduler::policy::Tenant;
 use crate::session::MAX_AGE;
-use crate::store::{Shelf, Store};
+use crate::store::{ScopedStore, Store};
 use crate::tenants::Account;
 
 /// Every tenant's catalog.
@@ -44,7 +44,7 @@ impl Catalogs {
         let new = || {
             Arc::new(Catalog {
                 account: account.clone(),
-                shelf: self.store.as_ref().map(|store| store.catalog(&account.name)),
+                scope: self.store.as_ref().map(|store| store.catalog(&account.name)),
                 compute: self.compute.clone(),
                 items: Mutex::default(),
                 grants: Mutex::default(),
@@ -73,7 +73,7 @@ struct Read<T> {
 /// One tenant's catalog. With a store, this is one replica's cache of it.
 pub(crate) struct Catalog {
     account: Arc<Account>,
-    shelf: Option<Shelf>,
+    scope: Option<ScopedStore>,
     compute: Arc<Compute>,
     items: Mutex<HashMap<String, Read<Item>>>,
     grants: Mutex<HashMap<u128, Read<StoredGrant>>>,
@@ -119,27 +119,27 @@ impl Catalog {
     fn recent(&self, name: &str) -> Option<Arc<Item>> {
         let items = self.items.lock();
         let read =
-            items.get(name).filter(|read| self.shelf.is_none() || read.at.elapsed() < MAX_AGE);
+            items.get(name).filter(|read| self.scope.is_none() || read.at.elapsed() < MAX_AGE);
         read.map(|read| read.value.clone())
     }
 
     /// The versions of an item that the store has records of, in order.
-    async fn stored_versions(shelf: &Shelf, name: &str) -> Result<BTreeSet<u64>> {
-        let records = shelf.record_names().await?;
+    async fn stored_versions(scope: &ScopedStore, name: &str) -> Result<BTreeSet<u64>> {
+        let records = scope.record_names().await?;
         let named = records.iter().filter_map(|record| parse_record_name(record));
         Ok(named.filter(|&(other, _)| other == name).map(|(_, version)| version).collect())
     }
 
     /// The current version of an item, as the store has it now. The caller has the turn.
     async fn read(&self, name: &str) -> Result<Option<Arc<Item>>> {
-        let Some(shelf) = &self.shelf else { return Ok(self.cached(name)) };
+        let Some(scope) = &self.scope else { return Ok(self.cached(name)) };
         let at = Instant::now();
         let value = loop {
-            let Some(version) = Self::stored_versions(shelf, name).await?.pop_last() else {
+            let Some(version) = Self::stored_versions(scope, name).await?.pop_last() else {
                 self.items.lock().remove(name);
                 return Ok(None);
             };
-            let record = shelf.record(&record_name(name, version)).await;
+            let record = scope.record(&record_name(name, version)).await;
             // Without a record, the version has been replaced or removed since the listing.
             let Some(record) = record.map_err(|refusal| item::name_damage(name, refusal))? else {
                 continue;
@@ -156,8 +156,8 @@ impl Catalog {
     /// Every item, in the order of their names, and then the names of those that are damaged.
     pub async fn items(&self) -> Result<(Vec<Arc<Item>>, Vec<String>)> {
         let mut names: BTreeSet<_> = self.items.lock().keys().cloned().collect();
-        if let Some(shelf) = &self.shelf {
-            let records = shelf.record_names().await?;
+        if let Some(scope) = &self.scope {
+            let records = scope.record_names().await?;
             names.extend(
                 records.iter().filter_map(|record| Some(parse_record_name(record)?.0.into())),
             );
@@ -176,9 +176,13 @@ impl Catalog {
 
     /// Deletes these stored versions of an item, the oldest first, so that a removal which is cut short
     /// brings no older one back.
-    async fn delete_versions(shelf: &Shelf, name: &str, versions: BTreeSet<u64>) -> Result<()> {
+    async fn delete_versions(
+        scope: &ScopedStore,
+        name: &str,
+        versions: BTreeSet<u64>,
+    ) -> Result<()> {
         for version in versions {
-            shelf.delete_for_good(&record_name(name, version)).await?;
+            scope.delete_for_good(&record_name(name, version)).await?;
         }
         Ok(())
     }
@@ -190,10 +194,10 @@ impl Catalog {
         // The tokens go first, so that none outlives its item and serves a later one of that name.
         self.revoke_all(name).await?;
         let mut existed = self.items.lock().remove(name).is_some();
-        if let Some(shelf) = &self.shelf {
-            let versions = Self::stored_versions(shelf, name).await?;
+        if let Some(scope) = &self.scope {
+            let versions = Self::stored_versions(scope, name).await?;
             existed = !versions.is_empty();
-            Self::delete_versions(shelf, name, versions).await?;
+            Self::delete_versions(scope, name, versions).await?;
         }
         Ok(existed)
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use hearth_proto::catalog::ENTRY_BYTES;
-use hearth_proto::stored::{self, Form, Record};
+use hearth_proto::stored::{self, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::{Matrix, Summary};
 use hearth_schemes::units::size;
@@ -16,9 +16,9 @@ use sha2::{Digest, Sha256};
 use super::item::{Entries, loaded_bytes, parse_record_name, receive_matrix, record_name};
 use super::{Catalog, Item, Read};
 use crate::jobs::planning::Planners;
-use crate::objects::{Inflow, Quota};
+use crate::objects::{QuotaPermits, UploadReader};
 use crate::session::now;
-use crate::store::{Fingerprinter, Shelf};
+use crate::store::{Fingerprinter, ScopedStore};
 
 /// A matrix with more runs of diagonals is taken to be dense between its first and its last.
 const MAX_BANDS: usize = 1024;
@@ -43,14 +43,14 @@ struct Draft {
     item: stored::Item,
     record: Record,
     matrix: Arc<Matrix>,
-    quota: Quota,
+    quota: QuotaPermits,
 }
 
 impl Draft {
     fn record(&self, version: u64) -> Record {
         let mut item = self.item.clone();
         item.description.version = version;
-        Record { form: Some(Form::Item(item)), ..self.record.clone() }
+        Record { form: Some(ObjectKind::Item(item)), ..self.record.clone() }
     }
 }
 
@@ -61,7 +61,7 @@ impl Catalog {
         &self,
         planners: &Planners,
         header: Header,
-        data: Inflow,
+        data: UploadReader,
     ) -> Result<Arc<Item>> {
         let name = header.name.clone();
         let draft = self.receive(planners, header, data).await?;
@@ -74,16 +74,16 @@ impl Catalog {
             && current.record.origin == draft.record.origin
             && current.is_intact().await
         {
-            if let Some((shelf, blob)) = self.shelf.as_ref().zip(draft.record.data) {
-                shelf.discard(&blob).await;
+            if let Some((scope, blob)) = self.scope.as_ref().zip(draft.record.data) {
+                scope.discard(&blob).await;
             }
             return Ok(current.clone());
         }
         let at = Instant::now();
-        let item = match &self.shelf {
-            Some(shelf) => {
-                let record = commit(shelf, &name, &draft).await?;
-                Item::new(self, record, Entries::Stored(shelf.clone()), draft.quota)?
+        let item = match &self.scope {
+            Some(scope) => {
+                let record = commit(scope, &name, &draft).await?;
+                Item::new(self, record, Entries::Stored(scope.clone()), draft.quota)?
             }
             None => {
                 let record = draft.record(self.next_unstored_version(&name));
@@ -107,7 +107,7 @@ impl Catalog {
         &self,
         planners: &Planners,
         header: Header,
-        mut data: Inflow,
+        mut data: UploadReader,
     ) -> Result<Draft> {
         let account = &self.account;
         let bytes = header.entries()? * ENTRY_BYTES;
@@ -129,11 +129,11 @@ impl Catalog {
             "the catalog has its limit of {MAX_ITEMS} items; remove some"
         );
         drop(items);
-        let quota = account.claim(&account.bytes, bytes, FOOTPRINT)?;
-        let _room = planners.claim(account, working_bytes)?;
+        let quota = account.acquire(&account.bytes, bytes, FOOTPRINT)?;
+        let _memory = planners.acquire(account, working_bytes)?;
 
         data.fingerprinter = Some(Fingerprinter::default());
-        data.writer = self.shelf.as_ref().map(Shelf::writer);
+        data.writer = self.scope.as_ref().map(ScopedStore::writer);
         let matrix = Arc::new(receive_matrix(&header, &mut data).await?);
         let summarised = matrix.clone();
         let summary =
@@ -161,18 +161,18 @@ impl Catalog {
 }
 
 /// Stores the draft under a version that is higher than any there has been, and deletes the lower ones.
-async fn commit(shelf: &Shelf, name: &str, draft: &Draft) -> Result<Record> {
+async fn commit(scope: &ScopedStore, name: &str, draft: &Draft) -> Result<Record> {
     loop {
-        let used = [shelf.record_names().await?, shelf.removed_names().await?].concat();
+        let used = [scope.record_names().await?, scope.removed_names().await?].concat();
         let used = used.iter().filter_map(|record| parse_record_name(record));
         let version =
             1 + used.filter(|&(other, _)| other == name).map(|(_, x)| x).max().unwrap_or(0);
         let record = draft.record(version);
         // Otherwise another replica has just taken that number.
-        if shelf.try_create_record(&record_name(name, version), &record).await? {
-            let mut older = Catalog::stored_versions(shelf, name).await?;
+        if scope.try_create_record(&record_name(name, version), &record).await? {
+            let mut older = Catalog::stored_versions(scope, name).await?;
             older.retain(|&other| other < version);
-            return Catalog::delete_versions(shelf, name, older).await.map(|()| record);
+            return Catalog::delete_versions(scope, name, older).await.map(|()| record);
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::engine::scheduler::policy::Tenant;
 pub(crate) struct FairQueue(Arc<Mutex<Queue>>);
 
 /// A place in the queue, and later the amount that it was given. Dropping it gives up either.
-pub(crate) struct Permit {
+pub(crate) struct QueuePermit {
     queue: FairQueue,
     tenant: Tenant,
     arrival: u64,
@@ -63,11 +63,11 @@ impl FairQueue {
     }
 
     /// Waits for `amount`, which must be within the capacity.
-    pub async fn acquire(&self, tenant: Tenant, amount: usize) -> Permit {
+    pub async fn acquire(&self, tenant: Tenant, amount: usize) -> QueuePermit {
         let (_alarm, woken) = oneshot::channel();
         let waiter = Waiter { amount, since: Instant::now(), _alarm };
         let arrival = self.0.lock().join(tenant, waiter);
-        let permit = Permit { queue: self.clone(), tenant, arrival };
+        let permit = QueuePermit { queue: self.clone(), tenant, arrival };
         let _ = woken.await;
         permit
     }
@@ -80,7 +80,7 @@ impl FairQueue {
     }
 }
 
-impl Drop for Permit {
+impl Drop for QueuePermit {
     fn drop(&mut self) {
         self.queue.0.lock().leave(self.tenant, self.arrival);
     }
@@ -155,13 +155,17 @@ mod tests {
     const LIGHT: Tenant = Tenant(2);
 
     /// Takes a place in the queue, which must not be served at once.
-    fn waiting(queue: &FairQueue, tenant: Tenant, amount: usize) -> LocalBoxFuture<'_, Permit> {
+    fn waiting(
+        queue: &FairQueue,
+        tenant: Tenant,
+        amount: usize,
+    ) -> LocalBoxFuture<'_, QueuePermit> {
         let mut acquiring = queue.acquire(tenant, amount).boxed_local();
         assert!((&mut acquiring).now_or_never().is_none());
         acquiring
     }
 
-    fn at_once(queue: &FairQueue, tenant: Tenant, amount: usize) -> Permit {
+    fn at_once(queue: &FairQueue, tenant: Tenant, amount: usize) -> QueuePermit {
         queue.acquire(tenant, amount).now_or_never().unwrap()
     }
 

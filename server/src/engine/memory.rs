@@ -13,10 +13,10 @@ use hearth_schemes::units::size;
 use hearth_schemes::{Result, ensure};
 
 use super::cache::DeviceCache;
-use super::fair_queue::{FairQueue, Permit};
+use super::fair_queue::{FairQueue, QueuePermit};
 use super::scheduler::Caller;
 use super::scheduler::policy::Tenant;
-use crate::quota::Meter;
+use crate::quota::Quota;
 
 /// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
 const HEADROOM_SHARE: usize = 16;
@@ -44,7 +44,7 @@ pub(crate) struct DeviceMemory {
     /// Big-number jobs queue for up to half of the memory, instead of failing when many arrive at once.
     pub workspace: FairQueue,
     /// What registered matrices may take. Beyond that they are streamed from the host.
-    pub matrices: Meter,
+    pub matrices: Quota,
     pub hashers: DeviceCache<HashKey, Hasher>,
     pub diagonals: DeviceCache<DiagonalsKey, Vec<Buffer>>,
 }
@@ -56,7 +56,7 @@ impl DeviceMemory {
         Ok(Self {
             device,
             workspace: FairQueue::new(budget / 2, budget / HEADROOM_SHARE),
-            matrices: Meter::new(matrix_bytes.unwrap_or(budget / 4 * 3)),
+            matrices: Quota::new(matrix_bytes.unwrap_or(budget / 4 * 3)),
             hashers: DeviceCache::new(budget / 4)?,
             diagonals: DeviceCache::new(budget)?,
         })
@@ -99,7 +99,7 @@ impl DeviceMemory {
     }
 
     /// Waits for `bytes` of workspace.
-    pub async fn reserve(&self, caller: Caller, bytes: usize) -> Result<Permit> {
+    pub async fn reserve(&self, caller: Caller, bytes: usize) -> Result<QueuePermit> {
         let most = self.workspace_bytes();
         ensure!(
             bytes <= most,

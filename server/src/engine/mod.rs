@@ -9,7 +9,7 @@ mod worker;
 
 use std::sync::Arc;
 
-use hearth_kernels::big::{Calculation, Residues};
+use hearth_kernels::big::{Recorder, Residues};
 use hearth_kernels::{Device, Slices};
 use hearth_schemes::Result;
 use num_bigint::BigUint;
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cache::clock;
 pub(crate) use self::memory::{DeviceMemory, DiagonalsKey};
-pub(crate) use self::pool::{Compute, Visit};
+pub(crate) use self::pool::{Compute, InFlight};
 use self::scheduler::policy::Tenant;
 use self::scheduler::{Caller, Scheduler};
 use self::worker::Workers;
@@ -78,12 +78,12 @@ impl Engine {
     pub async fn calculate<T: Send + 'static>(
         &self,
         caller: Caller,
-        record: impl FnOnce(&mut Calculation) -> Result<T> + Send + 'static,
+        record: impl FnOnce(&mut Recorder) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let recorded = self.run(caller, |device| {
-            let mut calculation = Calculation::new(device);
-            let result = record(&mut calculation)?;
-            Ok((calculation.finish(), result))
+            let mut recorder = Recorder::new(device);
+            let result = record(&mut recorder)?;
+            Ok((recorder.finish(), result))
         });
         recorded.await
     }
@@ -92,7 +92,7 @@ impl Engine {
     pub async fn fetch(
         &self,
         caller: Caller,
-        record: impl FnOnce(&mut Calculation) -> Result<Residues> + Send + 'static,
+        record: impl FnOnce(&mut Recorder) -> Result<Residues> + Send + 'static,
     ) -> Result<Vec<BigUint>> {
         let residues = self.calculate(caller, record).await?;
         self.with_device(move |device| Ok(residues.read(device)?)).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use hearth_kernels::big::{Layout, Split};
+use hearth_kernels::big::{MultiExpStrategy, Split};
 use hearth_kernels::cuda::{CudaDevice, CudaOptions};
 use hearth_kernels::{CpuDevice, Device, DeviceKind, Simd};
 use tokio::sync::Semaphore;
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{DeviceMemory, Engine};
 use crate::config::bytes;
-use crate::quota::Meter;
+use crate::quota::Quota;
 use crate::telemetry::Metrics;
 use crate::{Config, DeviceChoice};
 
@@ -30,17 +30,17 @@ pub(crate) struct Compute {
     /// Beside a GPU: a core runs a chain of products several times faster than a warp.
     host: Option<Engine>,
     /// For streamed matrices, and for spilled vectors and keys.
-    pub host_memory: Meter,
+    pub host_memory: Quota,
     /// Searches for a hash group's primes use every core, so they take turns.
     pub prime_searches: Semaphore,
     pub metrics: Arc<Metrics>,
     /// Cancelled when the device fails.
     pub fault: CancellationToken,
-    visitors: AtomicUsize,
+    jobs_in_flight: AtomicUsize,
 }
 
 /// A big-number job that is under way. One that is alone may spend the idle devices on its latency.
-pub(crate) struct Visit<'a>(&'a Compute);
+pub(crate) struct InFlight<'a>(&'a Compute);
 
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
     let (budget, host_budget) = (config.memory.map(bytes), config.host_memory.map(bytes));
@@ -73,7 +73,7 @@ impl Compute {
             let cpu = Arc::new(CpuDevice::new(OFFLOAD_MEMORY, Simd::detect()));
             Engine::start(DeviceMemory::new(cpu, None)?, 1, &metrics, &fault)
         });
-        let host_memory = Meter::new(device.host_arena().budget());
+        let host_memory = Quota::new(device.host_arena().budget());
         let memory = DeviceMemory::new(device, config.matrix_memory.map(bytes))?;
         Ok(Self {
             main: Engine::start(memory, config.streams, &metrics, &fault)?,
@@ -82,27 +82,27 @@ impl Compute {
             prime_searches: Semaphore::new(2),
             metrics,
             fault,
-            visitors: 0.into(),
+            jobs_in_flight: 0.into(),
         })
     }
 
-    pub fn visit(&self) -> Visit<'_> {
-        self.visitors.fetch_add(1, Relaxed);
-        Visit(self)
+    pub fn in_flight(&self) -> InFlight<'_> {
+        self.jobs_in_flight.fetch_add(1, Relaxed);
+        InFlight(self)
     }
 }
 
-impl<'a> Visit<'a> {
+impl<'a> InFlight<'a> {
     pub fn split(&self) -> Split {
         let is_alone =
-            self.0.visitors.load(Relaxed) == 1 && self.0.main.scheduler.queued().is_zero();
+            self.0.jobs_in_flight.load(Relaxed) == 1 && self.0.main.scheduler.queued().is_zero();
         if is_alone { Split::ForLatency } else { Split::ForThroughput }
     }
 
     /// The engine for a job whose operands are on the host, and that needs `bytes` of workspace.
     pub fn engine(
         &self,
-        layout: Layout,
+        layout: MultiExpStrategy,
         [tables, instances]: [usize; 2],
         bytes: usize,
     ) -> &'a Engine {
@@ -118,8 +118,8 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl Drop for Visit<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.0.visitors.fetch_sub(1, Relaxed);
+        self.0.jobs_in_flight.fetch_sub(1, Relaxed);
     }
 }

@@ -55,7 +55,7 @@ pub(crate) async fn hash(
     parameters: HashParameters,
     data: impl Stream<Item = Result<Bytes>>,
 ) -> Result<impl Stream<Item = Result<Vec<BigUint>>>> {
-    let hasher = evictor.with_room(job.caller.tenant, || job.hasher(parameters)).await?;
+    let hasher = evictor.with_free_memory(job.caller.tenant, || job.hasher(parameters)).await?;
     let block_bytes = parameters.block_bytes();
     let fitting = job.compute.main.memory.workspace_bytes() / IN_FLIGHT / hasher.bytes_per_block();
     let segment_bytes =
@@ -77,7 +77,7 @@ async fn hash_segment(
     blocks: Bytes,
 ) -> Result<Vec<BigUint>> {
     let attempt = || hash_blocks(&job, hasher.clone(), blocks.clone(), WORD_BYTES);
-    let hashes = evictor.with_room(job.caller.tenant, attempt).await?;
+    let hashes = evictor.with_free_memory(job.caller.tenant, attempt).await?;
     job.compute.metrics.hashed_blocks.increment(hashes.len() as u64);
     Ok(hashes)
 }
@@ -91,12 +91,9 @@ pub(crate) async fn hash_blocks(
     let bytes =
         blocks.len() / word_bytes / hasher.group().generators.len() * hasher.bytes_per_block();
     let compute = &job.compute;
-    let _visit = compute.visit();
-    let _room = compute.main.memory.reserve(job.caller, bytes).await?;
-    compute
-        .main
-        .fetch(job.caller, move |calculation| hasher.hash(calculation, &blocks, word_bytes))
-        .await
+    let _in_flight = compute.in_flight();
+    let _memory = compute.main.memory.reserve(job.caller, bytes).await?;
+    compute.main.fetch(job.caller, move |recorder| hasher.hash(recorder, &blocks, word_bytes)).await
 }
 
 #[test]

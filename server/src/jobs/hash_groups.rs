@@ -19,7 +19,7 @@ impl Job {
         let build = async {
             let group = self.derive_group(parameters).await?;
             engine
-                .calculate(self.caller, move |calculation| Hasher::new(calculation, group, layout))
+                .calculate(self.caller, move |recorder| Hasher::new(recorder, group, layout))
                 .await
         };
         let key = ((!is_shared).then_some(self.caller.tenant), parameters);

@@ -32,7 +32,7 @@ pub(crate) async fn mat_vec(
     let sides = [shape.columns, shape.rows];
     let residue_bytes: usize =
         sides.iter().map(|&side| count * Rows::row_bytes(basis.basis(), side)).sum();
-    let _room = compute
+    let _memory = compute
         .main
         .memory
         .reserve(job.caller, 2 * residue_bytes + numbers.count() * width.next_multiple_of(4))

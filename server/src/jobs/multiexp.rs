@@ -1,7 +1,7 @@
 //! Multi-exponentiation, over a request's own bases or over registered ones.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hearth_kernels::big::{Calculation, Exponents};
+use hearth_kernels::big::{Exponents, Recorder};
 use hearth_proto::v1::multi_exp_request::{Case, Registered};
 use hearth_proto::{chunks, decode_cases};
 use hearth_schemes::Result;
@@ -28,12 +28,12 @@ pub(crate) async fn run_cases(job: &Job, cases: Vec<Case>) -> Result<Vec<BigUint
 }
 
 async fn run_piece(job: &Job, mut piece: Piece) -> Result<Vec<(usize, BigUint)>> {
-    let visit = job.compute.visit();
+    let in_flight = job.compute.in_flight();
     let positions = std::mem::take(&mut piece.positions);
-    let engine = visit.engine(piece.layout, [positions.len(); 2], piece.bytes());
-    let _room = engine.memory.reserve(job.caller, piece.bytes()).await?;
-    let split = visit.split();
-    let results = engine.fetch(job.caller, move |calculation| piece.compute(calculation, split));
+    let engine = in_flight.engine(piece.layout, [positions.len(); 2], piece.bytes());
+    let _memory = engine.memory.reserve(job.caller, piece.bytes()).await?;
+    let split = in_flight.split();
+    let results = engine.fetch(job.caller, move |recorder| piece.compute(recorder, split));
     Ok(positions.into_iter().zip(results.await?).collect())
 }
 
@@ -59,18 +59,18 @@ pub(crate) async fn run_registered(
     let (case_bytes, mut results) = (layout.bases * width, Vec::new());
     let running_bytes = layout.instance_bytes() + case_bytes;
     let at_once = (2 * compute.main.memory.table_bytes() / running_bytes).clamp(1, cases);
-    let visit = compute.visit();
-    let _room =
+    let in_flight = compute.in_flight();
+    let _memory =
         compute.main.memory.reserve(job.caller, table_bytes + at_once * running_bytes).await?;
-    let prepared = move |calculation: &mut Calculation| bases.table(calculation, layout, first);
+    let prepared = move |recorder: &mut Recorder| bases.table(recorder, layout, first);
     let table = compute.main.calculate(job.caller, prepared).await?;
     for bytes in chunks(exponents.data, at_once * case_bytes) {
-        let (table, split) = (table.clone(), visit.split());
-        let products = compute.main.fetch(job.caller, move |calculation| {
-            let exponents = Exponents::upload(calculation.device(), width, &bytes)?;
+        let (table, split) = (table.clone(), in_flight.split());
+        let products = compute.main.fetch(job.caller, move |recorder| {
+            let exponents = Exponents::upload(recorder.device(), width, &bytes)?;
             let products =
-                calculation.powers(&table, &exponents, 0..bytes.len() / case_bytes, split)?;
-            Ok(calculation.leave(&products)?)
+                recorder.powers(&table, &exponents, 0..bytes.len() / case_bytes, split)?;
+            Ok(recorder.from_montgomery(&products)?)
         });
         results.extend(products.await?);
     }

@@ -13,10 +13,10 @@ use hearth_schemes::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
-use crate::api::middleware::admission::Receipt;
+use crate::api::middleware::admission::MemoryPermit;
 use crate::engine::Compute;
-use crate::engine::fair_queue::{FairQueue, Permit};
-use crate::quota::Meter;
+use crate::engine::fair_queue::{FairQueue, QueuePermit};
+use crate::quota::Quota;
 use crate::tasks::blocking;
 use crate::tenants::Account;
 
@@ -24,30 +24,30 @@ use crate::tenants::Account;
 const PLANNERS: usize = 3;
 
 /// A plan's memory is claimed in steps of this many bytes.
-const CLAIM_BYTES: usize = 1 << 20;
+const STEP_BYTES: usize = 1 << 20;
 
 /// The turns at planning, with one more for a tenant that has none.
 pub(crate) struct Planners {
     pub queue: FairQueue,
     device: Arc<dyn Device>,
     /// The server's host memory for requests.
-    request_bytes: Meter,
+    request_bytes: Quota,
     limit: Duration,
 }
 
 /// A turn at planning. It lasts until it is dropped, even if its call has gone.
 pub(crate) struct Planning {
     account: Arc<Account>,
-    server_bytes: Meter,
-    receipts: RefCell<Vec<Receipt>>,
+    server_bytes: Quota,
+    permits: RefCell<Vec<MemoryPermit>>,
     started: Instant,
     limit: Duration,
     abandoned: CancellationToken,
-    _permit: Permit,
+    _permit: QueuePermit,
 }
 
 impl Planners {
-    pub fn new(config: &Config, compute: &Compute, request_bytes: Meter) -> Self {
+    pub fn new(config: &Config, compute: &Compute, request_bytes: Quota) -> Self {
         Self {
             queue: FairQueue::new(PLANNERS, 1),
             device: compute.main.device.clone(),
@@ -57,8 +57,8 @@ impl Planners {
     }
 
     /// Claims host memory for what a request holds between its turns.
-    pub fn claim(&self, account: &Account, bytes: usize) -> Result<Receipt> {
-        Receipt::claim(account, &self.request_bytes, bytes)
+    pub fn acquire(&self, account: &Account, bytes: usize) -> Result<MemoryPermit> {
+        MemoryPermit::acquire(account, &self.request_bytes, bytes)
     }
 
     /// Runs a task off the async threads, once it is its tenant's turn.
@@ -73,7 +73,7 @@ impl Planners {
         let planning = Planning {
             account: account.clone(),
             server_bytes: self.request_bytes.clone(),
-            receipts: RefCell::default(),
+            permits: RefCell::default(),
             started: Instant::now(),
             limit: self.limit,
             abandoned,
@@ -103,9 +103,9 @@ impl Allowance for Planning {
              raise the server's `request_memory` setting",
             size(share)
         );
-        let mut receipts = self.receipts.borrow_mut();
-        while receipts.len() < bytes / CLAIM_BYTES {
-            receipts.push(Receipt::claim(&self.account, &self.server_bytes, CLAIM_BYTES)?);
+        let mut permits = self.permits.borrow_mut();
+        while permits.len() < bytes / STEP_BYTES {
+            permits.push(MemoryPermit::acquire(&self.account, &self.server_bytes, STEP_BYTES)?);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use hearth_schemes::{Result, ensure};
 use num_bigint::BigUint;
 
 use super::Job;
-use crate::engine::Visit;
+use crate::engine::InFlight;
 use crate::objects::Object;
 use crate::tasks::blocking;
 
@@ -51,7 +51,7 @@ pub(crate) async fn retrieve(
     let (shape, records) = object.table()?;
     let levels = blocking(move || decode(request, shape, allow_insecure)).await?;
 
-    let visit = job.compute.visit();
+    let in_flight = job.compute.in_flight();
     let mut answer = v1::Integers::default();
     let stripes = levels.last().map_or(1, |(root, _)| root.outputs);
     for (tier, selectors) in levels {
@@ -62,7 +62,7 @@ pub(crate) async fn retrieve(
         let width = tier.level.ciphertext_bytes() as u32;
         answer = v1::Integers {
             width,
-            data: run_level(job, &visit, tier, selectors, values).await?.into(),
+            data: run_level(job, &in_flight, tier, selectors, values).await?.into(),
         };
     }
     job.compute.metrics.retrievals.increment(1);
@@ -72,7 +72,7 @@ pub(crate) async fn retrieve(
 /// The level's outputs, as bytes.
 async fn run_level(
     job: &Job,
-    visit: &Visit<'_>,
+    in_flight: &InFlight<'_>,
     tier: Tier,
     selectors: Vec<BigUint>,
     values: Values,
@@ -85,26 +85,24 @@ async fn run_level(
         Values::Records(_) => &compute.main,
         Values::Nodes(nodes, _) => {
             bytes += nodes.len();
-            visit.engine(layout, [1, outputs], bytes)
+            in_flight.engine(layout, [1, outputs], bytes)
         }
     };
-    let _room = engine.memory.reserve(job.caller, bytes).await?;
-    let prepared = engine.calculate(job.caller, move |calculation| {
+    let _memory = engine.memory.reserve(job.caller, bytes).await?;
+    let prepared = engine.calculate(job.caller, move |recorder| {
         let values = match values {
             Values::Records(records) => records,
-            Values::Nodes(nodes, length) => {
-                Exponents::upload(calculation.device(), length, &nodes)?
-            }
+            Values::Nodes(nodes, length) => Exponents::upload(recorder.device(), length, &nodes)?,
         };
-        Ok((tier.table(calculation, &selectors, layout)?, values.in_stripes(tier.value_bytes)))
+        Ok((tier.table(recorder, &selectors, layout)?, values.in_stripes(tier.value_bytes)))
     });
     let (prepared, mut nodes) = (prepared.await?, Vec::with_capacity(outputs * width));
     for first in (0..outputs).step_by(at_once) {
-        let ((table, values), split) = (prepared.clone(), visit.split());
-        let run = engine.fetch(job.caller, move |calculation| {
+        let ((table, values), split) = (prepared.clone(), in_flight.split());
+        let run = engine.fetch(job.caller, move |recorder| {
             let run =
-                calculation.powers(&table, &values, first..outputs.min(first + at_once), split)?;
-            Ok(calculation.leave(&run)?)
+                recorder.powers(&table, &values, first..outputs.min(first + at_once), split)?;
+            Ok(recorder.from_montgomery(&run)?)
         });
         run.await?.iter().for_each(|node| push_fixed(node, width, &mut nodes));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hearth_kernels::matrix::Rows;
-use hearth_proto::stored::{Form, Record};
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::matvec::MatrixShape;
@@ -17,13 +17,13 @@ use sha2::{Digest, Sha256};
 
 use super::eviction::Search;
 use super::import::import;
-use super::{Evictor, Inflow, export};
+use super::{Evictor, UploadReader, export};
 use crate::api::middleware::admission::overloaded;
 use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
 use crate::jobs::evaluate::seal;
-use crate::objects::{Output, Slot};
-use crate::session::{Name, Scheme, Session};
+use crate::objects::{Output, StoredObject};
+use crate::session::{Name, Session, SessionScheme};
 use crate::store::Fingerprinter;
 
 impl Session {
@@ -33,19 +33,19 @@ impl Session {
         let encryption = header.encryption().into();
         let warn = self.warns() || !claimed.sealed.is_empty();
         let (ledger, bytes) = match &self.scheme {
-            Scheme::None => return Err(Scheme::missing()),
-            Scheme::Ring(tables) => {
+            SessionScheme::None => return Err(SessionScheme::missing()),
+            SessionScheme::Ring(tables) => {
                 let context = &tables.context;
                 let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
                 let words = context.ciphertext_format(entry.limbs, header.seeded)?.words();
                 (context.encode_ledger(&entry), 8 * words * context.ciphertext_count(&entry))
             }
-            Scheme::Paillier(context, _) => {
+            SessionScheme::Paillier(context, _) => {
                 let entry = context.admit(context.decode_ledger(claimed)?, warn)?;
                 let count = context.ciphertext_count(entry.length, &entry.bounds);
                 (context.encode_ledger(&entry), count * context.level.width.bytes())
             }
-            Scheme::Lwe(context, _) => {
+            SessionScheme::Lwe(context, _) => {
                 let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
                 (
                     context.encode_ledger(&entry),
@@ -57,9 +57,9 @@ impl Session {
     }
 
     /// Checks a form, and leaves it as it will be kept. Returns the memory that it will take.
-    fn admit(&self, compute: &Compute, form: &mut Form) -> Result<usize> {
+    fn admit(&self, compute: &Compute, form: &mut ObjectKind) -> Result<usize> {
         Ok(match form {
-            Form::Vector(header) => {
+            ObjectKind::Vector(header) => {
                 self.check_fingerprint(&header.key_fingerprint)?;
                 let (ledger, bytes) = self.admit_vector(header)?;
                 *header = v1::upload_request::Header {
@@ -69,14 +69,14 @@ impl Session {
                 };
                 bytes
             }
-            Form::Key(header) => {
+            ObjectKind::Key(header) => {
                 let context = &self.scheme.tables()?.context;
                 self.check_fingerprint(&std::mem::take(&mut header.key_fingerprint))?;
                 let key = required(header.key, "the key's name")?.try_into()?;
                 let (format, digits) = context.key_layout(key, header.seeded)?;
                 8 * format.words() * digits
             }
-            Form::Registration(registration) => {
+            ObjectKind::Registration(registration) => {
                 let (kind, bytes) =
                     match required(registration.kind.take(), "the first message's header")? {
                         Kind::Bases(shape) => {
@@ -97,13 +97,16 @@ impl Session {
                 registration.kind = Some(kind);
                 bytes
             }
-            Form::Credential(_) | Form::Bundle(_) | Form::Item(_) | Form::ItemGrant(_) => 0,
+            ObjectKind::Credential(_)
+            | ObjectKind::Bundle(_)
+            | ObjectKind::Item(_)
+            | ObjectKind::ItemGrant(_) => 0,
         })
     }
 }
 
 /// What tells one upload from another under the same name.
-fn origin(form: &Form, data: &Fingerprinter) -> Bytes {
+fn origin(form: &ObjectKind, data: &Fingerprinter) -> Bytes {
     let described = Record { form: Some(form.clone()), ..Record::default() }.encode_to_vec();
     Bytes::copy_from_slice(
         &Sha256::new_with_prefix(described).chain_update(data.checksum()).finalize(),
@@ -114,9 +117,9 @@ fn origin(form: &Form, data: &Fingerprinter) -> Bytes {
 pub(crate) struct Upload {
     pub name: Name,
     /// Who sends it, as its record will say.
-    pub maker: Bytes,
-    pub form: Form,
-    pub data: Inflow,
+    pub creator: Bytes,
+    pub form: ObjectKind,
+    pub data: UploadReader,
 }
 
 impl Upload {
@@ -126,8 +129,8 @@ impl Upload {
         evictor: &Evictor,
         session: &Session,
         caller: Caller,
-    ) -> Result<Arc<Slot>> {
-        let Self { name, maker, mut form, mut data } = self;
+    ) -> Result<Arc<StoredObject>> {
+        let Self { name, creator, mut form, mut data } = self;
         let compute = &*evictor.compute;
         let bytes = session.admit(compute, &mut form)? as u64;
         data.fingerprinter = Some(Fingerprinter::default());
@@ -144,13 +147,13 @@ impl Upload {
             return Session::check_origin(name, &known, &origin).map(|()| known);
         }
 
-        let mut record = Record { maker, bytes, ..Record::default() };
-        let (quota, mut search) = (session.claim(&record)?, Search::new(caller.tenant));
-        data.writer = session.shelf.as_ref().map(|shelf| shelf.writer());
+        let mut record = Record { creator, bytes, ..Record::default() };
+        let (quota, mut search) = (session.acquire(&record)?, Search::new(caller.tenant));
+        data.writer = session.scope.as_ref().map(|scope| scope.writer());
         let object = loop {
             match import(compute, session, caller, &form, &mut data).await {
                 Err(shortage) if shortage.shortfall > 0 => {
-                    evictor.relieve(shortage, &mut search).await?
+                    evictor.evict(shortage, &mut search).await?
                 }
                 outcome => break outcome?,
             }
@@ -176,15 +179,15 @@ pub(crate) async fn keep(
     compute: &Compute,
     session: &Session,
     name: Name,
-    maker: Bytes,
+    creator: Bytes,
     origin: Bytes,
     output: Output,
-) -> Result<Arc<Slot>> {
-    let mut record = Record { origin, ..output.record(maker) };
-    let quota = session.claim(&record)?;
+) -> Result<Arc<StoredObject>> {
+    let mut record = Record { origin, ..output.record(creator) };
+    let quota = session.acquire(&record)?;
     let object = Arc::new(output.object);
-    if let Some(shelf) = &session.shelf {
-        record.data = Some(shelf.write(export(compute, &session.scheme, object.clone())?).await?);
+    if let Some(scope) = &session.scope {
+        record.data = Some(scope.write(export(compute, &session.scheme, object.clone())?).await?);
     }
     session.publish(name, record, Arc::into_inner(object), quota).await
 }

@@ -63,7 +63,7 @@ impl Evictor {
     }
 
     /// Repeats `attempt` while it fails for lack of device memory that can be freed.
-    pub async fn with_room<T, Attempt: Future<Output = Result<T>>>(
+    pub async fn with_free_memory<T, Attempt: Future<Output = Result<T>>>(
         &self,
         tenant: Tenant,
         attempt: impl Fn() -> Attempt,
@@ -75,7 +75,7 @@ impl Evictor {
         let _turn = self.waiting.acquire(tenant, 1).await;
         let mut search = Search::new(tenant);
         loop {
-            Box::pin(self.relieve(shortage, &mut search)).await?;
+            Box::pin(self.evict(shortage, &mut search)).await?;
             shortage = match attempt().await {
                 Err(refusal) if refusal.shortfall > 0 => refusal,
                 outcome => return outcome,
@@ -84,7 +84,7 @@ impl Evictor {
     }
 
     /// Succeeds if another attempt is worth making.
-    pub async fn relieve(&self, mut shortage: Refusal, search: &mut Search) -> Result<()> {
+    pub async fn evict(&self, mut shortage: Refusal, search: &mut Search) -> Result<()> {
         let memory = &self.compute.main.memory;
         let needed = std::mem::take(&mut shortage.shortfall);
         if needed > memory.budget() {
@@ -93,7 +93,7 @@ impl Evictor {
         if search.started.elapsed() > PATIENCE {
             return Err(overloaded("the device's memory is all in use", Duration::from_secs(1)));
         }
-        if self.make_room(needed + self.compute.main.headroom(search.tenant)).await {
+        if self.free_memory(needed + self.compute.main.headroom(search.tenant)).await {
             return Ok(());
         }
         if search.unchanged.0 != memory.used() || self.compute.main.scheduler.is_busy() {
@@ -104,7 +104,7 @@ impl Evictor {
     }
 
     /// Evicts what has been idle longest, and says whether `needed` bytes are free.
-    async fn make_room(&self, needed: usize) -> bool {
+    async fn free_memory(&self, needed: usize) -> bool {
         let memory = &self.compute.main.memory;
         let _turn = self.spilling.lock().await;
         if memory.has_free(needed) {
@@ -114,8 +114,11 @@ impl Evictor {
         let mut idle = Vec::new();
         for session in self.sessions.all() {
             if session.is_durable() || self.compute.host_memory.limit() > 0 {
-                let slots = session.entries().into_iter().filter(|(_, slot)| slot.is_idle());
-                idle.extend(slots.map(|(_, slot)| (slot.used_at(), slot, session.clone())));
+                let stored_objects =
+                    session.entries().into_iter().filter(|(_, stored)| stored.is_idle());
+                idle.extend(
+                    stored_objects.map(|(_, stored)| (stored.used_at(), stored, session.clone())),
+                );
             }
         }
         idle.sort_unstable_by_key(|&(used_at, ..)| used_at);
@@ -125,8 +128,10 @@ impl Evictor {
                 break;
             }
             // One that cannot be spilled stays where it is.
-            let spills: Vec<_> =
-                some.iter().map(|(_, slot, session)| slot.spill(&self.compute, session)).collect();
+            let spills: Vec<_> = some
+                .iter()
+                .map(|(_, stored, session)| stored.spill(&self.compute, session))
+                .collect();
             join_all(spills).await;
         }
         // A cached value takes long to build again, so none goes for the sake of spare room.

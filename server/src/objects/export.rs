@@ -13,7 +13,7 @@ use hearth_schemes::Result;
 
 use crate::engine::Compute;
 use crate::objects::Object;
-use crate::session::Scheme;
+use crate::session::SessionScheme;
 use crate::tasks::blocking;
 
 /// A piece has about this many bytes, or else one ciphertext.
@@ -23,12 +23,12 @@ type Read = dyn Fn(&dyn Device, Range<usize>) -> Result<Bytes> + Send + Sync;
 
 pub(crate) fn export(
     compute: &Compute,
-    scheme: &Scheme,
+    scheme: &SessionScheme,
     object: Arc<Object>,
 ) -> Result<BoxStream<'static, Result<Bytes>>> {
     let (count, size, read): (usize, usize, Arc<Read>) = match scheme {
-        Scheme::None => return Err(Scheme::missing()),
-        Scheme::Ring(tables) if let Object::Key(name, key) = &*object => {
+        SessionScheme::None => return Err(SessionScheme::missing()),
+        SessionScheme::Ring(tables) if let Object::Key(name, key) = &*object => {
             let (format, digits) = tables.context.key_layout(*name, false)?;
             let size = format.bytes();
             let key = key.clone();
@@ -42,7 +42,7 @@ pub(crate) fn export(
             };
             (digits, size, Arc::new(read))
         }
-        Scheme::Ring(tables) => {
+        SessionScheme::Ring(tables) => {
             let vector = object.ring()?;
             let (count, format) = (
                 vector.ciphertexts.len(),
@@ -58,7 +58,7 @@ pub(crate) fn export(
             };
             (count, size, Arc::new(read))
         }
-        Scheme::Paillier(context, _) => {
+        SessionScheme::Paillier(context, _) => {
             let (count, size) =
                 (object.paillier()?.ciphertexts.count(), context.level.ciphertext_bytes());
             let read = move |device: &dyn Device, run| {
@@ -67,7 +67,7 @@ pub(crate) fn export(
             };
             (count, size, Arc::new(read))
         }
-        Scheme::Lwe(context, _) => {
+        SessionScheme::Lwe(context, _) => {
             let count = object.lwe()?.entry.length;
             let read = move |device: &dyn Device, run| {
                 Ok(object

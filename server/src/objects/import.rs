@@ -8,7 +8,7 @@ use hearth_kernels::big::{Exponents, Moduli, Residues};
 use hearth_kernels::matrix::{LoadedBasis, Rows};
 use hearth_kernels::ring::RingWork;
 use hearth_kernels::{Buffer, Work};
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::additive::{lwe, paillier};
@@ -18,17 +18,17 @@ use hearth_schemes::retrieval::TableShape;
 use hearth_schemes::rlwe::{self, WireFormat};
 use hearth_schemes::{Result, refusal};
 
-use super::Inflow;
+use super::UploadReader;
 use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
 use crate::objects::Matrix;
 use crate::objects::{LweVector, Object, PaillierVector, RingVector};
-use crate::session::{Scheme, Session, Tables};
+use crate::session::{RingContext, Session, SessionScheme};
 
 struct Import<'a> {
     compute: &'a Compute,
     caller: Caller,
-    data: &'a mut Inflow,
+    data: &'a mut UploadReader,
 }
 
 /// A vector's ledger is taken as it is.
@@ -36,35 +36,38 @@ pub(super) async fn import(
     compute: &Compute,
     session: &Session,
     caller: Caller,
-    form: &Form,
-    data: &mut Inflow,
+    form: &ObjectKind,
+    data: &mut UploadReader,
 ) -> Result<Object> {
     let import = Import { compute, caller, data };
     match form {
-        Form::Vector(header) => {
+        ObjectKind::Vector(header) => {
             let ledger = required(header.ledger.as_ref(), "the ledger")?;
             match &session.scheme {
-                Scheme::None => Err(Scheme::missing()),
-                Scheme::Ring(tables) => import.ring(&tables.context, ledger, header.seeded).await,
-                Scheme::Paillier(context, moduli) => {
+                SessionScheme::None => Err(SessionScheme::missing()),
+                SessionScheme::Ring(tables) => {
+                    import.ring(&tables.context, ledger, header.seeded).await
+                }
+                SessionScheme::Paillier(context, moduli) => {
                     import.paillier(context, moduli.clone(), ledger).await
                 }
-                Scheme::Lwe(context, basis) => {
+                SessionScheme::Lwe(context, basis) => {
                     import.lwe(context, basis.clone(), ledger, header.seeded).await
                 }
             }
         }
-        Form::Key(header) => import.key(session.scheme.tables()?, header).await,
-        Form::Registration(registration) => {
+        ObjectKind::Key(header) => import.key(session.scheme.tables()?, header).await,
+        ObjectKind::Registration(registration) => {
             match required(registration.kind.clone(), "the kind")? {
                 Kind::Bases(shape) => import.bases(shape.into()).await,
                 Kind::Table(shape) => import.table(shape.into()).await,
                 Kind::Matrix(shape) => import.matrix(shape.try_into()?).await,
             }
         }
-        Form::Credential(_) | Form::Bundle(_) | Form::Item(_) | Form::ItemGrant(_) => {
-            Err(refusal!(DataLoss, "its record is not an object's"))
-        }
+        ObjectKind::Credential(_)
+        | ObjectKind::Bundle(_)
+        | ObjectKind::Item(_)
+        | ObjectKind::ItemGrant(_) => Err(refusal!(DataLoss, "its record is not an object's")),
     }
 }
 
@@ -109,7 +112,7 @@ impl Import<'_> {
 
     async fn key(
         mut self,
-        tables: &Tables,
+        tables: &RingContext,
         header: &v1::upload_key_request::Header,
     ) -> Result<Object> {
         let name = required(header.key, "the key's name")?.try_into()?;
@@ -125,10 +128,10 @@ impl Import<'_> {
         if tables.context.keeps_keys_as_sent() {
             return Ok(Object::Key(name, key));
         }
-        let recipe = tables.context.mersenne_ring()?.prepare_key();
-        let transformed = self.compute.main.device.arena().allocate(recipe.output_words())?;
+        let kernel_plan = tables.context.mersenne_ring()?.prepare_key();
+        let transformed = self.compute.main.device.arena().allocate(kernel_plan.output_words())?;
         let work =
-            RingWork::new(tables.ring.clone(), recipe.into(), vec![transformed.clone(), key])?;
+            RingWork::new(tables.ring.clone(), kernel_plan.into(), vec![transformed.clone(), key])?;
         self.compute
             .main
             .scheduler
@@ -162,7 +165,7 @@ impl Import<'_> {
         data.receive((count, size), store).await?;
         let ciphertexts = compute
             .main
-            .calculate(caller, move |calculation| Ok(calculation.enter(&plain)?))
+            .calculate(caller, move |recorder| Ok(recorder.to_montgomery(&plain)?))
             .await?;
         Ok(Object::Paillier(PaillierVector { entry, ciphertexts }))
     }
@@ -212,9 +215,9 @@ impl Import<'_> {
         };
         data.receive((count, size), store).await?;
         let max_bytes = compute.main.memory.table_bytes();
-        let bases = compute.main.calculate(caller, move |calculation| {
-            Bases::new(calculation, shape, &plain, max_bytes)
-        });
+        let bases = compute
+            .main
+            .calculate(caller, move |recorder| Bases::new(recorder, shape, &plain, max_bytes));
         Ok(Object::Bases(bases.await?.into()))
     }
 

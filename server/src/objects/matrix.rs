@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::engine::Engine;
 use crate::engine::scheduler::Caller;
-use crate::quota::{Claim, Meter};
+use crate::quota::{Permit, Quota};
 
 /// Past this many vectors a pass is bound by arithmetic, and sharing it only delays them.
 const VECTORS_IN_A_PASS: usize = 64;
@@ -31,18 +31,18 @@ pub(crate) struct Matrix {
     pub shape: MatrixShape,
     pub residues: matrix::Matrix,
     pub placement: Placement,
-    _room: Claim,
+    _memory: Permit,
     waiters: Mutex<Vec<Weak<Waiter>>>,
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Matrix {
     /// Room for it: on the device if it is within the first of `budgets`, and otherwise on the host.
-    pub fn allocate(device: &dyn Device, budgets: &[Meter; 2], shape: MatrixShape) -> Result<Self> {
+    pub fn allocate(device: &dyn Device, budgets: &[Quota; 2], shape: MatrixShape) -> Result<Self> {
         let (basis, bytes) = (LoadedBasis::new(device, shape.check()?.into())?, shape.bytes());
         let mut places = [Placement::Resident, Placement::Streamed].into_iter().zip(budgets);
-        let room = places.find_map(|(placement, budget)| Some((placement, budget.claim(bytes)?)));
-        let (placement, _room) = room.ok_or_else(|| {
+        let room = places.find_map(|(placement, budget)| Some((placement, budget.acquire(bytes)?)));
+        let (placement, _memory) = room.ok_or_else(|| {
             refusal!(
                 OutOfCapacity,
                 "the matrix takes {}, past the server's quota: {} are free on the device \
@@ -58,7 +58,7 @@ impl Matrix {
             shape,
             residues,
             placement,
-            _room,
+            _memory,
             waiters: Mutex::default(),
             turn: Default::default(),
         })

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hearth_kernels::Buffer;
 use hearth_kernels::big::{Exponents, Numbers};
 use hearth_kernels::matrix::{Placement, Rows};
-use hearth_proto::stored::{Form, Record};
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::v1::registration::Kind;
 use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::additive::{lwe, paillier};
@@ -17,20 +17,20 @@ use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::{Refusal, Result, refusal, rlwe};
 
 use super::Matrix;
-use crate::session::Scheme;
+use crate::session::SessionScheme;
 
 pub(crate) struct RingVector {
-    pub entry: rlwe::Entry,
+    pub entry: rlwe::LedgerEntry,
     pub ciphertexts: Ciphertexts,
 }
 
 pub(crate) struct PaillierVector {
-    pub entry: paillier::Entry,
+    pub entry: paillier::LedgerEntry,
     pub ciphertexts: Numbers,
 }
 
 pub(crate) struct LweVector {
-    pub entry: lwe::Entry,
+    pub entry: lwe::LedgerEntry,
     pub ciphertexts: Rows,
 }
 
@@ -57,8 +57,8 @@ fn wrong_kind(found: &str, wanted: &str) -> Refusal {
 /// The ledger of the encrypted vector that `record` describes, wherever its data is.
 pub(super) fn recorded_ledger(record: &Record) -> Result<&v1::Ledger> {
     let found = match &record.form {
-        Some(Form::Vector(header)) => return required(header.ledger.as_ref(), "the ledger"),
-        Some(Form::Registration(registration)) => match registration.kind {
+        Some(ObjectKind::Vector(header)) => return required(header.ledger.as_ref(), "the ledger"),
+        Some(ObjectKind::Registration(registration)) => match registration.kind {
             Some(Kind::Bases(_)) => BASES,
             Some(Kind::Table(_)) => TABLE,
             _ => MATRIX,
@@ -109,15 +109,15 @@ impl Object {
     }
 
     /// An encrypted vector's ledger, under its session's scheme.
-    pub fn ledger(&self, scheme: &Scheme) -> Option<v1::Ledger> {
+    pub fn ledger(&self, scheme: &SessionScheme) -> Option<v1::Ledger> {
         match (self, scheme) {
-            (Self::Ring(vector), Scheme::Ring(tables)) => {
+            (Self::Ring(vector), SessionScheme::Ring(tables)) => {
                 Some(tables.context.encode_ledger(&vector.entry))
             }
-            (Self::Paillier(vector), Scheme::Paillier(context, _)) => {
+            (Self::Paillier(vector), SessionScheme::Paillier(context, _)) => {
                 Some(context.encode_ledger(&vector.entry))
             }
-            (Self::Lwe(vector), Scheme::Lwe(context, _)) => {
+            (Self::Lwe(vector), SessionScheme::Lwe(context, _)) => {
                 Some(context.encode_ledger(&vector.entry))
             }
             _ => None,
@@ -153,11 +153,14 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub fn record(&self, maker: Bytes) -> Record {
+    pub fn record(&self, creator: Bytes) -> Record {
         let ledger = Some(self.ledger.clone());
         Record {
-            form: Some(Form::Vector(v1::upload_request::Header { ledger, ..Default::default() })),
-            maker,
+            form: Some(ObjectKind::Vector(v1::upload_request::Header {
+                ledger,
+                ..Default::default()
+            })),
+            creator,
             bytes: self.object.bytes() as u64,
             ..Record::default()
         }

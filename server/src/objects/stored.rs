@@ -6,27 +6,27 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
-use hearth_proto::stored::{Blob, Form, Record};
+use hearth_proto::stored::{Blob, ObjectKind, Record};
 use hearth_proto::v1;
 use hearth_schemes::{Reason, Result, ensure, refusal};
 use parking_lot::Mutex;
 
 use super::import::import;
 use super::object::recorded_ledger;
-use super::{Inflow, Object, export};
+use super::{Object, UploadReader, export};
 use crate::engine::scheduler::Caller;
 use crate::engine::{Compute, clock};
-use crate::quota::Claim;
+use crate::quota::Permit;
 use crate::session::{Name, Session};
 use crate::telemetry::Tier;
 
-/// A slot's part of its tenant's bytes, and of the host memory for its tenant's records.
-pub(crate) type Quota = [Claim; 2];
+/// An object's part of its tenant's bytes, and of the host memory for its tenant's records.
+pub(crate) type QuotaPermits = [Permit; 2];
 
 /// A vector's or a key's data as it is on the wire, with no seed.
 struct HostCopy {
     pieces: Vec<Bytes>,
-    _room: Claim,
+    _memory: Permit,
 }
 
 /// Objects never change, so a copy stays good once it is made.
@@ -38,7 +38,7 @@ struct Places {
     store: Option<Blob>,
 }
 
-pub(crate) struct Slot {
+pub(crate) struct StoredObject {
     /// All but where the data is.
     pub record: Record,
     places: Mutex<Places>,
@@ -49,12 +49,12 @@ pub(crate) struct Slot {
     is_kept: AtomicBool,
     /// Whether its record is in the store.
     is_durable: AtomicBool,
-    _quota: Quota,
+    _quota: QuotaPermits,
 }
 
-impl Slot {
+impl StoredObject {
     /// A result that is only on the device.
-    pub(crate) fn volatile(record: Record, object: Object, quota: Quota, now: u64) -> Self {
+    pub(crate) fn volatile(record: Record, object: Object, quota: QuotaPermits, now: u64) -> Self {
         let places = Places { device: Some(object.into()), ..Places::default() }.into();
         let (moving, is_kept, is_durable) = Default::default();
         Self { record, places, moving, used_at: now.into(), is_kept, is_durable, _quota: quota }
@@ -64,7 +64,7 @@ impl Slot {
     pub(crate) fn kept(
         mut record: Record,
         object: Option<Object>,
-        quota: Quota,
+        quota: QuotaPermits,
         is_durable: bool,
     ) -> Self {
         let places =
@@ -151,30 +151,31 @@ impl Slot {
         }
         let (host, mut form) = (self.places.lock().host.clone(), self.record.form.clone());
         ensure!(
-            !matches!(form, Some(Form::Bundle(_))),
+            !matches!(form, Some(ObjectKind::Bundle(_))),
             InvalidInput,
             "the handle names a bundle, where one of its objects is needed"
         );
-        let (tier, data) = match (host, self.blob().zip(session.shelf.as_ref())) {
+        let (tier, data) = match (host, self.blob().zip(session.scope.as_ref())) {
             (Some(copy), _) => {
                 match &mut form {
-                    Some(Form::Vector(header)) => header.seeded = false,
-                    Some(Form::Key(header)) => header.seeded = false,
+                    Some(ObjectKind::Vector(header)) => header.seeded = false,
+                    Some(ObjectKind::Key(header)) => header.seeded = false,
                     _ => {}
                 }
                 (Tier::Host, stream::iter(copy.pieces.clone()).map(Ok).boxed())
             }
-            (None, Some((blob, shelf))) => (Tier::Store, shelf.read_data(&blob).await?),
+            (None, Some((blob, scope))) => (Tier::Store, scope.read_data(&blob).await?),
             (None, None) => return Err(refusal!(DataLoss, "its record names no data")),
         };
         let form = form.ok_or_else(|| refusal!(DataLoss, "its record does not say what it is"))?;
-        let object = match import(compute, session, caller, &form, &mut Inflow::new(data)).await {
-            // The data passed these checks when it came in.
-            Err(refusal) if refusal.reason == Reason::InvalidInput => {
-                Err(refusal!(DataLoss, "its stored copy is damaged"))
-            }
-            outcome => outcome.map(Arc::new),
-        }?;
+        let object =
+            match import(compute, session, caller, &form, &mut UploadReader::new(data)).await {
+                // The data passed these checks when it came in.
+                Err(refusal) if refusal.reason == Reason::InvalidInput => {
+                    Err(refusal!(DataLoss, "its stored copy is damaged"))
+                }
+                outcome => outcome.map(Arc::new),
+            }?;
         compute.metrics.reloads[tier as usize].increment(1);
         Ok(self.places.lock().device.insert(object).clone())
     }
@@ -185,18 +186,18 @@ impl Slot {
             return Ok(());
         };
         let is_exported = match self.record.form {
-            Some(Form::Key(_)) => session.scheme.tables()?.context.keeps_keys_as_sent(),
-            ref form => matches!(form, Some(Form::Vector(_))),
+            Some(ObjectKind::Key(_)) => session.scheme.tables()?.context.keeps_keys_as_sent(),
+            ref form => matches!(form, Some(ObjectKind::Vector(_))),
         };
         let has_copy = self.places.lock().host.is_some();
         let room = (is_exported && !has_copy)
-            .then(|| compute.host_memory.claim(self.record.bytes as usize))
+            .then(|| compute.host_memory.acquire(self.record.bytes as usize))
             .flatten();
-        let tier = match (room, &session.shelf) {
+        let tier = match (room, &session.scope) {
             _ if has_copy => Tier::Host,
-            (Some(_room), _) => {
+            (Some(_memory), _) => {
                 let pieces = export(compute, &session.scheme, object)?.try_collect().await?;
-                self.places.lock().host = Some(HostCopy { pieces, _room }.into());
+                self.places.lock().host = Some(HostCopy { pieces, _memory }.into());
                 Tier::Host
             }
             (None, Some(_)) => self.store_data(compute, session).await.map(|_| Tier::Store)?,
@@ -210,24 +211,24 @@ impl Slot {
     /// Only a result lacks stored data. The caller has the turn to move it.
     async fn store_data(&self, compute: &Compute, session: &Session) -> Result<Blob> {
         let host = self.places.lock().host.clone();
-        let (pieces, shelf) = match (self.blob(), host, self.resident(), &session.shelf) {
+        let (pieces, scope) = match (self.blob(), host, self.resident(), &session.scope) {
             (Some(blob), ..) => return Ok(blob),
-            (_, Some(copy), _, Some(shelf)) => {
-                (stream::iter(copy.pieces.clone()).map(Ok).boxed(), shelf)
+            (_, Some(copy), _, Some(scope)) => {
+                (stream::iter(copy.pieces.clone()).map(Ok).boxed(), scope)
             }
-            (_, _, Some(object), Some(shelf)) => (export(compute, &session.scheme, object)?, shelf),
+            (_, _, Some(object), Some(scope)) => (export(compute, &session.scheme, object)?, scope),
             _ => return Err(refusal!(Internal, "an object has no data, or no store")),
         };
-        let blob = shelf.write(pieces).await?;
+        let blob = scope.write(pieces).await?;
         Ok(self.places.lock().store.insert(blob).clone())
     }
 
     /// Keeps a result until it is released, and stores it if there is a store.
     pub async fn persist(&self, compute: &Compute, session: &Session, name: Name) -> Result<()> {
         let _turn = self.moving.lock().await;
-        if let Some(shelf) = session.shelf.as_ref().filter(|_| !self.is_durable()) {
+        if let Some(scope) = session.scope.as_ref().filter(|_| !self.is_durable()) {
             let data = Some(self.store_data(compute, session).await?);
-            shelf.create_record(&name.to_string(), Record { data, ..self.record.clone() }).await?;
+            scope.create_record(&name.to_string(), Record { data, ..self.record.clone() }).await?;
             self.is_durable.store(true, Relaxed);
         }
         self.is_kept.store(true, Relaxed);

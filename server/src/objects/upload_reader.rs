@@ -10,7 +10,7 @@ use crate::store::{DataWriter, Fingerprinter};
 /// Small items are taken from the stream in runs of about this size.
 const RUN_BYTES: usize = 1 << 20;
 
-pub(crate) struct Inflow {
+pub(crate) struct UploadReader {
     pieces: BoxStream<'static, Result<Bytes>>,
     pending: Bytes,
     pub(super) received: usize,
@@ -19,7 +19,7 @@ pub(crate) struct Inflow {
     pub writer: Option<DataWriter>,
 }
 
-impl Inflow {
+impl UploadReader {
     pub fn new(pieces: BoxStream<'static, Result<Bytes>>) -> Self {
         Self { pieces, pending: Bytes::new(), received: 0, fingerprinter: None, writer: None }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hearth_proto::collection::{CONTRIBUTION, VectorShape, check_name, decode_note};
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_proto::v1::Role;
 use hearth_proto::{Handle, decode_handle};
 use hearth_schemes::{Result, ensure, refusal};
@@ -13,19 +13,19 @@ use hearth_schemes::{Result, ensure, refusal};
 use super::bundle::Draft;
 use super::{Grant, Name, Session};
 use crate::engine::{Compute, clock};
-use crate::objects::Slot;
+use crate::objects::StoredObject;
 use crate::tenants::Tenants;
 
-type Objects = Vec<(Name, Arc<Slot>)>;
+type Objects = Vec<(Name, Arc<StoredObject>)>;
 
 /// Names that differ only in letter case are one contributor's.
 fn is_same_name(first: &str, second: &str) -> bool {
     first.to_lowercase() == second.to_lowercase()
 }
 
-fn shape(slot: &Slot) -> Result<VectorShape> {
-    let ledger = match &slot.record.form {
-        Some(Form::Vector(header)) => header.ledger.as_ref(),
+fn shape(stored: &StoredObject) -> Result<VectorShape> {
+    let ledger = match &stored.record.form {
+        Some(ObjectKind::Vector(header)) => header.ledger.as_ref(),
         _ => None,
     };
     let ledger = ledger.filter(|ledger| ledger.sealed.is_empty()).ok_or_else(|| {
@@ -37,8 +37,8 @@ fn shape(slot: &Slot) -> Result<VectorShape> {
 /// The names of the bundles among `objects`, and of their members.
 fn committed(objects: &Objects) -> HashSet<Name> {
     let mut names = HashSet::new();
-    for (name, slot) in objects {
-        if let Some(Form::Bundle(bundle)) = &slot.record.form {
+    for (name, stored) in objects {
+        if let Some(ObjectKind::Bundle(bundle)) = &stored.record.form {
             names.insert(*name);
             names.extend(
                 bundle.handles.iter().flat_map(|bytes| decode_handle(bytes)).map(Name::Object),
@@ -61,12 +61,12 @@ impl Session {
         grant: Option<&Grant>,
         name: &str,
         draft: &Draft,
-    ) -> Result<Arc<Slot>> {
+    ) -> Result<Arc<StoredObject>> {
         check_name(name)?;
         self.check_contributor(tenants, grant, name).await?;
-        if let Some(limits) = &self.terms.collection {
+        if let Some(limits) = &self.session_config.collection {
             let shapes: Result<Vec<_>> =
-                draft.members.iter().map(|(_, slot)| shape(slot)).collect();
+                draft.members.iter().map(|(_, stored)| shape(stored)).collect();
             limits.check_contribution(&decode_note(&draft.bundle)?, &shapes?)?;
         }
 
@@ -77,7 +77,7 @@ impl Session {
             return Ok(known);
         }
         self.check_room(name, draft).await?;
-        let slot = self.publish_bundle(compute, draft, 0).await?;
+        let stored = self.publish_bundle(compute, draft, 0).await?;
         // Another replica may have given the room away meanwhile. Of two contributions, the later
         // sees the earlier now, so no limit is passed by those that are acknowledged.
         if self.is_durable()
@@ -86,7 +86,7 @@ impl Session {
             self.remove(&[], Name::Object(draft.handle)).await?;
             return Err(refusal);
         }
-        Ok(slot)
+        Ok(stored)
     }
 
     /// Refuses a caller who may not contribute under `name`.
@@ -123,8 +123,8 @@ impl Session {
     async fn check_room(&self, name: &str, draft: &Draft) -> Result<()> {
         let objects = self.all_objects().await?;
         let mut others = Vec::new();
-        for (_, slot) in objects.iter().filter(|(_, slot)| !draft.is_repeat_of(slot)) {
-            if let Some(Form::Bundle(bundle)) = &slot.record.form
+        for (_, stored) in objects.iter().filter(|(_, stored)| !draft.is_repeat_of(stored)) {
+            if let Some(ObjectKind::Bundle(bundle)) = &stored.record.form
                 && let Some(other) = bundle.name.strip_prefix(CONTRIBUTION)
             {
                 ensure!(
@@ -135,7 +135,7 @@ impl Session {
                 others.push(bundle);
             }
         }
-        let Some(limits) = &self.terms.collection else { return Ok(()) };
+        let Some(limits) = &self.session_config.collection else { return Ok(()) };
         let layouts: Result<Vec<_>> = others.into_iter().map(decode_note).collect();
         limits.check_room(&decode_note(&draft.bundle)?, &layouts?)
     }
@@ -147,7 +147,7 @@ impl Session {
         grant: Option<&Grant>,
         name: &str,
         draft: &Draft,
-    ) -> Result<Arc<Slot>> {
+    ) -> Result<Arc<StoredObject>> {
         ensure!(
             grant.is_none_or(|grant| grant.role == Role::Compute),
             PermissionDenied,
@@ -155,7 +155,8 @@ impl Session {
         );
         check_name(name)?;
         let _turn = self.collection_turn.lock().await;
-        let latest = self.all_objects().await?.iter().map(|(_, slot)| slot.record.sequence).max();
+        let latest =
+            self.all_objects().await?.iter().map(|(_, stored)| stored.record.sequence).max();
         self.publish_bundle(compute, draft, latest.unwrap_or(0).saturating_add(1)).await
     }
 
@@ -173,15 +174,16 @@ impl Session {
     /// Frees what a contributor who was cut off has left in a collection: uploads that no bundle
     /// holds, once they have been unused for `lifetime`.
     pub async fn discard_abandoned_uploads(&self, lifetime: Duration) -> Result<()> {
-        if self.terms.collection.is_none() {
+        if self.session_config.collection.is_none() {
             return Ok(());
         }
         let _turn = self.collection_turn.lock().await;
         let objects = self.all_objects().await?;
         let committed = committed(&objects);
-        for (name, slot) in objects {
-            let is_guests_upload = !slot.record.maker.is_empty() && slot.record.origin_bytes > 0;
-            let idle = Duration::from_micros(clock().saturating_sub(slot.used_at()));
+        for (name, stored) in objects {
+            let is_guests_upload =
+                !stored.record.creator.is_empty() && stored.record.origin_bytes > 0;
+            let idle = Duration::from_micros(clock().saturating_sub(stored.used_at()));
             if is_guests_upload && idle > lifetime && !committed.contains(&name) {
                 self.remove(&[], name).await?;
             }

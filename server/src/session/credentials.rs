@@ -1,6 +1,6 @@
 //! The credentials that a session has issued.
 
-use hearth_proto::stored::{Form, Record};
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::v1::Role;
 use hearth_schemes::Result;
 
@@ -19,8 +19,8 @@ pub(crate) struct Grant {
 impl Session {
     /// What a credential's record allows, unless the token that issued it has been revoked.
     pub fn grant(&self, tenants: &Tenants, id: u128, record: &Record) -> Option<Grant> {
-        let Some(Form::Credential(role)) = record.form else { return None };
-        tenants.upholds(&self.account, &record.maker).then_some(())?;
+        let Some(ObjectKind::Credential(role)) = record.form else { return None };
+        tenants.upholds(&self.account, &record.creator).then_some(())?;
         let contributor = (!record.contributor.is_empty()).then(|| record.contributor.clone());
         Some(Grant { id, role: role.try_into().ok()?, contributor })
     }
@@ -29,9 +29,9 @@ impl Session {
     pub async fn grants(&self, tenants: &Tenants) -> Result<Vec<Grant>> {
         let credentials = self.read_all(|name| matches!(name, Name::Credential(_))).await?;
         let mut grants = Vec::new();
-        for (name, slot) in credentials {
+        for (name, stored) in credentials {
             if let Name::Credential(id) = name {
-                grants.extend(self.grant(tenants, id, &slot.record));
+                grants.extend(self.grant(tenants, id, &stored.record));
             }
         }
         grants.sort_unstable_by_key(|grant| grant.id);

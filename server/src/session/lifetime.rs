@@ -78,8 +78,8 @@ impl Session {
         if lifetime == Lifetime::Temporary && at <= self.expires_at() {
             return Ok(());
         }
-        if let Some(shelf) = &self.shelf {
-            shelf.set_expiry(at).await?;
+        if let Some(scope) = &self.scope {
+            scope.set_expiry(at).await?;
         }
         self.set_expiry(at);
         Ok(())

@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::refresh::{MAX_AGE, READS_AT_ONCE};
 use super::{Name, Session};
-use crate::objects::Slot;
+use crate::objects::StoredObject;
 
 const PAGE_OBJECTS: usize = 1000;
 
@@ -31,10 +31,10 @@ pub(super) struct Listing {
 impl Session {
     /// The handles in the store and in memory, in order.
     async fn sorted_handles(&self) -> Result<Arc<[Handle]>> {
-        let stored = self.forget_removed().await?;
+        let names_in_store = self.forget_removed().await?;
         let mut handles: Vec<_> =
             self.list(None, usize::MAX).into_iter().map(|(handle, _)| handle).collect();
-        for name in stored {
+        for name in names_in_store {
             if let Name::Object(handle) = name {
                 handles.push(handle);
             }
@@ -56,7 +56,7 @@ impl Session {
 
     /// The next objects after `after`. A listing shows whatever was acknowledged before it began,
     /// on any replica, so a record that cannot be read fails it.
-    pub async fn page(&self, after: Option<Handle>) -> Result<Vec<(Handle, Arc<Slot>)>> {
+    pub async fn page(&self, after: Option<Handle>) -> Result<Vec<(Handle, Arc<StoredObject>)>> {
         // One at a time, so that an older set of handles never replaces a newer one.
         let _turn = self.listing_turn.lock().await;
         self.read_store(Duration::ZERO).await?;
@@ -69,9 +69,9 @@ impl Session {
         let mut bytes = 0;
         while page.len() < PAGE_OBJECTS && bytes < PAGE_BYTES {
             match lookups.next().await {
-                Some((handle, Ok(Some(slot)))) => {
-                    bytes += slot.record.encoded_len();
-                    page.push((handle, slot));
+                Some((handle, Ok(Some(stored)))) => {
+                    bytes += stored.record.encoded_len();
+                    page.push((handle, stored));
                 }
                 Some((_, Ok(None))) => {}
                 Some((handle, Err(refusal))) if refusal.reason == Reason::DataLoss => {

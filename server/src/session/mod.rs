@@ -31,13 +31,13 @@ pub(crate) use self::owner::{UNKNOWN_VISITOR, is_owner};
 use self::refresh::Freshness;
 pub(crate) use self::refresh::MAX_AGE;
 pub(crate) use self::registry::{Registry, Sessions};
-pub(crate) use self::scheme::{Scheme, Tables};
-use crate::objects::Slot;
-use crate::quota::{Claim, Meter};
-use crate::store::Shelf;
+pub(crate) use self::scheme::{RingContext, SessionScheme};
+use crate::objects::StoredObject;
+use crate::quota::{Permit, Quota};
+use crate::store::ScopedStore;
 use crate::tenants::Account;
 
-type Slots = Mutex<HashMap<Name, Arc<Slot>>>;
+type StoredObjects = Mutex<HashMap<Name, Arc<StoredObject>>>;
 
 /// With a store, this is one replica's cache of the session, and its volatile results.
 pub(crate) struct Session {
@@ -45,11 +45,11 @@ pub(crate) struct Session {
     pub id: u128,
     pub account: Arc<Account>,
     /// What its objects and keys count against: its tenant's quota, or an outsider's part of that.
-    pub bytes: Meter,
+    pub bytes: Quota,
     /// What creation fixed.
-    pub terms: v1::CreateSessionRequest,
-    pub scheme: Scheme,
-    pub shelf: Option<Shelf>,
+    pub session_config: v1::CreateSessionRequest,
+    pub scheme: SessionScheme,
+    pub scope: Option<ScopedStore>,
     /// The digest of the session's secret, once it has one.
     owner: OnceLock<Bytes>,
     expires_at: AtomicU64,
@@ -64,8 +64,8 @@ pub(crate) struct Session {
     /// Whether any result has outlived its time.
     has_lost_results: AtomicBool,
     /// Objects, and then all else.
-    slots: [Slots; 2],
-    _quotas: [Claim; 2],
+    stored_objects: [StoredObjects; 2],
+    _quotas: [Permit; 2],
 }
 
 impl Session {
@@ -77,17 +77,18 @@ impl Session {
     }
 
     pub fn is_durable(&self) -> bool {
-        self.shelf.is_some()
+        self.scope.is_some()
     }
 
     pub fn warns(&self) -> bool {
-        self.terms.warn_instead_of_refusing
+        self.session_config.warn_instead_of_refusing
     }
 
     pub fn check_fingerprint(&self, bytes: &[u8]) -> Result<()> {
-        let matches = hearth_proto::decode_fingerprint(bytes)? == self.terms.key_fingerprint[..];
+        let matches =
+            hearth_proto::decode_fingerprint(bytes)? == self.session_config.key_fingerprint[..];
         ensure!(
-            matches || matches!(self.scheme, Scheme::None),
+            matches || matches!(self.scheme, SessionScheme::None),
             WrongKey,
             "this was made with another key than the session's; upload it to that key's session"
         );

@@ -38,7 +38,7 @@ pub(super) fn epoch_of(handle: Handle) -> Option<u32> {
 /// The handle of a request's output. With no idempotency key it is random.
 pub(super) fn derived_handle(
     session: u128,
-    maker: &[u8],
+    creator: &[u8],
     key: &[u8],
     output: usize,
 ) -> Result<Handle> {
@@ -50,8 +50,8 @@ pub(super) fn derived_handle(
     let fields = [
         &session.to_be_bytes()[..],
         &(output as u64).to_be_bytes(),
-        &[maker.len() as u8],
-        maker,
+        &[creator.len() as u8],
+        creator,
         key,
     ]
     .concat();

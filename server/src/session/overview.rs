@@ -8,7 +8,7 @@ use hearth_schemes::{Reason, Result};
 use super::Registry;
 use super::refresh::READS_AT_ONCE;
 use super::{Session, now};
-use crate::store::Shelf;
+use crate::store::ScopedStore;
 use crate::tenants::Account;
 
 /// One open session.
@@ -20,20 +20,20 @@ pub(crate) struct Summary {
 }
 
 fn summarise_memory(session: Arc<Session>) -> Summary {
-    let bytes = session.entries().iter().map(|(_, slot)| slot.record.bytes).sum();
+    let bytes = session.entries().iter().map(|(_, stored)| stored.record.bytes).sum();
     Summary { id: session.id, bytes, expires_at: session.expires_at() }
 }
 
 /// `None` for a session that has ended.
-async fn summarise_files(shelf: Shelf) -> Result<Option<Summary>> {
-    let expires_at = match shelf.expires_at().await {
+async fn summarise_files(scope: ScopedStore) -> Result<Option<Summary>> {
+    let expires_at = match scope.expires_at().await {
         Ok(Some(at)) if now() <= at => at,
         Ok(_) => return Ok(None),
         Err(refusal) if refusal.reason == Reason::DataLoss => 0,
         Err(refusal) => return Err(refusal),
     };
-    let bytes = shelf.size().await?;
-    Ok(shelf.session().map(|id| Summary { id, bytes, expires_at }))
+    let bytes = scope.size().await?;
+    Ok(scope.session().map(|id| Summary { id, bytes, expires_at }))
 }
 
 impl Registry {
@@ -41,8 +41,8 @@ impl Registry {
     pub async fn overview(&self, account: &Account) -> Result<Vec<Summary>> {
         let mut summaries: Vec<_> = match &self.store {
             Some(store) => {
-                let shelves = stream::iter(store.shelves_of(&account.name).await?);
-                let read = shelves.map(summarise_files).buffer_unordered(READS_AT_ONCE);
+                let scopes = stream::iter(store.scopes_of(&account.name).await?);
+                let read = scopes.map(summarise_files).buffer_unordered(READS_AT_ONCE);
                 read.try_collect::<Vec<_>>().await?.into_iter().flatten().collect()
             }
             None => {
@@ -60,7 +60,7 @@ impl Registry {
     /// Whether the tenant has this session, in memory or in the store.
     pub async fn has_session(&self, account: &Account, id: u128) -> Result<bool> {
         match (self.sessions.get(account, id), &self.store) {
-            (None, Some(store)) => store.shelf(&account.name, id).is_open().await,
+            (None, Some(store)) => store.scope(&account.name, id).is_open().await,
             (known, _) => Ok(known.is_some()),
         }
     }

@@ -11,7 +11,7 @@ use super::Registry;
 use super::Session;
 use crate::tenants::Account;
 
-/// The maker of what visitors make who send no secret. They cannot be told apart, so none of them
+/// The creator of what visitors make who send no secret. They cannot be told apart, so none of them
 /// may release it.
 pub(crate) const UNKNOWN_VISITOR: &[u8] = b"visitor";
 
@@ -29,8 +29,8 @@ impl Session {
     /// Gives the session an owner, unless it has another.
     pub async fn set_owner(&self, digest: SecretDigest) -> Result<()> {
         let mut claimed = Bytes::copy_from_slice(&digest);
-        if let Some(shelf) = self.shelf.as_ref().filter(|_| self.owner().is_none()) {
-            claimed = shelf.claim(claimed).await?;
+        if let Some(scope) = self.scope.as_ref().filter(|_| self.owner().is_none()) {
+            claimed = scope.claim(claimed).await?;
         }
         ensure!(
             is_owner(Some(self.owner.get_or_init(|| claimed)), Some(&digest)),
@@ -42,8 +42,8 @@ impl Session {
 
     /// Learns of a claim that another replica took.
     pub(super) async fn read_owner(&self) -> Result<()> {
-        if let Some(shelf) = self.shelf.as_ref().filter(|_| self.owner().is_none())
-            && let Some(digest) = shelf.claimed_owner().await?
+        if let Some(scope) = self.scope.as_ref().filter(|_| self.owner().is_none())
+            && let Some(digest) = scope.claimed_owner().await?
         {
             self.owner.get_or_init(|| digest);
         }
@@ -57,7 +57,7 @@ impl Registry {
     pub async fn owner_of(&self, account: &Arc<Account>, id: u128) -> Result<Option<Bytes>> {
         let known = self.sessions.get(account, id).and_then(|session| session.owner().cloned());
         let (None, Some(store)) = (&known, &self.store) else { return Ok(known) };
-        match store.shelf(&account.name, id).owner().await {
+        match store.scope(&account.name, id).owner().await {
             Err(refusal) if refusal.reason == Reason::DataLoss => Ok(None),
             outcome => outcome,
         }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_schemes::{Reason, Refusal, Result, refusal};
 use parking_lot::Mutex;
 
 use super::{Name, Session};
-use crate::objects::Slot;
+use crate::objects::StoredObject;
 use crate::store::Notices;
 
 /// A session in use is read again in the background at this age.
@@ -47,7 +47,7 @@ impl Freshness {
 impl Session {
     /// Makes sure that no deletion older than a few seconds has been missed.
     pub(super) async fn freshen(self: &Arc<Self>) -> Result<()> {
-        if self.shelf.is_none() {
+        if self.scope.is_none() {
             return Ok(());
         }
         let age = self.freshness.age();
@@ -67,19 +67,20 @@ impl Session {
 
     /// Brings the cache in line with the store, unless that was done within `tolerance`.
     pub(super) async fn read_store(&self, tolerance: Duration) -> Result<()> {
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(scope) = &self.scope else { return Ok(()) };
         let asked = Instant::now();
         let mut reflected = self.freshness.notices.lock().await;
         if self.freshness.age() <= tolerance + asked.elapsed() {
             return Ok(());
         }
         let started = Instant::now();
-        let (expires_at, notices) = tokio::try_join!(shelf.expires_at(), shelf.others_notices())?;
+        let (expires_at, notices) = tokio::try_join!(scope.expires_at(), scope.others_notices())?;
         self.set_expiry(expires_at.unwrap_or(0));
         if reflected.as_ref() != Some(&notices) && !self.has_ended() {
             // A bundle's name may have been released and given again.
-            let is_bundle = |slot: &Slot| matches!(slot.record.form, Some(Form::Bundle(_)));
-            self.slots[0].lock().retain(|_, slot| !is_bundle(slot));
+            let is_bundle =
+                |stored: &StoredObject| matches!(stored.record.form, Some(ObjectKind::Bundle(_)));
+            self.stored_objects[0].lock().retain(|_, stored| !is_bundle(stored));
             *self.listing.lock() = None;
             self.read_owner().await?;
             let mut names = self.forget_removed().await?;
@@ -93,16 +94,16 @@ impl Session {
 
     /// Drops from the cache what the store no longer has, and returns the names that it has.
     pub(super) async fn forget_removed(&self) -> Result<HashSet<Name>> {
-        let Some(shelf) = &self.shelf else { return Ok(HashSet::new()) };
+        let Some(scope) = &self.scope else { return Ok(HashSet::new()) };
         // What is stored while the listing is on its way may be missing from it.
         let mut removed = self.entries();
-        removed.retain(|(_, slot)| slot.is_durable());
-        let files = shelf.record_names().await?;
+        removed.retain(|(_, stored)| stored.is_durable());
+        let files = scope.record_names().await?;
         let listed: HashSet<_> = files.iter().filter_map(|file| Name::parse(file)).collect();
         removed.retain(|(name, _)| !listed.contains(name));
         for (name, _) in removed {
-            for slots in &self.slots {
-                slots.lock().remove(&name);
+            for stored_objects in &self.stored_objects {
+                stored_objects.lock().remove(&name);
             }
         }
         Ok(listed)
@@ -138,7 +139,7 @@ impl Session {
     pub(super) async fn read_all(
         &self,
         wanted: fn(Name) -> bool,
-    ) -> Result<Vec<(Name, Arc<Slot>)>> {
+    ) -> Result<Vec<(Name, Arc<StoredObject>)>> {
         self.read_store(Duration::ZERO).await?;
         let mut names = self.forget_removed().await?;
         names.extend(self.entries().into_iter().map(|(name, _)| name));
@@ -152,15 +153,15 @@ impl Session {
                 Err(refusal) if refusal.reason == Reason::DataLoss => {
                     return Err(self.name_damage(name, refusal));
                 }
-                outcome => found.extend(outcome?.map(|slot| (name, slot))),
+                outcome => found.extend(outcome?.map(|stored| (name, stored))),
             }
         }
         Ok(found)
     }
 
     /// Data that cannot be read is damaged, unless another replica has only just deleted it.
-    pub async fn explain_loss(&self, slot: &Slot, refusal: Refusal) -> Refusal {
-        let (Reason::DataLoss, Some(shelf)) = (refusal.reason, &self.shelf) else { return refusal };
+    pub async fn explain_loss(&self, stored: &StoredObject, refusal: Refusal) -> Refusal {
+        let (Reason::DataLoss, Some(scope)) = (refusal.reason, &self.scope) else { return refusal };
         let reread =
             async { self.read_store(Duration::ZERO).await.and(self.forget_removed().await) };
         if let Err(failure) = reread.await {
@@ -170,12 +171,12 @@ impl Session {
             return Self::unknown(self.id);
         }
         let Some((name, _)) =
-            self.entries().into_iter().find(|(_, held)| std::ptr::eq(&**held, slot))
+            self.entries().into_iter().find(|(_, held)| std::ptr::eq(&**held, stored))
         else {
             return refusal!(UnknownHandle, "the object has been released");
         };
-        let refusal = match slot.blob() {
-            Some(blob) => shelf.report_damaged_data(&blob, refusal),
+        let refusal = match stored.blob() {
+            Some(blob) => scope.report_damaged_data(&blob, refusal),
             None => refusal,
         };
         self.name_damage(name, refusal)
@@ -184,8 +185,8 @@ impl Session {
     /// Says what a damaged file belongs to, in the terms that its owner releases it by.
     pub(super) fn name_damage(&self, name: Name, refusal: Refusal) -> Refusal {
         let Name::Object(handle) = name else { return refusal };
-        let holder = self.entries().into_iter().find_map(|(_, slot)| match &slot.record.form {
-            Some(Form::Bundle(bundle)) => {
+        let holder = self.entries().into_iter().find_map(|(_, stored)| match &stored.record.form {
+            Some(ObjectKind::Bundle(bundle)) => {
                 let is_member =
                     bundle.handles.iter().any(|member| **member == handle.to_be_bytes());
                 is_member.then(|| format!(", part of {:?},", bundle.name))

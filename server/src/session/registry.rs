@@ -16,7 +16,7 @@ use crate::Config;
 use crate::engine::scheduler::policy::Tenant;
 use crate::jobs::planning::Planners;
 use crate::objects::Evictor;
-use crate::quota::Meter;
+use crate::quota::Quota;
 use crate::store::Store;
 use crate::tenants::Account;
 
@@ -26,12 +26,12 @@ const CLEARING_PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) struct Sessions {
     open: RwLock<HashMap<(Tenant, u128), Arc<Session>>>,
     schemes: Arc<Schemes>,
-    count: Meter,
+    count: Quota,
 }
 
 impl Sessions {
     pub fn new(limit: usize) -> Self {
-        Self { open: RwLock::default(), schemes: Arc::default(), count: Meter::new(limit) }
+        Self { open: RwLock::default(), schemes: Arc::default(), count: Quota::new(limit) }
     }
 
     pub fn count(&self) -> usize {
@@ -93,14 +93,15 @@ impl Registry {
     }
 
     async fn load_session(&self, account: &Arc<Account>, id: u128) -> Result<Arc<Session>> {
-        let shelf =
-            self.store.as_ref().ok_or_else(|| Session::unknown(id))?.shelf(&account.name, id);
-        let (terms, expires_at) = tokio::join!(shelf.terms(), shelf.expires_at());
+        let scope =
+            self.store.as_ref().ok_or_else(|| Session::unknown(id))?.scope(&account.name, id);
+        let (session_config, expires_at) = tokio::join!(scope.session_config(), scope.expires_at());
         let expires_at =
             expires_at?.filter(|&at| now() <= at).ok_or_else(|| Session::unknown(id))?;
-        let terms = terms?.ok_or_else(|| Session::unknown(id))?;
-        let built =
-            self.build_session(account, id, terms, expires_at, Freshness::default()).await?;
+        let session_config = session_config?.ok_or_else(|| Session::unknown(id))?;
+        let built = self
+            .build_session(account, id, session_config, expires_at, Freshness::default())
+            .await?;
         let epoch = built.epoch;
         let session = self.sessions.insert(built);
         if session.epoch == epoch {
@@ -114,16 +115,16 @@ impl Registry {
         &self,
         account: &Arc<Account>,
         id: u128,
-        terms: v1::CreateSessionRequest,
+        session_config: v1::CreateSessionRequest,
         expires_at: u64,
         freshness: Freshness,
     ) -> Result<Session> {
-        let claim = |meter: &Meter, whose| {
-            meter.claim(1).ok_or_else(|| {
+        let acquire = |quota: &Quota, whose| {
+            quota.acquire(1).ok_or_else(|| {
                 refusal!(
                     OutOfCapacity,
                     "{whose} has its limit of {} sessions; close some",
-                    meter.limit()
+                    quota.limit()
                 )
             })
         };
@@ -132,15 +133,17 @@ impl Registry {
             None => (account.allotment(), "this tenant"),
         };
         let _quotas =
-            [claim(&allotment.sessions, whose)?, claim(&self.sessions.count, "the server")?];
-        let is_keyless = terms.parameters.is_none() && terms.key_fingerprint.is_empty();
+            [acquire(&allotment.sessions, whose)?, acquire(&self.sessions.count, "the server")?];
+        let is_keyless =
+            session_config.parameters.is_none() && session_config.key_fingerprint.is_empty();
         if !is_keyless {
-            required(terms.parameters.as_ref(), "parameters")?;
-            decode_fingerprint(&terms.key_fingerprint)?;
+            required(session_config.parameters.as_ref(), "parameters")?;
+            decode_fingerprint(&session_config.key_fingerprint)?;
         }
         let (tenant, allow_insecure) = (account.tenant, self.config.allow_insecure);
-        let scheme = self.evictor.with_room(tenant, || {
-            let (schemes, parameters) = (self.sessions.schemes.clone(), terms.parameters.clone());
+        let scheme = self.evictor.with_free_memory(tenant, || {
+            let (schemes, parameters) =
+                (self.sessions.schemes.clone(), session_config.parameters.clone());
             self.planners.plan(account, move |device, _turn| {
                 schemes.load(
                     device,
@@ -149,17 +152,17 @@ impl Registry {
                 )
             })
         });
-        let owner = match terms.owner_digest.is_empty() {
+        let owner = match session_config.owner_digest.is_empty() {
             true => OnceLock::new(),
-            false => terms.owner_digest.clone().into(),
+            false => session_config.owner_digest.clone().into(),
         };
         Ok(Session {
             id,
             account: account.clone(),
             bytes: allotment.bytes,
             scheme: scheme.await?,
-            terms,
-            shelf: self.store.as_ref().map(|store| store.shelf(&account.name, id)),
+            session_config,
+            scope: self.store.as_ref().map(|store| store.scope(&account.name, id)),
             owner,
             expires_at: expires_at.into(),
             freshness,
@@ -168,7 +171,7 @@ impl Registry {
             collection_turn: Default::default(),
             epoch: new_epoch(),
             has_lost_results: false.into(),
-            slots: Default::default(),
+            stored_objects: Default::default(),
             _quotas,
         })
     }
@@ -182,10 +185,10 @@ impl Registry {
     ) -> Result<Arc<Session>> {
         let expires_at =
             Lifetime::new(request.lifetime_seconds, request.temporary)?.expiry(&self.config)?;
-        let terms = hearth_proto::session_terms(request)?;
+        let session_config = hearth_proto::session_config(request)?;
         let check = |found: &v1::CreateSessionRequest| {
             ensure!(
-                *found == terms,
+                *found == session_config,
                 AlreadyExists,
                 "session {id:032x} exists with other parameters, another key or another owner"
             );
@@ -193,22 +196,26 @@ impl Registry {
         };
         match self.session(account, id).await {
             Err(refusal) if refusal.reason == Reason::UnknownSession => {}
-            outcome => return outcome.and_then(|session| check(&session.terms).map(|()| session)),
+            outcome => {
+                return outcome
+                    .and_then(|session| check(&session.session_config).map(|()| session));
+            }
         }
         let freshness = Freshness::of_new_session();
-        let session = self.build_session(account, id, terms.clone(), expires_at, freshness).await?;
-        if let Some(shelf) = &session.shelf {
-            check(&shelf.create_session(terms.clone(), expires_at).await?)?;
+        let session =
+            self.build_session(account, id, session_config.clone(), expires_at, freshness).await?;
+        if let Some(scope) = &session.scope {
+            check(&scope.create_session(session_config.clone(), expires_at).await?)?;
         }
         let session = self.sessions.insert(session);
-        check(&session.terms).map(|()| session)
+        check(&session.session_config).map(|()| session)
     }
 
     /// Closes a session without loading it, so that neither damage nor a quota stands in the way.
     pub async fn close_session(&self, account: &Arc<Account>, id: u128) -> Result<()> {
-        let shelf = self.store.as_ref().map(|store| store.shelf(&account.name, id));
-        match &shelf {
-            Some(shelf) if shelf.is_open().await? => shelf.close().await?,
+        let scope = self.store.as_ref().map(|store| store.scope(&account.name, id));
+        match &scope {
+            Some(scope) if scope.is_open().await? => scope.close().await?,
             Some(_) => return Err(Session::unknown(id)),
             None => self.session(account, id).await.map(drop)?,
         }
@@ -216,9 +223,9 @@ impl Registry {
             session.set_expiry(0);
             self.sessions.forget(&session);
         }
-        if let Some(shelf) = shelf {
+        if let Some(scope) = scope {
             // What is not deleted in this time goes in the background, or else at the next survey.
-            let clearing = tokio::spawn(async move { shelf.clear_contents().await });
+            let clearing = tokio::spawn(async move { scope.clear_contents().await });
             let _ = tokio::time::timeout(CLEARING_PATIENCE, clearing).await;
         }
         Ok(())

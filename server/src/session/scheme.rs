@@ -19,20 +19,20 @@ const MAX_TABLE_BYTES: usize = 2 << 30;
 const MAX_TENANT_TABLE_BYTES: usize = 1 << 30;
 
 /// Ring parameters with their tables on the device. A tenant's sessions share them.
-pub(crate) struct Tables {
+pub(crate) struct RingContext {
     pub context: Arc<rlwe::Context>,
     pub ring: Arc<LoadedRing>,
 }
 
-pub(crate) enum Scheme {
+pub(crate) enum SessionScheme {
     /// The session holds only registered objects.
     None,
-    Ring(Arc<Tables>),
+    Ring(Arc<RingContext>),
     Paillier(Arc<paillier::Context>, Moduli),
     Lwe(Arc<lwe::Context>, LoadedBasis),
 }
 
-impl Scheme {
+impl SessionScheme {
     pub fn missing() -> Refusal {
         refusal!(
             Unsupported,
@@ -41,7 +41,7 @@ impl Scheme {
     }
 
     /// Only ring schemes have evaluation keys.
-    pub fn tables(&self) -> Result<&Arc<Tables>> {
+    pub fn tables(&self) -> Result<&Arc<RingContext>> {
         let Self::Ring(tables) = self else {
             return Err(refusal!(Unsupported, "this session's scheme has no evaluation keys"));
         };
@@ -51,7 +51,7 @@ impl Scheme {
 
 /// The tables that are in use.
 #[derive(Default)]
-pub(super) struct Schemes(Mutex<HashMap<(Tenant, Parameters), Weak<Tables>>>);
+pub(super) struct Schemes(Mutex<HashMap<(Tenant, Parameters), Weak<RingContext>>>);
 
 impl Schemes {
     /// Blocks while tables are built.
@@ -60,18 +60,20 @@ impl Schemes {
         device: &dyn Device,
         tenant: Tenant,
         system: Option<System>,
-    ) -> Result<Scheme> {
+    ) -> Result<SessionScheme> {
         Ok(match system {
-            None => Scheme::None,
-            Some(System::Ring(context)) => Scheme::Ring(self.tables(device, tenant, context)?),
+            None => SessionScheme::None,
+            Some(System::Ring(context)) => {
+                SessionScheme::Ring(self.tables(device, tenant, context)?)
+            }
             Some(System::Lwe(context)) => {
                 let basis = LoadedBasis::new(device, context.basis.clone())?;
-                Scheme::Lwe(context, basis)
+                SessionScheme::Lwe(context, basis)
             }
             Some(System::Paillier(context)) => {
                 let moduli =
                     Moduli::new(device, context.level.width, vec![context.level.modulus.clone()])?;
-                Scheme::Paillier(context, moduli)
+                SessionScheme::Paillier(context, moduli)
             }
         })
     }
@@ -81,7 +83,7 @@ impl Schemes {
         device: &dyn Device,
         tenant: Tenant,
         context: Arc<rlwe::Context>,
-    ) -> Result<Arc<Tables>> {
+    ) -> Result<Arc<RingContext>> {
         let (key, known) = ((tenant, context.parameters().clone()), self.0.lock());
         if let Some(tables) = known.get(&key).and_then(Weak::upgrade) {
             return Ok(tables);
@@ -97,7 +99,8 @@ impl Schemes {
             OutOfCapacity,
             "the open sessions' parameters have all of the room for tables; close some, or share their parameters"
         );
-        let built = Arc::new(Tables { ring: device.load_ring(context.ring()?.clone())?, context });
+        let built =
+            Arc::new(RingContext { ring: device.load_ring(context.ring()?.clone())?, context });
         let mut known = self.0.lock();
         known.retain(|_, tables| tables.strong_count() > 0);
         // Another creation may have got there first.

@@ -9,8 +9,8 @@ use futures_util::TryStreamExt;
 use hearth_proto::stored::Record;
 use hearth_schemes::{Reason, Result};
 
-use super::shelf::RECORDS;
-use super::{Shelf, Store};
+use super::scope::RECORDS;
+use super::{ScopedStore, Store};
 use crate::Config;
 use crate::session::now;
 
@@ -46,9 +46,9 @@ impl StoreCommand {
     }
 }
 
-async fn describe_expiry(shelf: &Shelf) -> Result<String> {
-    Ok(match shelf.expires_at().await {
-        _ if shelf.session().is_none() => "never".into(),
+async fn describe_expiry(scope: &ScopedStore) -> Result<String> {
+    Ok(match scope.expires_at().await {
+        _ if scope.session().is_none() => "never".into(),
         Ok(None) => "closed".into(),
         Ok(Some(at)) if at < now() => "expired".into(),
         Ok(Some(at)) => {
@@ -71,14 +71,14 @@ async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
     for tenant in &tenants {
         let mut total_records = 0;
         let mut total_size = ByteSize(0);
-        for shelf in store.shelves_of(tenant).await?.into_iter().chain([store.catalog(tenant)]) {
-            let records = shelf.record_names().await?.len();
-            if shelf.session().is_none() && records == 0 {
+        for scope in store.scopes_of(tenant).await?.into_iter().chain([store.catalog(tenant)]) {
+            let records = scope.record_names().await?.len();
+            if scope.session().is_none() && records == 0 {
                 continue;
             }
-            let size = ByteSize(shelf.size().await?);
-            let session = shelf.prefix.filename().unwrap_or_default();
-            let expiry = describe_expiry(&shelf).await?;
+            let size = ByteSize(scope.size().await?);
+            let session = scope.prefix.filename().unwrap_or_default();
+            let expiry = describe_expiry(&scope).await?;
             row(tenant, session, &records.to_string(), &size.to_string(), &expiry)?;
             total_records += records;
             total_size += size;
@@ -89,42 +89,42 @@ async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
 }
 
 /// Reads a record and all of its data.
-async fn check_record(shelf: &Shelf, name: &str) -> Result<()> {
-    let path = shelf.path(&[RECORDS, name]);
-    let record = shelf.read::<Record>(&path).await?;
+async fn check_record(scope: &ScopedStore, name: &str) -> Result<()> {
+    let path = scope.path(&[RECORDS, name]);
+    let record = scope.read::<Record>(&path).await?;
     let Some(blob) = record.and_then(|record| record.data) else { return Ok(()) };
-    let read = async { shelf.read_data(&blob).await?.try_for_each(async |_| Ok(())).await };
+    let read = async { scope.read_data(&blob).await?.try_for_each(async |_| Ok(())).await };
     match read.await {
         // A server may have released the object meanwhile.
-        Err(_) if shelf.is_removed(name).await? => Ok(()),
-        Err(_) if shelf.session().is_some() && matches!(shelf.expires_at().await, Ok(None)) => {
+        Err(_) if scope.is_removed(name).await? => Ok(()),
+        Err(_) if scope.session().is_some() && matches!(scope.expires_at().await, Ok(None)) => {
             Ok(())
         }
-        outcome => outcome.map_err(|refusal| shelf.report_damaged_data(&blob, refusal).at(name)),
+        outcome => outcome.map_err(|refusal| scope.report_damaged_data(&blob, refusal).at(name)),
     }
 }
 
 async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
     let mut sessions = 0;
     let mut damaged = 0;
-    for shelf in [store.shelves().await?, store.catalogs().await?].concat() {
-        let is_session = shelf.session().is_some();
-        let expiry = shelf.expires_at().await;
+    for scope in [store.scopes().await?, store.catalogs().await?].concat() {
+        let is_session = scope.session().is_some();
+        let expiry = scope.expires_at().await;
         if is_session && matches!(expiry, Ok(at) if at.is_none_or(|at| at < now())) {
             continue;
         }
         let mut report = |outcome: Result<()>| match outcome {
             Err(refusal) if refusal.reason != Reason::Unavailable => {
                 damaged += 1;
-                anyhow::Ok(writeln!(output, "{}: {refusal}", shelf.prefix)?)
+                anyhow::Ok(writeln!(output, "{}: {refusal}", scope.prefix)?)
             }
             outcome => Ok(outcome?),
         };
         report(expiry.map(drop))?;
-        report(shelf.terms().await.map(drop))?;
-        report(shelf.claimed_owner().await.map(drop))?;
-        for name in shelf.record_names().await? {
-            report(check_record(&shelf, &name).await)?;
+        report(scope.session_config().await.map(drop))?;
+        report(scope.claimed_owner().await.map(drop))?;
+        for name in scope.record_names().await? {
+            report(check_record(&scope, &name).await)?;
         }
         sessions += usize::from(is_session);
     }
@@ -141,15 +141,15 @@ async fn purge(store: &Store, tenant: &str, output: &mut impl Write) -> anyhow::
         store.tenants().await?.iter().any(|known| known == tenant),
         "the store has no tenant {tenant:?}; `hearthd store list` shows those that it has"
     );
-    let shelves = store.shelves_of(tenant).await?;
-    for shelf in &shelves {
+    let scopes = store.scopes_of(tenant).await?;
+    for scope in &scopes {
         // A purge that is cut short must not leave a session open with part of its objects.
-        shelf.close().await?;
-        shelf.purge().await?;
+        scope.close().await?;
+        scope.purge().await?;
     }
     store.catalog(tenant).purge().await?;
     if let Some(folder) = &store.folder {
         let _ = std::fs::remove_dir(folder.path(&tenant.into()));
     }
-    Ok(writeln!(output, "deleted {tenant}'s sessions: {}", shelves.len())?)
+    Ok(writeln!(output, "deleted {tenant}'s sessions: {}", scopes.len())?)
 }

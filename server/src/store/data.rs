@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
-use super::shelf::DATA;
-use super::{Shelf, Store, failed};
+use super::scope::DATA;
+use super::{ScopedStore, Store, failed};
 
 /// S3 takes parts of 5 MiB or more.
 const PART_BYTES: usize = 8 << 20;
@@ -92,7 +92,7 @@ fn damaged() -> Refusal {
     refusal!(DataLoss, "its stored copy is missing or damaged")
 }
 
-impl Shelf {
+impl ScopedStore {
     pub(super) fn data_path(&self, name: &[u8]) -> Path {
         self.path(&[DATA, &hex::encode(name)])
     }
@@ -121,7 +121,7 @@ impl Shelf {
 
     /// The data. If the file is damaged, the stream ends in an error before its last piece.
     pub async fn read_data(&self, blob: &Blob) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let shelf = self.clone();
+        let scope = self.clone();
         let path = self.data_path(&blob.name);
         let digest = blob.digest.clone();
         let body = FILE_HEADER.len() as u64..blob.length.saturating_add(FILE_HEADER.len() as u64);
@@ -131,11 +131,11 @@ impl Shelf {
             .ok_or_else(damaged)?;
 
         let parts = stream::iter((0..size).step_by(PART_BYTES)).map(move |start| {
-            let shelf = shelf.clone();
+            let scope = scope.clone();
             let path = path.clone();
             let range = start..size.min(start + PART_BYTES as u64);
             async move {
-                let part = shelf.found(shelf.store.files.get_range(&path, range.clone())).await?;
+                let part = scope.found(scope.store.files.get_range(&path, range.clone())).await?;
                 part.map(|part| (range, part)).ok_or_else(damaged)
             }
         });

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use hearth_schemes::Result;
 
 use super::folder::{self, Folder};
-use super::shelf::{DATA, NOTICES, RECORDS, TOMBSTONES};
-use super::{Shelf, Store};
+use super::scope::{DATA, NOTICES, RECORDS, TOMBSTONES};
+use super::{ScopedStore, Store};
 
 /// Each session's files of data whose writers have gone, so that no new record can name them.
 #[derive(Default)]
-pub(crate) struct Leftovers(Vec<(Shelf, HashSet<String>)>);
+pub(crate) struct Leftovers(Vec<(ScopedStore, HashSet<String>)>);
 
 /// Deletes a session's partial files and notices, and returns the names of its files of data.
 fn sweep(session: &Path) -> io::Result<HashSet<String>> {
@@ -39,11 +39,11 @@ impl Store {
         folder.check_writable()?;
         if folder.try_lock_alone()? {
             // A session that cannot be swept is logged, and must not keep the others from being served.
-            let shelves = [self.shelves().await, self.catalogs().await];
-            for shelf in shelves.into_iter().flatten().flatten() {
-                let session = folder.path(&shelf.prefix);
-                if let Ok(data) = shelf.locally(move || sweep(&session)).await {
-                    leftovers.0.push((shelf, data));
+            let scopes = [self.scopes().await, self.catalogs().await];
+            for scope in scopes.into_iter().flatten().flatten() {
+                let session = folder.path(&scope.prefix);
+                if let Ok(data) = scope.locally(move || sweep(&session)).await {
+                    leftovers.0.push((scope, data));
                 }
             }
         }
@@ -56,14 +56,14 @@ impl Store {
 impl Leftovers {
     /// Deletes the data that no record names. This reads every record, so it runs while serving.
     pub async fn collect(self) {
-        for (shelf, data) in self.0 {
+        for (scope, data) in self.0 {
             // A record that cannot be read might name any of the data, which then all stays.
-            let _ = shelf.delete_unrecorded(data).await;
+            let _ = scope.delete_unrecorded(data).await;
         }
     }
 }
 
-impl Shelf {
+impl ScopedStore {
     async fn delete_unrecorded(&self, mut data: HashSet<String>) -> Result<()> {
         for name in self.record_names().await? {
             if let Some(blob) = self.record(&name).await?.and_then(|record| record.data) {

@@ -8,11 +8,11 @@ use hearth_proto::stored::{Expiry, Owner, seal};
 use hearth_proto::v1;
 use hearth_schemes::{Reason, Result, ensure, refusal};
 
-use super::Shelf;
-use super::shelf::DATA;
+use super::ScopedStore;
+use super::scope::DATA;
 use crate::session::now;
 
-const TERMS: &str = "terms";
+const CONFIG_FILE: &str = "terms";
 const EXPIRY: &str = "expiry";
 const CLOSED: &str = "closed";
 const OWNER: &str = "owner";
@@ -20,9 +20,9 @@ const OWNER: &str = "owner";
 /// An expired session is deleted this many seconds later, in case clocks differ.
 const CLOCK_MARGIN: u64 = 60;
 
-impl Shelf {
-    pub async fn terms(&self) -> Result<Option<v1::CreateSessionRequest>> {
-        self.read(&self.path(&[TERMS])).await
+impl ScopedStore {
+    pub async fn session_config(&self) -> Result<Option<v1::CreateSessionRequest>> {
+        self.read(&self.path(&[CONFIG_FILE])).await
     }
 
     /// The digest of the secret that the session was claimed with, if it has been.
@@ -32,8 +32,10 @@ impl Shelf {
 
     /// The digest of the session's secret, whether it was created or claimed with it.
     pub async fn owner(&self) -> Result<Option<Bytes>> {
-        match self.terms().await? {
-            Some(terms) if !terms.owner_digest.is_empty() => Ok(Some(terms.owner_digest)),
+        match self.session_config().await? {
+            Some(session_config) if !session_config.owner_digest.is_empty() => {
+                Ok(Some(session_config.owner_digest))
+            }
             _ => self.claimed_owner().await,
         }
     }
@@ -44,10 +46,10 @@ impl Shelf {
         self.announce().await.map(|()| winner.digest)
     }
 
-    /// Returns whichever terms the session has afterwards. One that has expired is replaced.
+    /// Returns whichever config the session has afterwards. One that has expired is replaced.
     pub async fn create_session(
         &self,
-        terms: v1::CreateSessionRequest,
+        session_config: v1::CreateSessionRequest,
         expires_at: u64,
     ) -> Result<v1::CreateSessionRequest> {
         if self.expiry().await?.is_some_and(|at| at < now()) {
@@ -59,7 +61,7 @@ impl Shelf {
             "a session of this id was closed; choose another id"
         );
         self.create(&self.path(&[EXPIRY]), Expiry { at: expires_at }).await?;
-        self.create(&self.path(&[TERMS]), terms).await
+        self.create(&self.path(&[CONFIG_FILE]), session_config).await
     }
 
     async fn expiry(&self) -> Result<Option<u64>> {
@@ -69,7 +71,7 @@ impl Shelf {
         }
         self.store.check_present().await?;
         // The second look is for a session that was being created during the first.
-        if self.exists(&self.path(&[TERMS])).await? && !self.exists(&path).await? {
+        if self.exists(&self.path(&[CONFIG_FILE])).await? && !self.exists(&path).await? {
             return Err(self.report_damage(&path, refusal!(DataLoss, "its stored copy is missing")));
         }
         Ok(None)

@@ -11,7 +11,7 @@ mod lifecycle;
 mod notices;
 mod probe;
 mod records;
-mod shelf;
+mod scope;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -30,7 +30,7 @@ use self::folder::Folder;
 pub(crate) use self::leftovers::Leftovers;
 pub(crate) use self::notices::Notices;
 use self::probe::Condition;
-pub(crate) use self::shelf::Shelf;
+pub(crate) use self::scope::ScopedStore;
 use crate::tenants::is_tenant_name;
 
 /// The empty file that tests whether the store can be written. No tenant's name has a dot.
@@ -98,16 +98,16 @@ impl Store {
         self.damage_found.load(Relaxed)
     }
 
-    pub fn shelf(&self, tenant: &str, session: u128) -> Shelf {
-        Shelf::new(self.clone(), tenant, &format!("{session:032x}"))
+    pub fn scope(&self, tenant: &str, session: u128) -> ScopedStore {
+        ScopedStore::new(self.clone(), tenant, &format!("{session:032x}"))
     }
 
-    pub fn catalog(&self, tenant: &str) -> Shelf {
-        Shelf::new(self.clone(), tenant, "catalog")
+    pub fn catalog(&self, tenant: &str) -> ScopedStore {
+        ScopedStore::new(self.clone(), tenant, "catalog")
     }
 
     /// Every tenant's catalog, whether or not it has any file.
-    async fn catalogs(&self) -> Result<Vec<Shelf>> {
+    async fn catalogs(&self) -> Result<Vec<ScopedStore>> {
         Ok(self.tenants().await?.iter().map(|tenant| self.catalog(tenant)).collect())
     }
 
@@ -125,18 +125,18 @@ impl Store {
     }
 
     /// The tenant's sessions that have any file.
-    pub async fn shelves_of(&self, tenant: &str) -> Result<Vec<Shelf>> {
+    pub async fn scopes_of(&self, tenant: &str) -> Result<Vec<ScopedStore>> {
         let names = self.subfolders(Some(&tenant.into())).await?;
         let ids = names.iter().filter_map(|name| parse_session_id(name));
-        Ok(ids.map(|id| self.shelf(tenant, id)).collect())
+        Ok(ids.map(|id| self.scope(tenant, id)).collect())
     }
 
     /// Every session that has any file, whatever its tenant.
-    pub async fn shelves(&self) -> Result<Vec<Shelf>> {
-        let mut shelves = Vec::new();
+    pub async fn scopes(&self) -> Result<Vec<ScopedStore>> {
+        let mut scopes = Vec::new();
         for tenant in self.tenants().await? {
-            shelves.extend(self.shelves_of(&tenant).await?);
+            scopes.extend(self.scopes_of(&tenant).await?);
         }
-        Ok(shelves)
+        Ok(scopes)
     }
 }

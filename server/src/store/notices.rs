@@ -9,8 +9,8 @@ use std::time::Instant;
 use hearth_schemes::Result;
 use tokio::sync::Mutex;
 
-use super::Shelf;
-use super::shelf::NOTICES;
+use super::ScopedStore;
+use super::scope::NOTICES;
 
 /// The names of the notices that other replicas have posted. Any change of theirs changes the set.
 pub(crate) type Notices = BTreeSet<String>;
@@ -33,7 +33,7 @@ impl Announcer {
     }
 }
 
-impl Shelf {
+impl ScopedStore {
     pub async fn others_notices(&self) -> Result<Notices> {
         let names = self.names(NOTICES).await?.into_iter();
         Ok(names.filter(|name| !name.starts_with(&self.announcer.prefix)).collect())

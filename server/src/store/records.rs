@@ -1,12 +1,12 @@
 //! Records, each of which makes an object, a key or a credential exist, and their tombstones.
 
-use hearth_proto::stored::{Blob, Form, Record};
+use hearth_proto::stored::{Blob, ObjectKind, Record};
 use hearth_schemes::{Reason, Result, refusal};
 
-use super::Shelf;
-use super::shelf::{RECORDS, TOMBSTONES};
+use super::ScopedStore;
+use super::scope::{RECORDS, TOMBSTONES};
 
-impl Shelf {
+impl ScopedStore {
     pub async fn record_names(&self) -> Result<Vec<String>> {
         let names = self.names(RECORDS).await?;
         // A store that has vanished would seem to hold nothing.
@@ -41,7 +41,7 @@ impl Shelf {
     pub async fn create_record(&self, name: &str, record: Record) -> Result<Record> {
         let own_data = record.data.clone();
         // Other replicas find the rest when a call names it.
-        let is_news = matches!(record.form, Some(Form::Key(_) | Form::Bundle(_)));
+        let is_news = matches!(record.form, Some(ObjectKind::Key(_) | ObjectKind::Bundle(_)));
         let path = self.path(&[RECORDS, name]);
         let mut winner = Some(self.create(&path, record).await?);
         // Looking first would miss a removal between the look and the write.
@@ -94,7 +94,7 @@ impl Shelf {
             Err(refusal) if refusal.reason == Reason::DataLoss => None,
             outcome => Some(outcome?.unwrap_or_default()),
         };
-        match record.filter(|record| !matches!(record.form, Some(Form::Bundle(_)))) {
+        match record.filter(|record| !matches!(record.form, Some(ObjectKind::Bundle(_)))) {
             Some(record) => self.bury(name, record.data).await?,
             None => self.delete(&path).await?,
         }

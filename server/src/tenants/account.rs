@@ -14,18 +14,18 @@ use sha2::{Digest, Sha256};
 
 use crate::engine::scheduler::policy::Tenant;
 use crate::jobs::evaluate::PlanCache;
-use crate::quota::{Claim, Meter};
+use crate::quota::{Permit, Quota};
 
 /// What a tenant is using. It outlives reloads of the file of tokens.
 #[derive(Default)]
 pub(crate) struct Account {
     pub tenant: Tenant,
     pub name: String,
-    pub sessions: Meter,
-    pub bytes: Meter,
-    pub records: Meter,
-    pub calls: Meter,
-    pub request_bytes: Meter,
+    pub sessions: Quota,
+    pub bytes: Quota,
+    pub records: Quota,
+    pub calls: Quota,
+    pub request_bytes: Quota,
     pub max_queued: Mutex<Duration>,
     pub planning_microseconds: AtomicU64,
     pub plans: PlanCache,
@@ -36,8 +36,8 @@ pub(crate) struct Account {
 /// The quotas that a session counts against.
 #[derive(Clone)]
 pub(crate) struct Allotment {
-    pub sessions: Meter,
-    pub bytes: Meter,
+    pub sessions: Quota,
+    pub bytes: Quota,
 }
 
 fn first_half(id: u128) -> u64 {
@@ -77,8 +77,8 @@ impl Account {
     }
 
     /// Claims `bytes` of data from `quota`, and the `footprint` of its record in host memory.
-    pub fn claim(&self, quota: &Meter, bytes: usize, footprint: usize) -> Result<[Claim; 2]> {
-        let data = quota.claim(bytes).ok_or_else(|| {
+    pub fn acquire(&self, quota: &Quota, bytes: usize, footprint: usize) -> Result<[Permit; 2]> {
+        let data = quota.acquire(bytes).ok_or_else(|| {
             let (whose, remedy) = match quota.limit() == self.bytes.limit() {
                 true => ("the tenant", "raise the server's `tenant_bytes` setting"),
                 false => ("this token", "ask for a token with more"),
@@ -92,7 +92,7 @@ impl Account {
                 size(quota.limit())
             )
         })?;
-        let record = self.records.claim(footprint).ok_or_else(|| {
+        let record = self.records.acquire(footprint).ok_or_else(|| {
             refusal!(OutOfCapacity, "this tenant has too many objects; release some")
         })?;
         Ok([data, record])

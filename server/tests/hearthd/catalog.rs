@@ -17,7 +17,8 @@ async fn product(client: &Client, name: &str) -> Result<Vec<i64>, Error> {
     let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192)?)?;
     let session = client.create_session(&key).await?;
     let x = session.encrypt(&[5i64, 1]).await?;
-    let values = async { session.decrypt(&session.evaluate(x.published_product(&matrix)).await?).await };
+    let values =
+        async { session.decrypt(&session.evaluate(x.published_product(&matrix)).await?).await };
     let values = values.await;
     session.close().await?;
     values
@@ -75,7 +76,10 @@ async fn items_and_their_tokens_survive_a_kill() {
     let server = site.start(&[]);
     let acme = connect(&server, &site.acme).await;
     assert_eq!(product(&acme, "weights").await.unwrap(), [7, 11]);
-    assert_eq!(product(&connect(&server, &outsider.token).await, "weights").await.unwrap(), [7, 11]);
+    assert_eq!(
+        product(&connect(&server, &outsider.token).await, "weights").await.unwrap(),
+        [7, 11]
+    );
     assert_eq!(server.metric("hearth_matrix_encodings_total"), 1.0);
     let rival = connect(&server, &site.rival).await;
     assert_refused(product(&rival, "weights").await, Reason::UnknownHandle, "no item");

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hearth_client::planner::Collection;
 use hearth_client::{Error, HandleId, Reason, Role, SecretKey};
-use hearth_proto::stored::{Form, Record, unseal};
+use hearth_proto::stored::{ObjectKind, Record, unseal};
 use tempfile::TempDir;
 
 use crate::store::{copy_of, files_below, serving, store_command};
@@ -107,7 +107,7 @@ async fn a_damaged_contribution_is_released_and_put_again() {
     let survey = Survey::new().await;
     let is_third = |path: &PathBuf| {
         let record: Record = unseal(&std::fs::read(path).unwrap()).unwrap();
-        matches!(record.form, Some(Form::Bundle(bundle)) if bundle.name == "contribution/c")
+        matches!(record.form, Some(ObjectKind::Bundle(bundle)) if bundle.name == "contribution/c")
     };
     let records = files_below(&survey.folder(&survey.store).join("records"));
     let record = records.into_iter().find(is_third).unwrap();

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use hearth_client::SessionId;
-use hearth_proto::stored::{Form, Record, seal};
+use hearth_proto::stored::{ObjectKind, Record, seal};
 use hearth_proto::v1;
 use tempfile::TempDir;
 
@@ -21,7 +21,7 @@ async fn crowded(count: u128, note_bytes: usize) -> (TempDir, SessionId) {
     for handle in 1..=count {
         let note = vec![1; note_bytes].into();
         let bundle = v1::Bundle { name: handle.to_string(), note, ..Default::default() };
-        let record = Record { form: Some(Form::Bundle(bundle)), ..Record::default() };
+        let record = Record { form: Some(ObjectKind::Bundle(bundle)), ..Record::default() };
         std::fs::write(records.join(format!("object-{handle:032x}")), seal(&record)).unwrap();
     }
     (store, session.id())

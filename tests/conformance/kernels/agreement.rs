@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
-use hearth_kernels::ring::{BabyStep, Form, HoistedSums, KeySwitch, Modulus, Recipe, Ring};
+use hearth_kernels::ring::{BabyStep, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring};
 use hearth_kernels::{Device, Result};
 use rand::{RngExt, SeedableRng};
 
@@ -36,8 +36,9 @@ enum Primes {
     Key,
 }
 
-/// A recipe for a ring, a level and a scalar, with the primes of each operand at that level.
-type Primitive = (&'static str, fn(&Ring, usize, u64) -> Result<Recipe>, fn(usize) -> Vec<Primes>);
+/// A kernel plan for a ring, a level and a scalar, with the primes of each operand at that level.
+type Primitive =
+    (&'static str, fn(&Ring, usize, u64) -> Result<KernelPlan>, fn(usize) -> Vec<Primes>);
 
 fn galois(scalar: u64) -> u64 {
     (scalar % 8191) | 1
@@ -69,7 +70,7 @@ const ROTATE_COEFFICIENTS: Primitive = (
 );
 
 /// Nine baby steps and nine sums, which is one more of each than a GPU block has warps.
-fn hoisted_sums(ring: &Ring, limbs: usize, scalar: u64) -> Result<Recipe> {
+fn hoisted_sums(ring: &Ring, limbs: usize, scalar: u64) -> Result<KernelPlan> {
     let rotation = |step| BabyStep::Rotate { galois: galois(scalar + step), key_limbs: limbs };
     let steps = [[rotation(0), rotation(2)].as_slice(), &[BabyStep::Stay; 7]].concat();
     let sums = vec![0x1ff, 1, 2, 4, 8, 16, 32, 64, 0x101];
@@ -163,21 +164,22 @@ fn compare(
     let mut rng = ChaCha8Rng::seed_from_u64(limbs as u64);
     let devices = [gpu, &*cpu]
         .map(|device| (device, rings.clone().map(|ring| device.load_ring(ring).unwrap())));
-    for (name, recipe, operand_primes) in primitives {
+    for (name, kernel_plan, operand_primes) in primitives {
         let tenants = [(0, 65_537), (1, 786_433)].map(|(tenant, t)| {
             let ring = &rings[tenant];
-            let recipe = Arc::new(recipe(ring, limbs, t).unwrap());
+            let kernel_plan = Arc::new(kernel_plan(ring, limbs, t).unwrap());
             let operands = |job| {
-                let sizes =
-                    recipe.buffer_words()[recipe.outputs()..].iter().zip(operand_primes(limbs));
+                let sizes = kernel_plan.buffer_words()[kernel_plan.outputs()..]
+                    .iter()
+                    .zip(operand_primes(limbs));
                 sizes.map(|(&words, primes)| operand(ring, words, primes, job, &mut rng)).collect()
             };
-            ((0..jobs[tenant]).map(operands).collect::<Vec<_>>(), recipe)
+            ((0..jobs[tenant]).map(operands).collect::<Vec<_>>(), kernel_plan)
         });
         let [found, expected] = devices.each_ref().map(|(device, rings)| {
-            let batch = tenants.iter().zip(rings).map(|((operands, recipe), ring)| Jobs {
+            let batch = tenants.iter().zip(rings).map(|((operands, kernel_plan), ring)| Jobs {
                 ring: ring.clone(),
-                recipe: recipe.clone(),
+                kernel_plan: kernel_plan.clone(),
                 operands,
             });
             run_batch(*device, batch.collect())
@@ -227,7 +229,7 @@ fn many_digits(gpu: Arc<dyn Device>) {
     }
 }
 
-/// From ten digits to two, on both sides of the most that a relayed conversion takes.
+/// From ten digits to two, on both sides of the most that a fused conversion takes.
 fn many_special_primes(gpu: Arc<dyn Device>) {
     for (log_degree, special) in [(14, 2), (14, 6), (16, 16), (14, 17)] {
         let sizes = [&[50; 19][..], &vec![50; special], &[]];

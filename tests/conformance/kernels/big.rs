@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
 use hearth_kernels::big::{
-    Calculation, Exponents, Layout, Method, Moduli, ProductTree, Residues, Split, Width,
+    Exponents, Method, Moduli, MultiExpStrategy, ProductTree, Recorder, Residues, Split, Width,
 };
 use hearth_kernels::{Device, Priority, Slices, Work};
 use num_bigint::BigUint;
@@ -29,7 +29,7 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
 
 /// Lists of bases, each with its modulus, and the exponents of each instance.
 struct Problem {
-    layout: Layout,
+    layout: MultiExpStrategy,
     split: Split,
     lists: Vec<(BigUint, Vec<BigUint>)>,
     per_list: usize,
@@ -38,9 +38,13 @@ struct Problem {
 }
 
 /// The layout's sizes are bases, exponent bytes, teeth and window. A group size of 0 means buckets.
-fn layout(bits: u64, [bases, bytes, teeth, window]: [usize; 4], group_size: usize) -> Layout {
-    let method = if group_size == 0 { Method::Buckets } else { Method::Subsets { group_size } };
-    Layout {
+fn layout(
+    bits: u64,
+    [bases, bytes, teeth, window]: [usize; 4],
+    group_size: usize,
+) -> MultiExpStrategy {
+    let method = if group_size == 0 { Method::Buckets } else { Method::Straus { group_size } };
+    MultiExpStrategy {
         width: Width::for_bits(bits).unwrap(),
         bases,
         exponent_bits: 8 * bytes,
@@ -52,7 +56,12 @@ fn layout(bits: u64, [bases, bytes, teeth, window]: [usize; 4], group_size: usiz
 
 impl Problem {
     /// The second modulus is all ones and has a base of −1, which makes the most carries.
-    fn random(layout: Layout, bits: u64, [lists, per_list]: [usize; 2], seed: u64) -> Self {
+    fn random(
+        layout: MultiExpStrategy,
+        bits: u64,
+        [lists, per_list]: [usize; 2],
+        seed: u64,
+    ) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let bound = BigUint::one() << bits;
         let mut exponents = vec![0; lists * per_list * layout.bases * layout.exponent_bits / 8];
@@ -80,20 +89,20 @@ impl Problem {
     }
 
     fn start(&self, device: &dyn Device) -> (Slices, Residues) {
-        let (Self { layout, lists, .. }, mut calculation) = (self, Calculation::new(device));
+        let (Self { layout, lists, .. }, mut recorder) = (self, Recorder::new(device));
         let (moduli, bases): (Vec<_>, Vec<_>) = lists.iter().cloned().unzip();
         let moduli = match &moduli[..] {
             [only] if self.in_bulk => Moduli::for_bulk(device, layout.width, only.clone()),
             _ => Moduli::new(device, layout.width, moduli),
         };
-        let bases = calculation.upload(&moduli.unwrap(), &bases.concat()).unwrap();
-        let table = calculation.table(&bases, lists.len(), *layout).unwrap();
+        let bases = recorder.upload(&moduli.unwrap(), &bases.concat()).unwrap();
+        let table = recorder.table(&bases, lists.len(), *layout).unwrap();
         let exponents =
             Exponents::upload(device, layout.exponent_bits / 8, &self.exponents).unwrap();
         let powers =
-            calculation.powers(&table, &exponents, 0..lists.len() * self.per_list, self.split);
-        let results = calculation.leave(&powers.unwrap()).unwrap();
-        (calculation.finish(), results)
+            recorder.powers(&table, &exponents, 0..lists.len() * self.per_list, self.split);
+        let results = recorder.from_montgomery(&powers.unwrap()).unwrap();
+        (recorder.finish(), results)
     }
 
     fn expected(&self, instance: usize) -> BigUint {
@@ -241,14 +250,14 @@ fn stripes_of_ragged_records(device: Arc<dyn Device>) {
         let layout = layout(200, [3, 3, teeth, 2], group_size);
         let known =
             Problem { exponents: exponents.clone(), ..Problem::random(layout, 200, [1, 9], 4) };
-        let (mut calculation, (modulus, bases)) = (Calculation::new(&*device), &known.lists[0]);
+        let (mut recorder, (modulus, bases)) = (Recorder::new(&*device), &known.lists[0]);
         let moduli = Moduli::new(&*device, layout.width, vec![modulus.clone()]).unwrap();
-        let bases = calculation.upload(&moduli, bases).unwrap();
-        let table = calculation.table(&bases, 1, layout).unwrap();
+        let bases = recorder.upload(&moduli, bases).unwrap();
+        let table = recorder.table(&bases, 1, layout).unwrap();
         let records = Exponents::upload(&*device, 8, &records).unwrap().in_stripes(3);
-        let powers = calculation.powers(&table, &records, 2..9, Split::ForLatency).unwrap();
-        let results = calculation.leave(&powers).unwrap();
-        run(&*device, [calculation.finish()]);
+        let powers = recorder.powers(&table, &records, 2..9, Split::ForLatency).unwrap();
+        let results = recorder.from_montgomery(&powers).unwrap();
+        run(&*device, [recorder.finish()]);
         assert_eq!(
             results.read(&*device).unwrap(),
             (2..9).map(|i| known.expected(i)).collect::<Vec<_>>()
@@ -261,22 +270,20 @@ fn folds_and_inverses_of_ragged_counts(device: Arc<dyn Device>) {
     let moduli = Moduli::new(&*device, Width::for_bits(607).unwrap(), vec![prime.clone()]).unwrap();
     for count in [1, 2, 3, 16, 17, 33, 257, 1000] {
         let values: Vec<_> = (0..count).map(|_| random_below(&prime, &mut rng)).collect();
-        let mut calculation = Calculation::new(&*device);
-        let numbers = calculation.upload(&moduli, &values).unwrap();
-        let (total, tree) = (
-            calculation.fold(&numbers, count),
-            ProductTree::new(&mut calculation, &numbers).unwrap(),
-        );
-        let total = calculation.leave(&total.unwrap()).unwrap();
-        run(&*device, [calculation.finish()]);
+        let mut recorder = Recorder::new(&*device);
+        let numbers = recorder.upload(&moduli, &values).unwrap();
+        let (total, tree) =
+            (recorder.fold(&numbers, count), ProductTree::new(&mut recorder, &numbers).unwrap());
+        let total = recorder.from_montgomery(&total.unwrap()).unwrap();
+        run(&*device, [recorder.finish()]);
         let product = values.iter().fold(BigUint::one(), |product, value| product * value % &prime);
         assert_eq!(total.read(&*device).unwrap(), [product]);
 
-        let mut calculation = Calculation::new(&*device);
+        let mut recorder = Recorder::new(&*device);
         let inverses =
-            tree.invert(&mut calculation, tree.invert_root(&*device).unwrap().unwrap()).unwrap();
-        let inverses = calculation.leave(&inverses).unwrap();
-        run(&*device, [calculation.finish()]);
+            tree.invert(&mut recorder, tree.invert_root(&*device).unwrap().unwrap()).unwrap();
+        let inverses = recorder.from_montgomery(&inverses).unwrap();
+        run(&*device, [recorder.finish()]);
         let ones =
             inverses.read(&*device).unwrap().into_iter().zip(&values).map(|(a, b)| a * b % &prime);
         assert_eq!(ones.filter(BigUint::is_one).count(), count);

@@ -40,8 +40,8 @@ fn raising_and_lowering_the_modulus(device: Arc<dyn Device>) {
         level.expect(ring.add_extended(*limbs), operands, extended(&add(&a, &b)));
 
         let small = a[0].centre(&T.into());
-        let recipe = ring.expand_extended(*limbs, Modulus::new(T).unwrap());
-        level.expect(recipe, vec![small.residues(T)], extended(&[small]));
+        let kernel_plan = ring.expand_extended(*limbs, Modulus::new(T).unwrap());
+        level.expect(kernel_plan, vec![small.residues(T)], extended(&[small]));
     }
 }
 
@@ -89,10 +89,11 @@ fn giant_steps(device: Arc<dyn Device>) {
         let mut moved = level.key_product(&divided);
         moved[0] = moved[0].add(&far[0].substitute(galois));
 
-        let recipe = |has_addend| level.ring.giant_step(level.switch(T), galois as u64, has_addend);
+        let kernel_plan =
+            |has_addend| level.ring.giant_step(level.switch(T), galois as u64, has_addend);
         let mut operands = vec![extended(&far), level.key_words()];
-        level.expect(recipe(false), operands.clone(), extended(&moved));
+        level.expect(kernel_plan(false), operands.clone(), extended(&moved));
         operands.push(extended(&near));
-        level.expect(recipe(true), operands, extended(&add(&moved, &near)));
+        level.expect(kernel_plan(true), operands, extended(&add(&moved, &near)));
     }
 }

@@ -9,7 +9,7 @@ mod ring;
 
 use std::sync::Arc;
 
-use hearth_kernels::ring::{LoadedRing, Recipe, RingWork};
+use hearth_kernels::ring::{KernelPlan, LoadedRing, RingWork};
 use hearth_kernels::{Buffer, Device, Priority, Work};
 use libtest_mimic::Trial;
 use proptest::strategy::Strategy;
@@ -39,10 +39,10 @@ fn for_random<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
     outcome.unwrap();
 }
 
-/// Jobs of one recipe, each given by its operands.
+/// Jobs of one kernel plan, each given by its operands.
 struct Jobs<'a> {
     ring: Arc<LoadedRing>,
-    recipe: Arc<Recipe>,
+    kernel_plan: Arc<KernelPlan>,
     operands: &'a [Vec<Vec<u64>>],
 }
 
@@ -52,14 +52,15 @@ fn run_batch(device: &dyn Device, batch: Vec<Jobs>) -> Vec<Vec<u64>> {
     let bind = |jobs: Jobs| {
         let mut buffers = Vec::new();
         for operands in jobs.operands {
-            for _ in 0..jobs.recipe.outputs() {
-                let output = device.upload(&vec![u64::MAX; jobs.recipe.output_words()]).unwrap();
+            for _ in 0..jobs.kernel_plan.outputs() {
+                let output =
+                    device.upload(&vec![u64::MAX; jobs.kernel_plan.output_words()]).unwrap();
                 outputs.push(output.clone());
                 buffers.push(output);
             }
             buffers.extend(operands.iter().map(|words| device.upload(words).unwrap()));
         }
-        Work::Ring(RingWork::new(jobs.ring, jobs.recipe, buffers).unwrap())
+        Work::Ring(RingWork::new(jobs.ring, jobs.kernel_plan, buffers).unwrap())
     };
     let work: Vec<_> = batch.into_iter().map(bind).collect();
     device.stream(Priority::Normal).unwrap().run(&work.iter().collect::<Vec<_>>()).unwrap();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chacha20::ChaCha8Rng;
 use hearth_kernels::Device;
 use hearth_kernels::ring::mersenne::{self, MersenneRing};
-use hearth_kernels::ring::{Form, KeySwitch, LOG_DEGREES, Modulus, Recipe, Ring, ntt_primes};
+use hearth_kernels::ring::{Form, KernelPlan, KeySwitch, LOG_DEGREES, Modulus, Ring, ntt_primes};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use rand::{RngExt, SeedableRng};
@@ -44,9 +44,15 @@ pub fn make_ring(log_degree: u32, bits: [&[u32]; 3], skip: usize) -> Arc<Ring> {
     Arc::new(Ring::new(log_degree, &data, &special, &auxiliary).unwrap())
 }
 
-fn run(device: &dyn Device, ring: &Arc<Ring>, recipe: Recipe, operands: Vec<Vec<u64>>) -> Vec<u64> {
+fn run(
+    device: &dyn Device,
+    ring: &Arc<Ring>,
+    kernel_plan: KernelPlan,
+    operands: Vec<Vec<u64>>,
+) -> Vec<u64> {
     let ring = device.load_ring(ring.clone()).unwrap();
-    run_batch(device, vec![Jobs { ring, recipe: recipe.into(), operands: &[operands] }]).concat()
+    run_batch(device, vec![Jobs { ring, kernel_plan: kernel_plan.into(), operands: &[operands] }])
+        .concat()
 }
 
 /// A ring at one level, with a random switching key.
@@ -155,11 +161,11 @@ impl Level {
     #[track_caller]
     pub fn expect(
         &self,
-        recipe: hearth_kernels::Result<Recipe>,
+        kernel_plan: hearth_kernels::Result<KernelPlan>,
         operands: Vec<Vec<u64>>,
         expected: Vec<u64>,
     ) {
-        let output = run(&*self.device, &self.ring, recipe.unwrap(), operands);
+        let output = run(&*self.device, &self.ring, kernel_plan.unwrap(), operands);
         assert!(output == expected, "wrong modulo {:?}", self.ring.modulus(0));
     }
 }
@@ -218,8 +224,8 @@ fn weighted_sums_and_plain_products(device: Arc<dyn Device>) {
 
         for source in [T, Modulus::LARGEST] {
             let small = a[0].centre(&source.into());
-            let recipe = ring.expand(limbs, Modulus::new(source).unwrap());
-            level.expect(recipe, vec![small.residues(source)], words(&[small]));
+            let kernel_plan = ring.expand(limbs, Modulus::new(source).unwrap());
+            level.expect(kernel_plan, vec![small.residues(source)], words(&[small]));
         }
     }
 }
@@ -230,9 +236,9 @@ fn dropping_a_prime(device: Arc<dyn Device>) {
         for (form, multiple) in FORMS.into_iter().flat_map(|form| [(form, 1), (form, T)]) {
             let divided =
                 [0, 1].map(|i| pair[i].divide(&level.product(limbs - 1..limbs), multiple));
-            let recipe = level.ring.drop_prime(limbs, form, multiple);
+            let kernel_plan = level.ring.drop_prime(limbs, form, multiple);
             level.expect(
-                recipe,
+                kernel_plan,
                 vec![level.words(&pair, form)],
                 level.words_at(&divided, limbs - 1, form),
             );
@@ -266,9 +272,9 @@ fn automorphisms(device: Arc<dyn Device>) {
         let pair = level.pair();
         let switched = level.switch_key(&[0, 1].map(|i| pair[i].substitute(galois)), T);
         for form in FORMS {
-            let recipe = level.ring.automorphism(level.switch(T), galois as u64, form);
+            let kernel_plan = level.ring.automorphism(level.switch(T), galois as u64, form);
             let operands = vec![level.words(&pair, form), level.key_words()];
-            level.expect(recipe, operands, level.words(&switched, form));
+            level.expect(kernel_plan, operands, level.words(&switched, form));
         }
     }
 }
@@ -281,7 +287,7 @@ fn arithmetic_modulo_a_mersenne_prime(device: Arc<dyn Device>) {
         poly.0.iter().map(|x| x.mod_floor(&q).try_into().unwrap()).collect()
     };
     let words = |poly: &Poly| mersenne::to_limbs(&residues(poly));
-    let run = |recipe, operands| run(&*device, ring.ring(), recipe, operands);
+    let run = |kernel_plan, operands| run(&*device, ring.ring(), kernel_plan, operands);
     let prepared = run(ring.prepare_key(), vec![key.iter().flat_map(words).collect()]);
 
     let largest = Poly(vec![&q / 2u8; DEGREE]);

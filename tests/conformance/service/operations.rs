@@ -92,13 +92,13 @@ async fn spelled_out_parameters(rig: Rig) {
 async fn only_the_keys_that_are_needed(rig: Rig) {
     let (key, session) = rig.keyed(preset(Scheme::Bgv, 8192), false).await;
     let x = session.encrypt(&[1i64, 2, 3]).await.unwrap();
-    let forecast = session.check(&[&x + &x, x.square().rotate_rows(-1)]).await.unwrap();
-    assert_eq!(forecast.keys, [EvaluationKey::Relinearization, EvaluationKey::Rotation(4095)]);
-    assert_eq!((forecast.outputs[0].range, forecast.outputs[1].depth), (Some(6.0), 1));
+    let dry_run = session.check(&[&x + &x, x.square().rotate_rows(-1)]).await.unwrap();
+    assert_eq!(dry_run.keys, [EvaluationKey::Relinearization, EvaluationKey::Rotation(4095)]);
+    assert_eq!((dry_run.outputs[0].range, dry_run.outputs[1].depth), (Some(6.0), 1));
 
     let before = rig.memory_used().await;
     let result = session.evaluate(x.square().rotate_rows(-1)).await.unwrap();
-    assert_eq!(result.description(), &forecast.outputs[1]);
+    assert_eq!(result.description(), &dry_run.outputs[1]);
     let limb_bytes = 8 * 8192;
     assert_eq!(rig.memory_used().await - before, (2 * 4 * 2 * 5 + 2 * 4) * limb_bytes);
 

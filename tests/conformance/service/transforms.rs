@@ -149,7 +149,8 @@ async fn sums_of_rotations(rig: Rig) {
     const STEPS: [i64; 6] = [1, 2, 3, -7, 100, 0];
     let mut rng = StdRng::seed_from_u64(4);
     let vector = random_vector(&mut rng, 8192);
-    let moved = |i: usize, steps: i64| vector[i & 4096 | (i as i64 + steps).rem_euclid(4096) as usize];
+    let moved =
+        |i: usize, steps: i64| vector[i & 4096 | (i as i64 + steps).rem_euclid(4096) as usize];
     let expected: Vec<i64> = (0..8192).map(|i| STEPS.iter().map(|&x| moved(i, x)).sum()).collect();
     fn rotations<T: hearth_client::Element>(x: &Expr<T>) -> Expr<T> {
         STEPS.map(|steps| x.rotate_rows(steps)).into_iter().reduce(|a, b| a + b).unwrap()
@@ -215,7 +216,7 @@ async fn a_repeated_program_is_compiled_once(rig: Rig) {
     let session = rig.session(Scheme::Bgv, 4096).await;
     let compiled = async || rig.metric(r#"hearth_plans_total{source="compiled"}"#).await;
     let mut counts = Vec::new();
-    for (value, weight) in [(2, 5), (3, 5), (3, 6)] {
+    for (value, weight) in [(2i64, 5), (3, 5), (3, 6)] {
         let x = session.encrypt(within(10.0, &[value])).await.unwrap();
         let result = session.evaluate(&x * weight + &x).await.unwrap();
         counts.push(compiled().await);

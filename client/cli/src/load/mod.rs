@@ -114,7 +114,8 @@ impl Plan<'_> {
         let hashing = self.has(Workload::Hash).then(|| numbers::Hashing::new(self)).transpose()?;
         let table = self.has(Workload::Pir).then(|| retrieval::Records::register(self, client));
         let matrix = self.has(Workload::Matvec).then(|| matvec::Matrix::register(self, client));
-        let weights = self.has(Workload::Transform).then(|| transform::Weights::publish(self, client));
+        let weights =
+            self.has(Workload::Transform).then(|| transform::Weights::publish(self, client));
         Ok(Shared {
             hashing,
             table: OptionFuture::from(table).await.transpose()?,

@@ -80,7 +80,8 @@ struct Products {
 impl Products {
     async fn request(self: Arc<Self>, number: usize) -> Result<Done> {
         let first = number * self.batch;
-        let product = |index: usize| self.cases[index % VECTORS].vector.published_product(&self.matrix);
+        let product =
+            |index: usize| self.cases[index % VECTORS].vector.published_product(&self.matrix);
         let exprs: Vec<_> = (first..first + self.batch).map(product).collect();
         let chosen = rand::random_range(0..self.batch);
         let result = self.session.evaluate_all(&exprs).await?.swap_remove(chosen);

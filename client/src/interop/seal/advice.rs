@@ -2,7 +2,7 @@
 //! once the ledger has admitted the formula under them.
 
 use hearth_kernels::ring::ntt_primes;
-use hearth_schemes::rlwe::{Context, Encryption, Entry};
+use hearth_schemes::rlwe::{Context, Encryption, LedgerEntry};
 use hearth_schemes::{Reason, Refusal, Result};
 
 use super::Vocabulary;
@@ -124,7 +124,8 @@ impl Job {
         });
         let encrypt = |input: &Input| {
             let range = (!is_exact).then_some(input.range);
-            let entry = Entry { scale, ..ring.fresh_entry(slot_count, range, ring.all_moduli()) };
+            let entry =
+                LedgerEntry { scale, ..ring.fresh_entry(slot_count, range, ring.all_moduli()) };
             let (shape, count) = match input.shape {
                 Shape::Vector => (Shape::Vector, lengths.as_ref().map_or(1, Vec::len)),
                 _ if is_exact => (Shape::Repeated, 1),

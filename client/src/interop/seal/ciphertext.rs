@@ -7,7 +7,7 @@ use bytes::Bytes;
 use hearth_kernels::ring::Form;
 use hearth_proto::Ledgered;
 use hearth_schemes::ensure;
-use hearth_schemes::rlwe::{Context, Encryption, Entry, Fill};
+use hearth_schemes::rlwe::{Context, Encryption, Fill, LedgerEntry};
 use prost::Message;
 
 use super::frame::{self, Minor, Reader, damaged};
@@ -54,7 +54,7 @@ pub(super) enum History {
 /// One of SEAL's ciphertexts. Its entry covers all of its slots.
 #[derive(Clone)]
 pub(super) struct Part {
-    pub entry: Entry,
+    pub entry: LedgerEntry,
     encryption: Encryption,
     packed: Bytes,
 }
@@ -68,9 +68,9 @@ pub(super) struct Wrapper {
 
 impl Part {
     /// The entry that the server gets. It needs no range for BFV or BGV, so it is told none.
-    fn upload_entry(&self, ring: &Context) -> Entry {
+    fn upload_entry(&self, ring: &Context) -> LedgerEntry {
         let range = self.entry.range.filter(|_| ring.scheme() == Scheme::Ckks);
-        Entry { range, ..self.entry.clone() }
+        LedgerEntry { range, ..self.entry.clone() }
     }
 
     pub fn upload_form(&self, ring: &Context) -> Packed {
@@ -94,12 +94,12 @@ impl Part {
             // Every slot has the same error, so they add up in full.
             entry.estimate.spread = entry.estimate.slot * (length as f64).sqrt();
         }
-        let entry = Entry { length, fill: Fill::Zeros, range, warning, ..entry };
+        let entry = LedgerEntry { length, fill: Fill::Zeros, range, warning, ..entry };
         Ok(Self { entry, encryption, packed })
     }
 
     fn write(&self, ring: &Context, minor: Minor) -> hearth_schemes::Result<Vec<u8>> {
-        let Entry { limbs, scale, correction, .. } = self.entry;
+        let LedgerEntry { limbs, scale, correction, .. } = self.entry;
         let words = ring.ciphertext_format(limbs, false)?.unpack(&self.packed)?;
         let polynomials =
             Polynomials { limbs, form: ring.form(), scale, correction, was_seeded: false, words };
@@ -125,7 +125,7 @@ impl Ciphertext {
             None if was_seeded => (History::Seeded, fresh),
             None => (History::Unknown, fresh),
         };
-        let entry = Entry { length, fill: Fill::Zeros, limbs, scale, correction, ..known };
+        let entry = LedgerEntry { length, fill: Fill::Zeros, limbs, scale, correction, ..known };
         ring.check_entry(&entry)?;
         // The noise is taken to be at least that of this encryption.
         let encryption = match history {

@@ -1,6 +1,6 @@
 //! What SEAL's files do not record, and the caller must declare: the values' range, and the noise.
 
-use hearth_schemes::rlwe::{Bound, Entry};
+use hearth_schemes::rlwe::{Bound, LedgerEntry};
 use hearth_schemes::{ensure, refusal};
 
 use super::Ciphertext;
@@ -81,7 +81,8 @@ impl Ciphertext {
         // SEAL rounds, and measures the largest coefficient. The ledger bounds up to N times that.
         let left = f64::from(bits) - 1.0 - f64::from(self.ring.degree().ilog2());
         for part in &mut self.parts {
-            let whole = self.ring.noise_budget(&Entry { noise: 1.0.into(), ..part.entry.clone() });
+            let whole =
+                self.ring.noise_budget(&LedgerEntry { noise: 1.0.into(), ..part.entry.clone() });
             part.entry.noise = Bound::from_bits(whole - left);
         }
         Ok(Self { history: History::Measured, ..self })
@@ -126,7 +127,7 @@ impl Ciphertext {
             let missing = missing.join(". Nor does it show ");
             return Err(refusal!(InvalidInput, "{name:?} does not show {missing}").into());
         }
-        let is_lowered = |entry: &Entry| entry.limbs < self.ring.top_limbs();
+        let is_lowered = |entry: &LedgerEntry| entry.limbs < self.ring.top_limbs();
         let is_computed = self.parts.iter().any(|part| is_lowered(&part.entry));
         ensure!(
             !(is_exact && self.history == History::Fresh && is_computed),

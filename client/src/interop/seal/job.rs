@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hearth_schemes::compile::{self, Options};
 use hearth_schemes::formula::{Formula, Kind, Term};
-use hearth_schemes::rlwe::{Context, Encryption, Entry};
+use hearth_schemes::rlwe::{Context, Encryption, LedgerEntry};
 use hearth_schemes::{Reason, Result};
 
 use super::keys::KeySet;
@@ -40,7 +40,7 @@ pub(super) struct Input {
     /// Whether its spare slots may hold CKKS values past `range`.
     pub has_partial_sums: bool,
     /// Each ciphertext as it is uploaded. BFV and BGV keep their range to themselves.
-    pub uploads: Vec<(Entry, Encryption)>,
+    pub uploads: Vec<(LedgerEntry, Encryption)>,
 }
 
 /// The last steps of a result, which leave it as its library expects.
@@ -108,7 +108,7 @@ impl Job {
     }
 
     /// The entry of each expression. A refusal points at the first whose steps are at fault.
-    fn check<T: Element>(&self, marks: &[Mark<T>], warn: bool) -> Result<Vec<Entry>> {
+    fn check<T: Element>(&self, marks: &[Mark<T>], warn: bool) -> Result<Vec<LedgerEntry>> {
         let mut uploads = Vec::new();
         for Input { name, uploads: own, .. } in &self.inputs {
             for (entry, encryption) in own {
@@ -132,7 +132,7 @@ impl Job {
     }
 
     /// Only the result must fit the plain modulus. What wraps on the way there comes back.
-    fn check_capacity(&self, range: f64, entry: &Entry) -> Result<()> {
+    fn check_capacity(&self, range: f64, entry: &LedgerEntry) -> Result<()> {
         let capacity = self.ring.capacity(entry);
         let rounded_up = if range < EXACT_FLOATS { range } else { range * (1.0 + 1e-12) };
         if self.wraps || rounded_up <= capacity as f64 {
@@ -154,7 +154,7 @@ impl Job {
     fn choose_ending<T: Element>(
         &self,
         part: &Expr<T>,
-        entry: &Entry,
+        entry: &LedgerEntry,
         range: f64,
         warn: bool,
     ) -> Result<Ending> {

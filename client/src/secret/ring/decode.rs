@@ -3,7 +3,7 @@
 use hearth_kernels::ring::{Conversion, Modulus};
 use hearth_schemes::Result;
 use hearth_schemes::ir::Number;
-use hearth_schemes::rlwe::{Context, Entry, Scheme};
+use hearth_schemes::rlwe::{Context, LedgerEntry, Scheme};
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 
@@ -62,7 +62,11 @@ fn has_budget(phase: &[u64], primes: &[Modulus], multiple: u64, budget: f64) -> 
 
 /// BGV's values are the phase modulo t, over the correction factor. BFV's are round(t·phase/Q),
 /// which modulo t is −[t·phase]_Q/Q.
-pub(super) fn exact(context: &Context, entry: &Entry, phases: Vec<Words>) -> Result<Decrypted> {
+pub(super) fn exact(
+    context: &Context,
+    entry: &LedgerEntry,
+    phases: Vec<Words>,
+) -> Result<Decrypted> {
     let primes = context.ring()?.moduli(0..entry.limbs);
     let mut plain_moduli = Vec::new();
     let mut residues = Vec::new();
@@ -99,7 +103,7 @@ pub(super) fn exact(context: &Context, entry: &Entry, phases: Vec<Words>) -> Res
 
 pub(super) fn approximate(
     context: &Context,
-    entry: &Entry,
+    entry: &LedgerEntry,
     phases: Vec<Words>,
 ) -> Result<Decrypted> {
     let primes = context.ring()?.moduli(0..entry.limbs);

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::ir::Number;
 use hearth_schemes::rlwe::ckks::TAIL;
-use hearth_schemes::rlwe::{Context, Entry, KeyName, Scheme};
+use hearth_schemes::rlwe::{Context, KeyName, LedgerEntry, Scheme};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -47,7 +47,7 @@ fn encrypt(
     context: &Context,
     numbers: &[Number],
     ledger: &v1::Ledger,
-    encrypt_chunk: impl Fn(&[Number], &Entry, usize) -> Refusable<Vec<u8>> + Sync,
+    encrypt_chunk: impl Fn(&[Number], &LedgerEntry, usize) -> Refusable<Vec<u8>> + Sync,
 ) -> Refusable<Vec<Bytes>> {
     let entry = context.decode_ledger(ledger)?;
     let chunks = entry.modulus_indices().flat_map(|modulus| {
@@ -60,7 +60,7 @@ fn encrypt(
 
 /// How far the slots of a CKKS vector may be off before its decryption fails. Twice the estimate
 /// makes false alarms vanishingly rare.
-fn errors(context: &Context, entry: &Entry) -> Errors {
+fn errors(context: &Context, entry: &LedgerEntry) -> Errors {
     let value = 2.0 * context.raw_error(entry).unwrap_or(f64::INFINITY);
     Errors { value, spare: 2.0 * value.max(TAIL * entry.estimate.spare) }
 }

@@ -8,7 +8,7 @@
 
 use hearth_schemes::ir::Number;
 use hearth_schemes::rlwe::ckks::TAIL;
-use hearth_schemes::rlwe::{Context, Entry};
+use hearth_schemes::rlwe::{Context, LedgerEntry};
 use num_complex::Complex64;
 
 use super::Refusable;
@@ -27,7 +27,7 @@ pub(in crate::secret) fn blur(
     context: &Context,
     prf: &Prf,
     packed: &Packed,
-    entry: &Entry,
+    entry: &LedgerEntry,
     values: &mut [Number],
 ) -> Refusable<()> {
     let Some(error) = context.raw_error(entry) else { return Ok(()) };
@@ -53,7 +53,11 @@ pub(in crate::secret) fn blur(
 }
 
 /// The first limb of each ciphertext's c1, which is the same at every level.
-fn first_limbs_of_c1(context: &Context, packed: &Packed, entry: &Entry) -> Refusable<Vec<Vec<u8>>> {
+fn first_limbs_of_c1(
+    context: &Context,
+    packed: &Packed,
+    entry: &LedgerEntry,
+) -> Refusable<Vec<Vec<u8>>> {
     let format = context.ciphertext_format(entry.limbs, packed.seeded)?;
     let first_limb = |piece| {
         let words = format.unpack(piece)?;

@@ -9,21 +9,27 @@ use rayon::prelude::*;
 
 use crate::ring::mersenne::{self, Reconstruction};
 use crate::ring::pass::{
-    Blend, Convert, Dot, Forward, Gather, Inverse, KeyProduct, Linear, Map, OWN_PRIME, Pass, Polys,
-    Target, Term, WideSum,
+    Convert, Dot, Epilogue, Forward, Gather, Inverse, KeyProduct, Linear, Map, OWN_PRIME, Pass,
+    Polys, Target, Term, WideSum,
 };
-use crate::ring::{ConversionView, Factor, Form, Limbs, Recipe, Ring};
+use crate::ring::{ConversionView, Factor, Form, KernelPlan, Limbs, Ring};
 use crate::{Buffer, Result, Simd};
 
 /// Runs one job: `buffers` are its outputs and operands.
-pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer], simd: Simd) -> Result<()> {
-    let (outputs, operands) = buffers.split_at(recipe.outputs());
+pub(super) fn run(
+    ring: &Ring,
+    kernel_plan: &KernelPlan,
+    buffers: &[Buffer],
+    simd: Simd,
+) -> Result<()> {
+    let (outputs, operands) = buffers.split_at(kernel_plan.outputs());
     let mut outputs: Vec<_> =
         outputs.iter().map(|buffer| Ok(buffer.host()?.write())).collect::<Result<_>>()?;
     let operands: Vec<_> =
         operands.iter().map(|buffer| Ok(buffer.host()?.read_recursive())).collect::<Result<_>>()?;
-    let mut temporaries: Vec<_> = recipe.temporary_words().iter().map(|&n| vec![0; n]).collect();
-    for pass in &recipe.passes {
+    let mut temporaries: Vec<_> =
+        kernel_plan.temporary_words().iter().map(|&n| vec![0; n]).collect();
+    for pass in &kernel_plan.passes {
         let temporary = (pass.target().place.slot as usize).checked_sub(buffers.len());
         let mut taken = temporary.map(|index| std::mem::take(&mut temporaries[index]));
         let slots = std::iter::repeat_n(&[][..], outputs.len())
@@ -34,7 +40,7 @@ pub(super) fn run(ring: &Ring, recipe: &Recipe, buffers: &[Buffer], simd: Simd) 
             Some(words) => vec![words],
             None => outputs.iter_mut().map(|output| &mut output[..]).collect(),
         };
-        Job { ring, constants: &recipe.constants, slots, simd }.run(pass, &mut written);
+        Job { ring, constants: &kernel_plan.constants, slots, simd }.run(pass, &mut written);
         if let Some((index, words)) = temporary.zip(taken) {
             temporaries[index] = words;
         }
@@ -50,7 +56,7 @@ struct Job<'a> {
     simd: Simd,
 }
 
-/// Where a blend finds its base.
+/// Where an epilogue finds its base.
 #[derive(Clone, Copy)]
 enum Base {
     /// In the polynomials that it names.
@@ -160,27 +166,28 @@ impl Job<'_> {
         self.ring.transforms()[prime].forward_with(self.simd, out);
     }
 
-    /// Writes a pass's limbs, given how to compute each before the `blend`.
-    fn for_each_blended(
+    /// Writes a pass's limbs, given how to compute each before the `epilogue`.
+    fn for_each_with_epilogue(
         &self,
         (target, form): (Target, Form),
-        (blend, base): (Blend, Base),
+        (epilogue, base): (Epilogue, Base),
         slot: &mut [u64],
         write: impl Fn(usize, usize, usize, &mut [u64]) + Sync,
     ) {
         self.for_each_limb(target, slot, |poly, limb, prime, out| {
-            if blend.enabled == 0 {
+            if epilogue.enabled == 0 {
                 return write(poly, limb, prime, out);
             }
             let mut scratch = vec![0; 2 * out.len()];
             let (own, addend) = scratch.split_at_mut(out.len());
             write(poly, limb, prime, own);
-            self.evaluate(blend.addend, form, [poly, limb, prime], addend);
-            let weights = &self.constants[blend.weights as usize + 2 * limb..];
+            self.evaluate(epilogue.addend, form, [poly, limb, prime], addend);
+            let weights = &self.constants[epilogue.weights as usize + 2 * limb..];
             let base = match base {
-                Base::Named => Cow::Borrowed(self.limb(blend.base, poly, limb)),
+                Base::Named => Cow::Borrowed(self.limb(epilogue.base, poly, limb)),
                 Base::Lifted(source) => {
-                    let (input, mut lifted) = (self.limb(blend.base, poly, 0), vec![0; out.len()]);
+                    let (input, mut lifted) =
+                        (self.limb(epilogue.base, poly, 0), vec![0; out.len()]);
                     self.modulo(prime).lift(input, self.ring.modulus(source), &mut lifted);
                     Cow::Owned(lifted)
                 }
@@ -193,19 +200,24 @@ impl Job<'_> {
 
     fn forward(&self, pass: &Forward, base: Base, slot: &mut [u64]) {
         let target = (pass.target, Form::Transformed);
-        self.for_each_blended(target, (pass.blend, base), slot, |poly, limb, prime, out| {
-            let (input_limb, source) = match pass.input_prime {
-                OWN_PRIME => (limb, prime),
-                source => (0, source as usize),
-            };
-            self.transform(self.limb(pass.input, poly, input_limb), source, prime, out);
-        });
+        self.for_each_with_epilogue(
+            target,
+            (pass.epilogue, base),
+            slot,
+            |poly, limb, prime, out| {
+                let (input_limb, source) = match pass.input_prime {
+                    OWN_PRIME => (limb, prime),
+                    source => (0, source as usize),
+                };
+                self.transform(self.limb(pass.input, poly, input_limb), source, prime, out);
+            },
+        );
     }
 
     fn inverse(&self, pass: &Inverse, slot: &mut [u64]) {
         let target = (pass.target, Form::Coefficients);
-        let blend = (pass.blend, Base::Lifted(pass.base_prime as usize));
-        self.for_each_blended(target, blend, slot, |poly, limb, prime, out| {
+        let epilogue = (pass.epilogue, Base::Lifted(pass.base_prime as usize));
+        self.for_each_with_epilogue(target, epilogue, slot, |poly, limb, prime, out| {
             self.evaluate(pass.input, Form::Transformed, [poly, limb, prime], out);
             let scale = self.constants[pass.scales as usize + limb];
             self.ring.transforms()[prime].inverse_scaled(self.simd, out, scale);
@@ -220,9 +232,14 @@ impl Job<'_> {
             .map(|poly| conversion.split(self.limbs(pass.input, poly, 0, sources)))
             .collect();
         let target = (pass.target, Form::Coefficients);
-        self.for_each_blended(target, (pass.blend, Base::Named), slot, |poly, limb, _, out| {
-            conversion.combine(self.simd, &parts[poly], limb, out);
-        });
+        self.for_each_with_epilogue(
+            target,
+            (pass.epilogue, Base::Named),
+            slot,
+            |poly, limb, _, out| {
+                conversion.combine(self.simd, &parts[poly], limb, out);
+            },
+        );
     }
 
     fn key_product(&self, pass: &KeyProduct, slot: &mut [u64]) {

@@ -3,7 +3,7 @@
 use hearth_kernels::matrix::{Combination, Rows};
 use hearth_kernels::{Device, Slices};
 
-use super::{Bounds, Context, Entry, MAX_LENGTH};
+use super::{Bounds, Context, LedgerEntry, MAX_LENGTH};
 use crate::additive::{self, Builder, Operation, Plan, Scheme};
 use crate::circuits::conceal::cannot_conceal;
 use crate::compile::{Disclosure, NodeId, Options};
@@ -77,7 +77,7 @@ impl Op {
 pub fn lower(
     context: &Context,
     program: &Program,
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
     options: Options,
 ) -> Result<Plan<Op, Bounds>> {
     additive::lower(Lowering { context, builder: Builder::default() }, program, inputs, options)

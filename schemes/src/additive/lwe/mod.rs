@@ -76,7 +76,7 @@ pub struct Bounds {
 }
 
 /// The ledger's record of one encrypted vector.
-pub type Entry = additive::Entry<Bounds>;
+pub type LedgerEntry = additive::LedgerEntry<Bounds>;
 
 /// Checked parameters.
 pub struct Context {
@@ -137,14 +137,19 @@ impl Context {
     }
 
     /// Refuses an entry that no ciphertext could have.
-    pub fn check_entry(&self, entry: &Entry) -> Result<()> {
+    pub fn check_entry(&self, entry: &LedgerEntry) -> Result<()> {
         let is_sound = entry.bounds.range.is_none_or(|range| range.is_finite() && range >= 0.0);
         ensure!(is_sound, InvalidInput, "the range must be finite and not negative");
         entry.check_length(MAX_LENGTH)
     }
 
     /// Checks an upload's claims, and raises its noise to at least that of a fresh encryption.
-    pub fn admit(&self, mut entry: Entry, encryption: Encryption, warn: bool) -> Result<Entry> {
+    pub fn admit(
+        &self,
+        mut entry: LedgerEntry,
+        encryption: Encryption,
+        warn: bool,
+    ) -> Result<LedgerEntry> {
         self.check_entry(&entry)?;
         let errors =
             if encryption == Encryption::SecretKey { 1 } else { 2 * self.parameters.dimension + 1 };

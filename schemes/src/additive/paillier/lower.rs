@@ -5,7 +5,7 @@ use num_integer::Integer;
 use num_traits::{One, Signed};
 
 use super::fixed::{self, Fixed};
-use super::{Bounds, Context, Entry, MAX_CIPHERTEXTS, MAX_SCALE_BITS, Op, Powers};
+use super::{Bounds, Context, LedgerEntry, MAX_CIPHERTEXTS, MAX_SCALE_BITS, Op, Powers};
 use crate::additive::{self, Builder, Plan, Scheme};
 use crate::compile::{Disclosure, NodeId, Options};
 use crate::ir::{Number, Program};
@@ -19,7 +19,7 @@ pub(super) type Value = additive::Value<Bounds>;
 pub fn lower(
     context: &Context,
     program: &Program,
-    inputs: &[&Entry],
+    inputs: &[&LedgerEntry],
     options: Options,
 ) -> Result<Plan<Op, Bounds>> {
     additive::lower(Lowering { context, builder: Builder::default() }, program, inputs, options)
@@ -206,7 +206,12 @@ impl Scheme for Lowering<'_> {
         let needed = fixed::exact_bits(values, self.context.parameters.scale_bits);
         let (scale_bits, length) = (x.bounds.scale_bits.max(needed), x.length.max(values.len()));
         let mut bounds = Bounds { range: 0.0, error: 0.0, mask: 0.0, scale_bits, ..x.bounds };
-        self.context.check_entry(&Entry { length, repeated: false, warning: None, bounds })?;
+        self.context.check_entry(&LedgerEntry {
+            length,
+            repeated: false,
+            warning: None,
+            bounds,
+        })?;
         let (slots, count) =
             (self.context.value_slots(&bounds), self.context.ciphertext_count(length, &bounds));
         // Embedding takes s products of ciphertexts whose length also grows with s.

@@ -134,7 +134,7 @@ impl Bounds {
 }
 
 /// The ledger's record of one encrypted vector.
-pub type Entry = additive::Entry<Bounds>;
+pub type LedgerEntry = additive::LedgerEntry<Bounds>;
 
 /// Checked parameters with their public key.
 pub struct Context {
@@ -176,7 +176,7 @@ impl Context {
     }
 
     /// Refuses an entry that no ciphertext under these parameters could have.
-    pub fn check_entry(&self, entry: &Entry) -> Result<()> {
+    pub fn check_entry(&self, entry: &LedgerEntry) -> Result<()> {
         let Bounds { packed, range, scale_bits, error, mask } = entry.bounds;
         entry.check_length(MAX_CIPHERTEXTS * self.value_slots(&entry.bounds).len())?;
         let is_sound = |bound: f64| bound.is_finite() && bound >= 0.0;
@@ -199,7 +199,7 @@ impl Context {
     }
 
     /// Checks an upload's claims. Its fractions are taken to have been rounded.
-    pub fn admit(&self, mut entry: Entry, warn: bool) -> Result<Entry> {
+    pub fn admit(&self, mut entry: LedgerEntry, warn: bool) -> Result<LedgerEntry> {
         self.check_entry(&entry)?;
         let Bounds { scale_bits, error, .. } = &mut entry.bounds;
         *error = error.max(fixed::rounding_error(*scale_bits));

@@ -1,6 +1,6 @@
 //! The primitives that Paillier programs lower to. Each makes a list of ciphertexts.
 
-use hearth_kernels::big::{Calculation, Exponents, Layout, Numbers, Split};
+use hearth_kernels::big::{Exponents, MultiExpStrategy, Numbers, Recorder, Split};
 use num_bigint::BigUint;
 
 use crate::Result;
@@ -60,11 +60,11 @@ impl Powers {
     }
 
     /// The cheapest layout whose tables take at most `max_bytes`, and the memory that it needs.
-    pub fn layout(&self, bases: &Numbers, max_bytes: usize) -> (Layout, usize) {
+    pub fn layout(&self, bases: &Numbers, max_bytes: usize) -> (MultiExpStrategy, usize) {
         let (width, each) = (bases.moduli().width(), bases.count() / self.lists);
         let (instances, bits) = (self.instances(each), 8 * self.exponent_bytes);
         let uses = (instances / self.lists) as u64;
-        let layout = Layout::cheapest(width, each, bits, uses, max_bytes / self.lists);
+        let layout = MultiExpStrategy::cheapest(width, each, bits, uses, max_bytes / self.lists);
         let running = instances * layout.instance_bytes() + self.exponents.len();
         (layout, self.lists * layout.bytes() + running)
     }
@@ -72,15 +72,14 @@ impl Powers {
     /// Uploads the exponents, and computes the results.
     pub fn compute(
         &self,
-        calculation: &mut Calculation,
+        recorder: &mut Recorder,
         bases: &Numbers,
-        layout: Layout,
+        layout: MultiExpStrategy,
         split: Split,
     ) -> Result<Numbers> {
-        let exponents =
-            Exponents::upload(calculation.device(), self.exponent_bytes, &self.exponents)?;
+        let exponents = Exponents::upload(recorder.device(), self.exponent_bytes, &self.exponents)?;
         let (table, instances) =
-            (calculation.table(bases, self.lists, layout)?, self.instances(layout.bases));
-        Ok(calculation.powers(&table, &exponents, 0..instances, split)?.first(self.count))
+            (recorder.table(bases, self.lists, layout)?, self.instances(layout.bases));
+        Ok(recorder.powers(&table, &exponents, 0..instances, split)?.first(self.count))
     }
 }

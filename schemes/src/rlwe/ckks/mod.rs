@@ -18,7 +18,7 @@ use self::scales::{SAME_ORDER, SPARE_SCALE, rescale, usable, weighted};
 use self::unit::{NEAR_ONE, coarse_unit, nominal_scale, unit_after};
 use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
 use crate::ir::{Gain, Number};
-use crate::rlwe::{Bound, Context, Encryption, Entry, Op};
+use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op};
 use crate::{Result, ensure, refusal};
 
 pub(crate) struct Ckks;
@@ -42,16 +42,16 @@ pub(crate) fn is_usable(factor: f64) -> bool {
 }
 
 /// The scaled values' bound. Without a declared range it is unknown, and the entry has a warning.
-fn message(entry: &Entry) -> Bound {
+fn message(entry: &LedgerEntry) -> Bound {
     Bound::from(entry.range.unwrap_or(1.0)) * entry.scale
 }
 
-pub(crate) fn error_bound(entry: &Entry) -> f64 {
+pub(crate) fn error_bound(entry: &LedgerEntry) -> f64 {
     ((entry.noise + (message(entry) + entry.noise) * TRANSFORM_ERROR) / entry.scale).bits().exp2()
 }
 
 /// The smaller of the bound and the estimate, with what decoding adds.
-pub(crate) fn raw_error(entry: &Entry) -> f64 {
+pub(crate) fn raw_error(entry: &LedgerEntry) -> f64 {
     let decoding = TAIL * TRANSFORM_DEVIATION * entry.range.unwrap_or(1.0);
     error_bound(entry).min(entry.estimate.error() + decoding)
 }
@@ -63,12 +63,16 @@ pub(crate) fn encoding_estimate(context: &Context, largest: f64, scale: f64) -> 
     Estimate::independent(rounding / scale + largest * TRANSFORM_DEVIATION)
 }
 
-pub(crate) fn fresh_estimate(context: &Context, entry: &Entry, encryption: Encryption) -> Estimate {
+pub(crate) fn fresh_estimate(
+    context: &Context,
+    entry: &LedgerEntry,
+    encryption: Encryption,
+) -> Estimate {
     let noise = Estimate::independent(context.noise.encryption_deviation(encryption) / entry.scale);
     noise.plus(encoding_estimate(context, entry.range.unwrap_or(1.0), entry.scale))
 }
 
-pub(crate) fn check_decrypts(context: &Context, entry: &Entry) -> Result<()> {
+pub(crate) fn check_decrypts(context: &Context, entry: &LedgerEntry) -> Result<()> {
     let range = entry.range.ok_or_else(|| {
         refusal!(InvalidInput, "no range was declared, so overflow and error cannot be checked")
     })?;
@@ -90,7 +94,7 @@ pub(crate) fn check_decrypts(context: &Context, entry: &Entry) -> Result<()> {
 
 /// The product with a constant, by a change of scale alone.
 fn relabel(lowering: &mut Lowering, value: &Value, factor: f64) -> Result<Value> {
-    let Entry { limbs, scale, unit, .. } = value.entry;
+    let LedgerEntry { limbs, scale, unit, .. } = value.entry;
     let mut product = weighted(lowering, value, limbs, factor.signum(), scale / factor.abs())?;
     // One small constant may leave the unit at 1, but a chain of them must not.
     let orders = product.entry.scale.log(lowering.context.fresh_scale());
@@ -103,12 +107,12 @@ fn relabel(lowering: &mut Lowering, value: &Value, factor: f64) -> Result<Value>
 }
 
 impl Rules for Ckks {
-    fn fresh_noise(&self, context: &Context, entry: &Entry, encryption: Encryption) -> Bound {
+    fn fresh_noise(&self, context: &Context, entry: &LedgerEntry, encryption: Encryption) -> Bound {
         context.noise.encryption(encryption)
             + self.plaintext_noise(context, entry, entry.range.unwrap_or(1.0))
     }
 
-    fn budget(&self, context: &Context, entry: &Entry) -> f64 {
+    fn budget(&self, context: &Context, entry: &LedgerEntry) -> f64 {
         context.modulus(entry.limbs).bits() - 1.0 - (message(entry) + entry.noise).bits()
     }
 
@@ -124,7 +128,8 @@ impl Rules for Ckks {
         let [left, right] = [x, y].map(|entry| (entry.estimate, entry.range.unwrap_or(1.0)));
         let estimate = Estimate::product(left, right)
             .with_noise(lowering.context.noise.key_switch_deviation(limbs) / scale);
-        let entry = Entry { noise, estimate, scale, unit: usable(x.unit * y.unit)?, ..x.clone() };
+        let entry =
+            LedgerEntry { noise, estimate, scale, unit: usable(x.unit * y.unit)?, ..x.clone() };
         lowering.product([&a, &b], entry, |switch, _| Op::Multiply(switch))
     }
 
@@ -138,19 +143,19 @@ impl SlotRules for Ckks {
         scales::align_terms(lowering, a, b)
     }
 
-    fn dropped(&self, context: &Context, entry: &Entry) -> Entry {
+    fn dropped(&self, context: &Context, entry: &LedgerEntry) -> LedgerEntry {
         let prime = context.last_prime(entry.limbs) as f64;
         let noise = (entry.noise + message(entry) * SCALE_ERROR) / prime + context.noise.rounding();
         let scale = entry.scale / prime;
         let estimate = entry.estimate.with_noise(context.noise.rounding_deviation() / scale);
-        Entry { limbs: entry.limbs - 1, scale, noise, estimate, ..entry.clone() }
+        LedgerEntry { limbs: entry.limbs - 1, scale, noise, estimate, ..entry.clone() }
     }
 
-    fn rotation_noise(&self, context: &Context, entry: &Entry) -> Bound {
+    fn rotation_noise(&self, context: &Context, entry: &LedgerEntry) -> Bound {
         context.noise.key_switch(entry.limbs)
     }
 
-    fn plaintext_noise(&self, context: &Context, entry: &Entry, largest: f64) -> Bound {
+    fn plaintext_noise(&self, context: &Context, entry: &LedgerEntry, largest: f64) -> Bound {
         Bound::from(largest) * entry.scale * TRANSFORM_ERROR + context.noise.degree / 2.0
     }
 
@@ -162,7 +167,7 @@ impl SlotRules for Ckks {
             "a scalar must be real; give a complex factor as a vector"
         );
         let factor = factor.re;
-        let Entry { limbs, scale, unit, .. } = value.entry;
+        let LedgerEntry { limbs, scale, unit, .. } = value.entry;
         let product = if factor.fract() == 0.0 && factor.abs() <= SPARE_SCALE {
             let mut product = weighted(lowering, value, limbs, factor, scale)?;
             // Only a small unit follows the weight, so a large one never costs a level.
@@ -172,7 +177,7 @@ impl SlotRules for Ckks {
             // A change of scale would show the constant in the ledger.
             let (value, plain_scale) =
                 self.prepare(lowering, value, &Gain::diagonal(factor.abs()))?;
-            let Entry { limbs, scale, .. } = value.entry;
+            let LedgerEntry { limbs, scale, .. } = value.entry;
             weighted(lowering, &value, limbs, factor * plain_scale, scale * plain_scale)?
         } else {
             relabel(lowering, value, factor)?
@@ -205,7 +210,7 @@ impl SlotRules for Ckks {
         let mut value = value.clone();
         // Beside so large an addend the values are below the noise, and would only use up modulus.
         if largest > 0.0 && unit / value.entry.unit > fresh * SAME_ORDER * SAME_ORDER {
-            let Entry { limbs, scale, .. } = value.entry;
+            let LedgerEntry { limbs, scale, .. } = value.entry;
             value = weighted(lowering, &value, limbs, fresh / unit / scale, fresh / unit)?;
         }
         if largest > 0.0 {
@@ -217,7 +222,7 @@ impl SlotRules for Ckks {
     fn product_noise(
         &self,
         context: &Context,
-        entry: &Entry,
+        entry: &LedgerEntry,
         largest: f64,
         _: usize,
         scale: f64,
@@ -230,13 +235,14 @@ impl SlotRules for Ckks {
     fn shrink(&self, lowering: &mut Lowering, value: &Value) -> Result<Value> {
         let (context, entry) = (lowering.context, &value.entry);
         let fits = |&limbs: &usize| {
-            entry.range.is_some() && context.noise_budget(&Entry { limbs, ..entry.clone() }) > 0.0
+            entry.range.is_some()
+                && context.noise_budget(&LedgerEntry { limbs, ..entry.clone() }) > 0.0
         };
         let Some(limbs) = (1..entry.limbs).find(fits) else { return Ok(value.clone()) };
         lowering.adjust(
             value,
             Op::Scale { input_limbs: entry.limbs, limbs, weight: 1 },
-            Entry { limbs, ..entry.clone() },
+            LedgerEntry { limbs, ..entry.clone() },
         )
     }
 

@@ -6,7 +6,7 @@
 use super::unit::nominal_scale;
 use super::{Ckks, SCALE_ERROR, is_usable, message};
 use crate::compile::{Aligned, Lowering, SlotRules, Value};
-use crate::rlwe::{Context, Entry, Op};
+use crate::rlwe::{Context, LedgerEntry, Op};
 use crate::{Result, ensure};
 
 /// Scales within this factor of each other are of one order: both fresh, or both squared.
@@ -29,7 +29,7 @@ pub(super) fn usable(scale: f64) -> Result<f64> {
 }
 
 /// The nearest weight to `ideal`, and the entry of the product with it, which has this `scale`.
-fn weigh(entry: &Entry, ideal: f64, scale: f64) -> Result<(i128, Entry)> {
+fn weigh(entry: &LedgerEntry, ideal: f64, scale: f64) -> Result<(i128, LedgerEntry)> {
     ensure!(
         ideal.abs() < MAX_WEIGHT,
         NoiseExhausted,
@@ -39,7 +39,7 @@ fn weigh(entry: &Entry, ideal: f64, scale: f64) -> Result<(i128, Entry)> {
     let slack = (ideal - weight).abs() + ideal.abs() * SCALE_ERROR;
     let shrinkage = entry.scale / usable(scale)?;
     let bias = entry.range.unwrap_or(1.0) * slack * shrinkage;
-    let weighted = Entry {
+    let weighted = LedgerEntry {
         noise: entry.noise * weight + message(entry) * slack,
         estimate: entry.estimate.times(weight.abs() * shrinkage).with_bias(bias, entry.length),
         scale,
@@ -61,7 +61,7 @@ pub(super) fn weighted(
     if weight == 1 && limbs == input_limbs {
         return Ok(Value { entry, nodes: value.nodes.clone() });
     }
-    lowering.adjust(value, Op::Scale { input_limbs, limbs, weight }, Entry { limbs, ..entry })
+    lowering.adjust(value, Op::Scale { input_limbs, limbs, weight }, LedgerEntry { limbs, ..entry })
 }
 
 /// Keeps `limbs` limbs, at the same scale.
@@ -78,7 +78,7 @@ fn divide_to(lowering: &mut Lowering, value: &Value, limbs: usize, scale: f64) -
     Ok(lowered)
 }
 
-pub(super) fn wants_rescaling(context: &Context, entry: &Entry) -> bool {
+pub(super) fn wants_rescaling(context: &Context, entry: &LedgerEntry) -> bool {
     let excess = nominal_scale(entry) / context.fresh_scale();
     entry.limbs > 1
         && excess >= SPARE_SCALE.min(context.last_prime(entry.limbs) as f64 / SAME_ORDER)
@@ -86,7 +86,7 @@ pub(super) fn wants_rescaling(context: &Context, entry: &Entry) -> bool {
 
 /// Divides by the last prime. If that would leave far less than a fresh scale, a weight comes first.
 pub(super) fn rescale_once(lowering: &mut Lowering, value: &Value) -> Result<Value> {
-    let Entry { limbs, scale, .. } = value.entry;
+    let LedgerEntry { limbs, scale, .. } = value.entry;
     let left = nominal_scale(&value.entry) / lowering.context.last_prime(limbs) as f64;
     let weight = (lowering.context.fresh_scale() / left).floor();
     if weight < 4.0 {
@@ -146,7 +146,7 @@ fn lower(
     lowering: &mut Lowering,
     value: &Value,
     limbs: usize,
-    wanted: impl Fn(&Entry) -> Option<f64>,
+    wanted: impl Fn(&LedgerEntry) -> Option<f64>,
 ) -> Result<Value> {
     let value = rescale(lowering, value, limbs)?;
     match wanted(&value.entry) {
@@ -163,7 +163,7 @@ fn lower(
 pub(super) fn align_factors(lowering: &mut Lowering, a: &Value, b: &Value) -> Result<[Value; 2]> {
     let a = rescale(lowering, a, 1)?;
     let b = rescale(lowering, b, 1)?;
-    let mut lower_to = |value: &Value, other: &Entry| {
+    let mut lower_to = |value: &Value, other: &LedgerEntry| {
         lower(lowering, value, other.limbs, |entry| {
             let ratio = nominal_scale(other) / nominal_scale(entry);
             (1.0 / SAME_ORDER..SAME_ORDER).contains(&ratio).then_some(entry.scale * ratio)
@@ -174,7 +174,7 @@ pub(super) fn align_factors(lowering: &mut Lowering, a: &Value, b: &Value) -> Re
 
 /// Two terms at one level, and at one scale where that is free.
 fn terms_at_one_level(lowering: &mut Lowering, a: &Value, b: &Value) -> Result<[Value; 2]> {
-    let mut lower_to = |value: &Value, other: &Entry| {
+    let mut lower_to = |value: &Value, other: &LedgerEntry| {
         lower(lowering, value, other.limbs, |entry| {
             let nominal_sum = other.scale * other.unit.max(entry.unit);
             (nominal_sum * SAME_ORDER >= nominal_scale(entry)).then_some(other.scale)
@@ -210,7 +210,7 @@ pub(super) fn align_terms(lowering: &mut Lowering, a: &Value, b: &Value) -> Resu
     let [a, b] = terms.each_ref().map(|term| weigh(&term.entry, scale / term.entry.scale, scale));
     let (a_weight, a) = a?;
     let (b_weight, b) = b?;
-    let entry = Entry {
+    let entry = LedgerEntry {
         noise: a.noise + b.noise,
         estimate: a.estimate.plus(b.estimate),
         unit: a.unit.max(b.unit),

@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::rlwe::{Context, Entry, coarse_ceiling};
+use crate::rlwe::{Context, LedgerEntry, coarse_ceiling};
 
 /// The server learns an undeclared magnitude only in steps of two to this power.
 pub const PRIVACY_STEP_BITS: u32 = 16;
@@ -16,7 +16,7 @@ const MOST_UNITS: f64 = 2048.0;
 /// A vector whose unit is this near to 1 may well hold values near 1.
 pub(super) const NEAR_ONE: RangeInclusive<f64> = 1.0 / 1024.0..=64.0;
 
-pub(super) fn nominal_scale(entry: &Entry) -> f64 {
+pub(super) fn nominal_scale(entry: &LedgerEntry) -> f64 {
     entry.scale * entry.unit
 }
 
@@ -39,7 +39,7 @@ pub(super) fn unit_after(unit: f64, gain: f64, is_hidden: bool) -> f64 {
 impl Context {
     /// Gives a fresh CKKS entry the unit that suits its declared range. Ranges from 2^-5 to 2^11 have
     /// the unit 1.
-    pub fn with_declared_unit(&self, entry: Entry) -> Entry {
+    pub fn with_declared_unit(&self, entry: LedgerEntry) -> LedgerEntry {
         let range = entry.range.unwrap_or(1.0);
         let unit = match coarse_unit(range) {
             1.0 => 1.0,
@@ -47,14 +47,19 @@ impl Context {
             coarse if coarse > 1.0 => coarse_ceiling(range / MOST_UNITS, 1),
             _ => coarse_ceiling(range, 1),
         };
-        Entry { scale: self.fresh_scale() / unit, unit, ..entry }
+        LedgerEntry { scale: self.fresh_scale() / unit, unit, ..entry }
     }
 
     /// Gives a fresh CKKS entry a unit that shows its range only coarsely, and the largest range of
     /// that unit.
-    pub fn with_coarse_unit(&self, entry: Entry) -> Entry {
+    pub fn with_coarse_unit(&self, entry: LedgerEntry) -> LedgerEntry {
         let unit = coarse_unit(entry.range.unwrap_or(1.0));
-        Entry { scale: self.fresh_scale() / unit, unit, range: Some(MOST_UNITS * unit), ..entry }
+        LedgerEntry {
+            scale: self.fresh_scale() / unit,
+            unit,
+            range: Some(MOST_UNITS * unit),
+            ..entry
+        }
     }
 }
 

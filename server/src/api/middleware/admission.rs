@@ -12,7 +12,7 @@ use tonic::codegen::http::Request;
 
 use super::identity::Identity;
 use super::{metering, method};
-use crate::quota::{Claim, Meter};
+use crate::quota::{Permit, Quota};
 use crate::state::State;
 use crate::tenants::Account;
 use hearth_schemes::units::Span;
@@ -39,21 +39,21 @@ const HOUSEKEEPING: &[&str] = &[
 ];
 
 /// Host memory, claimed from the server and from one tenant.
-pub(crate) struct Receipt {
-    _claims: [Claim; 2],
+pub(crate) struct MemoryPermit {
+    _permits: [Permit; 2],
 }
 
 /// A call's standing. The call counts for as long as a clone of this lives.
 pub(crate) struct Admission {
-    _call: Claim,
+    _call: Permit,
     /// One for each message that has begun to arrive, oldest first.
-    pub(super) receipts: Mutex<VecDeque<Receipt>>,
+    pub(super) permits: Mutex<VecDeque<MemoryPermit>>,
 }
 
 impl Admission {
     /// A handler of streams takes each message's receipt, and drops it with the message.
-    pub fn take_receipt(&self) -> Option<Receipt> {
-        self.receipts.lock().pop_front()
+    pub fn take_permit(&self) -> Option<MemoryPermit> {
+        self.permits.lock().pop_front()
     }
 }
 
@@ -62,26 +62,33 @@ pub(crate) fn overloaded(cause: impl std::fmt::Display, wait: Duration) -> Refus
         .with_retry_after(wait.clamp(HINTS[0], HINTS[1]))
 }
 
-impl Receipt {
+impl MemoryPermit {
     /// A request that is too large for the tenant's share takes all of that.
-    pub fn claim(account: &Account, server: &Meter, bytes: usize) -> Result<Self> {
+    pub fn acquire(account: &Account, server: &Quota, bytes: usize) -> Result<Self> {
         let bytes = bytes.min(account.request_bytes.limit());
-        let claims =
-            account.request_bytes.claim(bytes).and_then(|own| Some([own, server.claim(bytes)?]));
+        let permits = account
+            .request_bytes
+            .acquire(bytes)
+            .and_then(|own| Some([own, server.acquire(bytes)?]));
         let refusal =
             || overloaded("the requests under way take all of the memory for them", Duration::ZERO);
-        claims.map(|_claims| Self { _claims }).ok_or_else(refusal)
+        permits.map(|_permits| Self { _permits }).ok_or_else(refusal)
     }
 }
 
 impl State {
-    pub fn claim_request_bytes(&self, account: &Account, bytes: usize) -> Result<Receipt> {
-        Receipt::claim(account, &self.request_bytes, bytes)
+    pub fn acquire_request_bytes(&self, account: &Account, bytes: usize) -> Result<MemoryPermit> {
+        MemoryPermit::acquire(account, &self.request_bytes, bytes)
     }
 
     /// Charges a reply that has been made, and so cannot be refused.
-    pub fn charge_reply_bytes(&self, account: &Account, bytes: usize) -> Receipt {
-        Receipt { _claims: [account.request_bytes.insist(bytes), self.request_bytes.insist(bytes)] }
+    pub fn charge_reply_bytes(&self, account: &Account, bytes: usize) -> MemoryPermit {
+        MemoryPermit {
+            _permits: [
+                account.request_bytes.force_acquire(bytes),
+                self.request_bytes.force_acquire(bytes),
+            ],
+        }
     }
 
     /// A tenant's queued work. What waits for planning or for memory has no estimate yet, so its
@@ -125,12 +132,12 @@ fn admit(state: Arc<State>, mut request: Request<Body>) -> Result<Request<Body>>
         )
     };
     let admission = Arc::new(Admission {
-        _call: account.calls.claim(1).ok_or_else(full)?,
-        receipts: Mutex::default(),
+        _call: account.calls.acquire(1).ok_or_else(full)?,
+        permits: Mutex::default(),
     });
-    let terms = metering::Terms::of(method);
+    let rules = metering::MessageRules::of(method);
     request.extensions_mut().insert(admission.clone());
-    Ok(request.map(|body| metering::metered(body, terms, state, account, admission)))
+    Ok(request.map(|body| metering::metered(body, rules, state, account, admission)))
 }
 
 /// Attaches the call's [`Admission`], and meters its messages as they arrive.

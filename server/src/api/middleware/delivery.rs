@@ -18,7 +18,7 @@ use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tower::Service;
 
-use super::admission::{Admission, Receipt};
+use super::admission::{Admission, MemoryPermit};
 use super::identity::Identity;
 use super::method;
 use crate::api::connections::Peer;
@@ -38,7 +38,7 @@ type Timer = Arc<AbortOnDropHandle<()>>;
 struct Unsent {
     data: Bytes,
     _admission: Arc<Admission>,
-    _receipt: Option<Receipt>,
+    _permit: Option<MemoryPermit>,
     _timer: Timer,
 }
 
@@ -111,7 +111,7 @@ impl Reply {
         self.waiting = Some(timer.clone());
         Bytes::from_owner(Unsent {
             _admission: admission.clone(),
-            _receipt: (!is_download).then(|| state.charge_reply_bytes(account, data.len())),
+            _permit: (!is_download).then(|| state.charge_reply_bytes(account, data.len())),
             _timer: timer,
             data,
         })

@@ -87,11 +87,11 @@ fn unknown() -> Refusal {
 /// Refuses a credential that the session does not have, or whose issuer's token has been revoked.
 async fn find_grant(state: &State, session: &Session, digest: &TokenDigest) -> Result<Grant> {
     let id = credential_id(digest);
-    let slot = session.lookup(Name::Credential(id)).await?.ok_or_else(unknown)?;
-    if !bool::from(slot.record.origin.ct_eq(digest)) {
+    let stored = session.lookup(Name::Credential(id)).await?.ok_or_else(unknown)?;
+    if !bool::from(stored.record.origin.ct_eq(digest)) {
         return Err(unknown());
     }
-    session.grant(&state.tenants, id, &slot.record).ok_or_else(unknown)
+    session.grant(&state.tenants, id, &stored.record).ok_or_else(unknown)
 }
 
 /// Refuses a use-only token that the tenant's catalog does not have, or whose issuer's has been revoked.
@@ -135,8 +135,8 @@ impl Identity {
         self.grant().is_none() && !is_owner(session.owner(), self.secret.as_ref())
     }
 
-    /// What the session's objects record as their maker. It is empty for the owner.
-    pub fn maker(&self, session: &Session) -> Bytes {
+    /// What the session's objects record as their creator. It is empty for the owner.
+    pub fn creator(&self, session: &Session) -> Bytes {
         match (self.grant(), &self.secret) {
             (Some(grant), _) => Bytes::copy_from_slice(&grant.id.to_be_bytes()),
             _ if !self.is_visitor(session) => Bytes::new(),
@@ -145,7 +145,7 @@ impl Identity {
         }
     }
 
-    /// What credentials record as their maker: the digest of the token that they end with.
+    /// What credentials record as their creator: the digest of the token that they end with.
     pub fn issuer(&self) -> Bytes {
         match &self.proof {
             Proof::Token(digest) => Bytes::copy_from_slice(digest),
@@ -258,7 +258,7 @@ impl Claims {
         let id = parse_session_id(id).ok_or_else(unknown)?;
         let is_stored = async {
             let Some(store) = &state.store else { return Ok(false) };
-            store.shelf(tenant, id).is_open().await
+            store.scope(tenant, id).is_open().await
         };
         let account = issuing_account(state, tenant, is_stored).await?.ok_or_else(unknown)?;
         let session = state.registry.session(&account, id).await.map_err(|refusal| {

@@ -31,7 +31,7 @@ const MAX_CHARGE: usize = 1 << 30;
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct MessageRules {
     /// How many times larger a message can become while it is handled.
     growth: usize,
     least_charge: usize,
@@ -39,7 +39,7 @@ pub(super) struct Terms {
     may_idle: bool,
 }
 
-impl Terms {
+impl MessageRules {
     pub fn of(method: &str) -> Self {
         let growth = match method {
             "Hash" | "Upload" | "UploadKey" | "Publish" => 1,
@@ -54,7 +54,7 @@ impl Terms {
 
 struct Reader {
     body: Body,
-    terms: Terms,
+    rules: MessageRules,
     state: Arc<State>,
     account: Arc<Account>,
     admission: Arc<Admission>,
@@ -71,17 +71,16 @@ impl Reader {
     }
 
     /// A call that has begun is slowed down before it is shed.
-    async fn claim(&mut self, length: usize) -> Result<()> {
-        let charge = (length * self.terms.growth).clamp(self.terms.least_charge, MAX_CHARGE);
+    async fn acquire(&mut self, length: usize) -> Result<()> {
+        let charge = (length * self.rules.growth).clamp(self.rules.least_charge, MAX_CHARGE);
         let started = Instant::now();
         let patience =
             if std::mem::take(&mut self.is_first) { Duration::ZERO } else { self.patience() };
         loop {
-            match self.state.claim_request_bytes(&self.account, charge) {
+            match self.state.acquire_request_bytes(&self.account, charge) {
                 Err(_) if started.elapsed() < patience => tokio::time::sleep(RETRY_INTERVAL).await,
                 outcome => {
-                    return outcome
-                        .map(|receipt| self.admission.receipts.lock().push_back(receipt));
+                    return outcome.map(|permit| self.admission.permits.lock().push_back(permit));
                 }
             }
         }
@@ -89,7 +88,7 @@ impl Reader {
 
     async fn receive(&mut self) -> std::result::Result<Option<Frame<Bytes>>, Status> {
         let patience = self.patience();
-        if self.terms.may_idle && self.remaining == 0 {
+        if self.rules.may_idle && self.remaining == 0 {
             return self.body.frame().await.transpose();
         }
         let stalled = |_| {
@@ -120,7 +119,7 @@ impl Reader {
                     (u32::from_be_bytes([a, b, c, d]) as usize, Vec::new());
                 // The decoder refuses a longer one without reading it.
                 if self.remaining <= MAX_MESSAGE_BYTES {
-                    self.claim(self.remaining)
+                    self.acquire(self.remaining)
                         .await
                         .map_err(|refusal| self.state.status(refusal))?;
                 }
@@ -134,7 +133,7 @@ impl Reader {
 
 pub(super) fn metered(
     body: Body,
-    terms: Terms,
+    rules: MessageRules,
     state: Arc<State>,
     account: Arc<Account>,
     admission: Arc<Admission>,
@@ -142,7 +141,7 @@ pub(super) fn metered(
     let (pending, prefix) = Default::default();
     let reader = Reader {
         body,
-        terms,
+        rules,
         state,
         account,
         admission,

@@ -27,23 +27,23 @@ fn method<T>(request: &Request<T>) -> Option<&str> {
 }
 
 #[derive(Clone)]
-pub(crate) struct Gate(pub Arc<State>, pub Check);
+pub(crate) struct Middleware(pub Arc<State>, pub Check);
 
-impl<S> Layer<S> for Gate {
-    type Service = Gated<S>;
+impl<S> Layer<S> for Middleware {
+    type Service = Guarded<S>;
 
-    fn layer(&self, inner: S) -> Gated<S> {
-        Gated { gate: self.clone(), inner }
+    fn layer(&self, inner: S) -> Guarded<S> {
+        Guarded { gate: self.clone(), inner }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Gated<S> {
-    gate: Gate,
+pub(crate) struct Guarded<S> {
+    gate: Middleware,
     inner: S,
 }
 
-impl<S> Service<Request<Body>> for Gated<S>
+impl<S> Service<Request<Body>> for Guarded<S>
 where
     S: Service<Request<Body>, Response = Response<Body>, Future: Send + 'static>
         + Clone
@@ -63,7 +63,7 @@ where
             return Box::pin(self.inner.call(request));
         }
         // The service that was polled is the one that is ready.
-        let (Gate(state, check), spare) = (self.gate.clone(), self.inner.clone());
+        let (Middleware(state, check), spare) = (self.gate.clone(), self.inner.clone());
         let mut inner = std::mem::replace(&mut self.inner, spare);
         Box::pin(async move {
             match check(state.clone(), request).await {

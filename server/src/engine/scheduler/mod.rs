@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tracing::{Span, debug_span};
 
 use self::backlog::Backlogs;
-use self::policy::{Lane, Place, Policy, Tenant, Ticket, Turn};
+use self::policy::{Dequeued, Lane, Policy, QueuedTask, SequenceNumber, Tenant};
 
 /// Ring work up to this cost may use the express stream. Big-number slices never do: they can be
 /// cheap and still take milliseconds.
@@ -51,7 +51,7 @@ impl Job {
     }
 }
 
-pub(crate) type Batch = Vec<Ticket<Shape, Job>>;
+pub(crate) type Batch = Vec<QueuedTask<Shape, Job>>;
 
 /// Runs a batch on a stream, from whichever thread calls it.
 pub(crate) type Serve = dyn Fn(Batch) + Send + Sync;
@@ -144,17 +144,17 @@ impl Scheduler {
         &self,
         caller: Caller,
         work: Vec<Work>,
-        place: &mut Option<Place>,
+        place: &mut Option<SequenceNumber>,
         is_alone: bool,
     ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
         let (Caller { tenant, client, deadline }, submitted) = (caller, Instant::now());
-        let ticket = |work: Work| {
+        let task = |work: Work| {
             let ((done, receiver), shape, cost) =
                 (oneshot::channel(), work.shape(), work.cost(&self.device));
             let short = matches!(work, Work::Ring(_)) && cost <= SHORT;
             let span = debug_span!("job", primitive = shape.label(), size = work.jobs() as i64);
             (
-                Ticket {
+                QueuedTask {
                     tenant,
                     shape,
                     cost,
@@ -165,13 +165,13 @@ impl Scheduler {
                 receiver,
             )
         };
-        let (tickets, receivers): (Batch, _) = work.into_iter().map(ticket).unzip();
-        let all_short = tickets.iter().all(|ticket| ticket.short);
+        let (tasks, receivers): (Batch, _) = work.into_iter().map(task).unzip();
+        let all_short = tasks.iter().all(|task| task.short);
 
         let mut state = self.state.lock();
         ensure!(!state.stopped, Unavailable, "{}", stopped());
         let place = *place.get_or_insert_with(|| state.policy.last_place());
-        tickets.into_iter().for_each(|ticket| state.policy.insert(place, ticket));
+        tasks.into_iter().for_each(|task| state.policy.insert(place, task));
         let express = self.express.get().filter(|_| is_alone && all_short).and_then(Weak::upgrade);
         if let Some(serve) = express {
             let batch = self.take_batch(&mut state, Lane::Express);
@@ -200,11 +200,11 @@ impl Scheduler {
 
     /// It wakes another worker for whatever it leaves.
     fn take_batch(&self, state: &mut State, lane: Lane) -> Option<Batch> {
-        let Turn { batch, dropped } =
+        let Dequeued { batch, dropped } =
             state.policy.next(Instant::now(), lane, |job| job.done.is_closed());
-        for ticket in dropped {
+        for task in dropped {
             let late = refusal!(DeadlineExceeded, "the deadline passed while the work was queued");
-            ticket.item.finish(Err(late));
+            task.item.finish(Err(late));
         }
         if state.policy.has_work() && (!batch.is_empty() || lane == Lane::Express) {
             self.idle[Lane::General as usize].notify_one();
@@ -226,7 +226,7 @@ impl Scheduler {
     pub fn stop(&self) {
         let mut state = self.state.lock();
         state.stopped = true;
-        state.policy.drain().into_iter().for_each(|ticket| ticket.item.finish(Err(stopped())));
+        state.policy.drain().into_iter().for_each(|task| task.item.finish(Err(stopped())));
         self.idle.iter().for_each(|idle| _ = idle.notify_all());
     }
 }

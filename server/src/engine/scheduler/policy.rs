@@ -1,7 +1,7 @@
 //! What runs next. A pure state machine: the caller supplies the time and does the waiting.
 //!
 //! Tenants take turns by deficit round robin. The tenant whose turn it is chooses the batch's shape,
-//! taking its shapes in rotation, and every tenant that is in credit may add tickets of that shape.
+//! taking its shapes in rotation, and every tenant that is in credit may add tasks of that shape.
 //! There is no delay: a batch is whatever is waiting when a stream has room.
 
 use std::collections::VecDeque;
@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 pub struct Tenant(pub u64);
 
 /// A piece of work that is ready to run.
-pub struct Ticket<Shape, Item> {
+pub struct QueuedTask<Shape, Item> {
     /// Who pays.
     pub tenant: Tenant,
-    /// Only tickets of equal shape share a batch.
+    /// Only tasks of equal shape share a batch.
     pub shape: Shape,
     /// The device time that it is expected to take.
     pub cost: Duration,
@@ -27,7 +27,7 @@ pub struct Ticket<Shape, Item> {
     pub item: Item,
 }
 
-/// Which tickets a stream takes.
+/// Which tasks a stream takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     /// All of them.
@@ -37,19 +37,19 @@ pub enum Lane {
 }
 
 /// The outcome of one turn.
-pub struct Turn<Shape, Item> {
-    /// Tickets of one shape, to run together. Empty if nothing is waiting for the lane.
-    pub batch: Vec<Ticket<Shape, Item>>,
-    /// Tickets that expired or were abandoned. Nobody is charged for them.
-    pub dropped: Vec<Ticket<Shape, Item>>,
+pub struct Dequeued<Shape, Item> {
+    /// Tasks of one shape, to run together. Empty if nothing is waiting for the lane.
+    pub batch: Vec<QueuedTask<Shape, Item>>,
+    /// Tasks that expired or were abandoned. Nobody is charged for them.
+    pub dropped: Vec<QueuedTask<Shape, Item>>,
 }
 
-/// Orders a tenant's tickets of one shape. The earliest runs first.
+/// Orders a tenant's tasks of one shape. The earliest runs first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(u64);
+pub(super) struct SequenceNumber(u64);
 
-/// One tenant's tickets of one shape and length, in the order of their places. Never empty.
-type Queue<Shape, Item> = VecDeque<(Place, Ticket<Shape, Item>)>;
+/// One tenant's tasks of one shape and length, in the order of their places. Never empty.
+type Queue<Shape, Item> = VecDeque<(SequenceNumber, QueuedTask<Shape, Item>)>;
 
 struct Account<Shape, Item> {
     tenant: Tenant,
@@ -59,9 +59,9 @@ struct Account<Shape, Item> {
     queues: Vec<Queue<Shape, Item>>,
 }
 
-/// The waiting tickets, and each tenant's standing.
+/// The waiting tasks, and each tenant's standing.
 pub struct Policy<Shape, Item> {
-    /// In the order of their turns. Tenants with no tickets stay while they are in debt.
+    /// In the order of their turns. Tenants with no tasks stay while they are in debt.
     accounts: VecDeque<Account<Shape, Item>>,
     batch_cost: Duration,
     most_stretch: u32,
@@ -92,7 +92,7 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         self.queued
     }
 
-    /// Whether any ticket is waiting.
+    /// Whether any task is waiting.
     pub fn has_work(&self) -> bool {
         self.accounts.iter().any(|account| !account.queues.is_empty())
     }
@@ -112,30 +112,30 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         &mut self.accounts[position]
     }
 
-    /// Adds a ticket behind all others.
-    pub fn push(&mut self, ticket: Ticket<Shape, Item>) {
+    /// Adds a task behind all others.
+    pub fn push(&mut self, task: QueuedTask<Shape, Item>) {
         let place = self.last_place();
-        self.insert(place, ticket);
+        self.insert(place, task);
     }
 
     /// A place behind every one that has been given out.
-    pub(super) fn last_place(&mut self) -> Place {
+    pub(super) fn last_place(&mut self) -> SequenceNumber {
         self.arrivals += 1;
-        Place(self.arrivals)
+        SequenceNumber(self.arrivals)
     }
 
-    /// Adds a ticket ahead of its tenant's tickets of that shape that have later places.
-    pub(super) fn insert(&mut self, place: Place, ticket: Ticket<Shape, Item>) {
-        self.queued += ticket.cost;
-        let queues = &mut self.account(ticket.tenant).queues;
+    /// Adds a task ahead of its tenant's tasks of that shape that have later places.
+    pub(super) fn insert(&mut self, place: SequenceNumber, task: QueuedTask<Shape, Item>) {
+        self.queued += task.cost;
+        let queues = &mut self.account(task.tenant).queues;
         let same = |queue: &&mut Queue<Shape, Item>| {
-            (queue[0].1.shape, queue[0].1.short) == (ticket.shape, ticket.short)
+            (queue[0].1.shape, queue[0].1.short) == (task.shape, task.short)
         };
         match queues.iter_mut().find(same) {
             Some(queue) => {
-                queue.insert(queue.partition_point(|(other, _)| *other <= place), (place, ticket));
+                queue.insert(queue.partition_point(|(other, _)| *other <= place), (place, task));
             }
-            None => queues.push([(place, ticket)].into()),
+            None => queues.push([(place, task)].into()),
         }
     }
 
@@ -145,10 +145,10 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         now: Instant,
         lane: Lane,
         is_abandoned: impl Fn(&Item) -> bool,
-    ) -> Turn<Shape, Item> {
-        let mut turn = Turn { batch: Vec::new(), dropped: Vec::new() };
-        let is_dead = |ticket: &Ticket<Shape, Item>| {
-            ticket.deadline.is_some_and(|deadline| deadline <= now) || is_abandoned(&ticket.item)
+    ) -> Dequeued<Shape, Item> {
+        let mut turn = Dequeued { batch: Vec::new(), dropped: Vec::new() };
+        let is_dead = |task: &QueuedTask<Shape, Item>| {
+            task.deadline.is_some_and(|deadline| deadline <= now) || is_abandoned(&task.item)
         };
         while turn.batch.is_empty() {
             let Some(shape) = self.start_turn(lane) else { break };
@@ -187,8 +187,8 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         &mut self,
         shape: Shape,
         lane: Lane,
-        is_dead: impl Fn(&Ticket<Shape, Item>) -> bool,
-        turn: &mut Turn<Shape, Item>,
+        is_dead: impl Fn(&QueuedTask<Shape, Item>) -> bool,
+        turn: &mut Dequeued<Shape, Item>,
     ) {
         let mut cost = Duration::ZERO;
         let matches = |queue: &Queue<Shape, Item>| lane.takes(queue) && queue[0].1.shape == shape;
@@ -197,16 +197,16 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
             while *credit > 0 && cost < self.batch_cost {
                 let matching = queues.iter().enumerate().filter(|(_, queue)| matches(queue));
                 let Some((index, _)) = matching.min_by_key(|(_, queue)| queue[0].0) else { break };
-                let Some((_, ticket)) = queues[index].pop_front() else { break };
+                let Some((_, task)) = queues[index].pop_front() else { break };
                 if queues[index].is_empty() {
                     queues.remove(index);
                 }
-                self.queued -= ticket.cost;
-                if is_dead(&ticket) {
-                    turn.dropped.push(ticket);
+                self.queued -= task.cost;
+                if is_dead(&task) {
+                    turn.dropped.push(task);
                 } else {
-                    (cost, *credit) = (cost + ticket.cost, *credit - nanoseconds(ticket.cost));
-                    turn.batch.push(ticket);
+                    (cost, *credit) = (cost + task.cost, *credit - nanoseconds(task.cost));
+                    turn.batch.push(task);
                 }
             }
             if *credit < credit_before {
@@ -226,11 +226,11 @@ impl<Shape: Copy + Eq, Item> Policy<Shape, Item> {
         }
     }
 
-    /// Removes every ticket.
-    pub fn drain(&mut self) -> Vec<Ticket<Shape, Item>> {
+    /// Removes every task.
+    pub fn drain(&mut self) -> Vec<QueuedTask<Shape, Item>> {
         self.queued = Duration::ZERO;
         let queues = self.accounts.drain(..).flat_map(|account| account.queues);
-        queues.flatten().map(|(_, ticket)| ticket).collect()
+        queues.flatten().map(|(_, task)| task).collect()
     }
 }
 

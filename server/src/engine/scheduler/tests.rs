@@ -29,9 +29,9 @@ async fn jobs_take_turns_until_they_near_their_end() {
     let mut order = Vec::new();
     let serving = async {
         while scheduler.is_busy() {
-            for ticket in scheduler.next_batch(Lane::General).unwrap() {
-                order.push(ticket.item.client);
-                ticket.item.finish(Ok(()));
+            for task in scheduler.next_batch(Lane::General).unwrap() {
+                order.push(task.item.client);
+                task.item.finish(Ok(()));
             }
             tokio::task::yield_now().await;
         }

@@ -69,19 +69,18 @@ impl Drop for Workers {
 impl Worker {
     fn serve(&mut self, batch: Batch) {
         let (started, primitive) = (Instant::now(), batch[0].shape.label());
-        let work: Vec<_> = batch.iter().map(|ticket| &ticket.item.work).collect();
+        let work: Vec<_> = batch.iter().map(|task| &task.item.work).collect();
         let spans = BatchSpans::open(&batch);
         let outcome = match catch_unwind(AssertUnwindSafe(|| self.stream.run(&work))) {
             Ok(Ok(measured)) => {
                 spans.close(measured);
                 self.metrics.record_batch(
                     primitive,
-                    batch.iter().map(|ticket| &ticket.item),
+                    batch.iter().map(|task| &task.item),
                     started,
                     measured,
                 );
-                let charges: Vec<_> =
-                    batch.iter().map(|ticket| (ticket.tenant, ticket.cost)).collect();
+                let charges: Vec<_> = batch.iter().map(|task| (task.tenant, task.cost)).collect();
                 self.scheduler.settle(&charges, measured);
                 Ok(())
             }
@@ -92,12 +91,12 @@ impl Worker {
             }
             // Alone, only the job that is at fault fails.
             Ok(Err(_)) if batch.len() > 1 => {
-                return batch.into_iter().for_each(|ticket| self.serve(vec![ticket]));
+                return batch.into_iter().for_each(|task| self.serve(vec![task]));
             }
             Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(refusal!(Internal, "a batch failed unexpectedly")),
         };
-        batch.into_iter().for_each(|ticket| ticket.item.finish(outcome.clone()));
+        batch.into_iter().for_each(|task| task.item.finish(outcome.clone()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::Ledgered;
 use hearth_schemes::Result;
-use hearth_schemes::additive::{Entry, Operation, Plan};
+use hearth_schemes::additive::{LedgerEntry, Operation, Plan};
 
 use super::{DryRun, Evaluation};
 
@@ -15,8 +15,8 @@ const IN_FLIGHT: usize = 32;
 /// The outputs of the plan that `lower` gives for the entries of the evaluation's inputs.
 pub(super) fn dry_run<Op, Bounds>(
     evaluation: &Evaluation,
-    context: &impl Ledgered<Entry = Entry<Bounds>>,
-    lower: impl FnOnce(&[&Entry<Bounds>]) -> Result<Plan<Op, Bounds>>,
+    context: &impl Ledgered<LedgerEntry = LedgerEntry<Bounds>>,
+    lower: impl FnOnce(&[&LedgerEntry<Bounds>]) -> Result<Plan<Op, Bounds>>,
 ) -> Result<DryRun> {
     let plan = lower(&Vec::from_iter(&evaluation.entries(context)?))?;
     let outputs = plan.outputs.iter().map(|(_, entry)| context.encode_ledger(entry));
@@ -33,7 +33,7 @@ pub(super) async fn run<
     plan: Plan<Op, Bounds>,
     inputs: Vec<List>,
     operate: impl Fn(Op, Vec<List>) -> Operating,
-) -> Result<Vec<(Entry<Bounds>, List)>> {
+) -> Result<Vec<(LedgerEntry<Bounds>, List)>> {
     let mut lists: HashMap<_, _> = inputs.into_iter().enumerate().collect();
     for stage in plan.stages {
         let mut operations = Vec::new();

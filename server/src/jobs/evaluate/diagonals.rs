@@ -10,7 +10,7 @@ use hearth_schemes::{Result, refusal};
 use super::{Evaluation, Evaluator};
 use crate::catalog::Item;
 use crate::engine::DiagonalsKey;
-use crate::session::Tables;
+use crate::session::RingContext;
 
 /// One turn at planning encodes this many coefficients, so that other tenants' turns come between.
 const COEFFICIENTS_IN_A_TURN: usize = 1 << 21;
@@ -19,7 +19,7 @@ const COEFFICIENTS_IN_A_TURN: usize = 1 << 21;
 pub(super) async fn resident(
     evaluator: &Evaluator,
     evaluation: &Evaluation,
-    tables: &Arc<Tables>,
+    tables: &Arc<RingContext>,
     matrix: &MatrixUse,
 ) -> Result<Arc<Vec<Buffer>>> {
     let item = evaluation.items.iter().find(|item| item.published.name == matrix.published.name);
@@ -38,7 +38,7 @@ pub(super) async fn resident(
 async fn encode(
     evaluator: &Evaluator,
     evaluation: &Evaluation,
-    tables: &Arc<Tables>,
+    tables: &Arc<RingContext>,
     MatrixUse { encoding, .. }: &MatrixUse,
     item: &Item,
 ) -> Result<Vec<Buffer>> {
@@ -52,7 +52,7 @@ async fn encode(
     let allocated =
         engine.with_device(move |device| Ok(device.arena().allocate_leaving(&sizes, headroom)?));
     let diagonals = Arc::new(allocated.await?);
-    let _room = evaluator.planners.claim(account, item.loaded_bytes())?;
+    let _memory = evaluator.planners.acquire(account, item.loaded_bytes())?;
     let matrix = item.load().await?;
 
     let turn = COEFFICIENTS_IN_A_TURN / tables.context.degree();

@@ -23,7 +23,7 @@ pub(super) async fn run(
         lower(&planned_context, &pinned.evaluation.program, &entries, options)
     });
     let plan = plan.await?;
-    let _room = evaluator.planners.claim(&account, plan.plain_bytes)?;
+    let _memory = evaluator.planners.acquire(&account, plan.plain_bytes)?;
     let outputs = additive::run(plan, inputs, |operation, sources| {
         let context = context.clone();
         evaluator.compute.main.run(caller, move |device| operation.start(device, &context, sources))

@@ -26,8 +26,8 @@ use crate::catalog::Item;
 use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
 use crate::jobs::planning::{Planners, Planning};
-use crate::objects::{Evictor, Object, Output, Slot};
-use crate::session::{Scheme, Session};
+use crate::objects::{Evictor, Object, Output, StoredObject};
+use crate::session::{Session, SessionScheme};
 
 /// What programs run on.
 pub(crate) struct Evaluator {
@@ -41,7 +41,7 @@ pub(crate) struct Evaluation {
     pub session: Arc<Session>,
     pub caller: Caller,
     pub program: Program,
-    pub inputs: Vec<Arc<Slot>>,
+    pub inputs: Vec<Arc<StoredObject>>,
     /// The published matrices that it reads.
     pub items: Vec<Arc<Item>>,
     pub privacy: Privacy,
@@ -66,19 +66,19 @@ impl Evaluation {
     }
 
     /// The inputs' ledger entries, from their records.
-    fn entries<Context: Ledgered>(&self, context: &Context) -> Result<Vec<Context::Entry>> {
+    fn entries<Context: Ledgered>(&self, context: &Context) -> Result<Vec<Context::LedgerEntry>> {
         self.inputs.iter().map(|input| context.decode_ledger(input.ledger()?)).collect()
     }
 
     fn dry_run(&self, planning: &Planning) -> Result<DryRun> {
         let options = self.options(Some(planning));
         match &self.session.scheme {
-            Scheme::None => Err(Scheme::missing()),
-            Scheme::Ring(tables) => ring::dry_run(self, &tables.context, planning),
-            Scheme::Lwe(context, _) => additive::dry_run(self, &**context, |entries| {
+            SessionScheme::None => Err(SessionScheme::missing()),
+            SessionScheme::Ring(tables) => ring::dry_run(self, &tables.context, planning),
+            SessionScheme::Lwe(context, _) => additive::dry_run(self, &**context, |entries| {
                 lower_lwe(context, &self.program, entries, options)
             }),
-            Scheme::Paillier(context, _) => additive::dry_run(self, &**context, |entries| {
+            SessionScheme::Paillier(context, _) => additive::dry_run(self, &**context, |entries| {
                 lower_paillier(context, &self.program, entries, options)
             }),
         }
@@ -101,8 +101,8 @@ impl Pinned {
 impl Evaluator {
     async fn pin(&self, evaluation: &Arc<Evaluation>) -> Result<Pinned> {
         let mut inputs = Vec::with_capacity(evaluation.inputs.len());
-        for (index, slot) in evaluation.inputs.iter().enumerate() {
-            let pinned = slot.pin(&self.compute, &evaluation.session, evaluation.caller).await;
+        for (index, stored) in evaluation.inputs.iter().enumerate() {
+            let pinned = stored.pin(&self.compute, &evaluation.session, evaluation.caller).await;
             inputs.push(pinned.map_err(|refusal| refusal.at(format_args!("input {index}")))?);
         }
         Ok(Pinned { evaluation: evaluation.clone(), inputs })
@@ -118,12 +118,12 @@ impl Evaluator {
         let attempt = || async {
             let outcome = async { task(self.pin(evaluation).await?).await }.await;
             outcome.map_err(|mut refusal| {
-                let inputs = evaluation.inputs.iter().map(|slot| slot.record.bytes as usize);
+                let inputs = evaluation.inputs.iter().map(|stored| stored.record.bytes as usize);
                 refusal.shortfall += if refusal.shortfall > 0 { inputs.sum() } else { 0 };
                 refusal
             })
         };
-        self.evictor.with_room(evaluation.caller.tenant, attempt).await
+        self.evictor.with_free_memory(evaluation.caller.tenant, attempt).await
     }
 
     /// Runs only the ledger. It reads records, and moves nothing to or from a device.
@@ -147,19 +147,19 @@ impl Evaluator {
         let evaluation = &Arc::new(evaluation);
         let Evaluation { session, program, privacy, .. } = &**evaluation;
         let objects = match &session.scheme {
-            Scheme::None => Err(Scheme::missing()),
-            Scheme::Ring(tables) => ring::run(self, evaluation, tables).await,
-            Scheme::Lwe(context, _) => {
+            SessionScheme::None => Err(SessionScheme::missing()),
+            SessionScheme::Ring(tables) => ring::run(self, evaluation, tables).await,
+            SessionScheme::Lwe(context, _) => {
                 Box::pin(self.attempt(evaluation, |pinned| lwe::run(self, pinned, context))).await
             }
-            Scheme::Paillier(context, moduli) => {
+            SessionScheme::Paillier(context, moduli) => {
                 let run = |pinned| paillier::run(self, pinned, context, moduli);
                 Box::pin(self.attempt(evaluation, run)).await
             }
         }?;
         self.count_steps(program);
         let output = |(index, object): (usize, Object)| {
-            let ledger = object.ledger(&session.scheme).ok_or_else(Scheme::missing)?;
+            let ledger = object.ledger(&session.scheme).ok_or_else(SessionScheme::missing)?;
             Ok(Output { object, ledger: privacy.mark(index, ledger)? })
         };
         objects.into_iter().enumerate().map(output).collect()

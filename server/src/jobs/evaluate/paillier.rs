@@ -36,7 +36,7 @@ pub(super) async fn run(
         lower(&planned_context, &pinned.evaluation.program, &entries, options)
     });
     let plan = plan.await?;
-    let _room = evaluator.planners.claim(&account, plan.plain_bytes)?;
+    let _memory = evaluator.planners.acquire(&account, plan.plain_bytes)?;
     let outputs =
         additive::run(plan, inputs, |operation, sources| runner.operate(operation, sources));
     let object = |(entry, ciphertexts)| Object::Paillier(PaillierVector { entry, ciphertexts });
@@ -49,26 +49,26 @@ impl Runner<'_> {
         match operation {
             Op::Constant(plaintexts) => {
                 let (context, moduli) = (self.context.clone(), self.moduli.clone());
-                let embedded = compute.main.calculate(caller, move |calculation| {
+                let embedded = compute.main.calculate(caller, move |recorder| {
                     let runs = plaintexts.chunk_by(|a, b| a == b);
                     let values = runs.flat_map(|run| {
                         std::iter::repeat_n(context.level.embed(&run[0]), run.len())
                     });
                     let values: Vec<_> = values.collect();
-                    Ok(calculation.upload(&moduli, &values)?)
+                    Ok(recorder.upload(&moduli, &values)?)
                 });
                 embedded.await
             }
             Op::Numbers(numbers) => {
                 let moduli = self.moduli.clone();
-                let uploaded = compute.main.calculate(caller, move |calculation| {
-                    Ok(calculation.upload(&moduli, &numbers)?)
-                });
+                let uploaded = compute
+                    .main
+                    .calculate(caller, move |recorder| Ok(recorder.upload(&moduli, &numbers)?));
                 uploaded.await
             }
             Op::Product { repeat, count, .. } => {
-                let product = compute.main.calculate(caller, move |calculation| {
-                    Ok(calculation.multiply(
+                let product = compute.main.calculate(caller, move |recorder| {
+                    Ok(recorder.multiply(
                         sources[0].cycled(),
                         sources[1].each_repeated(repeat),
                         count,
@@ -80,7 +80,7 @@ impl Runner<'_> {
                 let count = sources[0].count();
                 compute
                     .main
-                    .calculate(caller, move |calculation| Ok(calculation.fold(&sources[0], count)?))
+                    .calculate(caller, move |recorder| Ok(recorder.fold(&sources[0], count)?))
                     .await
             }
             Op::Inverse(_) => self.invert(sources[0].clone()).await,
@@ -92,13 +92,13 @@ impl Runner<'_> {
         let Self { compute, caller, .. } = self;
         let tree = compute
             .main
-            .calculate(caller, move |calculation| Ok(ProductTree::new(calculation, &numbers)?));
+            .calculate(caller, move |recorder| Ok(ProductTree::new(recorder, &numbers)?));
         let tree = tree.await?;
-        let inverses = compute.main.calculate(caller, move |calculation| {
+        let inverses = compute.main.calculate(caller, move |recorder| {
             // Uploads are checked to be units, and so are all of their products.
-            let root = tree.invert_root(calculation.device())?;
+            let root = tree.invert_root(recorder.device())?;
             Ok(tree.invert(
-                calculation,
+                recorder,
                 root.ok_or_else(|| refusal!(Internal, "a ciphertext has no inverse"))?,
             )?)
         });
@@ -108,14 +108,12 @@ impl Runner<'_> {
     async fn raise(self, powers: Powers, bases: Numbers) -> Result<Numbers> {
         let Self { compute, caller, .. } = self;
         let (layout, bytes) = powers.layout(&bases, compute.main.memory.table_bytes());
-        let visit = compute.visit();
-        let _room = compute.main.memory.reserve(caller, bytes).await?;
-        let split = visit.split();
+        let in_flight = compute.in_flight();
+        let _memory = compute.main.memory.reserve(caller, bytes).await?;
+        let split = in_flight.split();
         compute
             .main
-            .calculate(caller, move |calculation| {
-                powers.compute(calculation, &bases, layout, split)
-            })
+            .calculate(caller, move |recorder| powers.compute(recorder, &bases, layout, split))
             .await
     }
 }

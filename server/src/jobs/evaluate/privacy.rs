@@ -1,12 +1,12 @@
 //! What a program's caller keeps from the server, and what the server keeps from the key's holder.
 
 use bytes::Bytes;
-use hearth_proto::stored::Form;
+use hearth_proto::stored::ObjectKind;
 use hearth_proto::v1;
 use hearth_schemes::compile::{Disclosure, Options, private_range};
 use hearth_schemes::{Result, ensure};
 
-use crate::objects::Slot;
+use crate::objects::StoredObject;
 
 const MAX_SEALED_BYTES: usize = 128;
 
@@ -19,27 +19,27 @@ pub(crate) struct Privacy {
 }
 
 impl Privacy {
-    /// The privacy of a request from `maker`, which is empty for the session's owner. Only a
+    /// The privacy of a request from `creator`, which is empty for the session's owner. Only a
     /// credential, which `is_guest`, has its operands hidden.
-    pub fn of_request(maker: &[u8], is_guest: bool, request: &v1::EvaluateRequest) -> Self {
+    pub fn of_request(creator: &[u8], is_guest: bool, request: &v1::EvaluateRequest) -> Self {
         let disclosure = match !is_guest || request.public_operands {
             true => Disclosure::Everything,
             false => Disclosure::ValuesWithoutOperands,
         };
         // Only the owner is believed to have checked a program over private ranges.
-        let sealed = if maker.is_empty() { request.sealed.clone() } else { Vec::new() };
+        let sealed = if creator.is_empty() { request.sealed.clone() } else { Vec::new() };
         Self { disclosure, sealed }
     }
 
     /// The privacy of a copy of `vector` that leaves the server.
-    pub fn of_download(vector: &Slot) -> Self {
+    pub fn of_download(vector: &StoredObject) -> Self {
         Self { disclosure: Disclosure::Values, sealed: sealed_range(vector).into_iter().collect() }
     }
 
     /// Refuses a program over private ranges, unless the key's holder has checked it.
     pub(super) fn check<'a>(
         &self,
-        mut inputs: impl Iterator<Item = &'a Slot>,
+        mut inputs: impl Iterator<Item = &'a StoredObject>,
         outputs: usize,
     ) -> Result<()> {
         if !inputs.any(|input| sealed_range(input).is_some()) {
@@ -71,8 +71,8 @@ impl Privacy {
     }
 }
 
-fn sealed_range(slot: &Slot) -> Option<Bytes> {
-    let Some(Form::Vector(header)) = &slot.record.form else { return None };
+fn sealed_range(stored: &StoredObject) -> Option<Bytes> {
+    let Some(ObjectKind::Vector(header)) = &stored.record.form else { return None };
     header.ledger.as_ref().map(|ledger| ledger.sealed.clone()).filter(|sealed| !sealed.is_empty())
 }
 

@@ -13,10 +13,10 @@ use sha2::{Digest, Sha256};
 use super::{Evaluation, Evaluator, Privacy};
 use crate::catalog::{Access, Item};
 use crate::engine::scheduler::Caller;
-use crate::objects::{Slot, keep};
+use crate::objects::{StoredObject, keep};
 use crate::session::{Name, Session};
 
-type Named = Vec<(Handle, Arc<Slot>)>;
+type Named = Vec<(Handle, Arc<StoredObject>)>;
 
 /// The handles of results that are to be kept, and the digest of the program that makes them.
 struct Keeping {
@@ -25,13 +25,13 @@ struct Keeping {
 }
 
 impl Keeping {
-    fn new(session: &Session, maker: &[u8], request: &v1::EvaluateRequest) -> Result<Self> {
+    fn new(session: &Session, creator: &[u8], request: &v1::EvaluateRequest) -> Result<Self> {
         let mut digest = Sha256::new();
         request.steps.iter().for_each(|step| digest.update(step.encode_length_delimited_to_vec()));
         request.outputs.iter().for_each(|output| digest.update(output.to_be_bytes()));
         let outputs = 0..request.outputs.len().min(MAX_STEPS);
         let handles =
-            outputs.map(|output| session.handle_for(maker, &request.idempotency_key, output));
+            outputs.map(|output| session.handle_for(creator, &request.idempotency_key, output));
         Ok(Self {
             handles: handles.collect::<Result<_>>()?,
             origin: Bytes::copy_from_slice(&digest.finalize()),
@@ -42,9 +42,9 @@ impl Keeping {
     async fn earlier(&self, session: &Session) -> Result<Option<Named>> {
         let mut found = Vec::new();
         for &handle in &self.handles {
-            let Some(slot) = session.lookup(Name::Object(handle)).await? else { return Ok(None) };
-            Session::check_origin(Name::Object(handle), &slot, &self.origin)?;
-            found.push((handle, slot));
+            let Some(stored) = session.lookup(Name::Object(handle)).await? else { return Ok(None) };
+            Session::check_origin(Name::Object(handle), &stored, &self.origin)?;
+            found.push((handle, stored));
         }
         Ok(Some(found).filter(|found| !found.is_empty()))
     }
@@ -65,8 +65,8 @@ pub(crate) fn decode_releases(handles: &[Bytes]) -> Result<Vec<Handle>> {
 pub(crate) struct Requester {
     pub session: Arc<Session>,
     pub caller: Caller,
-    /// What the results' records will name as their maker.
-    pub maker: Bytes,
+    /// What the results' records will name as their creator.
+    pub creator: Bytes,
     /// Whether it has a credential, so that its plaintext operands are hidden from the key's holder.
     pub is_guest: bool,
     pub catalog: Access,
@@ -97,7 +97,7 @@ pub(crate) struct Started {
 impl Requester {
     /// Each published matrix is looked up once, so that the program sees one version of it.
     async fn decode(&self, request: v1::EvaluateRequest) -> Result<Decoded> {
-        let privacy = Privacy::of_request(&self.maker, self.is_guest, &request);
+        let privacy = Privacy::of_request(&self.creator, self.is_guest, &request);
         let routes = !request.own_keys && privacy.sealed.is_empty();
         let mut items = Vec::new();
         for (name, version) in published_names(&request.steps) {
@@ -135,9 +135,9 @@ impl Requester {
 
     /// Takes hold of the inputs and applies the releases, which a stream must do in its messages' order.
     pub async fn start(self, request: v1::EvaluateRequest) -> Result<Started> {
-        let Self { session, maker, .. } = &self;
+        let Self { session, creator, .. } = &self;
         let mut releases = decode_releases(&request.release)?;
-        let keeping = request.keep.then(|| Keeping::new(session, maker, &request)).transpose()?;
+        let keeping = request.keep.then(|| Keeping::new(session, creator, &request)).transpose()?;
         let decoded = self.decode(request).await;
         let inputs: HashSet<_> =
             decoded.iter().flat_map(|decoded| &decoded.handles).copied().collect();
@@ -147,7 +147,7 @@ impl Requester {
             Err(refusal) if refusal.reason != Reason::InvalidInput => std::mem::take(&mut releases),
             Err(_) => Vec::new(),
         };
-        session.release(maker, &releases).await?;
+        session.release(creator, &releases).await?;
         let decoded = decoded?;
         let earlier = match &keeping {
             Some(keeping) => keeping.earlier(session).await?,
@@ -164,11 +164,11 @@ impl Requester {
 impl Started {
     /// Runs the program, and gives its results their handles.
     pub async fn finish(self, evaluator: &Evaluator) -> Result<Named> {
-        let Requester { session, maker, .. } = &self.requester;
+        let Requester { session, creator, .. } = &self.requester;
         let outputs = match self.task {
             Task::Done(outputs) => outputs,
             Task::Run(evaluation, None) => {
-                session.add_results(maker, evaluator.run(evaluation).await?)?
+                session.add_results(creator, evaluator.run(evaluation).await?)?
             }
             Task::Run(evaluation, Some(Keeping { handles, origin })) => {
                 let mut outputs = Vec::new();
@@ -178,7 +178,7 @@ impl Started {
                         &evaluator.compute,
                         session,
                         name,
-                        maker.clone(),
+                        creator.clone(),
                         origin.clone(),
                         output,
                     );
@@ -187,7 +187,7 @@ impl Started {
                 outputs
             }
         };
-        session.release(maker, &self.consumed).await?;
+        session.release(creator, &self.consumed).await?;
         Ok(outputs)
     }
 }

@@ -10,13 +10,13 @@ use hearth_schemes::compile::{
     Allowance, AvailableKeys, Checked, Options, Plan, Resources, Schedule, check, fingerprint,
 };
 use hearth_schemes::ir::Step;
-use hearth_schemes::rlwe::{Context, Entry, Fill, KeyName, missing_keys};
+use hearth_schemes::rlwe::{Context, Fill, KeyName, LedgerEntry, missing_keys};
 
 use super::{DryRun, Evaluation, Evaluator, Pinned, diagonals};
 use crate::engine::clock;
 use crate::jobs::planning::Planning;
 use crate::objects::{Object, RingVector};
-use crate::session::{Name, Tables};
+use crate::session::{Name, RingContext};
 
 /// This many primitives take well under a millisecond to plan, or to bind. That is done where the
 /// request arrives, since a change of thread costs more.
@@ -24,7 +24,7 @@ const QUICK_PRIMITIVES: usize = 512;
 
 /// What a plan depends on, beside its program.
 struct Setting {
-    entries: Vec<Entry>,
+    entries: Vec<LedgerEntry>,
     keys: Vec<KeyName>,
 }
 
@@ -125,7 +125,7 @@ async fn pin_keys(
     let mut missing = Vec::new();
     for &name in plan.keys() {
         match session.lookup(Name::Key(name)).await? {
-            Some(slot) => found.push((name, slot)),
+            Some(stored) => found.push((name, stored)),
             None => missing.push(name),
         }
     }
@@ -133,9 +133,9 @@ async fn pin_keys(
         return Err(missing_keys(&missing));
     }
     let mut keys = Vec::with_capacity(found.len());
-    for (name, slot) in found {
-        slot.touch(clock());
-        let object = slot.pin(&evaluator.compute, session, *caller).await;
+    for (name, stored) in found {
+        stored.touch(clock());
+        let object = stored.pin(&evaluator.compute, session, *caller).await;
         keys.extend(
             object.map_err(|refusal| refusal.at(format_args!("the {name} key")))?.key().cloned(),
         );
@@ -159,7 +159,7 @@ impl Operands {
         allowance: Option<&dyn Allowance>,
     ) -> Result<Schedule> {
         let Self { pinned, keys, headroom, .. } = self;
-        let Tables { context, ring } = &**pinned.evaluation.session.scheme.tables()?;
+        let RingContext { context, ring } = &**pinned.evaluation.session.scheme.tables()?;
         let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
         let matrices = &Vec::from_iter(self.matrices.iter().map(|diagonals| &diagonals[..]));
         plan.bind(&Resources {
@@ -179,7 +179,7 @@ async fn bind(
     evaluator: &Evaluator,
     pinned: Pinned,
     plan: &Arc<Plan>,
-    tables: &Arc<Tables>,
+    tables: &Arc<RingContext>,
 ) -> Result<Schedule> {
     let engine = &evaluator.compute.main;
     let evaluation = pinned.evaluation.clone();
@@ -203,12 +203,12 @@ async fn bind(
 pub(super) async fn run(
     evaluator: &Evaluator,
     evaluation: &Arc<Evaluation>,
-    tables: &Arc<Tables>,
+    tables: &Arc<RingContext>,
 ) -> Result<Vec<Object>> {
     let plan = plan(evaluator, evaluation, &tables.context).await?;
     let is_large = plan.primitives() > QUICK_PRIMITIVES;
-    let claim = || evaluator.planners.claim(&evaluation.session.account, plan.host_bytes());
-    let _room = is_large.then(claim).transpose()?;
+    let acquire = || evaluator.planners.acquire(&evaluation.session.account, plan.host_bytes());
+    let _memory = is_large.then(acquire).transpose()?;
     let bound = evaluator.attempt(evaluation, |pinned| bind(evaluator, pinned, &plan, tables));
     let Schedule { stages, outputs } = bound.await?;
     evaluator.compute.main.scheduler.run_stages(evaluation.caller, stages).await?;

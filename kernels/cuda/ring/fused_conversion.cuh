@@ -1,14 +1,14 @@
-// Relayed passes: an inverse transform, a conversion, and the key passes that transform its output.
+// A fused conversion: an inverse transform, a conversion, and the key passes that transform its output.
 // They hand on FP64 values, not residues.
 #pragma once
 #include "ring/conversion.cuh"
 #include "ring/key_switch.cuh"
 
-#if LOG_RELAY_TILE
-#define FOR_EACH_TILE(t) _Pragma("unroll") for (int t = 0; t < RelayTile::TILES; t++)
+#if LOG_FUSED_TILE
+#define FOR_EACH_TILE(t) _Pragma("unroll") for (int t = 0; t < FusedTile::TILES; t++)
 
 // This leaves each thread 80 registers.
-constexpr u32 RELAY_RESIDENCY = 768;
+constexpr u32 FUSED_RESIDENCY = 768;
 
 // Runs the inverse stages within a tile. The other stages and the scale are left to the conversion.
 template <typename Tile>
@@ -19,7 +19,7 @@ INLINE void begin_inverse(const Job& job, const Target& target, u32 poly, Values
     FOR_EACH_VALUE(i) output[Tile::coefficient(i)] = __double_as_longlong(x[i]);
 }
 
-template <typename Tile> INLINE void run_relayed_inverse(Batch batch, const Inverse& pass) {
+template <typename Tile> INLINE void run_fused_inverse(Batch batch, const Inverse& pass) {
     const Job job(batch, Tile::job());
     const Field field(job.prime(pass.target.first_prime + Tile::limb()));
     Values x;
@@ -43,30 +43,30 @@ template <typename Tile> INLINE void run_key_inverse(Batch batch, const KeyProdu
     }
 }
 
-TILE_KERNEL(relayed_inverse, Inverse, run_relayed_inverse, RelayTile, RELAY_RESIDENCY)
-TILE_KERNEL(relayed_key_inverse, KeyProduct, run_key_inverse, RelayTile, KEY_RESIDENCY)
-TILE_KERNEL(relayed_key_quotient, KeyQuotient, run_key_quotient, RelayTile, KEY_RESIDENCY)
+TILE_KERNEL(fused_inverse, Inverse, run_fused_inverse, FusedTile, FUSED_RESIDENCY)
+TILE_KERNEL(fused_key_inverse, KeyProduct, run_key_inverse, FusedTile, KEY_RESIDENCY)
+TILE_KERNEL(fused_key_quotient, KeyQuotient, run_key_quotient, FusedTile, KEY_RESIDENCY)
 
 // A thread holds one position of every tile, so it can finish the inverse transform and start the
 // forward ones.
-extern "C" __global__ void relayed_convert(Batch batch, Convert pass) {
+extern "C" __global__ void fused_convert(Batch batch, Convert pass) {
     const Job job(batch);
     const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
     const u32 index = blockIdx.x * blockDim.x + threadIdx.x;
     const auto part = [&](u32 source, int t) -> double& {
         double2* pairs = reinterpret_cast<double2*>(shared_pairs) + threadIdx.x;
         double2& pair =
-            (pairs + source * (RelayTile::TILES / 2 * CONVERT_THREADS))[t / 2 * CONVERT_THREADS];
+            (pairs + source * (FusedTile::TILES / 2 * CONVERT_THREADS))[t / 2 * CONVERT_THREADS];
         return t % 2 ? pair.y : pair.x;
     };
 
-    double x[RelayTile::TILES];
-    Wraps wraps[RelayTile::TILES];
+    double x[FusedTile::TILES];
+    Wraps wraps[FusedTile::TILES];
 #pragma unroll 2
     for (u32 source = 0; source < pass.sources; source++) {
-        const RelayTile tile(job.prime(pass.first_source + source));
+        const FusedTile tile(job.prime(pass.first_source + source));
         const u64* input = job.limb(pass.input, blockIdx.y, source) + index;
-        FOR_EACH_TILE(t) x[t] = __longlong_as_double(__ldg(input + t * RelayTile::SIZE));
+        FOR_EACH_TILE(t) x[t] = __longlong_as_double(__ldg(input + t * FusedTile::SIZE));
         tile.inverse_outer(x, job.inverse_roots(pass.first_source + source));
         const double weight = tile.field.multiply(to_double(sources[source].weight.value),
                                                   to_double(*job.constants(pass.scales + source)));
@@ -84,8 +84,8 @@ extern "C" __global__ void relayed_convert(Batch batch, Convert pass) {
          limb++, weights += MODULUS_WORDS + pass.sources + 1) {
         const u32 prime = pass.target.first_prime + limb;
         if (prime - pass.first_source < pass.sources) continue;
-        const RelayTile tile(job.prime(prime));
-        FloatSum sums[RelayTile::TILES];
+        const FusedTile tile(job.prime(prime));
+        FloatSum sums[FusedTile::TILES];
         const auto add = [&](u32 source) {
             const double weight = to_double(__ldg(weights + source));
             FOR_EACH_TILE(t) sums[t].add(part(source, t), weight);
@@ -94,7 +94,7 @@ extern "C" __global__ void relayed_convert(Batch batch, Convert pass) {
         FOR_EACH_TILE(t) x[t] = sums[t].total;
         tile.forward_outer(x, job.roots(prime));
         u64* output = job.limb(pass.target.place, blockIdx.y, limb) + index;
-        FOR_EACH_TILE(t) output[t * RelayTile::SIZE] = __double_as_longlong(x[t]);
+        FOR_EACH_TILE(t) output[t * FusedTile::SIZE] = __double_as_longlong(x[t]);
     }
 }
 #endif

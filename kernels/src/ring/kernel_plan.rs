@@ -6,15 +6,16 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::pass::{
-    Blend, Convert, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term, gpu_relays,
+    Convert, Epilogue, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term,
+    gpu_fuses_conversions,
 };
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
 
 /// How much longer a pass takes in integers than in FP64.
 const INTEGER_EFFORT: f64 = 1.55;
-/// What is left of a pass's time where a GPU relays it.
-const RELAYED_EFFORT: f64 = 0.75;
+/// What is left of a pass's time in a fused conversion.
+const FUSED_CONVERSION_EFFORT: f64 = 0.75;
 
 /// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,10 +36,10 @@ impl RingShape {
 /// One primitive for one ring, level and set of scalars.
 ///
 /// A job's buffers are numbered: the outputs, then the operands, then the temporaries.
-pub struct Recipe {
+pub struct KernelPlan {
     pub(crate) shape: RingShape,
     pub(crate) passes: Vec<Pass>,
-    /// Starts with the Galois element of the recipe's automorphism.
+    /// Starts with the Galois element of the kernel plan's automorphism.
     pub(crate) constants: Vec<u64>,
     slot_words: Vec<usize>,
     outputs: usize,
@@ -48,7 +49,7 @@ pub struct Recipe {
     effort: f64,
 }
 
-impl Recipe {
+impl KernelPlan {
     /// The primitive's name, from a small fixed set.
     pub fn label(&self) -> &'static str {
         self.shape.label
@@ -74,7 +75,7 @@ impl Recipe {
         Duration::from_secs_f64(self.effort / device.modular_rate)
     }
 
-    /// About the host memory that the recipe takes.
+    /// About the host memory that the kernel plan takes.
     pub fn host_bytes(&self) -> usize {
         let words = self.constants.len() + self.slot_words.len();
         size_of::<u64>() * words + size_of_val(&self.passes[..]) + size_of_val(&self.primes[..])
@@ -110,7 +111,7 @@ impl Target {
 }
 
 impl<'a> Builder<'a> {
-    /// Starts a recipe whose output is `polys` polynomials of `limbs` limbs.
+    /// Starts a kernel plan whose output is `polys` polynomials of `limbs` limbs.
     pub fn new(ring: &'a Ring, polys: usize, limbs: usize) -> (Self, Target) {
         let mut builder = Self {
             ring,
@@ -124,7 +125,7 @@ impl<'a> Builder<'a> {
         (builder, output)
     }
 
-    /// Gives the recipe `count` outputs of one size, in consecutive slots. This comes before the
+    /// Gives the kernel plan `count` outputs of one size, in consecutive slots. This comes before the
     /// first operand.
     pub fn repeat_output(&mut self, count: usize) {
         debug_assert_eq!(self.operands, 0);
@@ -159,54 +160,60 @@ impl<'a> Builder<'a> {
     }
 
     pub fn forward(&mut self, target: Target, input: Polys) {
-        let (input_prime, blend) = (OWN_PRIME, Blend::default());
-        self.push(Pass::Forward(Forward { target, input, input_prime, blend }));
+        let (input_prime, epilogue) = (OWN_PRIME, Epilogue::default());
+        self.push(Pass::Forward(Forward { target, input, input_prime, epilogue }));
     }
 
     /// Writes the coefficients of `input`, times `scale`.
     pub fn inverse(&mut self, target: Target, input: Term, scale: impl Fn(Modulus) -> u64) {
-        self.blended_inverse(target, input, scale, (Blend::default(), 0));
+        self.inverse_with_epilogue(target, input, scale, (Epilogue::default(), 0));
     }
 
-    /// The same under a blend, whose base is modulo the prime of that index.
-    pub fn blended_inverse(
+    /// The same under an epilogue, whose base is modulo the prime of that index.
+    pub fn inverse_with_epilogue(
         &mut self,
         target: Target,
         input: Term,
         scale: impl Fn(Modulus) -> u64,
-        (blend, base_prime): (Blend, u32),
+        (epilogue, base_prime): (Epilogue, u32),
     ) {
         let scales: Vec<_> = self.ring.transforms()[target.primes()]
             .iter()
             .map(|ntt| ntt.modulus().multiply(ntt.degree_inverse(), scale(ntt.modulus())))
             .collect();
         let scales = self.constants(&scales);
-        self.push(Pass::Inverse(Inverse { target, input, scales, blend, base_prime, relayed: 0 }));
+        self.push(Pass::Inverse(Inverse { target, input, scales, epilogue, base_prime, fused: 0 }));
     }
 
-    pub fn convert(&mut self, target: Target, input: Polys, conversion: &Conversion, blend: Blend) {
+    pub fn convert(
+        &mut self,
+        target: Target,
+        input: Polys,
+        conversion: &Conversion,
+        epilogue: Epilogue,
+    ) {
         let constants = self.constants(conversion.words());
         self.push(Pass::Convert(Convert {
             target,
             input,
             sources: conversion.sources() as u32,
             constants,
-            blend,
-            relayed: 0,
+            epilogue,
+            fused: 0,
             first_source: 0,
             scales: 0,
         }));
     }
 
     /// Writes the centred value of the input, whose moduli are `sources`, modulo the target's primes.
-    pub fn extend(&mut self, target: Target, input: Polys, sources: &[Modulus]) {
+    pub fn mod_up(&mut self, target: Target, input: Polys, sources: &[Modulus]) {
         let conversion = Conversion::new(sources, &self.ring.moduli(target.primes()), |_| 1, |_| 1);
-        self.convert(target, input, &conversion, Blend::default());
+        self.convert(target, input, &conversion, Epilogue::default());
     }
 
-    /// Marks the latest inverse transform, and the passes since, as relayed. That takes a ring
+    /// Marks the latest inverse transform, and the passes since, as a fused conversion. That takes a ring
     /// whose digits have several primes, but few enough for a GPU block to hold.
-    pub fn relay(&mut self) {
+    pub fn fuse_conversion(&mut self) {
         const MAX_SOURCES: usize = 16;
         if !(2..=MAX_SOURCES).contains(&self.ring.special().len()) {
             return;
@@ -215,44 +222,44 @@ impl<'a> Builder<'a> {
         let [Pass::Inverse(inverse), others @ ..] = &mut self.passes[latest.unwrap_or(0)..] else {
             return;
         };
-        inverse.relayed = 1;
+        inverse.fused = 1;
         for pass in others {
             match pass {
                 Pass::Convert(pass) => {
-                    pass.relayed = 1;
+                    pass.fused = 1;
                     pass.first_source = inverse.target.first_prime + pass.input.offset;
                     pass.scales = inverse.scales + pass.input.offset;
                 }
                 Pass::KeyProduct(product) | Pass::KeyQuotient(KeyQuotient { product, .. }) => {
-                    product.relayed = 1
+                    product.fused = 1
                 }
                 _ => {}
             }
         }
     }
 
-    pub fn blend(
+    pub fn epilogue(
         &mut self,
         primes: Range<usize>,
         base: Polys,
         addend: Term,
         weights: impl Fn(Modulus) -> [u64; 2],
-    ) -> Blend {
+    ) -> Epilogue {
         let weights: Vec<_> = self.ring.moduli(primes).into_iter().flat_map(weights).collect();
-        Blend { enabled: 1, base, weights: self.constants(&weights), addend }
+        Epilogue { enabled: 1, base, weights: self.constants(&weights), addend }
     }
 
-    pub fn finish(self, label: &'static str) -> Recipe {
+    pub fn finish(self, label: &'static str) -> KernelPlan {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let Self { ring, passes, constants, slot_limbs, outputs, operands } = self;
         let log_degree = ring.log_degree();
         let layout = HASHER.hash_one((&passes, &slot_limbs, outputs, operands));
-        let relays = gpu_relays(log_degree, ring.fits_float());
-        let unrelayed = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
+        let fuses = gpu_fuses_conversions(log_degree, ring.fits_float());
+        let separate = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
         let factor =
-            |pass: &Pass| if relays && pass.is_relayed() { RELAYED_EFFORT } else { unrelayed };
+            |pass: &Pass| if fuses && pass.is_fused() { FUSED_CONVERSION_EFFORT } else { separate };
         let effort: f64 = passes.iter().map(|pass| factor(pass) * pass.effort(log_degree)).sum();
-        Recipe {
+        KernelPlan {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
             passes,
             constants,

@@ -26,14 +26,14 @@ pub(super) const NOTICES: &str = "notices";
 const CREATE_ATTEMPTS: usize = 4;
 
 #[derive(Clone)]
-pub(crate) struct Shelf {
+pub(crate) struct ScopedStore {
     pub(super) store: Store,
     /// `TENANT/SESSION`, or `TENANT/catalog`.
     pub(super) prefix: Path,
     pub(super) announcer: Arc<Announcer>,
 }
 
-impl Shelf {
+impl ScopedStore {
     pub(super) fn new(store: Store, tenant: &str, folder: &str) -> Self {
         let prefix = Path::from_iter([tenant, folder]);
         Self { store, prefix, announcer: Announcer::new().into() }

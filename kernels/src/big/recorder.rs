@@ -20,7 +20,7 @@ const FOLD_RUN: usize = 16;
 
 /// Stages that have their memory, and have not run yet. What a method returns holds its values once
 /// the [slices](Self::finish) have run.
-pub struct Calculation<'a> {
+pub struct Recorder<'a> {
     pub(super) device: &'a dyn Device,
     stages: Vec<BigWork>,
 }
@@ -51,7 +51,7 @@ impl Numbers {
     }
 }
 
-impl<'a> Calculation<'a> {
+impl<'a> Recorder<'a> {
     /// An empty calculation.
     pub fn new(device: &'a dyn Device) -> Self {
         Self { device, stages: Vec::new() }
@@ -72,16 +72,16 @@ impl<'a> Calculation<'a> {
         let residues = Residues::allocate(self.device, moduli, values.len())?;
         let values: Vec<_> = values.iter().map(BigUint::to_bytes_be).collect();
         residues.write(self.device, 0, values.iter().map(Vec::as_slice))?;
-        self.enter(&residues)
+        self.to_montgomery(&residues)
     }
 
     /// Converts to Montgomery form.
-    pub fn enter(&mut self, Residues(plain): &Residues) -> Result<Numbers> {
+    pub fn to_montgomery(&mut self, Residues(plain): &Residues) -> Result<Numbers> {
         self.chain(Convert { entering: 1 }, plain.count, &plain.buffer, plain)
     }
 
     /// Converts to plain form, for reading.
-    pub fn leave(&mut self, numbers: &Numbers) -> Result<Residues> {
+    pub fn from_montgomery(&mut self, numbers: &Numbers) -> Result<Residues> {
         self.chain(Convert { entering: 0 }, numbers.count, &numbers.buffer, numbers).map(Residues)
     }
 

@@ -9,7 +9,7 @@ use crate::{DeviceInfo, DeviceKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     /// Straus's: look up each group of terms in a table of all products of their small powers.
-    Subsets {
+    Straus {
         /// Terms in each group.
         group_size: usize,
     },
@@ -19,7 +19,7 @@ pub enum Method {
 
 /// A way to compute products of powers of the same bases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct MultiExpStrategy {
     /// The size of each number.
     pub width: Width,
     /// The number of bases.
@@ -41,7 +41,7 @@ const ARRANGING: u128 = 16;
 /// What a lone product takes on a GPU for each digit.
 const GPU_DIGIT_SECONDS: f64 = 75e-9;
 
-impl Layout {
+impl MultiExpStrategy {
     /// The most bits in a table's index.
     pub const MAX_INDEX_BITS: usize = 22;
     /// The most bits in a digit.
@@ -74,7 +74,7 @@ impl Layout {
             .flat_map(|layout| (1..=Self::MAX_WINDOW).map(move |window| Self { window, ..layout }));
         windows.flat_map(|layout| {
             let sizes = 1..=(Self::MAX_INDEX_BITS / layout.window).min(layout.terms().max(1));
-            let methods = sizes.map(|group_size| Method::Subsets { group_size });
+            let methods = sizes.map(|group_size| Method::Straus { group_size });
             methods.chain([Method::Buckets]).map(move |method| Self { method, ..layout })
         })
     }
@@ -85,7 +85,7 @@ impl Layout {
             [self.bases, self.terms(), self.rows(), self.window, self.entries()].map(|n| n as u128);
         let comb = (terms - bases) * rows * window;
         let (table, row, arranged) = match self.method {
-            Method::Subsets { .. } => (terms * (window - 1) + entries, self.groups() as u128, 0),
+            Method::Straus { .. } => (terms * (window - 1) + entries, self.groups() as u128, 0),
             Method::Buckets => (0, terms + (1 << window), 1),
         };
         let instance = rows * (window + row) * (ARRANGING + arranged + u128::from(self.teeth > 1));
@@ -109,7 +109,7 @@ impl Layout {
     pub fn bytes(&self) -> usize {
         let comb = if self.teeth > 1 { self.terms() } else { 0 };
         let numbers = match self.method {
-            Method::Subsets { .. } => comb + self.terms() * self.window + self.entries(),
+            Method::Straus { .. } => comb + self.terms() * self.window + self.entries(),
             Method::Buckets => comb,
         };
         numbers.saturating_mul(self.width.bytes())
@@ -118,7 +118,7 @@ impl Layout {
     /// The memory that one instance needs while it runs, beside its table and its exponents.
     pub fn instance_bytes(&self) -> usize {
         let (words, numbers) = match self.method {
-            Method::Subsets { .. } => (self.groups() * self.rows(), 3 + self.groups() / 16),
+            Method::Straus { .. } => (self.groups() * self.rows(), 3 + self.groups() / 16),
             Method::Buckets => {
                 let entries = self.terms() + (2 << self.window);
                 (entries * self.rows(), (4 + entries / 192) * self.rows())
@@ -137,7 +137,7 @@ impl Layout {
     }
 
     fn group_size(&self) -> usize {
-        if let Method::Subsets { group_size } = self.method { group_size } else { 1 }
+        if let Method::Straus { group_size } = self.method { group_size } else { 1 }
     }
 
     /// Even the empty product has one.
@@ -161,13 +161,13 @@ mod tests {
     /// The teeth, window and method, from the bits of the modulus and of the exponents.
     fn choice(bits: [usize; 2], bases: usize, uses: u64, bytes: usize) -> (usize, usize, Method) {
         let width = Width::for_bits(bits[0] as u64).unwrap();
-        let layout = Layout::cheapest(width, bases, bits[1], uses, bytes);
+        let layout = MultiExpStrategy::cheapest(width, bases, bits[1], uses, bytes);
         assert!(layout.bytes() <= bytes);
         (layout.teeth, layout.window, layout.method)
     }
 
     fn subsets(group_size: usize) -> Method {
-        Method::Subsets { group_size }
+        Method::Straus { group_size }
     }
 
     #[test]
