@@ -105,7 +105,7 @@ async fn every_rpc_with_every_kind_of_caller() {
     );
 
     let shared = "GetServerInfo DescribeSession Persist Commit Release";
-    let computing = "Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
+    let computing = "DescribeItem Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
     // Creation goes last, since it gives the rival a session of its own under that id.
     let mut methods = hearth_proto::method_names();
     methods.sort_by_key(|method| method == "CreateSession");
@@ -136,11 +136,8 @@ async fn every_rpc_with_every_kind_of_caller() {
                 probe(&server, method, &credential.token, SessionId(7)).await.0,
             ];
             assert_eq!(own == Code::PermissionDenied, !is_allowed, "{method}");
-            assert_eq!(
-                foreign,
-                if is_allowed { Code::NotFound } else { Code::PermissionDenied },
-                "{method}"
-            );
+            let is_in_a_session = is_allowed && method != "DescribeItem";
+            assert_eq!(foreign, if is_in_a_session { Code::NotFound } else { own }, "{method}");
         }
     }
     assert_eq!(session.decrypt(&x).await.unwrap(), [37]);

@@ -113,7 +113,7 @@ async fn a_use_only_token_uses_one_item_and_sees_nothing_else() {
     let x = session.encrypt(&[1i64, 1]).await.unwrap();
     let forbidden = session.evaluate(x.published_product(&private)).await;
     assert_refused(forbidden, Reason::PermissionDenied, "only");
-    assert_refused(outsider.create_session(&bgv_key()).await, Reason::LimitExceeded, "sessions");
+    assert_refused(outsider.create_session(&bgv_key()).await, Reason::OutOfCapacity, "1 session");
 
     let closed = "Publish ListItems RemoveItem GrantItem RevokeItemGrant ListSessions Register Hash \
                   MultiExp CreateCredential ClaimSession";
@@ -155,7 +155,7 @@ async fn items_count_against_the_tenants_quota() {
     let acme = connect(&server, &site.acme).await;
     let rows = vec![vec![1i64; 1024]; 80];
     acme.publish_matrix("first", &rows).await.unwrap();
-    assert_refused(acme.publish_matrix("second", &rows).await, Reason::LimitExceeded, "");
+    assert_refused(acme.publish_matrix("second", &rows).await, Reason::OutOfCapacity, "quota");
     acme.remove_item("first").await.unwrap();
     acme.publish_matrix("second", &rows).await.unwrap();
 }

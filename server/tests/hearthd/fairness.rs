@@ -51,17 +51,13 @@ impl Shared {
     }
 }
 
-/// A program of `count` plaintext products, each of which is encoded anew into 32 KiB.
-async fn plaintext_products(session: &Session, count: i64) -> Expr<i64> {
-    let x = session.encrypt(Plaintext::new(&[1i64; 2]).wrapping()).await.unwrap();
-    (1..count).fold(&x * &[0, 0], |total, weight| total + &x * &[weight, 1])
-}
-
-/// A program that takes many seconds to plan.
+/// A program that takes many seconds to plan: 2000 plaintexts, each of which is encoded into 256 KiB.
 async fn slow_to_plan(shared: &Shared) -> (Session, Expr<i64>) {
     let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 32_768).unwrap()).unwrap();
     let session = shared.heavy_session(&key).await;
-    let program = plaintext_products(&session, 2000).await;
+    let fresh = session.encrypt(Plaintext::new(&[1i64; 2]).wrapping()).await.unwrap();
+    let x = (2..fresh.description().primes).fold(Expr::from(&fresh), |x, _| x.drop_prime());
+    let program = (1..2000).fold(&x * &[0, 0], |total, weight| total + &x * &[weight, 1]);
     (session, program)
 }
 
@@ -69,10 +65,12 @@ async fn slow_to_plan(shared: &Shared) -> (Session, Expr<i64>) {
 async fn a_plans_memory_is_charged_and_bounded() {
     let shared = Shared::with(&[("REQUEST_MEMORY", "64 MiB")]);
     let session = shared.heavy_session(&bgv_key()).await;
-    let large = plaintext_products(&session, 1000).await;
-    assert_refused(session.evaluate(large).await, Reason::OutOfCapacity, "`request_memory`");
-    let small = session.evaluate(plaintext_products(&session, 100).await).await.unwrap();
-    assert_eq!(session.decrypt(&small).await.unwrap(), [4950, 99]);
+    let x = session.encrypt(declared(&vec![1; 128 * 4096])).await.unwrap();
+    let negated = |times: usize| (0..times).fold(Expr::from(&x), |x, _| -x);
+    let large = session.evaluate(negated(4000)).await;
+    assert_refused(large, Reason::OutOfCapacity, "`request_memory`");
+    let small = session.evaluate(negated(41)).await.unwrap();
+    assert_eq!(session.decrypt(&small).await.unwrap()[..2], [-1, -1]);
     assert!(shared.server.metric(PLANNING_TIME) > 0.0);
     eventually(async || shared.server.metric("hearth_request_memory_used_bytes") == 0.0).await;
 }
@@ -88,12 +86,12 @@ async fn planning_stops_at_its_limit() {
 async fn planning_stops_when_its_call_goes_away() {
     let shared = Shared::with(&[]);
     let (session, program) = slow_to_plan(&shared).await;
-    let used = || shared.server.metric("hearth_request_memory_used_bytes");
+    let used = || shared.server.metric("hearth_memory_used_bytes");
     let call = tokio::spawn(async move { session.evaluate(program).await });
-    eventually(async || used() > 16e6).await;
+    eventually(async || used() > 500e6).await;
     call.abort();
-    eventually(async || used() == 0.0).await;
-    // The whole plan would take 500 MiB.
+    eventually(async || used() < 100e6).await;
+    // Encoding all of the plaintexts would touch 500 MiB.
     assert!(shared.server.peak_mib() < 400, "{} MiB", shared.server.peak_mib());
 }
 

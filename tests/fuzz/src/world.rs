@@ -16,7 +16,7 @@ use tonic::{Code, Status};
 use tower::ServiceExt;
 
 /// Inputs release objects and close sessions, so the world starts afresh after this many.
-const LIFETIME: usize = 100;
+const LIFETIME: usize = 200;
 
 /// What every call sends as its session's secret.
 pub const SECRET: &str = "secret";
