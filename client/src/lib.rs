@@ -50,7 +50,7 @@ pub use ciphertext::Ciphertext;
 pub use client::{Client, ClientBuilder, ServerInfo};
 pub use element::{Element, Plaintext};
 pub use error::{Error, Result};
-pub use expr::{Expr, Operand};
+pub use expr::{Expr, Operand, array};
 pub use handle::{Description, Handle, HandleId};
 pub use hearth_schemes::additive::lwe::LweParameters;
 pub use hearth_schemes::additive::paillier::PaillierParameters;

@@ -108,4 +108,79 @@ pub struct Run {
     /// One for each contribution.
     #[prost(message, repeated, tag = "3")]
     pub layouts: Vec<Layout>,
+    /// Absent in format version 1, where it follows from the expressions and the layouts.
+    #[prost(message, optional, tag = "4")]
+    pub finishing: Option<Finishing>,
+}
+
+/// How a run's decrypted results become its answers. Fractions are written as `-7/2`, or as `3`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Finishing {
+    /// Each may read the nodes before it.
+    #[prost(message, repeated, tag = "1")]
+    pub nodes: Vec<FinishingNode>,
+    /// The number of the node that answers each expression.
+    #[prost(uint32, repeated, tag = "2")]
+    pub answers: Vec<u32>,
+}
+
+/// One value of a [`Finishing`], or one for each row.
+#[derive(Clone, PartialEq, Message)]
+pub struct FinishingNode {
+    /// How it is worked out.
+    #[prost(oneof = "NodeKind", tags = "1, 2, 3, 4")]
+    pub kind: Option<NodeKind>,
+}
+
+/// How a [`FinishingNode`] is worked out.
+#[derive(Clone, PartialEq, prost::Oneof)]
+pub enum NodeKind {
+    /// A fraction.
+    #[prost(string, tag = "1")]
+    Constant(String),
+    /// The sum of two single values.
+    #[prost(message, tag = "2")]
+    Add(Operands),
+    /// The product of two single values.
+    #[prost(message, tag = "3")]
+    Multiply(Operands),
+    /// Values from the run's results, which the nodes take in order.
+    #[prost(message, tag = "4")]
+    Segments(Segments),
+}
+
+/// The numbers of two earlier nodes.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Operands {
+    /// The first operand.
+    #[prost(uint32, tag = "1")]
+    pub left: u32,
+    /// The second operand.
+    #[prost(uint32, tag = "2")]
+    pub right: u32,
+}
+
+/// A total, or a row-wise result with one segment for each contribution that has rows in it.
+#[derive(Clone, PartialEq, Message)]
+pub struct Segments {
+    /// Their values follow one another.
+    #[prost(message, repeated, tag = "1")]
+    pub segments: Vec<Segment>,
+}
+
+/// Values that are each `unit` times a decrypted number, plus `offset`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Segment {
+    /// Absent if the values are constant, and so take no result.
+    #[prost(string, optional, tag = "1")]
+    pub unit: Option<String>,
+    /// A fraction.
+    #[prost(string, tag = "2")]
+    pub offset: String,
+    /// The number of values.
+    #[prost(uint32, tag = "3")]
+    pub length: u32,
+    /// Whether one decrypted number stands for them all.
+    #[prost(bool, tag = "4")]
+    pub is_single: bool,
 }

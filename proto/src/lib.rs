@@ -56,7 +56,7 @@ pub const MAX_RELEASES: usize = 8192;
 pub const MAX_BUNDLED: usize = 1024;
 
 /// The longest note on a bundle. A page of a listing then fits a message.
-pub const MAX_NOTE_BYTES: usize = 32 << 10;
+pub const MAX_NOTE_BYTES: usize = 128 << 10;
 
 /// The size of the messages that long data is cut into.
 pub const CHUNK_BYTES: usize = 1 << 20;

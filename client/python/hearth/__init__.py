@@ -11,6 +11,7 @@ from pkgutil import extend_path
 
 from . import phe, seal
 from ._array import EncryptedArray
+from ._catalog import Matrix
 from ._client import Client, connect
 from ._columns import Columns, read_table
 from ._keys import PublicKey, SecretKey
@@ -48,6 +49,7 @@ __all__ = [
     "InsecureError",
     "InvalidInputError",
     "LimitError",
+    "Matrix",
     "MissingKeyError",
     "NoiseError",
     "NotFoundError",

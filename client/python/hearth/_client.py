@@ -6,7 +6,9 @@ from typing import SupportsIndex
 
 from . import _native
 from ._arguments import File, big_endian, contents, count, identifier
+from ._catalog import Matrix, entries
 from ._keys import PublicKey, SecretKey
+from ._numbers import Values
 from ._session import Session
 from .errors import InvalidInputError
 
@@ -55,6 +57,17 @@ class Client:
         if public_operands:
             native = native.with_public_operands()
         return Session(native, key if isinstance(key, PublicKey) else None, owns=False)
+
+    def publish_matrix(self, name: str, values: Values) -> Matrix:
+        """Puts a matrix in the tenant's catalog, as a new version if the name is taken.
+
+        The server sees it. The exact schemes can use it if its entries are whole, and CKKS always.
+        """
+        return Matrix(self._native.publish_matrix(name, *entries(values)))
+
+    def matrix(self, name: str) -> Matrix:
+        """The published matrix of this name."""
+        return Matrix(self._native.open_matrix(name))
 
     def hash(
         self,

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _pandas
+from ._arguments import big_endian
 from .errors import InvalidInputError, RangeError
 
 Array = NDArray[Any]
@@ -34,18 +35,12 @@ class Plain:
     denominator: int
     kind: type
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.units.shape
+    def packed(self) -> tuple[bytes, tuple[int, ...], bytes]:
+        """The array as the native half takes it."""
+        return pack(self.units), self.units.shape, big_endian("a denominator", self.denominator)
 
     def __neg__(self) -> "Plain":
         return replace(self, units=np.asarray(-self.units, self.units.dtype))
-
-    def over(self, denominator: int) -> "Plain":
-        """The same values, over a multiple of their denominator."""
-        if denominator == self.denominator:
-            return self
-        return Plain(_times(self.units, denominator // self.denominator), denominator, self.kind)
 
     def largest(self) -> Fraction:
         """The largest magnitude among exact values."""
@@ -58,7 +53,8 @@ class Plain:
         while (factor := math.gcd(rest, 10)) > 1:
             decimals += 1
             rest //= factor
-        return self.over(10 ** _native.coarse_decimals(decimals) * rest), rest
+        coarse = 10 ** _native.coarse_decimals(decimals) * rest
+        return Plain(_times(self.units, coarse // self.denominator), coarse, self.kind), rest
 
 
 def wider(*kinds: type) -> type:
@@ -115,6 +111,15 @@ def fraction(value: object) -> Fraction:
             raise RangeError(f"{value} is too large or too small")
         return Fraction(str(value))
     raise InvalidInputError(f"{value!r} is not a finite real number")
+
+
+def reciprocals(values: Values) -> Array:
+    """One over each value, as a `Fraction`."""
+    divisors = as_array(values)
+    ratios = [fraction(value) for value in divisors.flat]
+    if 0 in ratios:
+        raise InvalidInputError("division by zero")
+    return np.array([1 / ratio for ratio in ratios]).reshape(divisors.shape)
 
 
 def approximate(values: Values) -> Plain:

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-import re
 from collections.abc import Iterable
 from typing import Literal
 
 from . import _native, _numbers
-from ._arguments import identifier
-from ._array import EncryptedArray, Scale
+from ._arguments import big_endian, identifier
+from ._array import EncryptedArray
 from ._keys import PublicKey, SecretKey
 from ._numbers import Plain, Values
+from ._reference import Reference
 from .errors import InvalidInputError, RangeError
-
-_KINDS = {kind.__name__: kind for kind in (int, float, complex)}
-_REFERENCE = re.compile(
-    r"([0-9a-f]{32}):(int|float|complex):([1-9]\d{0,4000}):((?:\d{1,12}x?)*)(?::([1-9]\d{0,4000}))?"
-)
 
 
 class Session:
@@ -66,26 +61,16 @@ class Session:
                 "a public key cannot keep the values' magnitude or decimals private; declare bound="
                 + (", and decimals= unless they are whole" if self._is_exact else "")
             )
-        return self._encrypt(plain, limit, secret)
-
-    def _encrypt(self, plain: Plain, limit: float | None, secret: int) -> EncryptedArray:
         public = self._public._native if self._public else None
-        vector = self._native.encrypt(_numbers.pack(plain.units), limit, public)
-        return EncryptedArray(
-            self, vector, plain.shape, Scale(plain.denominator, plain.kind, secret)
-        )
+        native = self._native.encrypt(plain.packed(), big_endian("a factor", secret), limit, public)
+        return EncryptedArray(self, native, plain.kind)
 
     def open(self, reference: str) -> EncryptedArray:
         """The array that `EncryptedArray.keep` gave this reference to."""
-        match = _REFERENCE.fullmatch(reference.strip())
-        if not match:
-            raise InvalidInputError(f"{reference[:80]!r} is not a reference from keep()")
-        shape = tuple(map(int, re.findall(r"\d+", match[4])))
-        kind, denominator = _KINDS[match[2]], int(match[3])
-        vector, length = self._native.open(int(match[1], 16))
-        if length != math.prod(shape) or (denominator > 1 and (kind is int or not self._is_exact)):
-            raise InvalidInputError("the reference does not describe the array that it names")
-        return EncryptedArray(self, vector, shape, Scale(denominator, kind, int(match[5] or 1)))
+        kept = Reference.parse(reference)
+        denominator = (big_endian("a denominator", kept.denominator), big_endian("a factor", kept.secret))
+        native = self._native.open(kept.handle, kept.shape, kept.strides, denominator)
+        return EncryptedArray(self, native, kept.kind)
 
     def create_token(self, role: Literal["upload", "compute"]) -> str:
         """A token for `connect` that allows only this work, and only in this session."""

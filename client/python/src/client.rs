@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use hearth_client::{BigUint, HashParameters, MultiExp, SessionId, SessionOptions};
+use hearth_client::{BigUint, Element, HashParameters, MultiExp, PublishedMatrix, SessionId, SessionOptions};
 use hearth_schemes::refusal;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -28,7 +28,39 @@ fn duration(seconds: f64) -> PyResult<Duration> {
 }
 
 #[pyclass(frozen)]
+pub struct Matrix(pub PublishedMatrix);
+
+#[pymethods]
+impl Matrix {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn version(&self) -> u64 {
+        self.0.version()
+    }
+
+    fn shape(&self) -> (usize, usize) {
+        (self.0.rows(), self.0.columns())
+    }
+}
+
+#[pyclass(frozen)]
 pub struct Client(pub hearth_client::Client);
+
+impl Client {
+    async fn publish<T: Element>(
+        &self,
+        name: &str,
+        entries: &[u8],
+        columns: usize,
+        decode: fn([u8; 8]) -> T,
+    ) -> hearth_client::Result<Matrix> {
+        let entries: Vec<_> = entries.as_chunks().0.iter().map(|&entry| decode(entry)).collect();
+        let rows: Vec<_> = entries.chunks(columns.max(1)).collect();
+        self.0.publish_matrix(name, &rows).await.map(Matrix)
+    }
+}
 
 #[pymethods]
 impl Client {
@@ -81,6 +113,24 @@ impl Client {
     fn join_session_as_owner(&self, py: Python, id: u128, secret: &str) -> PyResult<Session> {
         let secret = secret.parse().map_err(raise)?;
         wait(py, self.0.join_session_as_owner(SessionId(id), secret)).map(Session)
+    }
+
+    fn publish_matrix(
+        &self,
+        py: Python,
+        name: &str,
+        entries: &[u8],
+        columns: usize,
+        integers: bool,
+    ) -> PyResult<Matrix> {
+        match integers {
+            true => wait(py, self.publish(name, entries, columns, i64::from_le_bytes)),
+            false => wait(py, self.publish(name, entries, columns, f64::from_le_bytes)),
+        }
+    }
+
+    fn open_matrix(&self, py: Python, name: &str) -> PyResult<Matrix> {
+        wait(py, self.0.open_matrix(name)).map(Matrix)
     }
 
     fn hash(

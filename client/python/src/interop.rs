@@ -6,7 +6,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::client::Client;
 use crate::runtime::{compute, wait};
-use crate::vector::{Packed, unpack};
+use crate::array::{Packed, unpack};
 
 /// Says which argument a refusal is about.
 fn named<T>(name: &str, outcome: Result<T>) -> Result<T> {

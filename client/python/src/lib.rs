@@ -2,18 +2,20 @@
 //! Python half turns arrays and integers into the bytes that cross here.
 
 mod advice;
+mod array;
 mod client;
 mod columns;
 mod interop;
 mod keys;
 mod runtime;
 mod session;
-mod vector;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::client::Client;
+    use crate::array::Array;
+    #[pymodule_export]
+    use crate::client::{Client, Matrix};
     #[pymodule_export]
     use crate::columns::Columns;
     #[pymodule_export]
@@ -22,6 +24,4 @@ mod _native {
     use crate::keys::{PublicKey, SecretKey};
     #[pymodule_export]
     use crate::session::{Session, Table, coarse_decimals};
-    #[pymodule_export]
-    use crate::vector::Vector;
 }

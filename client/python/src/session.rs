@@ -1,15 +1,16 @@
 //! Sessions, and the tables in them.
 
+use hearth_client::array::{self, Denominator, Shape};
 use hearth_client::{
-    Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme, Tolerance,
+    BigUint, Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme, Tolerance,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::advice::{name_a_key, name_a_scale};
+use crate::array::{Array, Packed, Plain, Typed, pack, typed, unpack};
 use crate::keys::{PublicKey, SecretKey};
 use crate::runtime::{raise, wait};
-use crate::vector::{Node, Packed, Typed, Vector, pack, typed, unpack};
 
 #[pyclass(frozen)]
 pub struct Session(pub hearth_client::Session);
@@ -23,33 +24,31 @@ pub fn coarse_decimals(decimals: u32) -> u32 {
     hearth_client::planner::coarse_decimals(decimals)
 }
 
-fn stored<T: Packed>(handle: Handle<T>) -> Vector {
-    T::wrap(Node::Stored(handle))
+fn denominator(value: &[u8], secret: &[u8]) -> Denominator {
+    Denominator { value: BigUint::from_bytes_be(value), secret: BigUint::from_bytes_be(secret) }
+}
+
+/// The values among a decrypted `vector`, without the gaps.
+fn gather<T: Packed>(shape: &Shape, vector: &[T]) -> Vec<u8> {
+    pack(shape.positions().into_iter().filter_map(|position| vector.get(position).copied()))
 }
 
 impl Session {
     async fn upload<T: Packed>(
         &self,
-        values: &[u8],
+        Plain(numerators, lengths, value): &Plain,
+        secret: &[u8],
         range: Option<f64>,
         key: Option<&PublicKey>,
-    ) -> Result<Vector> {
-        let values = unpack::<T>(values);
+    ) -> Result<Array> {
+        let values = unpack::<T>(numerators);
         let plaintext = range.into_iter().fold(Plaintext::new(&values), Plaintext::with_range);
-        match key {
-            Some(key) => self.0.upload(&key.0.encrypt(plaintext)?).await.map(stored),
-            None => self.0.encrypt(plaintext).await.map(stored),
-        }
-    }
-
-    async fn handle<T: Packed>(&self, node: &Node<T>) -> Result<Handle<T>> {
-        match node {
-            Node::Stored(handle) => Ok(handle.clone()),
-            Node::Pending(expr) => {
-                let outcome = self.0.evaluate(expr.clone()).await;
-                outcome.map_err(|error| name_a_key(&self.0, expr, error))
-            }
-        }
+        let handle = match key {
+            Some(key) => self.0.upload(&key.0.encrypt(plaintext)?).await?,
+            None => self.0.encrypt(plaintext).await?,
+        };
+        let shape = Shape::dense(lengths.clone())?;
+        array::Array::new(&self.0, handle, shape, denominator(value, secret)).map(T::wrap)
     }
 
     /// With no tolerance, the decryption is raw.
@@ -63,15 +62,13 @@ impl Session {
         outcome.map_err(|error| name_a_scale(&self.0, handle, error))
     }
 
-    /// Only the session's owner may make a result durable. A guest's is still kept for a while.
-    async fn persist<T: Packed>(&self, node: &Node<T>) -> Result<HandleId> {
-        self.0.persist(&self.handle(node).await?).await
-    }
-
-    async fn reopen<T: Packed>(&self, id: HandleId) -> Result<(Vector, usize)> {
-        let handle = self.0.open::<T>(id).await?;
-        let length = handle.description().length;
-        Ok((stored(handle), length))
+    async fn reopen<T: Packed>(
+        &self,
+        id: HandleId,
+        shape: Shape,
+        denominator: Denominator,
+    ) -> Result<Array> {
+        array::Array::new(&self.0, self.0.open::<T>(id).await?, shape, denominator).map(T::wrap)
     }
 }
 
@@ -94,70 +91,81 @@ impl Session {
         ring.is_none_or(|ring| ring.scheme != Scheme::Ckks)
     }
 
-    fn has_products(&self) -> bool {
-        self.0.parameters().is_some_and(|parameters| parameters.ring().is_some())
-    }
-
     fn encrypt(
         &self,
         py: Python,
-        values: &[u8],
+        values: Plain,
+        secret: &[u8],
         range: Option<f64>,
         key: Option<&PublicKey>,
-    ) -> PyResult<Vector> {
+    ) -> PyResult<Array> {
         match self.is_exact() {
-            true => wait(py, self.upload::<i128>(values, range, key)),
-            false => wait(py, self.upload::<Complex64>(values, range, key)),
+            true => wait(py, self.upload::<i128>(&values, secret, range, key)),
+            false => wait(py, self.upload::<Complex64>(&values, secret, range, key)),
         }
     }
 
-    fn evaluate(&self, py: Python, vector: &Vector) -> PyResult<Vector> {
-        typed!(vector, |node| wait(py, self.handle(node)).map(stored))
+    fn evaluate(&self, py: Python, array: &Array) -> PyResult<Array> {
+        typed!(array, |x| wait(py, async {
+            let outcome = x.evaluate().await.map(Packed::wrap);
+            outcome.map_err(|error| name_a_key(&self.0, x.numerators(), error))
+        }))
     }
 
     /// `tolerance` is `rtol` and `atol`. Without it, the decryption is raw.
     fn decrypt(
         &self,
         py: Python,
-        vector: &Vector,
+        array: &Array,
         is_real: bool,
         tolerance: Option<(f64, f64)>,
     ) -> PyResult<Vec<u8>> {
         let tolerance =
             tolerance.map(|(rtol, atol)| Tolerance::new(rtol, atol)).transpose().map_err(raise)?;
-        match &vector.0 {
-            Typed::Approximate(node) if is_real => wait(py, async {
-                let reals = self.values(&self.handle(node).await?.real(), tolerance).await?;
-                Ok(pack(reals.into_iter().map(Complex64::from).collect()))
+        match &array.0 {
+            Typed::Approximate(x) if is_real => wait(py, async {
+                let reals = self.values(&x.handle().await?.real(), tolerance).await?;
+                Ok(gather(x.shape(), &Vec::from_iter(reals.into_iter().map(Complex64::from))))
             }),
-            _ => typed!(vector, |node| wait(py, async {
-                self.values(&self.handle(node).await?, tolerance).await.map(pack)
+            _ => typed!(array, |x| wait(py, async {
+                Ok(gather(x.shape(), &self.values(&x.handle().await?, tolerance).await?))
             })),
         }
     }
 
-    fn error_estimate(&self, py: Python, vector: &Vector) -> PyResult<Option<f64>> {
-        typed!(vector, |node| wait(py, async {
-            self.0.error_estimate(&self.handle(node).await?).await
-        }))
+    fn error_estimate(&self, py: Python, array: &Array) -> PyResult<Option<f64>> {
+        typed!(array, |x| wait(py, async { self.0.error_estimate(&x.handle().await?).await }))
     }
 
     fn with_public_operands(&self) -> Self {
         Self(self.0.clone().with_public_operands())
     }
 
-    fn error_bound(&self, py: Python, vector: &Vector) -> PyResult<Option<f64>> {
-        typed!(vector, |node| Ok(wait(py, self.handle(node))?.description().error_bound))
+    fn error_bound(&self, py: Python, array: &Array) -> PyResult<Option<f64>> {
+        typed!(array, |x| Ok(wait(py, x.handle())?.description().error_bound))
     }
 
-    fn keep(&self, py: Python, vector: &Vector) -> PyResult<u128> {
-        typed!(vector, |node| wait(py, self.persist(node))).map(|id| id.0)
+    fn keep(&self, py: Python, array: &Array) -> PyResult<u128> {
+        typed!(array, |x| wait(py, async { self.0.persist(&x.handle().await?).await })).map(|id| id.0)
     }
 
-    fn open(&self, py: Python, id: u128) -> PyResult<(Vector, usize)> {
+    fn open(
+        &self,
+        py: Python,
+        id: u128,
+        shape: Vec<usize>,
+        strides: Option<Vec<usize>>,
+        denominator: (PyBackedBytes, PyBackedBytes),
+    ) -> PyResult<Array> {
+        let shape = match strides {
+            Some(strides) => Shape::strided(shape, strides),
+            None => Shape::dense(shape),
+        };
+        let shape = shape.map_err(raise)?;
+        let denominator = self::denominator(&denominator.0, &denominator.1);
         match self.is_exact() {
-            true => wait(py, self.reopen::<i128>(HandleId(id))),
-            false => wait(py, self.reopen::<Complex64>(HandleId(id))),
+            true => wait(py, self.reopen::<i128>(HandleId(id), shape, denominator)),
+            false => wait(py, self.reopen::<Complex64>(HandleId(id), shape, denominator)),
         }
     }
 

@@ -151,6 +151,42 @@ def test_complex_values_and_rolling(sessions):
         assert (sessions["bgv"].encrypt(Y).roll(shift).decrypt() == np.roll(Y, shift)).all()
 
 
+TALL = np.random.default_rng(5).integers(-9, 10, (1000, 10))
+WEIGHTS = np.arange(10) - 4
+
+# Each leaves gaps between a tall table's results, and goes on from there.
+WITH_GAPS = {
+    "rows times weights": lambda m, v: m @ WEIGHTS,
+    "rows times a matrix": lambda m, v: m @ TALL[:10, :3] + [1, 2, 3],
+    "a bias and a total": lambda m, v: (m @ WEIGHTS + 7).sum(),
+    "centred row sums": lambda m, v: (m.sum(axis=1) - m.sum()).sum(),
+    "a product of results": lambda m, v: (m @ WEIGHTS) * m.sum(axis=1),
+    "a dot product": lambda m, v: TALL[:, 0] @ (m @ WEIGHTS),
+    "column sums": lambda m, v: (m @ TALL[:10, :3]).sum(axis=0),
+    "beside a vector": lambda m, v: m @ WEIGHTS - v,
+}
+
+
+@pytest.fixture(scope="module")
+def deep_sessions(client):
+    keys = {scheme: hearth.SecretKey(scheme, size=16384) for scheme in ("bgv", "ckks")}
+    with client.session(keys["bgv"]) as exact, client.session(keys["ckks"]) as approximate:
+        yield {"bgv": exact, "ckks": approximate}
+
+
+@pytest.mark.parametrize("scheme", ["bgv", "ckks"])
+@pytest.mark.parametrize("name", WITH_GAPS)
+def test_tall_tables(deep_sessions, scheme, name):
+    session = deep_sessions[scheme]
+    rows = 100 if name == "beside a vector" else len(TALL)
+    plain = (TALL[:rows], TALL[:rows, 0])
+    expected = WITH_GAPS[name](*plain)
+    result = session.open(WITH_GAPS[name](*map(session.encrypt, plain)).keep())
+    assert result.shape == expected.shape
+    slack = 1e-3 * np.abs(expected).max() if scheme == "ckks" else 0
+    assert np.abs(result.decrypt() - expected).max() <= slack
+
+
 def test_squaring_is_right_until_it_is_refused(sessions):
     x, depth = sessions["bfv"].encrypt([1, -1, 0]), 0
     with pytest.raises(hearth.NoiseError, match="depth"):
@@ -180,7 +216,8 @@ def test_squaring_is_right_until_it_is_refused(sessions):
         (lambda s: s.encrypt([1, 2]) @ [1], hearth.InvalidInputError, "matrix product"),
         (lambda s: s.encrypt([1, 2]) + np.eye(2), hearth.UnsupportedError, "repeated"),
         (lambda s: s.encrypt([1, 2]).sum(axis=1), hearth.InvalidInputError, "no axis 1"),
-        (lambda s: s.encrypt(np.ones((3000, 2))).sum(axis=1), hearth.LimitError, "each row"),
+        (lambda s: np.ones((3000, 3000), int) @ s.encrypt([1] * 3000), hearth.LimitError, "publish"),
+        (lambda s: s.encrypt([1]) ** 0, hearth.InvalidInputError, "from 1 to 255"),
         (lambda s: s.encrypt([1]) / 0, hearth.InvalidInputError, "by zero"),
         (lambda s: s.encrypt([1]) / s.encrypt([1]), hearth.UnsupportedError, "divided by"),
         (lambda s: s.encrypt([s.encrypt(1)]), TypeError, "cannot read"),

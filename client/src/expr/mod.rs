@@ -1,7 +1,12 @@
-//! Computations that have not run yet.
+//! The program builder: computations that have not run yet. Every front end builds on it.
 
+pub(crate) mod algebra;
+pub mod array;
 mod compiler;
+pub(crate) mod fraction;
+pub(crate) mod memory;
 mod place;
+pub(crate) mod search;
 
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Neg, Sub};

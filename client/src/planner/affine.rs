@@ -1,20 +1,13 @@
-//! Fractions on top of encrypted integers.
-//!
-//! Constants stay in the clear for as long as they can, so a division costs the server nothing and
-//! rounds nothing.
+//! Constants that stay in the clear for as long as they can, beside an encrypted numerator.
 
 use hearth_schemes::formula::Rational;
-use hearth_schemes::{ensure, refusal};
 use num_bigint::BigInt;
-use num_integer::Integer;
-use num_traits::{One, Signed, ToPrimitive, Zero};
+use num_traits::{One, Signed, Zero};
 
 use super::Refusable;
 use super::column::Unit;
 use crate::Expr;
-
-/// Keeps arithmetic on constants quick.
-const MAX_BITS: u64 = 1 << 14;
+use crate::expr::fraction::{check_size, common_unit, to_float, weight};
 
 /// `factor` times an encrypted number, plus `offset`.
 #[derive(Clone)]
@@ -34,31 +27,9 @@ pub(super) struct Encrypted<T> {
     pub is_single: bool,
 }
 
-pub(super) fn check_size(number: &Rational) -> Refusable<()> {
-    ensure!(
-        number.numer().bits().max(number.denom().bits()) <= MAX_BITS,
-        LimitExceeded,
-        "its numbers grow past {MAX_BITS} bits"
-    );
-    Ok(())
-}
-
-/// The largest fraction that both are whole multiples of, with the sign of the first.
-fn common_unit(a: &Rational, b: &Rational) -> Rational {
-    Rational::new(a.numer().gcd(b.numer()) * a.numer().signum(), a.denom().lcm(b.denom()))
-}
-
-fn scalar<T: Unit>(weight: &Rational) -> Refusable<(T, f64)> {
-    let weight = weight.to_integer();
-    let converted = T::from_weight(&weight).zip(weight.abs().to_f64());
-    converted.ok_or_else(|| {
-        refusal!(
-            RangeExceeded,
-            "bringing its terms to one denominator takes a factor of {} bits, which is too large; \
-             use fewer decimals, or the scheme ckks",
-            weight.bits()
-        )
-    })
+/// A whole number as a scalar, and its magnitude.
+fn scalar<T: Unit>(whole: &Rational) -> Refusable<(T, f64)> {
+    Ok((weight(&whole.to_integer())?, to_float(&whole.abs())))
 }
 
 impl<T: Unit> Encrypted<T> {
@@ -96,7 +67,8 @@ impl<T: Unit> Affine<T> {
             return Ok(Self { offset, ..either.clone() });
         };
         let factor = common_unit(&self.factor, &other.factor);
-        let (a, weight) = (a.times(&(&self.factor / &factor))?, &other.factor / &factor);
+        let a = a.times(&(&self.factor / &factor))?;
+        let weight = &other.factor / &factor;
         let b = b.times(&weight.abs())?;
         let expr = if weight.is_negative() { a.expr - b.expr } else { a.expr + b.expr };
         let encrypted =

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use hearth_schemes::formula::{Formula, Kind, Rational, Term, find_name};
 use hearth_schemes::{Reason, ensure};
-use num_bigint::BigInt;
+use num_traits::{One, Zero};
 
 use super::column::check_columns;
 use super::{Column, Combine, Mask, Refusable};
+use crate::expr::algebra::{Statistics, power};
 
 const MAX_EXPRESSIONS: usize = 256;
 
@@ -103,7 +104,8 @@ impl Circuit {
             match self.gates[wire] {
                 ref gate if !is_needed[wire] || !enters(gate) => {}
                 Gate::Add(a, b) | Gate::Multiply(a, b) => {
-                    (is_needed[a], is_needed[b]) = (true, true)
+                    is_needed[a] = true;
+                    is_needed[b] = true;
                 }
                 Gate::Rotate(a, _) | Gate::Sum(a) => is_needed[a] = true,
                 _ => {}
@@ -156,64 +158,37 @@ impl Circuit {
                 self.push(Gate::Column(find_name(&names, name).map_err(unknown)?))
             }
             Kind::Constant(value) => self.push(Gate::Constant(value.clone())),
-            Kind::Negate(_) => self.negate(a),
+            Kind::Negate(_) => self.scale(a, &-Rational::one()),
             Kind::Add(_) => self.push(Gate::Add(a, b)),
-            Kind::Subtract(_) => self.subtract(a, b),
-            Kind::Multiply(_) => self.multiply(a, b),
-            &Kind::Power(_, exponent) => self.power(a, exponent),
+            Kind::Subtract(_) => {
+                let negated = self.scale(b, &-Rational::one());
+                self.push(Gate::Add(a, negated))
+            }
+            Kind::Multiply(_) => self.product(a, b),
+            &Kind::Power(_, exponent) => power(&a, exponent, |a, b| self.multiply(a, b))?,
             Kind::Rotate(..) if self.masks[a] == 0 => a,
             &Kind::Rotate(_, steps) => self.push(Gate::Rotate(a, steps)),
             Kind::Sum(_) => self.sum(a),
-            Kind::Mean(_) => self.mean(a),
+            Kind::Mean(_) => self.mean(&a, &Rational::one())?,
             Kind::Dot(_) => {
-                let product = self.multiply(a, b);
+                let product = self.product(a, b);
                 self.sum(product)
             }
-            Kind::Variance(_) => {
-                let (square, mean) = (self.multiply(a, a), self.mean(a));
-                let (mean_square, square_mean) = (self.mean(square), self.multiply(mean, mean));
-                self.subtract(mean_square, square_mean)
-            }
-            Kind::Covariance(_) => {
-                let product = self.multiply(a, b);
-                let joint = self.mean(product);
-                let left = self.mean_beside(a, b);
-                let right = self.mean_beside(b, a);
-                let apart = self.multiply(left, right);
-                self.subtract(joint, apart)
-            }
+            Kind::Variance(_) => self.covariance(&a, &a, &Rational::one())?,
+            Kind::Covariance(_) => self.covariance(&a, &b, &Rational::one())?,
         })
     }
 
-    /// The mean of `a` over the rows in which `b` has a value too.
-    fn mean_beside(&mut self, a: Wire, b: Wire) -> Wire {
-        let zero = self.push(Gate::Constant(BigInt::ZERO.into()));
-        let nothing = self.multiply(zero, b);
-        let restricted = self.push(Gate::Add(a, nothing));
-        self.mean(restricted)
-    }
-
-    fn multiply(&mut self, a: Wire, b: Wire) -> Wire {
+    fn product(&mut self, a: Wire, b: Wire) -> Wire {
         self.push(Gate::Multiply(a.min(b), a.max(b)))
     }
 
-    fn negate(&mut self, a: Wire) -> Wire {
-        let minus_one = self.push(Gate::Constant(BigInt::from(-1).into()));
-        self.multiply(minus_one, a)
-    }
-
-    fn subtract(&mut self, a: Wire, b: Wire) -> Wire {
-        let negated = self.negate(b);
-        self.push(Gate::Add(a, negated))
-    }
-
-    /// By halves, for the least depth.
-    fn power(&mut self, base: Wire, exponent: u32) -> Wire {
-        if exponent <= 1 {
-            return base;
+    fn scale(&mut self, a: Wire, weight: &Rational) -> Wire {
+        if weight.is_one() {
+            return a;
         }
-        let (low, high) = (self.power(base, exponent / 2), self.power(base, exponent.div_ceil(2)));
-        self.multiply(low, high)
+        let constant = self.push(Gate::Constant(weight.clone()));
+        self.product(constant, a)
     }
 
     fn sum(&mut self, a: Wire) -> Wire {
@@ -221,14 +196,32 @@ impl Circuit {
             return self.push(Gate::Sum(a));
         }
         let rows = self.push(Gate::Count(0));
-        self.multiply(a, rows)
+        self.product(a, rows)
+    }
+}
+
+impl Statistics for Circuit {
+    type Value = Wire;
+
+    fn add(&mut self, &a: &Wire, &b: &Wire) -> Refusable<Wire> {
+        Ok(self.push(Gate::Add(a, b)))
     }
 
-    fn mean(&mut self, a: Wire) -> Wire {
-        if self.masks[a] == 0 {
-            return a;
+    fn multiply(&mut self, &a: &Wire, &b: &Wire) -> Refusable<Wire> {
+        Ok(self.product(a, b))
+    }
+
+    fn mean_beside(&mut self, a: &Wire, &beside: &Wire, weight: &Rational) -> Refusable<Wire> {
+        let mut mean = *a;
+        if self.masks[beside] & !self.masks[mean] != 0 {
+            let nothing = self.scale(beside, &Rational::zero());
+            mean = self.push(Gate::Add(mean, nothing));
         }
-        let (sum, inverse_count) = (self.sum(a), self.push(Gate::InverseCount(self.masks[a])));
-        self.multiply(sum, inverse_count)
+        if self.masks[mean] != 0 {
+            let sum = self.sum(mean);
+            let inverse_count = self.push(Gate::InverseCount(self.masks[mean]));
+            mean = self.product(sum, inverse_count);
+        }
+        Ok(self.scale(mean, weight))
     }
 }

@@ -62,6 +62,23 @@ fn report(run: &str, note: &files::Run) -> Report {
     }
 }
 
+/// A run's results on the server.
+struct StoredRun<'a> {
+    session: &'a Session,
+    inventory: &'a Inventory,
+    bundle: &'a v1::Bundle,
+    note: &'a files::Run,
+}
+
+impl StoredRun<'_> {
+    async fn finish<T: Unit>(&self, run: &Run<'_>, key: &SecretKey) -> Result<Vec<Outcome>> {
+        // A run of format version 1 has no plan. Its fixture holds this one to the same results.
+        let finishing = self.note.finishing.clone().map_or_else(|| run.finishing::<T>(), Ok)?;
+        let handles = self.inventory.members(self.bundle).await?;
+        run.finish(key, &finishing, download::<T>(self.session, &handles).await?).await
+    }
+}
+
 impl Collection {
     /// Makes the plan's key, opens a session that lasts for `lifetime`, and uploads its evaluation
     /// keys. The plan must be for contributions, and the server holds them to its size.
@@ -256,16 +273,12 @@ impl Collection {
         note.contributions.iter().try_for_each(|name| check_name(name))?;
         self.check_layouts(&note.layouts)?;
         let circuit = Circuit::new(&note.expressions, self.columns(), self.circuit.combine)?;
-        let run = Run { circuit: &circuit, layouts: &note.layouts, cells: None };
+        let tolerance = self.tolerance;
+        let run = Run { circuit: &circuit, layouts: &note.layouts, cells: None, tolerance };
+        let stored = StoredRun { session: &session, inventory: &inventory, bundle, note: &note };
         let outcomes = match self.is_approximate() {
-            true => {
-                let results = download::<f64>(&session, &inventory.members(bundle).await?).await?;
-                run.finish(key, results, self.tolerance).await
-            }
-            false => {
-                let results = download::<i128>(&session, &inventory.members(bundle).await?).await?;
-                run.finish(key, results, self.tolerance).await
-            }
+            true => stored.finish::<f64>(&run, key).await,
+            false => stored.finish::<i128>(&run, key).await,
         };
         Ok((report(name, &note), outcomes?))
     }
@@ -350,7 +363,8 @@ impl Collection {
         ensure!(!bundles.is_empty(), InvalidInput, "there are no contributions to run on");
 
         let expressions = circuit.formulas.iter().map(|formula| formula.text().into()).collect();
-        let (mut note, mut parts) = (files::Run { expressions, ..Default::default() }, Vec::new());
+        let mut note = files::Run { expressions, ..Default::default() };
+        let mut parts = Vec::new();
         for (name, bundle) in bundles {
             let part = self.part::<T>(&inventory, name, bundle).await;
             let part = part.map_err(|error| error.at(format_args!("contribution {name:?}")))?;
@@ -360,8 +374,9 @@ impl Collection {
         }
         self.check_layouts(&note.layouts)?;
         let results = run(session, circuit, parts).await;
-        let results =
+        let (results, finishing) =
             results.map_err(|error| self.unplanned(error, circuit, note.layouts.len()))?;
+        note.finishing = Some(finishing);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("{now:013}-{:04x}", rand::random::<u16>());
         session.commit(&format!("{RUN}{name}"), &results, note.encode_to_vec()).await?;

@@ -4,7 +4,6 @@ use hearth_schemes::formula::{Decimal, Rational, find_name};
 use hearth_schemes::rlwe::ckks::PRIVACY_STEP_BITS;
 use hearth_schemes::{ensure, refusal};
 use num_bigint::BigInt;
-use num_traits::ToPrimitive;
 
 use super::{Mask, Refusable};
 use crate::Element;
@@ -156,7 +155,6 @@ pub(super) trait Unit: Element {
     /// A column's cells are multiplied by two to this power.
     fn shift(column: &Column) -> i32;
     fn from_cell(units: i128, shift: i32) -> Self;
-    fn from_weight(weight: &BigInt) -> Option<Self>;
     fn to_rational(self) -> Option<Rational>;
 }
 
@@ -167,10 +165,6 @@ impl Unit for i128 {
 
     fn from_cell(units: i128, _: i32) -> Self {
         units
-    }
-
-    fn from_weight(weight: &BigInt) -> Option<Self> {
-        weight.to_i128()
     }
 
     fn to_rational(self) -> Option<Rational> {
@@ -188,10 +182,6 @@ impl Unit for f64 {
 
     fn from_cell(units: i128, shift: i32) -> Self {
         units as f64 * 2f64.powi(shift)
-    }
-
-    fn from_weight(weight: &BigInt) -> Option<Self> {
-        weight.to_f64().filter(|weight| weight.is_finite())
     }
 
     fn to_rational(self) -> Option<Rational> {

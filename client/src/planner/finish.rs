@@ -1,23 +1,20 @@
 //! From decrypted outputs to answers.
 
-use std::collections::HashMap;
-
-use hearth_proto::files::Layout;
-use hearth_proto::v1;
+use hearth_proto::files::{Finishing, Layout};
 use hearth_schemes::formula::{Rational, to_text};
-use hearth_schemes::{Refusal, refusal};
 use num_bigint::BigInt;
-use num_traits::{Signed, ToPrimitive, Zero};
+use num_traits::{Signed, Zero};
 use rayon::prelude::*;
 
-use super::affine::{Affine, check_size};
-use super::circuit::{Circuit, Gate, Wire};
+use super::circuit::Circuit;
 use super::column::Unit;
+use super::finishing::{Estimate, follow, mismatch};
 use super::fit::fit;
 use super::layout::{complete_rows, count_rows};
-use super::program::{Output, Program, inverse_count, locate, placeholders};
+use super::program::{Program, locate, placeholders};
 use super::{Cells, Choice, Mask, Refusable};
 use crate::error::blocking;
+use crate::expr::fraction::to_float;
 use crate::{Ciphertext, Result, SecretKey, Tolerance};
 
 /// Numbers are decimal text with no exponent. They are exact, except that a fraction whose decimals
@@ -58,25 +55,6 @@ pub struct Omission {
     pub rows: Vec<usize>,
 }
 
-/// The true value is within `error` of `value`.
-#[derive(Clone, Default)]
-struct Estimate {
-    value: Rational,
-    error: Rational,
-}
-
-impl Estimate {
-    fn exact(value: Rational) -> Self {
-        Self { value, error: Rational::zero() }
-    }
-
-    fn times(&self, other: &Self) -> Self {
-        let error =
-            (self.value.abs() + &self.error) * &other.error + other.value.abs() * &self.error;
-        Self { value: &self.value * &other.value, error }
-    }
-}
-
 /// Drops the digits that an error makes meaningless.
 struct Rounding {
     step: Option<Rational>,
@@ -103,63 +81,30 @@ impl Rounding {
     }
 }
 
-/// The nearest float, for a fraction that is not negative.
-fn to_float(fraction: &Rational) -> f64 {
-    // Both parts may be past a float's range, so only the top bits of each are read.
-    let top = |part: &BigInt| {
-        let shift = part.bits().saturating_sub(64);
-        ((part >> shift).to_f64().unwrap_or(0.0), shift as f64)
-    };
-    let (numerator, numerator_shift) = top(fraction.numer());
-    let (denominator, denominator_shift) = top(fraction.denom());
-    numerator / denominator * (numerator_shift - denominator_shift).exp2()
-}
-
-/// One output's values, and the bound on the error of each.
-type Opened = (Vec<Rational>, Rational);
-
-fn mismatch() -> Refusal {
-    refusal!(InvalidInput, "the results do not match their expressions")
-}
-
-/// A result's values, and the ledger entry that they were checked against.
-type Decrypted<T> = (Vec<T>, v1::Ledger);
-
-fn open<T: Unit>(output: &Output<T>, result: Option<Decrypted<T>>) -> Refusable<Opened> {
-    let Affine { factor, offset, .. } = &output.value;
-    let Some((numbers, ledger)) = result else {
-        return Ok((vec![offset.clone(); output.length], Rational::zero()));
-    };
-    let error = ledger.error_estimate.map_or(Some(Rational::zero()), f64::to_rational);
-    let values = numbers.par_iter().map(|number| Some(number.to_rational()? * factor + offset));
-    let values = values.collect::<Option<Vec<_>>>().and_then(|values| match &values[..] {
-        [value] if output.value.is_single() => Some(vec![value.clone(); output.length]),
-        _ => (values.len() == output.length).then_some(values),
-    });
-    let sound = values.zip(error).filter(|_| ledger.warning.is_empty());
-    sound.map(|(values, error)| (values, error * factor.abs())).ok_or_else(mismatch)
-}
-
 /// What a program was built from.
-#[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     pub circuit: &'a Circuit,
     pub layouts: &'a [Layout],
     /// The table, which says where the empty rows were, unless it was made of contributions.
     pub cells: Option<&'a Cells>,
+    pub tolerance: Tolerance,
 }
 
 impl Run<'_> {
+    /// The plan that finishes the program of this circuit and these layouts.
+    pub fn finishing<T: Unit>(&self) -> Refusable<Finishing> {
+        let program = Program::<T>::new(self.circuit, &placeholders(self.layouts), false)?;
+        program.finishing(self.circuit, self.layouts)
+    }
+
     /// Decrypts the program's `results`, and works out the answers.
     pub async fn finish<T: Unit>(
-        self,
+        &self,
         key: &SecretKey,
+        finishing: &Finishing,
         results: Vec<Ciphertext<T>>,
-        tolerance: Tolerance,
     ) -> Result<Vec<Outcome>> {
-        let Self { circuit, layouts, cells } = self;
-        let program = Program::<T>::new(circuit, &placeholders(layouts), false)?;
-        if results.len() != program.encrypted().count() {
+        if finishing.answers.len() != self.circuit.roots.len() {
             return Err(mismatch().into());
         }
         let key = key.clone();
@@ -167,47 +112,21 @@ impl Run<'_> {
         let decrypt = move |result| {
             Ok((key.decrypt_within(&result, Tolerance::ANY)?, key.own_ledger(&result)?))
         };
-        let decrypted: Vec<_> =
-            blocking(move || results.into_iter().map(decrypt).collect()).await?;
-        let mut decrypted = decrypted.into_iter();
-        let mut opened = HashMap::<_, Opened>::new();
-        for (&wire, outputs) in &program.outputs {
-            let (values, error) = opened.entry(wire).or_default();
-            for output in outputs {
-                let result = output.value.encrypted.as_ref().and_then(|_| decrypted.next());
-                let (more, other_error) = open(output, result)?;
-                values.extend(more);
-                *error = other_error.max(error.clone());
-            }
-        }
-        let finisher = Finisher { circuit, layouts, opened, cells, tolerance };
-        let outcome = |formula| finisher.outcome(formula).map_err(locate(circuit, formula));
-        Ok((0..circuit.roots.len()).map(outcome).collect::<Refusable<_>>()?)
+        let decrypted = blocking(move || results.into_iter().map(decrypt).collect()).await?;
+        let answers = follow(finishing, decrypted, count_rows(self.circuit, self.layouts, 0)?)?;
+        let outcome = |(formula, answer): (usize, Refusable<Estimate>)| {
+            answer.and_then(|x| self.outcome(formula, &x)).map_err(locate(self.circuit, formula))
+        };
+        Ok(answers.into_iter().enumerate().map(outcome).collect::<Refusable<_>>()?)
     }
-}
 
-struct Finisher<'a> {
-    circuit: &'a Circuit,
-    layouts: &'a [Layout],
-    opened: HashMap<Wire, Opened>,
-    cells: Option<&'a Cells>,
-    tolerance: Tolerance,
-}
-
-impl Finisher<'_> {
-    fn outcome(&self, formula: usize) -> Refusable<Outcome> {
-        let root = self.circuit.roots[formula];
-        let (value, error) = match self.circuit.masks[root] {
-            0 => {
-                let Estimate { value, error } = self.single(root)?;
-                self.check_precision(std::slice::from_ref(&value), &error)?;
-                (Value::Single(Rounding::new(&error).text(&value)), error)
-            }
-            _ => {
-                let (values, error) = &self.opened[&root];
-                self.check_precision(values, error)?;
-                (Value::Rows(self.rows(root)), error.clone())
-            }
+    fn outcome(&self, formula: usize, answer: &Estimate) -> Refusable<Outcome> {
+        let Estimate { values, error } = answer;
+        self.check_precision(values, error)?;
+        let rounding = Rounding::new(error);
+        let value = match self.circuit.masks[self.circuit.roots[formula]] {
+            0 => Value::Single(rounding.text(answer.single()?)),
+            columns => Value::Rows(self.rows(values, &rounding, columns)),
         };
         let omissions = self.omissions(formula)?;
         Ok(Outcome {
@@ -215,7 +134,7 @@ impl Finisher<'_> {
             value,
             rows_left_out: omissions.iter().map(|omission| omission.count).max().unwrap_or(0),
             omissions,
-            error_bound: Rounding::new(&error).bound(&error).as_ref().map(to_text),
+            error_bound: rounding.bound(error).as_ref().map(to_text),
         })
     }
 
@@ -259,44 +178,12 @@ impl Finisher<'_> {
         (0..complete.len()).filter(|&row| !complete[row]).collect()
     }
 
-    fn rows(&self, root: Wire) -> Vec<Option<String>> {
-        let (values, error) = &self.opened[&root];
-        let rounding = Rounding::new(error);
+    /// The `values` of the rows that are complete in these `columns`, among the table's other rows.
+    fn rows(&self, values: &[Rational], rounding: &Rounding, columns: Mask) -> Vec<Option<String>> {
         let texts: Vec<_> = values.par_iter().map(|value| Some(rounding.text(value))).collect();
         let Some(cells) = self.cells else { return texts };
-        let (complete, mut texts) =
-            (complete_rows(cells, self.circuit.masks[root]), texts.into_iter());
-        complete
-            .into_iter()
-            .map(|is_complete| is_complete.then(|| texts.next()?).flatten())
-            .collect()
-    }
-
-    fn single(&self, root: Wire) -> Refusable<Estimate> {
-        let mut known = HashMap::<Wire, Estimate>::new();
-        for wire in self.circuit.outer_cone(root) {
-            let estimate = match &self.circuit.gates[wire] {
-                Gate::Constant(value) => Estimate::exact(value.clone()),
-                &Gate::Count(set) => Estimate::exact(
-                    BigInt::from(count_rows(self.circuit, self.layouts, set)?).into(),
-                ),
-                &Gate::InverseCount(set) => {
-                    Estimate::exact(inverse_count(count_rows(self.circuit, self.layouts, set)?)?)
-                }
-                Gate::Add(a, b) => {
-                    let (a, b) = (&known[a], &known[b]);
-                    Estimate { value: &a.value + &b.value, error: &a.error + &b.error }
-                }
-                Gate::Multiply(a, b) => known[a].times(&known[b]),
-                // All else in a single value is a sum.
-                _ => {
-                    let (values, error) = &self.opened[&wire];
-                    Estimate { value: values[0].clone(), error: error.clone() }
-                }
-            };
-            check_size(&estimate.value).and(check_size(&estimate.error))?;
-            known.insert(wire, estimate);
-        }
-        Ok(known.remove(&root).unwrap_or_default())
+        let mut texts = texts.into_iter();
+        let complete = complete_rows(cells, columns).into_iter();
+        complete.map(|is_complete| is_complete.then(|| texts.next()?).flatten()).collect()
     }
 }

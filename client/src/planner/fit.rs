@@ -9,7 +9,7 @@ use hearth_schemes::rlwe::Encryption;
 use super::circuit::Circuit;
 use super::column::Unit;
 use super::program::{Program, locate, placeholders};
-use super::search::{Fit, Input, Search};
+use crate::expr::search::{Fit, Input, Search};
 use super::{Choice, Column, Refusable};
 use crate::Expr;
 use crate::expr::Compiler;

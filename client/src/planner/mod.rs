@@ -25,19 +25,18 @@ mod collection;
 mod column;
 mod explain;
 mod finish;
+mod finishing;
 mod fit;
 mod layout;
-mod memory;
 mod plan;
 mod program;
-mod search;
 
 pub use self::collection::{Collection, Report};
 pub use self::column::{Cells, Column, coarse_decimals};
 pub use self::finish::{Omission, Outcome, Value};
 pub use self::layout::Combine;
 pub use self::plan::{Plan, Size};
-pub use self::search::Choice;
+pub use crate::expr::search::Choice;
 
 /// A set of columns: bit i stands for column i.
 type Mask = u64;

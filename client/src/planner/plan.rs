@@ -1,7 +1,7 @@
 //! A plan, and carrying it out on one table.
 
 use hearth_proto::collection::{places, whole_layout};
-use hearth_proto::files::Layout;
+use hearth_proto::files::{Finishing, Layout};
 use hearth_schemes::ensure;
 use hearth_schemes::rlwe::Encryption;
 
@@ -11,7 +11,7 @@ use super::finish::Run;
 use super::fit::fit;
 use super::layout::{Part, check_rows, lay_out, plaintext};
 use super::program::Program;
-use super::search::Fit;
+use crate::expr::search::Fit;
 use super::{Cells, Choice, Column, Combine, Outcome, Refusable};
 use crate::error::blocking;
 use crate::{Ciphertext, Client, EvaluationKey, Expr, Handle, KeyParameters, Result};
@@ -123,8 +123,10 @@ impl Plan {
         // The session expires anyway, so the answers outweigh a failure to close it. It is closed
         // first, so that the server sees nothing that depends on a decryption.
         let _ = session.close().await;
-        let run = Run { circuit: &self.circuit, layouts: &[layout], cells: Some(cells) };
-        run.finish(&key, results?, self.tolerance).await
+        let (results, finishing) = results?;
+        let Self { circuit, tolerance, .. } = self;
+        let run = Run { circuit, layouts: &[layout], cells: Some(cells), tolerance: *tolerance };
+        run.finish(&key, &finishing, results).await
     }
 
     async fn results<T: Unit>(
@@ -133,12 +135,13 @@ impl Plan {
         key: &SecretKey,
         layout: &Layout,
         cells: &Cells,
-    ) -> Result<Vec<Ciphertext<T>>> {
+    ) -> Result<(Vec<Ciphertext<T>>, Finishing)> {
         self.upload_keys(session).await?;
         let key = Encryptor::Secret(key.clone());
         let vectors = upload::<T>(session, (&self.circuit, layout), cells, key).await?;
         let part = Part { layout: layout.clone(), vectors };
-        download(session, &run(session, &self.circuit, vec![part]).await?).await
+        let (results, finishing) = run(session, &self.circuit, vec![part]).await?;
+        Ok((download(session, &results).await?, finishing))
     }
 }
 
@@ -184,18 +187,23 @@ pub(super) async fn download<T: Unit>(
     Ok(ciphertexts)
 }
 
+/// Evaluates the circuit. It gives the results, and the plan that finishes them.
 pub(super) async fn run<T: Unit>(
     session: &Session,
     circuit: &Circuit,
     parts: Vec<Part<Handle<T>>>,
-) -> Result<Vec<Handle<T>>> {
+) -> Result<(Vec<Handle<T>>, Finishing)> {
+    let layouts: Vec<_> = parts.iter().map(|part| part.layout.clone()).collect();
     let as_exprs = |Part { layout, vectors }: Part<Handle<T>>| Part {
         layout,
         vectors: vectors.iter().map(Expr::from).collect(),
     };
     let parts: Vec<_> = parts.into_iter().map(as_exprs).collect();
-    let exprs = Program::new(circuit, &parts, false)?.exprs(circuit);
-    if exprs.is_empty() { Ok(Vec::new()) } else { session.evaluate_all(&exprs).await }
+    let program = Program::new(circuit, &parts, false)?;
+    let finishing = program.finishing(circuit, &layouts)?;
+    let exprs = program.exprs(circuit);
+    let results = if exprs.is_empty() { Vec::new() } else { session.evaluate_all(&exprs).await? };
+    Ok((results, finishing))
 }
 
 /// In a stack, one contribution with all of the rows and the others with one each have the most

@@ -1,7 +1,6 @@
 //! From a circuit to what the server computes: every outermost sum, and every row-wise result.
 //!
-//! The key's owner does the rest in exact fractions. A stored run is finished by building its
-//! program again, so the order and the factors of the outputs are part of the stored format.
+//! The key's owner does the rest in exact fractions.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -170,8 +169,8 @@ impl<T: Unit> Builder<'_, T> {
     }
 
     fn column(&self, column: usize, (part, block): Place) -> Refusable<Affine<T>> {
-        let (Part { layout, vectors }, declared) =
-            (&self.parts[part], &self.circuit.columns[column]);
+        let Part { layout, vectors } = &self.parts[part];
+        let declared = &self.circuit.columns[column];
         let found = places(layout).zip(vectors).find(|&(place, _)| place == (block, column));
         let (_, expr) = found.ok_or_else(|| refusal!(InvalidInput, "a column is missing"))?;
         let encrypted =

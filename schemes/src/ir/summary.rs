@@ -72,8 +72,10 @@ impl Summary {
             InvalidInput,
             "a number is not finite, or is above {MAX_MAGNITUDE:e}"
         );
+        // A larger float may have been rounded from the integer that was meant.
+        let is_exact = |part: f64| part.abs() < 2f64.powi(f64::MANTISSA_DIGITS as i32);
         let is_whole = is_integers
-            || (real.iter().all(|part| part.fract() == 0.0)
+            || (real.iter().all(|&part| part.fract() == 0.0 && is_exact(part))
                 && imaginary.iter().all(|&part| part == 0.0));
         Ok(Self { rows, columns, is_whole, gain, bands: bands(matrix, &magnitudes) })
     }

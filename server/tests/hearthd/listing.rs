@@ -44,7 +44,7 @@ async fn list(servers: &[&Running], id: SessionId) -> Vec<u128> {
 
 #[tokio::test]
 async fn pages_fit_a_stock_client_and_follow_on_from_any_replica() {
-    for (count, note_bytes) in [(2500, 0), (300, hearth_proto::MAX_NOTE_BYTES)] {
+    for (count, note_bytes) in [(2500, 0), (75, hearth_proto::MAX_NOTE_BYTES)] {
         let (store, id) = crowded(count, note_bytes).await;
         let [first, second] = [(); 2].map(|()| serving(&store, &[]));
         let mut expected = Vec::from_iter(1..=count);

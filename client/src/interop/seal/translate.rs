@@ -13,6 +13,8 @@ use num_traits::{One, ToPrimitive};
 
 use super::slots::{Slots, add_up, whole};
 use super::value::{Shape, Value};
+use crate::expr::algebra::{Statistics, factors_of_power};
+use crate::expr::fraction::to_float;
 use crate::{Element, EvaluationKey, Expr};
 
 /// A term's character in the formula, and its result.
@@ -26,11 +28,6 @@ pub(super) struct Translator<'a, T> {
     pub lengths: Option<&'a [usize]>,
     /// In the order of their evaluation.
     pub marks: Vec<Mark<T>>,
-}
-
-fn real(constant: &Rational) -> f64 {
-    let parts = constant.numer().to_f64().zip(constant.denom().to_f64());
-    parts.map_or(f64::NAN, |(numerator, denominator)| numerator / denominator)
 }
 
 impl<T: Element> Translator<'_, T> {
@@ -59,20 +56,24 @@ impl<T: Element> Translator<'_, T> {
                 let product = self.product(at, &sides.each_ref(), &Rational::one())?;
                 self.sum(at, &product, factor)?
             }
-            Kind::Mean(x) => self.translate(x).and_then(|x| self.mean(at, &x, factor))?,
+            Kind::Mean(x) => self.translate(x).and_then(|x| self.at(at).mean(&x, factor))?,
             Kind::Variance(x) => {
                 let x = self.translate(x)?;
-                self.covariance(at, &x, &x, factor)?
+                self.at(at).covariance(&x, &x, factor)?
             }
             Kind::Covariance(sides) => {
                 let x = self.translate(&sides[0])?;
                 let y = self.translate(&sides[1])?;
-                self.covariance(at, &x, &y, factor)?
+                self.at(at).covariance(&x, &y, factor)?
             }
         };
         let computed = value.parts.iter().filter(|part| !part.is_input());
         self.marks.extend(computed.map(|part| (at, part.clone())));
         Ok(value)
+    }
+
+    fn at(&self, at: usize) -> AtTerm<'_, T> {
+        AtTerm { translator: self, at }
     }
 
     fn located<U>(&self, at: usize, outcome: Result<U>) -> Result<U> {
@@ -81,7 +82,7 @@ impl<T: Element> Translator<'_, T> {
 
     fn scalar(&self, at: usize, constant: &Rational) -> Result<T> {
         let Some(&modulus) = self.slots.ring.parameters().plain_moduli.first() else {
-            return Ok(T::from_number(Number::Complex(real(constant).into())));
+            return Ok(T::from_number(Number::Complex(to_float(constant).into())));
         };
         let residue = (constant.numer() % modulus).to_i64().filter(|_| constant.is_integer());
         residue.map(whole).ok_or_else(|| {
@@ -95,7 +96,7 @@ impl<T: Element> Translator<'_, T> {
             return Ok(x.clone());
         }
         let scalar = self.scalar(at, factor)?;
-        Ok(Value { range: x.range * real(factor).abs(), ..x.map(|x| x * scalar) })
+        Ok(Value { range: x.range * to_float(factor).abs(), ..x.map(|x| x * scalar) })
     }
 
     /// `x`, in every slot if it is one value and `other` is a vector.
@@ -153,7 +154,7 @@ impl<T: Element> Translator<'_, T> {
                 let constant = constant * factors[plain];
                 let scalar = self.scalar(sides[plain].at, &constant)?;
                 let x = self.times(&sides[encrypted], factors[encrypted])?;
-                let range = x.range + real(&constant).abs();
+                let range = x.range + to_float(&constant).abs();
                 return Ok(Value { range, ..x.map(|x| x + scalar) });
             }
         }
@@ -182,13 +183,8 @@ impl<T: Element> Translator<'_, T> {
 
         let mut factors = Vec::new();
         for (base, exponent) in powers {
-            let mut square = self.translate(base)?;
-            for bit in 0..=exponent.ilog2() {
-                if bit > 0 {
-                    square = self.multiply(at, &square, &square)?;
-                }
-                factors.extend((exponent >> bit & 1 == 1).then(|| square.clone()));
-            }
+            let base = self.translate(base)?;
+            factors.extend(factors_of_power(&base, exponent, |x, y| self.multiply(at, x, y))?);
         }
         loop {
             factors.sort_by_key(|factor| Reverse(factor.depth));
@@ -219,7 +215,7 @@ impl<T: Element> Translator<'_, T> {
             return self.scale(at, &x, factor);
         }
         let parts = self.slots.rotate_vector(&x.parts, lengths, steps, self.scalar(at, factor)?);
-        let range = x.range * real(factor).abs();
+        let range = x.range * to_float(factor).abs();
         Ok(Value { parts: self.located(at, parts)?, range, depth: x.depth + 1, ..x })
     }
 
@@ -260,31 +256,38 @@ impl<T: Element> Translator<'_, T> {
         let totals: Result<Vec<_>> =
             runs.map(|(part, length)| slots.masked_total(&part, length, weight)).collect();
         let total = sum(add_up(&self.located(at, totals)?), Shape::Repeated, x.depth + 1);
-        Ok(Value { range: range * real(factor).abs(), ..total })
+        Ok(Value { range: range * to_float(factor).abs(), ..total })
+    }
+}
+
+/// A translator at one character of its formula, which its refusals point to.
+struct AtTerm<'a, T> {
+    translator: &'a Translator<'a, T>,
+    at: usize,
+}
+
+impl<T: Element> Statistics for AtTerm<'_, T> {
+    type Value = Value<T>;
+
+    fn add(&mut self, x: &Value<T>, y: &Value<T>) -> Result<Value<T>> {
+        self.translator.add(self.at, x, y)
     }
 
-    fn mean(&self, at: usize, x: &Value<T>, factor: &Rational) -> Result<Value<T>> {
-        let count = match (x.shape, self.lengths) {
+    fn multiply(&mut self, x: &Value<T>, y: &Value<T>) -> Result<Value<T>> {
+        self.translator.multiply(self.at, x, y)
+    }
+
+    /// A ciphertext has a value at every position, so the other one changes nothing.
+    fn mean_beside(&mut self, x: &Value<T>, _: &Value<T>, weight: &Rational) -> Result<Value<T>> {
+        let Self { translator, at } = *self;
+        let count = match (x.shape, translator.lengths) {
             (Shape::Vector, Some(lengths)) => lengths.iter().sum::<usize>(),
             (Shape::Vector, None) => {
                 let cause = "SEAL does not record how many slots hold values; divide a sum by that";
-                return Err(self.formula.refuse(Reason::Unsupported, at, cause));
+                return Err(translator.formula.refuse(Reason::Unsupported, at, cause));
             }
             _ => 1,
         };
-        self.sum(at, x, &(factor / Rational::from_integer(count.into())))
-    }
-
-    fn covariance(
-        &self,
-        at: usize,
-        x: &Value<T>,
-        y: &Value<T>,
-        factor: &Rational,
-    ) -> Result<Value<T>> {
-        let joint = self.mean(at, &self.multiply(at, x, y)?, factor)?;
-        let left = self.mean(at, x, &-factor)?;
-        let right = self.mean(at, y, &Rational::one())?;
-        self.add(at, &joint, &self.multiply(at, &left, &right)?)
+        translator.sum(at, x, &(weight / Rational::from_integer(count.into())))
     }
 }

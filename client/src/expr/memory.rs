@@ -7,7 +7,7 @@ use crate::{Client, Result};
 
 /// The least that a plan takes of a server's device, in bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     pub keys: usize,
     pub uploads: usize,
     /// Temporaries and results, which no quota counts until the program is done. It is 0 if unknown.

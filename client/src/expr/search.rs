@@ -5,14 +5,12 @@ use std::str::FromStr;
 use hearth_schemes::additive::paillier;
 use hearth_schemes::compile::{self, Options};
 use hearth_schemes::rlwe::{Context, Encryption, LedgerEntry};
-use hearth_schemes::{Refusal, additive, ensure, refusal};
+use hearth_schemes::{Refusal, Result, additive, ensure, refusal};
 
-use super::Refusable;
-use super::column::Unit;
 use super::memory::Memory;
 use crate::expr::Compiler;
 use crate::lineage::Program;
-use crate::{EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme};
+use crate::{Element, EvaluationKey, Expr, KeyParameters, PaillierParameters, Parameters, Scheme};
 
 const DEGREES: [usize; 5] = [4096, 8192, 16_384, 32_768, 65_536];
 
@@ -44,7 +42,7 @@ pub enum Choice {
 impl FromStr for Choice {
     type Err = Refusal;
 
-    fn from_str(name: &str) -> Refusable<Self> {
+    fn from_str(name: &str) -> Result<Self> {
         Ok(match &name.to_lowercase()[..] {
             "exact" => Self::Exact,
             "bgv" => Self::Bgv,
@@ -63,13 +61,13 @@ impl FromStr for Choice {
 
 /// An uploaded vector.
 #[derive(Clone, Copy)]
-pub(super) struct Input {
+pub(crate) struct Input {
     pub length: usize,
     pub range: f64,
 }
 
 /// Parameters that fit.
-pub(super) struct Fit {
+pub(crate) struct Fit {
     pub parameters: KeyParameters,
     pub keys: Vec<EvaluationKey>,
     pub key_bytes: usize,
@@ -77,7 +75,7 @@ pub(super) struct Fit {
     pub memory: Memory,
 }
 
-pub(super) struct Search {
+pub(crate) struct Search {
     program: Program,
     uploads: Vec<Input>,
     encryption: Encryption,
@@ -90,19 +88,19 @@ pub(super) struct Search {
 impl Search {
     /// `uploads` are the program's placeholders. No value exceeds `range`, and the server may
     /// know that none exceeds `coarse_range`.
-    pub fn new<T: Unit>(
+    pub fn new<T: Element>(
         exprs: &[Expr<T>],
         uploads: Vec<Input>,
         range: f64,
         coarse_range: f64,
         encryption: Encryption,
-    ) -> Refusable<Self> {
+    ) -> Result<Self> {
         let program = Compiler::compile(exprs)?;
         let [bits, coarse_bits] = [range, coarse_range].map(|range| (range + 1.0).log2() + 1.001);
         Ok(Self { program, uploads, encryption, bits, coarse_bits })
     }
 
-    pub fn best(mut self, choice: Choice) -> Refusable<Fit> {
+    pub fn best(mut self, choice: Choice) -> Result<Fit> {
         let (most, other) = match choice {
             Choice::Ckks => (f64::MAX_EXP as u32, "smaller powers"),
             Choice::Bgv => (MODULUS_BITS, "the scheme bfv or ckks"),
@@ -164,7 +162,7 @@ impl Search {
     }
 
     /// Drops the primes that are not needed. CKKS's first and last primes are chosen for their places.
-    fn trimmed(&self, mut parameters: Parameters, mut best: Fit) -> Refusable<Fit> {
+    fn trimmed(&self, mut parameters: Parameters, mut best: Fit) -> Result<Fit> {
         while parameters.primes.len() > 1 {
             parameters.primes.remove(1);
             parameters.special_primes.truncate(parameters.primes.len());
@@ -181,7 +179,7 @@ impl Search {
     }
 
     /// The device memory for the program's temporaries and results.
-    fn working_bytes(&self, parameters: &Parameters) -> Refusable<usize> {
+    fn working_bytes(&self, parameters: &Parameters) -> Result<usize> {
         let context = Context::new(parameters.clone(), false)?;
         let entries = self.ring_entries(&context)?;
         let checked = compile::check(
@@ -195,7 +193,7 @@ impl Search {
     }
 
     /// The ledger entry of each upload.
-    fn ring_entries(&self, context: &Context) -> Refusable<Vec<LedgerEntry>> {
+    fn ring_entries(&self, context: &Context) -> Result<Vec<LedgerEntry>> {
         let entry = |&Input { length, range }: &Input| {
             let entry = context.fresh_entry(length, Some(range), context.all_moduli());
             let is_approximate = context.scheme() == Scheme::Ckks;
@@ -205,7 +203,7 @@ impl Search {
         self.uploads.iter().map(entry).collect()
     }
 
-    fn ring(&self, parameters: &Parameters) -> Refusable<Option<Fit>> {
+    fn ring(&self, parameters: &Parameters) -> Result<Option<Fit>> {
         let context = Context::new(parameters.clone(), false)?;
         let entries = self.ring_entries(&context)?;
         // Warnings are quicker than refusals, which look for advice.
@@ -239,7 +237,7 @@ impl Search {
         }))
     }
 
-    fn paillier(&self) -> Refusable<Fit> {
+    fn paillier(&self) -> Result<Fit> {
         let parameters =
             PaillierParameters::default().with_slot_bits((self.bits.ceil() as u32).max(8));
         let context = paillier::Context::without_key(parameters)?;
@@ -250,7 +248,7 @@ impl Search {
                 false,
             )
         };
-        let entries = self.uploads.iter().map(entry).collect::<Refusable<Vec<_>>>()?;
+        let entries = self.uploads.iter().map(entry).collect::<Result<Vec<_>>>()?;
         paillier::lower(&context, &self.program.ir, &Vec::from_iter(&entries), Options::default())
             .map_err(|refusal| self.program.locate(refusal))?;
         let count =

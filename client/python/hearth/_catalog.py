@@ -1,0 +1,63 @@
+"""Matrices in the server's catalog."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from . import _native, _numbers, _pandas
+from ._array import EncryptedArray
+from ._numbers import Values
+from .errors import InvalidInputError, RangeError, UnsupportedError
+
+
+class Matrix:
+    """A published matrix, from `Client.matrix`. `matrix @ x` multiplies an encrypted vector by it.
+
+    A program uses whichever version is current when it runs.
+    """
+
+    __array_ufunc__ = None
+    __pandas_priority__ = _pandas.PRIORITY
+
+    def __init__(self, native: _native.Matrix) -> None:
+        self._native = native
+
+    @property
+    def name(self) -> str:
+        return self._native.name()
+
+    @property
+    def version(self) -> int:
+        """The version that was current when it was opened."""
+        return self._native.version()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._native.shape()
+
+    def __repr__(self) -> str:
+        return f"Matrix({self.name!r}, version={self.version}, shape={self.shape})"
+
+    def __matmul__(self, vector: EncryptedArray) -> EncryptedArray:
+        if not isinstance(vector, EncryptedArray):
+            raise InvalidInputError("a published matrix multiplies only an encrypted vector")
+        return vector._derive(vector._native.published_product(self._native))
+
+    def __rmatmul__(self, _: object) -> NoReturn:
+        raise UnsupportedError(
+            "a published matrix goes on the left of @; publish its transpose, and write matrix @ x"
+        )
+
+
+def entries(values: Values) -> tuple[bytes, int, bool]:
+    """A matrix's entries in eight bytes each, its columns, and whether they are integers."""
+    array = _numbers.as_array(values)
+    if array.ndim != 2 or array.dtype.kind == "c":
+        raise InvalidInputError("a matrix has two axes, and real entries")
+    whole = None if array.dtype.kind == "f" else _numbers.exact(array)
+    if whole is None or whole.denominator > 1:
+        reals = array if whole is None else _numbers.approximate(array).units.real
+        return np.asarray(reals, "<f8").tobytes(), array.shape[1], False
+    if whole.largest() >= 1 << 63:
+        raise RangeError("a published matrix's integers must fit 64 bits")
+    return whole.units.astype("<i8").tobytes(), array.shape[1], True
