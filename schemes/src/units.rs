@@ -10,13 +10,28 @@ pub fn size(bytes: usize) -> impl fmt::Display {
     ByteSize(bytes as u64)
 }
 
-/// Prints as `1,610,612,737 bytes`, for sizes that may differ by a single byte.
-pub fn exact_size(bytes: u64) -> String {
-    let mut text = bytes.to_string();
+/// Prints as `1,610,612,737`.
+pub fn grouped(number: u64) -> String {
+    let mut text = number.to_string();
     for place in (1..text.len()).rev().skip(2).step_by(3) {
         text.insert(place, ',');
     }
-    text + if bytes == 1 { " byte" } else { " bytes" }
+    text
+}
+
+/// Prints as `1 bit` or `1,024 bits`, given the singular `noun`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// Prints as `1,610,612,737 bytes`, for sizes that may differ by a single byte.
+pub fn exact_size(bytes: u64) -> String {
+    counted(bytes, "byte")
+}
+
+/// Prints the whole bits that are `missing`, as `1 bit` or `12 bits`.
+pub fn missing_bits(missing: f64) -> String {
+    counted(missing.ceil().max(1.0) as u64, "bit")
 }
 
 /// A length of time, which prints in the one unit that suits it, as `30 days` or `1.5 seconds`.

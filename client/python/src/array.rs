@@ -80,7 +80,10 @@ enum Operand {
 
 impl Operand {
     /// The operand as a side of an operation. A plain one is unpacked into `unpacked`.
-    fn side<'a, T: Packed>(&'a self, unpacked: &'a mut Option<PlainArray<T>>) -> Result<Side<'a, T>> {
+    fn side<'a, T: Packed>(
+        &'a self,
+        unpacked: &'a mut Option<PlainArray<T>>,
+    ) -> Result<Side<'a, T>> {
         Ok(match self {
             Self::Plain(plain) => Side::Plain(unpacked.insert(plain.unpack()?)),
             Self::Encrypted(array) => Side::Encrypted(

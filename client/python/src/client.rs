@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use hearth_client::{BigUint, Element, HashParameters, MultiExp, PublishedMatrix, SessionId, SessionOptions};
+use hearth_client::{
+    BigUint, Element, HashParameters, MultiExp, PublishedMatrix, SessionId, SessionOptions,
+};
 use hearth_schemes::refusal;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;

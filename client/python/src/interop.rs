@@ -4,9 +4,9 @@ use hearth_client::{BigUint, Complex64, Result, SessionOptions, Tolerance, phe, 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::array::{Packed, unpack};
 use crate::client::Client;
 use crate::runtime::{compute, wait};
-use crate::array::{Packed, unpack};
 
 /// Says which argument a refusal is about.
 fn named<T>(name: &str, outcome: Result<T>) -> Result<T> {

@@ -2,7 +2,8 @@
 
 use hearth_client::array::{self, Denominator, Shape};
 use hearth_client::{
-    BigUint, Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme, Tolerance,
+    BigUint, Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme,
+    Tolerance,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -146,7 +147,8 @@ impl Session {
     }
 
     fn keep(&self, py: Python, array: &Array) -> PyResult<u128> {
-        typed!(array, |x| wait(py, async { self.0.persist(&x.handle().await?).await })).map(|id| id.0)
+        typed!(array, |x| wait(py, async { self.0.persist(&x.handle().await?).await }))
+            .map(|id| id.0)
     }
 
     fn open(

@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hearth_proto::files::{Finishing, FinishingNode, Layout, NodeKind, Operands, Segment, Segments};
+use hearth_proto::files::{
+    Finishing, FinishingNode, Layout, NodeKind, Operands, Segment, Segments,
+};
 use hearth_proto::v1;
 use hearth_schemes::formula::Rational;
 use hearth_schemes::{Refusal, refusal};
@@ -72,7 +74,8 @@ impl<T: Unit> Program<T> {
         // Each gate that is needed, with the first formula that needs it.
         let mut needed = BTreeMap::new();
         for (formula, &root) in circuit.roots.iter().enumerate().rev() {
-            let wires = if circuit.masks[root] == 0 { circuit.outer_cone(root) } else { vec![root] };
+            let wires =
+                if circuit.masks[root] == 0 { circuit.outer_cone(root) } else { vec![root] };
             needed.extend(wires.into_iter().map(|wire| (wire, formula)));
         }
         let numbers: HashMap<Wire, u32> = needed.keys().copied().zip(0..).collect();

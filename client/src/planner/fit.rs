@@ -9,10 +9,10 @@ use hearth_schemes::rlwe::Encryption;
 use super::circuit::Circuit;
 use super::column::Unit;
 use super::program::{Program, locate, placeholders};
-use crate::expr::search::{Fit, Input, Search};
 use super::{Choice, Column, Refusable};
 use crate::Expr;
 use crate::expr::Compiler;
+use crate::expr::search::{Fit, Input, Search};
 
 /// The circuit as it must be run, and the smallest parameters that it fits.
 pub(super) fn fit(

@@ -11,9 +11,9 @@ use super::finish::Run;
 use super::fit::fit;
 use super::layout::{Part, check_rows, lay_out, plaintext};
 use super::program::Program;
-use crate::expr::search::Fit;
 use super::{Cells, Choice, Column, Combine, Outcome, Refusable};
 use crate::error::blocking;
+use crate::expr::search::Fit;
 use crate::{Ciphertext, Client, EvaluationKey, Expr, Handle, KeyParameters, Result};
 use crate::{PublicKey, Scheme, SecretKey, Session, SessionOptions, Tolerance};
 

@@ -12,6 +12,7 @@ use crate::rlwe::noise::random_norm;
 use crate::rlwe::{
     Bound, Context, ERROR_BITS, Encryption, EvaluationKey, LedgerEntry, Op, Scheme, coarse_ceiling,
 };
+use crate::units::missing_bits;
 use crate::{Refusal, Result, ensure, refusal};
 
 /// What is hidden is within a statistical distance of two to the minus this power.
@@ -103,9 +104,9 @@ impl Lowering<'_> {
         ensure!(
             missing < 0.0 && value.entry.limbs == level.limbs,
             NoiseExhausted,
-            "the noise budget is {:.0} bits short of hiding the result's plaintext operands from \
+            "the noise budget is {} short of hiding the result's plaintext operands from \
              the key's owner, which public_operands would skip",
-            missing.max(1.0).ceil()
+            missing_bits(missing)
         );
         let mut flooded = self.add_zero(&value, flood.bits)?;
         let entry = &mut flooded.entry;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ckks::{self, Estimate};
 use super::{Bound, Context, Scheme};
+use crate::units::missing_bits;
 use crate::{Result, ensure};
 
 /// The most ciphertexts in one vector.
@@ -267,8 +268,8 @@ impl Context {
         ensure!(
             budget > 0.0,
             NoiseExhausted,
-            "the noise budget runs out, by {:.0} bits",
-            (-budget).ceil()
+            "the noise budget runs out, by {}",
+            missing_bits(-budget)
         );
         let most = self.capacity(entry);
         let range = entry.range.unwrap_or(0.0);

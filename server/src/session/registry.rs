@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hearth_proto::{decode_fingerprint, decode_system, required, v1};
+use hearth_schemes::units::counted;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use parking_lot::RwLock;
 
@@ -123,8 +124,8 @@ impl Registry {
             quota.acquire(1).ok_or_else(|| {
                 refusal!(
                     OutOfCapacity,
-                    "{whose} has its limit of {} sessions; close some",
-                    quota.limit()
+                    "{whose} has its limit of {}; close some",
+                    counted(quota.limit() as u64, "session")
                 )
             })
         };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Workload;
 
 /// One run's figures.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(super) struct Report {
     pub workload: Workload,
     pub device: String,

@@ -168,6 +168,8 @@ fn load_checks_its_results_for_every_workload() {
         "multiexp --bits 1000 --bases 3",
         "multiexp --bits 1000 --bases 70 --batch 3 --registered",
         "matvec --bits 100 --size 37 --batch 2",
+        "rotations --preset ckks-8192",
+        "transform --preset hearth-ckks-8192 --size 20",
         "paillier --bits 512",
         "pir --bits 512 --size 20",
         "mixed --bits 512 --preset yashe-4096",

@@ -90,7 +90,9 @@ impl<T: Element> Array<T> {
         }
         sides.retain(|side| side.size() == dense.size());
         Ok(match sides[..] {
-            [first, second] if !first.is_dense() && first.positions() != second.positions() => dense,
+            [first, second] if !first.is_dense() && first.positions() != second.positions() => {
+                dense
+            }
             [first, ..] => first.padded(dense.lengths().len()),
             [] => dense,
         })

@@ -59,10 +59,11 @@ impl<T: Element> Array<T> {
                 let entry = |output, input| weights.numerators[input * width + output];
                 self.contract(last, columns, entry)?.over_both(other)
             }
-            Side::Encrypted(_) => {
-                Err(refusal!(Unsupported, "both sides of @ can be encrypted only if both are vectors")
-                    .into())
-            }
+            Side::Encrypted(_) => Err(refusal!(
+                Unsupported,
+                "both sides of @ can be encrypted only if both are vectors"
+            )
+            .into()),
         }
     }
 

@@ -33,7 +33,11 @@ impl<T: Element> PlainArray<T> {
     pub fn new(numerators: Vec<T>, lengths: Vec<usize>, denominator: BigUint) -> Result<Self> {
         let shape = Shape::dense(lengths)?;
         let count = numerators.len();
-        ensure!(count == shape.size(), InvalidInput, "{count} values do not have the shape {shape}");
+        ensure!(
+            count == shape.size(),
+            InvalidInput,
+            "{count} values do not have the shape {shape}"
+        );
         Ok(Self { numerators, shape, unit: unit_of::<T>(denominator)? })
     }
 

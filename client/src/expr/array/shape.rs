@@ -43,7 +43,8 @@ impl Shape {
         let mut span = Some(1usize).filter(|_| lengths.len() == strides.len());
         for (&length, &stride) in lengths.iter().zip(&strides).rev() {
             let inner = span.filter(|&inner| length == 1 || inner <= stride);
-            span = inner.and_then(|inner| stride.checked_mul(length.checked_sub(1)?)?.checked_add(inner));
+            span = inner
+                .and_then(|inner| stride.checked_mul(length.checked_sub(1)?)?.checked_add(inner));
         }
         ensure!(
             span.is_some_and(|span| span <= MAX_POSITION),
@@ -92,7 +93,8 @@ impl Shape {
     /// The axis of this number. Negative numbers count from the last.
     pub(super) fn axis(&self, number: isize) -> Result<usize> {
         let count = self.lengths.len();
-        let axis = if number < 0 { count.checked_add_signed(number) } else { Some(number as usize) };
+        let axis =
+            if number < 0 { count.checked_add_signed(number) } else { Some(number as usize) };
         axis.filter(|&axis| axis < count)
             .ok_or_else(|| refusal!(InvalidInput, "an array of shape {self} has no axis {number}"))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hearth_schemes::compile::{self, Options};
 use hearth_schemes::formula::{Formula, Kind, Term};
 use hearth_schemes::rlwe::{Context, Encryption, LedgerEntry};
+use hearth_schemes::units::missing_bits;
 use hearth_schemes::{Reason, Result};
 
 use super::keys::KeySet;
@@ -195,7 +196,8 @@ impl Job {
         let modulus_bits: f64 = primes.iter().map(|&prime| (prime as f64).log2()).sum();
         let missing = (entry.scale.log2() + 1.0 - modulus_bits).ceil();
         if missing > 0.0 {
-            let cause = format!("the modulus runs out, by {missing} bits, for the result's scale");
+            let missing = missing_bits(missing);
+            let cause = format!("the modulus runs out, by {missing}, for the result's scale");
             return Err(self.formula.refuse(Reason::NoiseExhausted, root, cause));
         }
         Ok(self.ring.error_estimate(&entry).unwrap_or(f64::INFINITY))

@@ -13,6 +13,7 @@ use hearth_kernels::ring::is_prime;
 pub use lower::{Op, lower};
 
 use crate::rlwe::{Bound, ERROR_BITS, Encryption};
+use crate::units::missing_bits;
 use crate::{Result, additive, ensure, matvec};
 
 /// The most values in one vector.
@@ -177,8 +178,8 @@ impl Context {
         ensure!(
             budget > 0.0,
             NoiseExhausted,
-            "the noise budget runs out, by {:.0} bits; use fewer plain bits, or a larger dimension with more primes",
-            (-budget).ceil()
+            "the noise budget runs out, by {}; use fewer plain bits, or a larger dimension with more primes",
+            missing_bits(-budget)
         );
         Ok(())
     }

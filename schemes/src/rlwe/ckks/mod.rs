@@ -19,6 +19,7 @@ use self::unit::{NEAR_ONE, coarse_unit, nominal_scale, unit_after};
 use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
 use crate::ir::{Gain, Number};
 use crate::rlwe::{Bound, Context, Encryption, LedgerEntry, Op};
+use crate::units::missing_bits;
 use crate::{Result, ensure, refusal};
 
 pub(crate) struct Ckks;
@@ -80,8 +81,8 @@ pub(crate) fn check_decrypts(context: &Context, entry: &LedgerEntry) -> Result<(
     ensure!(
         budget > 0.0,
         NoiseExhausted,
-        "the modulus runs out, by {:.0} bits, for values that may reach {range:.1e}",
-        (-budget).ceil()
+        "the modulus runs out, by {}, for values that may reach {range:.1e}",
+        missing_bits(-budget)
     );
     let error = raw_error(entry);
     ensure!(

@@ -1,144 +1,81 @@
 //! Latency against throughput, as SVG. It holds only numbers and our own words.
 
-use std::fmt::{self, Display, Formatter};
+use plotters::prelude::*;
 
-use super::axis::{Axis, number};
+use super::{LEAST, number};
 use crate::load::report::{self, Report};
 
-const SIZE: [f64; 2] = [880.0, 480.0];
-const LEFT: f64 = 64.0;
-const RIGHT: f64 = SIZE[0] - 44.0;
-const TOP: f64 = 56.0;
-const BOTTOM: f64 = SIZE[1] - 56.0;
+const SIZE: (u32, u32) = (880, 480);
+const FONT: (&str, u32) = ("sans-serif", 15);
 
-/// A little over the width of a label's character, and the height of its line.
-const CHARACTER: [f64; 2] = [7.0, 16.0];
+/// It shows on a light page and on a dark one.
+const GREY: RGBColor = RGBColor(128, 128, 128);
 
 struct Series {
-    class: &'static str,
     name: &'static str,
+    colour: RGBColor,
     latency: fn(&Report) -> f64,
 }
 
 const SERIES: [Series; 2] = [
-    Series { class: "p99", name: "99th percentile", latency: |run| run.p99_ms },
-    Series { class: "p50", name: "Median", latency: |run| run.p50_ms },
+    Series { name: "99th percentile", colour: RGBColor(222, 110, 30), latency: |run| run.p99_ms },
+    Series { name: "Median", colour: RGBColor(60, 130, 220), latency: |run| run.p50_ms },
 ];
 
-pub(super) struct Chart<'a> {
-    /// Those that had any answer, from the lightest load to the heaviest.
-    runs: Vec<&'a Report>,
-    throughput: Axis,
-    latency: Axis,
-}
-
 /// What tells a run from the others of its sweep.
-fn label(run: &Report, first: &Report, last: &Report) -> String {
-    match run.target_ops_per_second.filter(|_| first.clients == last.clients) {
+fn label(run: &Report, runs: &[&Report]) -> String {
+    let has_one_size = runs.iter().all(|other| other.clients == run.clients);
+    match run.target_ops_per_second.filter(|_| has_one_size) {
         Some(rate) => format!("at {}/s", number(rate)),
         None => report::clients(run.clients),
     }
 }
 
-impl<'a> Chart<'a> {
-    pub fn new(runs: &'a [Report]) -> Self {
-        let mut runs: Vec<_> = runs.iter().filter(|run| run.ops_per_second > 0.0).collect();
-        runs.sort_by_key(|run| (run.clients, run.target_ops_per_second.map(f64::to_bits)));
-        let most =
-            |figure: fn(&Report) -> f64| runs.iter().copied().map(figure).fold(0.0, f64::max);
-        let quickest = runs.iter().map(|run| run.p50_ms).fold(f64::INFINITY, f64::min);
-        let throughput = Axis::linear(most(|run| run.ops_per_second));
-        Self { throughput, latency: Axis::spanning(quickest, most(|run| run.p99_ms)), runs }
+/// The chart of the runs that had any answer. It is empty if none had.
+pub(super) fn chart(runs: &[Report]) -> anyhow::Result<String> {
+    let mut runs: Vec<_> = runs.iter().filter(|run| run.ops_per_second > 0.0).collect();
+    runs.sort_by_key(|run| (run.clients, run.target_ops_per_second.map(f64::to_bits)));
+    let mut svg = String::new();
+    if !runs.is_empty() {
+        draw(SVGBackend::with_string(&mut svg, SIZE), &runs)?;
     }
-
-    fn x(&self, throughput: f64) -> f64 {
-        LEFT + (RIGHT - LEFT) * self.throughput.share(throughput)
-    }
-
-    fn y(&self, latency: f64) -> f64 {
-        BOTTOM - (BOTTOM - TOP) * self.latency.share(latency)
-    }
-
-    fn draw_axes(&self, svg: &mut Formatter) -> fmt::Result {
-        for &tick in &self.latency.ticks {
-            let (y, text) = (self.y(tick), number(tick));
-            writeln!(svg, r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#)?;
-            writeln!(
-                svg,
-                r#"<text x="{LEFT}" y="{y:.1}" dx="-8" dy="4" text-anchor="end">{text}</text>"#
-            )?;
-        }
-        for &tick in &self.throughput.ticks {
-            let (x, text) = (self.x(tick), number(tick));
-            writeln!(svg, r#"<path class="grid" d="M{x:.1} {TOP}V{BOTTOM}"/>"#)?;
-            writeln!(
-                svg,
-                r#"<text x="{x:.1}" y="{BOTTOM}" dy="20" text-anchor="middle">{text}</text>"#
-            )?;
-        }
-        let scale = if self.latency.is_logarithmic { ", logarithmic" } else { "" };
-        writeln!(
-            svg,
-            r#"<text class="title" x="8" y="24">Latency of a request (ms{scale})</text>"#
-        )?;
-        writeln!(
-            svg,
-            r#"<text class="title" x="{}" y="{BOTTOM}" dy="46" text-anchor="middle">Throughput (operations a second)</text>"#,
-            (LEFT + RIGHT) / 2.0
-        )
-    }
-
-    fn draw_series(&self, svg: &mut Formatter, series: &Series, key_at: f64) -> fmt::Result {
-        let Series { class, name, latency } = series;
-        writeln!(svg, r#"<g class="{class}"><path d="M{key_at} 20h28"/>"#)?;
-        writeln!(svg, r#"<text x="{key_at}" y="24" dx="34">{name}</text>"#)?;
-        let points = self.runs.iter().map(|run| (self.x(run.ops_per_second), self.y(latency(run))));
-        let line: Vec<_> = points.clone().map(|(x, y)| format!("{x:.1},{y:.1}")).collect();
-        writeln!(svg, r#"<polyline points="{}"/>"#, line.join(" "))?;
-        for (run, (x, y)) in self.runs.iter().zip(points) {
-            let (time, rate) = (number(latency(run)), number(run.ops_per_second));
-            writeln!(
-                svg,
-                r#"<circle cx="{x:.1}" cy="{y:.1}" r="4.5"><title>{name}: {time} ms at {rate} operations a second</title></circle>"#
-            )?;
-        }
-        writeln!(svg, "</g>")
-    }
-
-    /// The curve bends up, so there is room below and to the right of the median. A label that
-    /// would cover another is left out.
-    fn draw_labels(&self, svg: &mut Formatter) -> fmt::Result {
-        let Some((first, last)) = self.runs.first().zip(self.runs.last()) else { return Ok(()) };
-        let mut taken: Vec<[f64; 3]> = Vec::new();
-        for run in self.runs.iter().rev() {
-            let text = label(run, first, last);
-            let width = CHARACTER[0] * text.len() as f64;
-            let (x, y) = (self.x(run.ops_per_second), self.y(run.p50_ms));
-            writeln!(svg, r#"<path class="tie" d="M{x:.1} {y:.1}V{:.1}"/>"#, self.y(run.p99_ms))?;
-            let (x, y) = ((x + 8.0).min(SIZE[0] - width), (y + CHARACTER[1]).min(BOTTOM - 3.0));
-            let covers = |&[left, right, line]: &[f64; 3]| {
-                x < right && left < x + width && (y - line).abs() < CHARACTER[1]
-            };
-            if !taken.iter().any(covers) {
-                taken.push([x, x + width, y]);
-                writeln!(svg, r#"<text class="label" x="{x:.1}" y="{y:.1}">{text}</text>"#)?;
-            }
-        }
-        Ok(())
-    }
+    Ok(svg)
 }
 
-impl Display for Chart<'_> {
-    fn fmt(&self, svg: &mut Formatter) -> fmt::Result {
-        let [width, height] = SIZE;
-        writeln!(
-            svg,
-            r#"<svg viewBox="0 0 {width} {height}" role="img" aria-label="Latency against throughput">"#
-        )?;
-        self.draw_axes(svg)?;
-        self.draw_labels(svg)?;
-        self.draw_series(svg, &SERIES[0], RIGHT - 240.0)?;
-        self.draw_series(svg, &SERIES[1], RIGHT - 84.0)?;
-        write!(svg, "</svg>")
+fn draw(backend: SVGBackend, runs: &[&Report]) -> anyhow::Result<()> {
+    let busiest = runs.iter().map(|run| run.ops_per_second).fold(0.0, f64::max);
+    let quickest = runs.iter().map(|run| run.p50_ms.max(LEAST)).fold(f64::INFINITY, f64::min);
+    let slowest = runs.iter().map(|run| run.p99_ms).fold(quickest, f64::max);
+    let area = backend.into_drawing_area();
+    let mut chart = ChartBuilder::on(&area)
+        .margin(12)
+        .x_label_area_size(48)
+        .y_label_area_size(68)
+        .build_cartesian_2d(0.0..1.15 * busiest, (quickest / 3.0..3.0 * slowest).log_scale())?;
+    chart
+        .configure_mesh()
+        .x_desc("Throughput (operations a second)")
+        .y_desc("Latency of a request (ms, logarithmic)")
+        .x_label_formatter(&|&rate| number(rate))
+        .y_label_formatter(&|&time| number(time))
+        .label_style(FONT)
+        .axis_style(GREY)
+        .bold_line_style(GREY.mix(0.25))
+        .max_light_lines(0)
+        .draw()?;
+
+    for Series { name, colour, latency } in SERIES {
+        let points = runs.iter().map(|run| (run.ops_per_second, latency(run).max(LEAST)));
+        let style = colour.filled().stroke_width(2);
+        let line = chart.draw_series(LineSeries::new(points, style).point_size(4))?;
+        line.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
+    // The curve bends up, so there is room below and to the right of the median.
+    chart.draw_series(runs.iter().map(|run| {
+        EmptyElement::at((run.ops_per_second, run.p50_ms.max(LEAST)))
+            + Text::new(label(run, runs), (8, 8), FONT)
+    }))?;
+    let mut legend = chart.configure_series_labels();
+    legend.position(SeriesLabelPosition::UpperLeft).label_font(FONT).draw()?;
+    Ok(area.present()?)
 }

@@ -1,13 +1,16 @@
 //! A load test's report, as one HTML file that loads nothing and runs no script.
 
-mod axis;
 mod chart;
 
 use std::fmt::{self, Display, Formatter};
 
-use self::axis::number;
-use self::chart::Chart;
+use hearth_schemes::units::grouped;
+
+use self::chart::chart;
 use super::report::Report;
+
+/// The least figure that is told from zero.
+const LEAST: f64 = 1e-3;
 
 /// A heading, and each run's figure if it has one.
 type Column = (&'static str, fn(&Report) -> Option<f64>);
@@ -30,6 +33,15 @@ pub(super) struct Page<'a> {
     /// The flags that say what was run.
     pub command: &'a str,
     pub runs: &'a [Report],
+}
+
+/// Three significant digits or all whole ones, in groups of three.
+fn number(value: f64) -> String {
+    let decimals = (2.0 - value.max(LEAST).log10().floor()).max(0.0) as usize;
+    if decimals == 0 {
+        return grouped(value.round() as u64);
+    }
+    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').into()
 }
 
 fn escape(text: &str) -> String {
@@ -80,7 +92,7 @@ impl Display for Page<'_> {
         let best = self.runs.iter().max_by(|a, b| a.ops_per_second.total_cmp(&b.ops_per_second));
         let Some(best) = best else { return writeln!(html, "<p>No run finished.</p>") };
         self.write_summary(html, best)?;
-        writeln!(html, "{}", Chart::new(self.runs))?;
+        writeln!(html, "{}", chart(self.runs).map_err(|_| fmt::Error)?)?;
         self.write_table(html, best)?;
         let note = match best.target_ops_per_second {
             Some(_) => "Requests fell due at a fixed rate, and latency counts from then.",
@@ -110,6 +122,11 @@ fn a_servers_words_stay_text_and_a_run_without_answers_is_not_drawn() {
         checked: 0,
         wrong: 0,
     };
+    let answered = Report { ops_per_second: 1234.0, p50_ms: 2.0, p99_ms: 9.0, ..run.clone() };
+    let drawn = Page { command: "", runs: &[answered] }.to_string();
+    assert_eq!(drawn.matches("<circle").count(), 2);
+    assert!(drawn.contains("1 client") && drawn.contains("1,234 operations a second"));
+
     let html = Page { command: "<u>", runs: &[run] }.to_string();
     assert!(
         html.contains("&lt;script&gt;&amp; (&lt;i&gt;)") && html.contains("no latency here: 7.")
