@@ -8,8 +8,8 @@
 //   USE_FLOAT       1 for FP64 butterflies, 0 for integer ones
 #include "ring/conversion.cuh"
 #include "ring/elementwise.cuh"
+#include "ring/fused_conversion.cuh"
 #include "ring/hoisting.cuh"
 #include "ring/key_switch.cuh"
 #include "ring/mersenne.cuh"
-#include "ring/fused_conversion.cuh"
 #include "ring/transform.cuh"

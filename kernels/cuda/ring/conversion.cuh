@@ -125,7 +125,8 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
             relax);
         weights += pass.sources + 1;
         if (epilogue.enabled) {
-            add({Sum::load(base.x), Sum::load(base.y)}, *job.constants(epilogue.weights + 2 * limb));
+            add({Sum::load(base.x), Sum::load(base.y)},
+                *job.constants(epilogue.weights + 2 * limb));
             relax();
         }
         pair_at(output + limb * N) = {first.finish(prime, addend.x),

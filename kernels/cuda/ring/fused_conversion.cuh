@@ -1,5 +1,5 @@
-// A fused conversion: an inverse transform, a conversion, and the key passes that transform its output.
-// They hand on FP64 values, not residues.
+// A fused conversion: an inverse transform, a conversion, and the key passes that transform its
+// output. They hand on FP64 values, not residues.
 #pragma once
 #include "ring/conversion.cuh"
 #include "ring/key_switch.cuh"

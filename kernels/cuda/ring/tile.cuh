@@ -33,9 +33,9 @@ template <int LOG_SIZE, bool FUSED = false> struct Tile {
 
     INLINE explicit Tile(const PrimeHeader& prime) : field(prime) {}
 
-    // Columns cover the tiles of limb 0, then those of limb 1, and so on. A fused conversion is bound by
-    // memory, so it takes each column for all jobs at once, and they share roots and keys in the
-    // cache.
+    // Columns cover the tiles of limb 0, then those of limb 1, and so on. A fused conversion is
+    // bound by memory, so it takes each column for all jobs at once, and they share roots and keys
+    // in the cache.
     static INLINE u32 poly() { return FUSED ? blockIdx.x : blockIdx.y; }
     static INLINE u32 job() { return FUSED ? blockIdx.y : blockIdx.z; }
     static INLINE u32 column() { return FUSED ? blockIdx.z : blockIdx.x; }
@@ -58,8 +58,8 @@ template <int LOG_SIZE, bool FUSED = false> struct Tile {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(limb + start<0>()));
     }
 
-    // Transforms the centred residues modulo `source`, or goes on from a fused conversion's values. The
-    // results may be stored or take a centred multiplier; any other needs them relaxed first.
+    // Transforms the centred residues modulo `source`, or goes on from a fused conversion's values.
+    // The results may be stored or take a centred multiplier; any other needs them relaxed first.
     INLINE void forward(Values& x, const u64* coefficients, u64 source, const Root* roots) const {
         if constexpr (FUSED)
             FOR_EACH_VALUE(i)

@@ -64,12 +64,14 @@ INLINE void write_coefficients(const Job& job, const Field& field, const Inverse
     const auto with_epilogue = [&](int i) {
         return field.add(own(i), field.multiply_centred(__ldg(base + index(i)), source, weight));
     };
-    if (poly >= epilogue.addend.count) return repeat<COUNT>([&](int i) { write(i, with_epilogue(i)); });
+    if (poly >= epilogue.addend.count)
+        return repeat<COUNT>([&](int i) { write(i, with_epilogue(i)); });
 
     const Substitution addend(job.limb(epilogue.addend.a, epilogue.addend.first + poly, limb),
                               job.prime(pass.target.first_prime + limb).modulus.value,
                               epilogue.addend.kind == Term::PERMUTED ? job.galois() : 1);
-    repeat<COUNT>([&](int i) { write(i, field.add(with_epilogue(i), field.load(addend[index(i)]))); });
+    repeat<COUNT>(
+        [&](int i) { write(i, field.add(with_epilogue(i), field.load(addend[index(i)]))); });
 }
 
 // The second pass of an inverse transform that spans several tiles and no cluster, in place.

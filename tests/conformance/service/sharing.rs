@@ -3,6 +3,9 @@
 use futures_util::future::try_join_all;
 use futures_util::stream;
 use hearth_client::{Reason, Scheme};
+use hearth_proto::v1;
+use hearth_proto::v1::hearth_client::HearthClient;
+use hearth_proto::v1::operand::Kind;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -11,7 +14,8 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
-use super::{Rig, preset, values};
+use super::bare::in_session;
+use super::{Rig, preset, values, within};
 use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
@@ -113,8 +117,10 @@ async fn health_reflection_and_metrics(rig: Rig) {
         assert_eq!(rig.metric(name).await, 0.0, "{name}");
     }
     let session = rig.session(Scheme::Bgv, 4096).await;
-    let x = session.encrypt(&[1i64]).await.unwrap();
-    session.evaluate(&x + &x).await.unwrap();
+    let x = session.encrypt(within(1.0, &[1i64])).await.unwrap();
+    let operand = || Some(Kind::Handle(x.id().0.to_be_bytes().to_vec().into()).into());
+    let sum = v1::BinaryRequest { left: operand(), right: operand(), ..Default::default() };
+    HearthClient::new(rig.channel().await).add(in_session(&session, sum)).await.unwrap();
     let used = rig.memory_used().await as f64;
     for name in series {
         assert_eq!(rig.metric(name).await, 1.0, "{name}");

@@ -48,8 +48,11 @@ async fn matrices_of_every_shape(rig: Rig) {
     let approximate = rig.session(Scheme::Ckks, 8192).await;
     let exact = [roomy_session(&rig, Scheme::Bgv).await, roomy_session(&rig, Scheme::Bfv).await];
     for (rows, columns) in [(1, 1), (1, 9), (9, 1), (70, 45), (4000, 3), (9000, 5), (3, 9000)] {
-        let matrix = random_matrix(&mut rng, rows, columns);
-        let vector = random_vector(&mut rng, columns);
+        let mut matrix = random_matrix(&mut rng, rows, columns);
+        let mut vector = random_vector(&mut rng, columns);
+        // CKKS has almost no tolerance for a result that is all zeros.
+        vector[0] = 3;
+        matrix[0] = vector.clone();
         let expected = product(&matrix, &vector);
         let published = rig.client.publish_matrix("weights", &matrix).await.unwrap();
         for session in &exact {
@@ -199,14 +202,14 @@ async fn a_trimmed_key_serves_the_lower_levels(rig: Rig) {
 
 async fn keys_spill_to_the_host(rig: Rig) {
     let rig = Rig::start(rig.backend, |config| {
-        config.memory = "48 MiB".parse().ok();
+        config.memory = "64 MiB".parse().ok();
         config.host_memory = "256 MiB".parse().ok();
     });
     let rig = rig.await;
     let session = rig.session(Scheme::Bgv, 8192).await;
     let vector: Vec<i64> = (0..4096).collect();
     let x = session.encrypt(&vector).await.unwrap();
-    for steps in (1..=40).chain(1..=3) {
+    for steps in (1..=48).chain(1..=3) {
         assert_eq!(values(&session, x.rotate(steps)).await[0], steps);
     }
     assert!(rig.metric(r#"hearth_reloads_total{tier="host"}"#).await >= 3.0);
