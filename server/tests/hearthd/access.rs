@@ -136,8 +136,7 @@ async fn every_rpc_with_every_kind_of_caller() {
                 probe(&server, method, &credential.token, SessionId(7)).await.0,
             ];
             assert_eq!(own == Code::PermissionDenied, !is_allowed, "{method}");
-            let is_in_a_session = is_allowed && method != "DescribeItem";
-            assert_eq!(foreign, if is_in_a_session { Code::NotFound } else { own }, "{method}");
+            assert_eq!(foreign, if is_allowed { Code::NotFound } else { own }, "{method}");
         }
     }
     assert_eq!(session.decrypt(&x).await.unwrap(), [37]);
@@ -245,7 +244,7 @@ async fn a_faulty_file_admits_nobody_and_credentials_end_with_their_token() {
     assert_refused(
         client.create_keyless_session().await,
         Reason::OutOfCapacity,
-        "limit of 1 sessions",
+        "limit of 1 session;",
     );
 }
 

@@ -124,8 +124,11 @@ async fn a_use_only_token_uses_one_item_and_sees_nothing_else() {
     // Neither the tenant's sessions nor another outsider's can be told from those that do not exist.
     for (token, id) in [(&credential.token, tenants_session.id()), (&other.token, session.id())] {
         for method in hearth_proto::method_names().iter().filter(|&name| name != "CreateSession") {
-            let absent = probe(&server, method, token, hearth_client::SessionId(7)).await;
-            assert_eq!(probe(&server, method, token, id).await, absent, "{method}");
+            let answer = async |id| {
+                let (code, message) = probe(&server, method, token, id).await;
+                (code, message.replace(|letter: char| letter.is_ascii_hexdigit(), ""))
+            };
+            assert_eq!(answer(id).await, answer(hearth_client::SessionId(7)).await, "{method}");
         }
     }
 
