@@ -62,6 +62,7 @@ async fn expire(state: &State) {
     let lifetime = Duration::from_secs(state.config.result_seconds.into());
     loop {
         sleep((lifetime / 8).clamp(SECOND / 4, 5 * SECOND)).await;
+        state.registry.forget_expired();
         for session in state.registry.sessions.all() {
             if now() > session.expires_at() {
                 state.registry.review(&session).await;
@@ -86,6 +87,9 @@ async fn tidy_collections(state: &State) {
 async fn survey(state: &State) {
     let Some(store) = &state.store else { return };
     loop {
+        for account in state.tenants.accounts() {
+            let _ = state.registry.count_stored(&account, SECOND).await;
+        }
         for scope in store.scopes().await.unwrap_or_default() {
             // The store has logged whatever goes wrong, and the next survey tries again.
             let _ = scope.tidy().await;

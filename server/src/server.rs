@@ -17,7 +17,6 @@ use tonic::service::Routes;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic_health::server::HealthReporter;
 use tower::layer::layer_fn;
-use tower::util::MapRequestLayer;
 
 use crate::api::Service;
 use crate::api::connections;
@@ -31,6 +30,8 @@ use crate::{Config, background};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
+/// A connection is closed once it has had no open call for this many times `stall_seconds`.
+const IDLE_STALLS: u32 = 5;
 const MAX_STREAMS_PER_CONNECTION: u32 = 256;
 
 /// A running server. Dropping it stops it abruptly.
@@ -94,8 +95,11 @@ impl Server {
 
         let (reporter, routes) = routes(&state)?;
         health::report(&state, &reporter).await;
-        let first_call_timeout =
-            HANDSHAKE_TIMEOUT.min(Duration::from_secs(config.stall_seconds.into()));
+        let stall = Duration::from_secs(config.stall_seconds.into());
+        let patience = connections::Patience {
+            first_call: HANDSHAKE_TIMEOUT.min(stall),
+            next_call: IDLE_STALLS * stall,
+        };
         let timed_state = state.clone();
         let delivered_state = state.clone();
         let grpc = builder(config)?
@@ -104,7 +108,7 @@ impl Server {
             .max_frame_size(FRAME_BYTES)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
-            .layer(MapRequestLayer::new(connections::note_call))
+            .layer(layer_fn(connections::Counted))
             .layer(RequestLayer(state.compute.metrics.clone()))
             .layer(layer_fn(move |inner| Timed { state: timed_state.clone(), inner }))
             // Room is counted by tenant, so the caller must be known first.
@@ -113,7 +117,7 @@ impl Server {
             .layer(layer_fn(move |inner| Delivered { state: delivered_state.clone(), inner }))
             .add_routes(routes)
             .serve_with_incoming_shutdown(
-                connections::accept(listener, config.max_connections, first_call_timeout),
+                connections::accept(listener, config.max_connections, patience),
                 state.draining.clone().cancelled_owned(),
             );
 

@@ -35,8 +35,8 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(config: &Config, store: Option<Store>) -> anyhow::Result<Self> {
-        let tenants = Tenants::open(config)?;
         let compute = Arc::new(Compute::start(config)?);
+        let tenants = Tenants::open(config, compute.main.memory.budget())?;
         let request_bytes = Quota::new(bytes(config.request_memory));
         let planners = Arc::new(Planners::new(config, &compute, request_bytes.clone()));
         let sessions = Arc::new(Sessions::new(config.max_sessions));

@@ -27,6 +27,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use hearth_allocator::Allocator;
+use hearth_client::Reason;
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
@@ -84,9 +85,32 @@ enum Command {
     Load(load::Options),
 }
 
+impl Command {
+    /// Whether it leaves something on the server, or looks for what another command left.
+    fn needs_store(&self) -> bool {
+        match self {
+            Self::Keygen(options) => !options.explains(),
+            Self::Put(_) | Self::Run(_) | Self::Get(_) | Self::Manage(_) => true,
+            Self::Sessions(_) | Self::Catalog(_) => true,
+            _ => false,
+        }
+    }
+}
+
+/// The flag that mends a failure, where the server's message knows only of a header.
+fn flag_advice(error: &anyhow::Error) -> &'static str {
+    let lacks_token = |error: &hearth_client::Error| {
+        error.reason() == Some(Reason::Unauthenticated) && error.to_string().contains("Bearer")
+    };
+    match error.downcast_ref().is_some_and(lacks_token) {
+        true => "; give it with --token, or in HEARTH_TOKEN",
+        false => "",
+    }
+}
+
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     interrupt::watch()?;
-    let needs_store = matches!(arguments.command, Command::Sessions(_) | Command::Catalog(_));
+    let needs_store = arguments.command.needs_store();
     let target = target::Target::open(arguments.target, needs_store).await?;
     let mut output = BufWriter::new(std::io::stdout());
     let outcome = dispatch(&target, arguments.command, &mut output).await;
@@ -164,7 +188,7 @@ fn main() -> ExitCode {
         .downcast_ref::<std::io::Error>()
         .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
     {
-        eprintln!("hearth: {error:#}");
+        eprintln!("hearth: {error:#}{}", flag_advice(&error));
     }
     ExitCode::FAILURE
 }

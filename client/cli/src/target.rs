@@ -93,8 +93,8 @@ impl Target {
     pub fn check_lasts(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
             self.lasts,
-            "this command needs a server that outlives it; name one with --server, or set \
-             HEARTHD_STORE to a folder"
+            "this command needs a store, or a server that outlives it; name one with --server, or \
+             set HEARTHD_STORE to a folder in place of `memory`"
         );
         Ok(())
     }

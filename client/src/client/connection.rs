@@ -3,12 +3,14 @@
 //! HTTP/2 reports an oversized request, a missing `https://` and a rejected certificate all as a
 //! broken stream, which looks like a server that is restarting.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use hearth_proto::{MAX_MESSAGE_BYTES, to_status};
+use hearth_proto::v1::hearth_client::HearthClient;
+use hearth_proto::{MAX_MESSAGE_BYTES, to_status, v1};
 use hearth_schemes::units::size;
 use hearth_schemes::{Refusal, refusal};
 use http_body_util::BodyExt;
@@ -33,6 +35,9 @@ pub(crate) struct Connection {
 
 struct Peer {
     address: Uri,
+    endpoint: Endpoint,
+    /// Whether the server has answered a call, and so accepts this client's certificate or its lack.
+    has_answered: AtomicBool,
     /// Whether the address lacks an `https://` that the server needs. One answer rules that out.
     lacks_https: OnceCell<bool>,
 }
@@ -45,7 +50,12 @@ impl Connection {
     pub async fn open(endpoint: Endpoint) -> Result<Self> {
         let address = endpoint.uri().clone();
         let is_secure = uses_tls(&address);
-        let peer = Peer { address, lacks_https: OnceCell::new_with(is_secure.then_some(false)) };
+        let peer = Peer {
+            address,
+            endpoint: endpoint.clone(),
+            has_answered: false.into(),
+            lacks_https: OnceCell::new_with(is_secure.then_some(false)),
+        };
         match endpoint.connect().await {
             Ok(channel) => Ok(Self { channel, peer: peer.into() }),
             Err(error) => Err(peer.unreachable(&root_cause(&error))),
@@ -70,6 +80,7 @@ impl Connection {
         match self.channel.oneshot(request).await {
             Ok(response) => {
                 let _ = self.peer.lacks_https.set(false);
+                self.peer.has_answered.store(true, Relaxed);
                 let explain = move |status| too_large.get().cloned().unwrap_or(status);
                 Ok(response.map(|body| Body::new(body.map_err(explain))))
             }
@@ -99,6 +110,13 @@ impl Service<Request<Body>> for Connection {
     }
 }
 
+/// Whether the cause is the TLS alert of a server that wants a certificate, or another one.
+fn is_certificate_alert(cause: &str) -> bool {
+    cause
+        .split_once("received fatal alert: ")
+        .is_some_and(|(_, alert)| alert.contains("Certificate") || alert.starts_with("UnknownCA"))
+}
+
 fn oversized() -> Refusal {
     refusal!(
         LimitExceeded,
@@ -115,6 +133,9 @@ impl Peer {
 
     /// The error for a connection that could not be made, with the fix if TLS is the cause.
     fn unreachable(&self, cause: &str) -> Error {
+        if is_certificate_alert(cause) {
+            return self.unwelcome().into();
+        }
         let authority = self.authority();
         let explained = if cause.contains("InvalidContentType") {
             format!("it does not use TLS, so write the address as http://{authority}")
@@ -149,6 +170,11 @@ impl Peer {
         if cause == TimeoutExpired(()).to_string() {
             return None;
         }
+        if uses_tls(&self.address) {
+            let is_unwelcome = is_certificate_alert(cause)
+                || (!self.has_answered.load(Relaxed) && self.hangs_up_after_handshake().await);
+            return is_unwelcome.then(|| self.unwelcome());
+        }
         let authority = self.authority();
         let lacks_https = *self.lacks_https.get_or_init(|| self.speaks_tls()).await;
         lacks_https.then(|| {
@@ -157,6 +183,33 @@ impl Peer {
                 "the server at {authority} uses TLS, so write its address as https://{authority}"
             )
         })
+    }
+
+    fn unwelcome(&self) -> Refusal {
+        refusal!(
+            Unauthenticated,
+            "the server at {} takes only clients with a certificate from its authority; give one \
+             with --tls-cert and --tls-key, or as the client's identity",
+            self.authority()
+        )
+    }
+
+    /// Whether the server completes a new handshake, and then drops the connection. Under TLS 1.3 that
+    /// is how it turns a client down, and its alert is often lost.
+    async fn hangs_up_after_handshake(&self) -> bool {
+        let probe = || async {
+            let channel = match self.endpoint.connect().await {
+                Ok(channel) => channel,
+                Err(error) => return is_certificate_alert(&root_cause(&error)),
+            };
+            let reply =
+                HearthClient::new(channel).get_server_info(v1::GetServerInfoRequest {}).await;
+            // Only a status that was made on this side has a source.
+            reply.is_err_and(|status| std::error::Error::source(&status).is_some())
+        };
+        // A server that is stopping may do so once, but then takes no second handshake.
+        let probe = || tokio::time::timeout(PROBE_TIMEOUT, probe());
+        probe().await == Ok(true) && probe().await == Ok(true)
     }
 
     /// Starts a handshake that trusts nobody, so it ends at the server's certificate.

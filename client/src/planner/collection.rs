@@ -19,17 +19,19 @@ use super::{Cells, Choice, Column, Combine, Outcome, Plan, Refusable};
 use crate::session::Inventory;
 use crate::{
     Client, Error, Handle, PublicKey, Reason, Refusal, Result, SecretKey, Session, SessionId,
-    SessionOptions, Tolerance,
+    SessionOptions, SessionSecret, Tolerance,
 };
 
-/// A session that collects tables under one public key. It holds no secret, so its bytes can go to
-/// every contributor.
+/// A session that collects tables under one public key. Its bytes hold no secret, so they can go
+/// to every contributor.
 pub struct Collection {
     session: SessionId,
     key: PublicKey,
     circuit: Circuit,
     rows: usize,
     trusts_owner: bool,
+    /// The session's secret, if this is the owner's copy.
+    secret: Option<SessionSecret>,
     tolerance: Tolerance,
 }
 
@@ -110,8 +112,15 @@ impl Collection {
         let session = client.create_session_with(&secret, options).await?;
         plan.upload_keys(&session).await?;
         let Plan { circuit, rows, tolerance, .. } = plan;
-        let collection =
-            Self { session: session.id(), key, circuit, rows, trusts_owner: true, tolerance };
+        let collection = Self {
+            session: session.id(),
+            key,
+            circuit,
+            rows,
+            trusts_owner: true,
+            secret: Some(session.secret().clone()),
+            tolerance,
+        };
         Ok((collection, secret, session))
     }
 
@@ -165,6 +174,7 @@ impl Collection {
             circuit: Circuit::new(&expressions, &columns, *combine)?,
             rows: check_rows(rows as usize)? as usize,
             trusts_owner: false,
+            secret: None,
             tolerance: Tolerance::default(),
         })
     }
@@ -172,6 +182,13 @@ impl Collection {
     /// Consents to contributing under a key whose one owner can decrypt every contribution.
     pub fn trust_owner(self) -> Self {
         Self { trusts_owner: true, ..self }
+    }
+
+    /// Makes [`Self::put`] and [`Self::run`] act as the owner of `key`, as they do for the collection's
+    /// creator. Once a credential has been issued, everyone else needs one.
+    pub fn with_owner(self, key: &SecretKey) -> Result<Self> {
+        ensure!(self.is_owned_by(key), WrongKey, "the key is another collection's");
+        Ok(Self { secret: Some(key.session_secret(self.session)), ..self.trust_owner() })
     }
 
     /// Whether `key` is the one that decrypts this collection.
@@ -213,21 +230,27 @@ impl Collection {
         let layout = lay_out(&self.circuit, cells, self.circuit.row_sets().chain(singles))?;
         self.limits().check_layout(&layout)?;
         let session = self.join(client, None).await?;
+        // Even the owner uploads as a guest, so that the server collects a put that is cut off.
+        let committer = match &self.secret {
+            Some(_) => self.join_to_commit(client).await?,
+            None => session.clone(),
+        };
         let outcome = match self.is_approximate() {
-            true => self.put_in::<f64>(&session, name, &layout, cells).await,
-            false => self.put_in::<i128>(&session, name, &layout, cells).await,
+            true => self.put_in::<f64>(&session, &committer, name, &layout, cells).await,
+            false => self.put_in::<i128>(&session, &committer, name, &layout, cells).await,
         };
         // Uploads that were not committed only take up room.
         let _ = session.release(&[]).await;
         outcome
     }
 
-    /// Deletes a contribution, which frees its name and its room. Earlier runs keep their results.
-    /// Only a collection that has no owner needs no `key`.
+    /// Deletes a contribution, which frees its name and its room. It may be damaged, and `name` may
+    /// be in any letter case. Earlier runs keep their results. Only a collection that has no owner
+    /// needs no `key`.
     pub async fn remove(&self, client: &Client, key: Option<&SecretKey>, name: &str) -> Result<()> {
-        let inventory = self.join(client, key).await?.inventory().await?;
+        check_name(name)?;
         ensure!(
-            inventory.release_bundle(&format!("{CONTRIBUTION}{name}")).await?,
+            self.join(client, key).await?.release_contribution(name).await?,
             InvalidInput,
             "there is no contribution named {name:?}"
         );
@@ -244,7 +267,7 @@ impl Collection {
     ) -> Result<Report> {
         let circuit = Circuit::new(expressions, self.columns(), self.circuit.combine)?;
         // The expressions are stored with the run, so its operands are no secret.
-        let session = self.join(client, None).await?.with_public_operands();
+        let session = self.join_to_commit(client).await?.with_public_operands();
         match self.is_approximate() {
             true => self.run_in::<f64>(&session, &circuit, without).await,
             false => self.run_in::<i128>(&session, &circuit, without).await,
@@ -288,7 +311,16 @@ impl Collection {
     }
 
     async fn join(&self, client: &Client, key: Option<&SecretKey>) -> Result<Session> {
-        let session = client.join_session(self.session, key).await?;
+        self.check_session(client.join_session(self.session, key).await?)
+    }
+
+    /// Joins without the key, but as the owner if this is the owner's copy.
+    async fn join_to_commit(&self, client: &Client) -> Result<Session> {
+        let Some(secret) = &self.secret else { return self.join(client, None).await };
+        self.check_session(client.join_session_as_owner(self.session, secret.clone()).await?)
+    }
+
+    fn check_session(&self, session: Session) -> Result<Session> {
         ensure!(
             session.fingerprint() == self.key.identity().1,
             WrongKey,
@@ -317,13 +349,14 @@ impl Collection {
     async fn put_in<T: Unit>(
         &self,
         session: &Session,
+        committer: &Session,
         name: &str,
         layout: &Layout,
         cells: &Cells,
     ) -> Result<()> {
         let key = Encryptor::Public(self.key.clone());
         let vectors = upload::<T>(session, (&self.circuit, layout), cells, key).await?;
-        session.commit(&format!("{CONTRIBUTION}{name}"), &vectors, layout.encode_to_vec()).await
+        committer.commit(&format!("{CONTRIBUTION}{name}"), &vectors, layout.encode_to_vec()).await
     }
 
     /// A contribution's vectors. They are checked again, since not every session has limits.

@@ -43,6 +43,12 @@ impl Session {
         outcome.map(drop)
     }
 
+    /// Releases a contribution with its vectors, and says whether there was one.
+    pub(crate) async fn release_contribution(&self, contributor: &str) -> Result<bool> {
+        let request = v1::ReleaseRequest { handles: Vec::new(), contributor: contributor.into() };
+        Ok(call!(self.0.client, release, request)?.had_contributed)
+    }
+
     pub(crate) async fn inventory(&self) -> Result<Inventory> {
         let (mut objects, mut after) = (HashMap::new(), Bytes::new());
         loop {
@@ -72,19 +78,6 @@ impl Inventory {
         }
         named.sort_unstable_by_key(|&(sequence, name, _)| (sequence, name));
         named.into_iter().map(|(_, name, bundle)| (name, bundle)).collect()
-    }
-
-    /// Releases the bundle of this name and then its members, and says whether there was one.
-    pub async fn release_bundle(&self, name: &str) -> Result<bool> {
-        let id = |bytes: &Bytes| hearth_proto::decode_handle(bytes).map(HandleId);
-        for object in self.objects.values() {
-            if let Some(bundle) = object.bundle.as_ref().filter(|bundle| bundle.name == name) {
-                self.session.release(&[id(&object.handle)?]).await?;
-                let members: Result<Vec<_>, _> = bundle.handles.iter().map(id).collect();
-                return self.session.release(&members?).await.map(|()| true);
-            }
-        }
-        Ok(false)
     }
 
     pub async fn members<T: Element>(&self, bundle: &v1::Bundle) -> Result<Vec<Handle<T>>> {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use hearth_proto::collection::check_name;
 use hearth_proto::{decode_handle, v1};
+use hearth_schemes::{Refusal, ensure};
 
 use super::Session;
 use crate::retry::call;
@@ -61,6 +62,16 @@ fn decode_grant(credential: v1::Credential) -> Result<Grant> {
     Ok(Grant { id: CredentialId::decode(&credential.id)?, role, contributor })
 }
 
+/// Refuses a new credential that is not bound to `contributor`, as an earlier server's is not.
+fn check_bound(credential: &v1::Credential, contributor: &str) -> Result<(), Refusal> {
+    ensure!(
+        credential.contributor == contributor,
+        Unsupported,
+        "this server cannot bind a token to a name; upgrade it, or ask for a token with no name"
+    );
+    Ok(())
+}
+
 impl Session {
     /// Issues a credential. The server keeps only its digest.
     ///
@@ -86,8 +97,14 @@ impl Session {
         self.0.client.check_private()?;
         let request =
             v1::CreateCredentialRequest { role: role.into(), contributor: contributor.into() };
-        let v1::Credential { id, token, .. } = call!(self.0.client, create_credential, request)?;
-        Ok(Credential { id: CredentialId::decode(&id)?, token })
+        let reply = call!(self.0.client, create_credential, request)?;
+        let id = CredentialId::decode(&reply.id)?;
+        if let Err(refusal) = check_bound(&reply, contributor) {
+            // Nobody has seen the token, so it is harmless if this fails.
+            let _ = self.revoke_credential(id).await;
+            return Err(refusal.into());
+        }
+        Ok(Credential { id, token: reply.token })
     }
 
     /// Lists the credentials that are valid.
@@ -108,4 +125,10 @@ impl fmt::Debug for Credential {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Credential({:032x})", self.id.0)
     }
+}
+
+#[test]
+fn a_token_whose_name_the_server_ignored_is_refused() {
+    let unbound = v1::Credential::default();
+    assert!(check_bound(&unbound, "").is_ok() && check_bound(&unbound, "north").is_err());
 }

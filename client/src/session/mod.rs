@@ -116,7 +116,7 @@ impl Session {
             if handles.is_empty() {
                 return Ok(());
             }
-            call!(self.0.client, release, v1::ReleaseRequest { handles })?;
+            call!(self.0.client, release, v1::ReleaseRequest { handles, ..Default::default() })?;
         }
     }
 

@@ -1,5 +1,5 @@
 //! Accepting connections up to a limit, so that they cannot take every file descriptor, and closing
-//! those that make no call or read no reply.
+//! those that make no call, fall idle or read no reply.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -9,15 +9,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use futures_util::task::AtomicWaker;
 use futures_util::{Stream, stream};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Sleep, sleep};
 use tonic::body::Body;
-use tonic::codegen::http::Request;
+use tonic::codegen::http::{Request, Response};
 use tonic::transport::server::Connected;
+use tower::Service;
 
 use crate::quota::{Permit, Quota};
 
@@ -26,12 +30,21 @@ const SPARE_FILES: u64 = 1024;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The connections that `listener` receives. Those past the limit are closed at once, and those that
-/// have made no call after `patience` are closed then.
+/// How long a connection may go without a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// From its start.
+    pub first_call: Duration,
+    /// From the end of its last open call.
+    pub next_call: Duration,
+}
+
+/// The connections that `listener` receives. Those past the limit are closed at once, and the others
+/// when they have outlasted the `patience`.
 pub(crate) fn accept(
     listener: TcpListener,
     wanted: usize,
-    patience: Duration,
+    patience: Patience,
 ) -> impl Stream<Item = io::Result<Connection>> {
     let limit = free_memory(wanted);
     if limit < wanted {
@@ -57,7 +70,7 @@ fn free_memory(wanted: usize) -> usize {
 struct Acceptor {
     listener: TcpListener,
     open: Quota,
-    patience: Duration,
+    patience: Patience,
     last_warning: Option<Instant>,
 }
 
@@ -95,13 +108,45 @@ pub(crate) struct Peer {
 
 #[derive(Default)]
 struct Standing {
-    has_called: AtomicBool,
+    activity: Mutex<Activity>,
     is_hung_up: AtomicBool,
     /// The task that reads and writes the socket.
     task: AtomicWaker,
 }
 
+#[derive(Default)]
+struct Activity {
+    open_calls: usize,
+    last_call_ended: Option<Instant>,
+}
+
+/// Keeps a connection from counting as idle until it is dropped.
+pub(crate) struct OpenCall(Arc<Standing>);
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        let mut activity = self.0.activity.lock();
+        activity.open_calls -= 1;
+        activity.last_call_ended = Some(Instant::now());
+    }
+}
+
 impl Peer {
+    pub fn open_call(&self) -> OpenCall {
+        self.standing.activity.lock().open_calls += 1;
+        OpenCall(self.standing.clone())
+    }
+
+    /// How much longer the connection may stay, if it may be idle for `patience`. One that has made
+    /// no call has no time left.
+    fn time_left(&self, patience: Duration) -> Option<Duration> {
+        let activity = self.standing.activity.lock();
+        match activity.open_calls {
+            0 => patience.checked_sub(activity.last_call_ended?.elapsed()),
+            _ => Some(patience),
+        }
+    }
+
     /// Closes the connection, and says whether this is the first time.
     pub fn hang_up(&self) -> bool {
         let is_first = !self.standing.is_hung_up.swap(true, Relaxed);
@@ -110,29 +155,52 @@ impl Peer {
     }
 }
 
-/// Lets a call's connection stay open.
-pub(crate) fn note_call(request: Request<Body>) -> Request<Body> {
-    if let Some(peer) = request.extensions().get::<Peer>() {
-        peer.standing.has_called.store(true, Relaxed);
+/// A service whose calls keep their connections open until their replies end.
+#[derive(Clone)]
+pub(crate) struct Counted<S>(pub S);
+
+impl<S> Service<Request<Body>> for Counted<S>
+where
+    S: Service<Request<Body>, Response = Response<Body>, Future: Send + 'static>,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Response<Body>, S::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(context)
     }
-    request
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let call = request.extensions().get().map(Peer::open_call);
+        let response = self.0.call(request);
+        Box::pin(async move {
+            let response = response.await?;
+            let hold = move |frame| {
+                let _held = &call;
+                frame
+            };
+            Ok(response.map(|body| Body::new(body.map_frame(hold))))
+        })
+    }
 }
 
 /// A socket that counts towards the limit until it is dropped.
 pub(crate) struct Connection {
     socket: TcpStream,
     peer: Peer,
-    /// Ends when the first call is overdue. HTTP/2's pings find a peer that goes silent later.
-    probation: Option<Pin<Box<Sleep>>>,
+    /// Ends when a call may be overdue. HTTP/2's pings find a peer that goes silent during one.
+    review: Pin<Box<Sleep>>,
+    patience: Patience,
     _place: Permit,
 }
 
 impl Connection {
-    fn new(socket: TcpStream, address: SocketAddr, place: Permit, patience: Duration) -> Self {
+    fn new(socket: TcpStream, address: SocketAddr, place: Permit, patience: Patience) -> Self {
         // This fails only if the peer has gone, which the first read reports.
         let _ = socket.set_nodelay(true);
         let peer = Peer { address, standing: Arc::default() };
-        Self { socket, peer, probation: Some(Box::pin(sleep(patience))), _place: place }
+        Self { socket, peer, review: Box::pin(sleep(patience.first_call)), patience, _place: place }
     }
 
     /// The socket, unless the server has hung up.
@@ -164,9 +232,12 @@ impl AsyncRead for Connection {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let ended = self.probation.take_if(|timer| timer.as_mut().poll(context).is_ready());
-        if ended.is_some() && !self.peer.standing.has_called.load(Relaxed) {
-            self.peer.hang_up();
+        while self.review.as_mut().poll(context).is_ready() {
+            let Some(left) = self.peer.time_left(self.patience.next_call) else {
+                self.peer.hang_up();
+                break;
+            };
+            self.review.set(sleep(left));
         }
         self.open_socket(context)?.poll_read(context, buffer)
     }

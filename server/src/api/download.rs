@@ -23,6 +23,7 @@ pub(super) async fn vector(
         false => Program { steps: Vec::new(), outputs: vec![input] },
     };
     let (_, vector) = session.find(&request.handle).await?;
+    let transfer = session.account.begin_transfer(vector.record.bytes as usize).await?;
     let privacy = Privacy::of_download(&vector);
     let evaluation = Evaluation {
         session: session.clone(),
@@ -42,7 +43,7 @@ pub(super) async fn vector(
     let messages =
         pieces.map_ok(|piece| stream::iter(chunks(piece, CHUNK_BYTES)).map(Ok)).try_flatten();
     Ok(stream::iter([Ok(header)]).chain(messages.map_ok(move |data| {
-        let _held = (&call, &quota);
+        let _held = (&call, &quota, &transfer);
         v1::DownloadResponse { ledger: None, data }
     })))
 }

@@ -1,5 +1,7 @@
 //! The calls on big numbers: hashing, verifying, multi-exponentiation, matrix products and retrieval.
 
+use std::time::{Duration, Instant};
+
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_proto::v1;
 use hearth_schemes::hash::HashParameters;
@@ -8,6 +10,23 @@ use tonic::Streaming;
 
 use super::{Call, broken};
 use crate::jobs::{hash, matvec, multiexp, retrieve, verify};
+
+/// How often a stream that is held back looks at its tenant's queued work.
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Admits one more message of a stream. A refusal ends the stream, so one whose tenant has too much
+/// work queued is first held back, for up to `stall_seconds`.
+async fn readmit(call: &Call) -> Result<()> {
+    let patience = Duration::from_secs(call.state.config.stall_seconds.into());
+    let started = Instant::now();
+    loop {
+        call.identity.confirm_token(&call.state)?;
+        match call.state.check_backlog(&call.identity.account) {
+            Err(_) if started.elapsed() < patience => tokio::time::sleep(BACKLOG_INTERVAL).await,
+            outcome => return outcome,
+        }
+    }
+}
 
 pub(super) async fn hash(
     call: Call,
@@ -18,7 +37,11 @@ pub(super) async fn hash(
     let job = call.job();
     let evictor = call.state.evictor.clone();
     let first = stream::iter([Ok(call.charged(first.data))]);
-    let later = messages.map_ok(move |message| call.charged(message.data)).map_err(broken);
+    let later = messages.map_err(broken).and_then(move |message| {
+        let data = call.charged(message.data);
+        let call = call.clone();
+        async move { readmit(&call).await.map(|()| data) }
+    });
     let hashes = hash::hash(job, evictor, parameters, first.chain(later)).await?;
     Ok(hashes.map_ok(move |hashes| v1::HashResponse {
         hashes: Some(v1::Integers::encode(&hashes, parameters.bits as usize / 8)),

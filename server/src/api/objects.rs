@@ -8,6 +8,7 @@ use hearth_proto::{Handle, decode_handle, v1};
 use hearth_schemes::{Result, ensure};
 
 use super::Call;
+use crate::api::middleware::permissions::not_the_owner;
 use crate::jobs::evaluate::decode_releases;
 use crate::objects::StoredObject;
 use crate::session::{Name, UNKNOWN_VISITOR};
@@ -32,6 +33,9 @@ pub(super) async fn release(
     let session = call.session().await?;
     let handles = decode_releases(&request.handles)?;
     let creator = call.identity.creator(&session);
+    if !request.contributor.is_empty() && !creator.is_empty() {
+        return Err(not_the_owner());
+    }
     // A visitor may believe that it is the owner, so it is told.
     if call.identity.is_visitor(&session) {
         for &handle in &handles {
@@ -45,7 +49,9 @@ pub(super) async fn release(
         }
     }
     session.release(&creator, &handles).await?;
-    Ok(v1::ReleaseResponse {})
+    let had_contributed = !request.contributor.is_empty()
+        && session.remove_contribution(&request.contributor).await?;
+    Ok(v1::ReleaseResponse { had_contributed })
 }
 
 pub(super) async fn describe(call: Call, request: v1::DescribeRequest) -> Result<v1::Object> {
@@ -67,6 +73,7 @@ pub(super) async fn persist(call: Call, request: v1::PersistRequest) -> Result<v
         PermissionDenied,
         "a credential or a visitor can persist only what it made itself"
     );
+    session.check_keepable(handle, &stored).await?;
     stored.persist(&call.state.compute, &session, Name::Object(handle)).await?;
     Ok(to_message((handle, stored)))
 }

@@ -134,7 +134,8 @@ impl Upload {
         let compute = &*evictor.compute;
         let bytes = session.admit(compute, &mut form)? as u64;
         data.fingerprinter = Some(Fingerprinter::default());
-        if let Some(known) = session.lookup(name).await? {
+        let replaces_key = matches!(name, Name::Key(_)) && session.is_damaged(name).await?;
+        if !replaces_key && let Some(known) = session.lookup(name).await? {
             // Keys are random, so a second one is never the same, and is not worth reading.
             let length =
                 if matches!(name, Name::Key(_)) { 0 } else { known.record.origin_bytes as usize };
@@ -149,6 +150,7 @@ impl Upload {
 
         let mut record = Record { creator, bytes, ..Record::default() };
         let (quota, mut search) = (session.acquire(&record)?, Search::new(caller.tenant));
+        let transfer = session.account.begin_transfer(bytes as usize).await?;
         data.writer = session.scope.as_ref().map(|scope| scope.writer());
         let object = loop {
             match import(compute, session, caller, &form, &mut data).await {
@@ -164,12 +166,16 @@ impl Upload {
                 ));
             }
         };
+        drop(transfer);
         let seen = data.fingerprinter.unwrap_or_default();
         if let Some(writer) = data.writer {
             record.data = Some(writer.finish(&seen).await?);
         }
         (record.origin, record.origin_bytes, record.form) =
             (origin(&form, &seen), seen.length, Some(form));
+        if replaces_key {
+            session.remove(&[], name).await?;
+        }
         session.publish(name, record, Some(object), quota).await
     }
 }

@@ -7,6 +7,7 @@ mod import;
 mod matrix;
 mod object;
 mod stored;
+mod transfers;
 mod upload_reader;
 
 pub(crate) use self::accept::{Upload, keep};

@@ -200,7 +200,12 @@ impl StoredObject {
                 self.places.lock().host = Some(HostCopy { pieces, _memory }.into());
                 Tier::Host
             }
-            (None, Some(_)) => self.store_data(compute, session).await.map(|_| Tier::Store)?,
+            (None, Some(scope)) => {
+                if self.blob().is_none() {
+                    scope.confirm_data(&self.store_data(compute, session).await?).await?;
+                }
+                Tier::Store
+            }
             (None, None) => return Ok(()),
         };
         compute.metrics.spills[tier as usize].increment(1);

@@ -4,19 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hearth_proto::Handle;
 use hearth_proto::collection::{CONTRIBUTION, VectorShape, check_name, decode_note};
 use hearth_proto::stored::ObjectKind;
 use hearth_proto::v1::Role;
-use hearth_proto::{Handle, decode_handle};
-use hearth_schemes::{Result, ensure, refusal};
+use hearth_schemes::{Reason, Result, ensure, refusal};
 
-use super::bundle::Draft;
+use super::bundle::{Committed, Draft};
 use super::{Grant, Name, Session};
 use crate::engine::{Compute, clock};
 use crate::objects::StoredObject;
 use crate::tenants::Tenants;
-
-type Objects = Vec<(Name, Arc<StoredObject>)>;
 
 /// Names that differ only in letter case are one contributor's.
 fn is_same_name(first: &str, second: &str) -> bool {
@@ -34,23 +32,27 @@ fn shape(stored: &StoredObject) -> Result<VectorShape> {
     Ok(VectorShape { length: ledger.length, range: ledger.range })
 }
 
-/// The names of the bundles among `objects`, and of their members.
-fn committed(objects: &Objects) -> HashSet<Name> {
-    let mut names = HashSet::new();
-    for (name, stored) in objects {
-        if let Some(ObjectKind::Bundle(bundle)) = &stored.record.form {
-            names.insert(*name);
-            names.extend(
-                bundle.handles.iter().flat_map(|bytes| decode_handle(bytes)).map(Name::Object),
-            );
-        }
-    }
-    names
+/// The handles of these bundles, and of their members.
+fn committed(bundles: &[Committed]) -> HashSet<Handle> {
+    bundles.iter().flat_map(|bundle| bundle.members().chain([bundle.handle])).collect()
+}
+
+/// Who contributed `bundle`, if it is a contribution.
+fn contributor(bundle: &Committed) -> Option<&str> {
+    bundle.bundle.name.strip_prefix(CONTRIBUTION)
 }
 
 impl Session {
-    async fn all_objects(&self) -> Result<Objects> {
-        self.read_all(|name| matches!(name, Name::Object(_))).await
+    /// Refuses a visitor's contribution or run in a session whose owner hands out credentials.
+    async fn check_invited(&self, grant: Option<&Grant>, draft: &Draft) -> Result<()> {
+        let is_visitor = grant.is_none() && !draft.creator.is_empty();
+        ensure!(
+            !is_visitor || !self.has_issued_credentials().await?,
+            PermissionDenied,
+            "the owner has issued tokens for this collection, so a contribution or a run needs one \
+             of them (--token), or the secret key"
+        );
+        Ok(())
     }
 
     /// Commits the contribution of `name`, if the caller may use that name and there is room.
@@ -63,6 +65,7 @@ impl Session {
         draft: &Draft,
     ) -> Result<Arc<StoredObject>> {
         check_name(name)?;
+        self.check_invited(grant, draft).await?;
         self.check_contributor(tenants, grant, name).await?;
         if let Some(limits) = &self.session_config.collection {
             let shapes: Result<Vec<_>> =
@@ -121,18 +124,16 @@ impl Session {
 
     /// Refuses a contribution whose name is taken, or which does not fit beside the others.
     async fn check_room(&self, name: &str, draft: &Draft) -> Result<()> {
-        let objects = self.all_objects().await?;
+        let bundles = self.bundles().await?;
         let mut others = Vec::new();
-        for (_, stored) in objects.iter().filter(|(_, stored)| !draft.is_repeat_of(stored)) {
-            if let Some(ObjectKind::Bundle(bundle)) = &stored.record.form
-                && let Some(other) = bundle.name.strip_prefix(CONTRIBUTION)
-            {
+        for bundle in bundles.iter().filter(|known| known.bundle != draft.bundle) {
+            if let Some(other) = contributor(bundle) {
                 ensure!(
                     !is_same_name(other, name),
                     AlreadyExists,
                     "{other:?} has contributed already, and that contribution stands"
                 );
-                others.push(bundle);
+                others.push(&bundle.bundle);
             }
         }
         let Some(limits) = &self.session_config.collection else { return Ok(()) };
@@ -154,21 +155,93 @@ impl Session {
             "an upload-only credential cannot commit a run"
         );
         check_name(name)?;
+        self.check_invited(grant, draft).await?;
         let _turn = self.collection_turn.lock().await;
-        let latest =
-            self.all_objects().await?.iter().map(|(_, stored)| stored.record.sequence).max();
+        let latest = self.bundles().await?.iter().map(|bundle| bundle.sequence).max();
         self.publish_bundle(compute, draft, latest.unwrap_or(0).saturating_add(1)).await
     }
 
-    /// Those of `handles` that no bundle is or holds. Contributors may share a token, so only a
-    /// collection's owner releases the others.
-    pub(super) async fn uncommitted(&self, handles: &[Handle]) -> Result<Vec<Handle>> {
-        let committed = committed(&self.all_objects().await?);
-        Ok(handles
-            .iter()
-            .copied()
-            .filter(|&handle| !committed.contains(&Name::Object(handle)))
-            .collect())
+    /// Deletes the contribution of `name` in any letter case, however damaged it or any other is.
+    /// Says whether there was one.
+    pub async fn remove_contribution(&self, name: &str) -> Result<bool> {
+        check_name(name)?;
+        let _turn = self.collection_turn.lock().await;
+        let bundles = self.with_whole_cache(|_| false, || self.cached_bundles()).await?;
+        let exact = self.bundle_handle(&format!("{CONTRIBUTION}{name}"))?;
+        let handle = match self.lookup(Name::Object(exact)).await {
+            Ok(None) => {
+                let is_wanted = |bundle: &&Committed| {
+                    contributor(bundle).is_some_and(|other| is_same_name(other, name))
+                };
+                let Some(bundle) = bundles.iter().find(is_wanted) else { return Ok(false) };
+                bundle.handle
+            }
+            Err(refusal) if refusal.reason != Reason::DataLoss => return Err(refusal),
+            _ => exact,
+        };
+        // The members of a damaged bundle are unknown, and go as abandoned uploads do.
+        let (removed, others): (Vec<_>, Vec<_>) =
+            bundles.into_iter().partition(|bundle| bundle.handle == handle);
+        let shared = committed(&others);
+        let mut members: Vec<_> = removed.iter().flat_map(Committed::members).collect();
+        members.retain(|member| !shared.contains(member));
+        self.remove(&[], Name::Object(handle)).await?;
+        self.remove_each(&[], &members).await.map(|()| true)
+    }
+
+    /// Releases those of `handles` that no bundle is or holds. Contributors may share a token, so
+    /// only a collection's owner releases the others.
+    pub(super) async fn release_uncommitted(
+        &self,
+        creator: &[u8],
+        handles: Vec<Handle>,
+    ) -> Result<()> {
+        let _turn = self.collection_turn.lock().await;
+        let held = committed(&self.bundles().await?);
+        let mut leaving = Vec::new();
+        for handle in handles.into_iter().filter(|handle| !held.contains(handle)) {
+            let stored = self.lookup(Name::Object(handle)).await?;
+            if stored.is_some_and(|stored| creator.is_empty() || stored.record.creator == creator) {
+                leaving.push(handle);
+            }
+        }
+        // Another replica that commits one of them now either sees the mark, or is seen here.
+        self.set_leaving(&leaving, true).await;
+        let removal = async {
+            let held = committed(&self.bundles().await?);
+            let mut free = leaving.clone();
+            free.retain(|handle| !held.contains(handle));
+            self.remove_each(creator, &free).await
+        };
+        let outcome = removal.await;
+        self.set_leaving(&leaving, false).await;
+        outcome
+    }
+
+    async fn set_leaving(&self, handles: &[Handle], is_leaving: bool) {
+        let Some(scope) = &self.scope else { return };
+        for &handle in handles {
+            scope.set_leaving(&Name::Object(handle).to_string(), is_leaving).await;
+        }
+    }
+
+    /// Whether `stored` is a vector that a guest has uploaded to a collection.
+    fn is_provisional(&self, stored: &StoredObject) -> bool {
+        self.session_config.collection.is_some()
+            && matches!(stored.record.form, Some(ObjectKind::Vector(_)))
+            && !stored.record.creator.is_empty()
+            && stored.record.origin_bytes > 0
+    }
+
+    /// Refuses to promise that an object will stay if it would be taken for an abandoned upload.
+    pub async fn check_keepable(&self, handle: Handle, stored: &StoredObject) -> Result<()> {
+        ensure!(
+            !self.is_provisional(stored) || committed(&self.bundles().await?).contains(&handle),
+            Unsupported,
+            "a collection keeps a guest's upload only as part of a contribution; commit it, or have \
+             the owner upload it"
+        );
+        Ok(())
     }
 
     /// Frees what a contributor who was cut off has left in a collection: uploads that no bundle
@@ -177,17 +250,16 @@ impl Session {
         if self.session_config.collection.is_none() {
             return Ok(());
         }
-        let _turn = self.collection_turn.lock().await;
-        let objects = self.all_objects().await?;
-        let committed = committed(&objects);
-        for (name, stored) in objects {
-            let is_guests_upload =
-                !stored.record.creator.is_empty() && stored.record.origin_bytes > 0;
-            let idle = Duration::from_micros(clock().saturating_sub(stored.used_at()));
-            if is_guests_upload && idle > lifetime && !committed.contains(&name) {
-                self.remove(&[], name).await?;
+        self.load_all().await?;
+        let mut idle = Vec::new();
+        for (name, stored) in self.entries() {
+            if let Name::Object(handle) = name
+                && self.is_provisional(&stored)
+                && Duration::from_micros(clock().saturating_sub(stored.used_at())) > lifetime
+            {
+                idle.push(handle);
             }
         }
-        Ok(())
+        self.release_uncommitted(&[], idle).await
     }
 }

@@ -1,23 +1,19 @@
-//! Finding, adding and removing what a session holds.
+//! Finding and adding what a session holds.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::Handle;
-use hearth_proto::stored::Record;
+use hearth_proto::stored::{ObjectKind, Record};
 use hearth_schemes::rlwe::KeyName;
-use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
+use hearth_schemes::{Refusal, Result, ensure, refusal};
 
 use super::name::{derived_handle, epoch_of, result_handle};
-use super::{Name, Session, StoredObjects, UNKNOWN_VISITOR};
+use super::{Name, Session, StoredObjects};
 use crate::engine::clock;
 use crate::objects::QuotaPermits;
 use crate::objects::{Object, Output, StoredObject};
-
-const REMOVALS_AT_ONCE: usize = 16;
 
 /// About the host memory that its stored object takes.
 pub(crate) fn footprint(record: &Record) -> usize {
@@ -30,7 +26,7 @@ fn amounts(record: &Record) -> [usize; 2] {
 }
 
 impl Session {
-    fn table(&self, name: Name) -> &StoredObjects {
+    pub(super) fn table(&self, name: Name) -> &StoredObjects {
         &self.stored_objects[usize::from(!matches!(name, Name::Object(_)))]
     }
 
@@ -50,19 +46,21 @@ impl Session {
         self.stored_objects.iter().flat_map(entries).collect()
     }
 
-    /// The names of the evaluation keys that this replica knows of, in order.
+    /// The names of the evaluation keys that this replica knows of, damaged or not, in order.
     pub fn keys(&self) -> Vec<KeyName> {
         let mut keys: Vec<_> = self.stored_objects[1]
             .lock()
             .keys()
             .filter_map(|name| if let Name::Key(key) = name { Some(*key) } else { None })
             .collect();
+        keys.extend(self.damaged_keys.lock().iter());
         keys.sort_unstable();
+        keys.dedup();
         keys
     }
 
     /// A result that was made here is in the store only if it is also in memory.
-    fn is_own_result(&self, name: Name) -> bool {
+    pub(super) fn is_own_result(&self, name: Name) -> bool {
         matches!(name, Name::Object(handle) if epoch_of(handle) == Some(self.epoch))
     }
 
@@ -71,8 +69,8 @@ impl Session {
         let (None, Some(scope)) = (self.cached(name), &self.scope) else {
             return Ok(self.cached(name));
         };
-        let record =
-            Box::pin(scope.record(&name.to_string())).await.map_err(|refusal| refusal.at(name))?;
+        let record = Box::pin(scope.record(&name.to_string())).await;
+        let record = record.map_err(|refusal| self.note_unreadable(name, refusal))?;
         Ok(record.map(|record| self.adopt(name, record)))
     }
 
@@ -86,10 +84,20 @@ impl Session {
 
     /// Another call may have got there first.
     fn insert(&self, name: Name, stored: StoredObject) -> Arc<StoredObject> {
-        self.table(name).lock().entry(name).or_insert_with(|| stored.into()).clone()
+        let stored = self.table(name).lock().entry(name).or_insert_with(|| stored.into()).clone();
+        match (name, &stored.record.form) {
+            (Name::Object(handle), Some(ObjectKind::Bundle(_))) => {
+                self.bundle_handles.lock().insert(handle);
+            }
+            (Name::Credential(_), _) => self.has_issued.store(true, Relaxed),
+            (Name::Key(key), _) => _ = self.damaged_keys.lock().remove(&key),
+            _ => {}
+        }
+        stored
     }
 
-    fn missing(&self, handle: Handle) -> Refusal {
+    /// The refusal for a handle that names nothing.
+    pub(super) fn missing(&self, handle: Handle) -> Refusal {
         let was_elsewhere = |epoch| self.is_durable() && epoch != self.epoch;
         match epoch_of(handle) {
             Some(epoch) if was_elsewhere(epoch) || self.has_lost_results.load(Relaxed) => refusal!(
@@ -106,8 +114,13 @@ impl Session {
     pub async fn resolve(&self, handles: &[Handle]) -> Result<Vec<Arc<StoredObject>>> {
         let (now, mut stored_objects) = (clock(), Vec::with_capacity(handles.len()));
         for &handle in handles {
-            let stored =
-                self.lookup(Name::Object(handle)).await?.ok_or_else(|| self.missing(handle))?;
+            let stored = match self.lookup(Name::Object(handle)).await {
+                Ok(Some(stored)) => stored,
+                Ok(None) => return Err(Box::pin(self.explain_absence(handle)).await),
+                Err(refusal) => {
+                    return Err(Box::pin(self.name_damage(Name::Object(handle), refusal)).await);
+                }
+            };
             stored.touch(now);
             stored_objects.push(stored);
         }
@@ -205,83 +218,6 @@ impl Session {
             "this idempotency key was used for another request"
         );
         Ok(())
-    }
-
-    /// Frees objects. Those that are unknown, or that are not `creator`'s to release, are ignored.
-    pub async fn release(&self, creator: &[u8], handles: &[Handle]) -> Result<()> {
-        if handles.is_empty() || creator == UNKNOWN_VISITOR {
-            return Ok(());
-        }
-        if !creator.is_empty() && self.session_config.collection.is_some() {
-            let uncommitted = Box::pin(self.uncommitted(handles)).await?;
-            return self.free(creator, &uncommitted).await;
-        }
-        self.free(creator, handles).await
-    }
-
-    /// Frees the objects that `creator` made, or any if that is the owner.
-    async fn free(&self, creator: &[u8], handles: &[Handle]) -> Result<()> {
-        let (mut freed, mut durable) = (Vec::with_capacity(handles.len()), Vec::new());
-        {
-            let mut objects = self.stored_objects[0].lock();
-            for name in handles.iter().map(|&handle| Name::Object(handle)) {
-                match objects.get(&name) {
-                    Some(stored) if !creator.is_empty() && stored.record.creator != creator => {}
-                    Some(stored)
-                        if !self.is_durable()
-                            || (!stored.is_durable() && stored.blob().is_none()) =>
-                    {
-                        freed.extend(objects.remove(&name))
-                    }
-                    None if !self.is_durable() || self.is_own_result(name) => {}
-                    _ => durable.push(name),
-                }
-            }
-        }
-        drop(freed);
-        let removals: Vec<_> = durable.into_iter().map(|name| self.remove(creator, name)).collect();
-        stream::iter(removals)
-            .buffer_unordered(REMOVALS_AT_ONCE)
-            .try_for_each(async |_| Ok(()))
-            .await
-    }
-
-    /// Says whether there was anything to remove.
-    pub async fn remove(&self, creator: &[u8], name: Name) -> Result<bool> {
-        let stored = match self.lookup(name).await {
-            Ok(Some(stored)) if creator.is_empty() || stored.record.creator == creator => {
-                Some(stored)
-            }
-            // The owner may get rid of what is damaged.
-            Err(refusal) if refusal.reason == Reason::DataLoss && creator.is_empty() => None,
-            outcome => return outcome.map(|_| false),
-        };
-        if let Some(scope) =
-            self.scope.as_ref().filter(|_| stored.as_ref().is_none_or(|stored| stored.is_durable()))
-        {
-            scope.remove_record(&name.to_string()).await?;
-        }
-        self.table(name).lock().remove(&name);
-        if let Some((scope, blob)) =
-            self.scope.as_ref().zip(stored.and_then(|stored| stored.blob()))
-        {
-            scope.discard(&blob).await;
-        }
-        Ok(true)
-    }
-
-    /// Frees the results that have not been used for `lifetime`.
-    pub async fn expire_results(&self, lifetime: Duration) -> Result<()> {
-        let now = clock();
-        let old =
-            self.entries().into_iter().filter(|(_, stored)| stored.has_outlived(lifetime, now));
-        let handles: Vec<_> = old
-            .filter_map(
-                |(name, _)| if let Name::Object(handle) = name { Some(handle) } else { None },
-            )
-            .collect();
-        self.has_lost_results.fetch_or(!handles.is_empty(), Relaxed);
-        self.release(&[], &handles).await
     }
 
     /// The first `count` objects whose handles come after `after`.

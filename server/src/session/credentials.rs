@@ -1,5 +1,7 @@
 //! The credentials that a session has issued.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use hearth_proto::stored::{ObjectKind, Record};
 use hearth_proto::v1::Role;
 use hearth_schemes::Result;
@@ -16,7 +18,16 @@ pub(crate) struct Grant {
     pub contributor: Option<String>,
 }
 
+fn is_credential(name: Name) -> bool {
+    matches!(name, Name::Credential(_))
+}
+
 impl Session {
+    /// Whether the session has ever issued a credential, even one that has been revoked since.
+    pub(super) async fn has_issued_credentials(&self) -> Result<bool> {
+        self.with_whole_cache(is_credential, || self.has_issued.load(Relaxed)).await
+    }
+
     /// What a credential's record allows, unless the token that issued it has been revoked.
     pub fn grant(&self, tenants: &Tenants, id: u128, record: &Record) -> Option<Grant> {
         let Some(ObjectKind::Credential(role)) = record.form else { return None };
@@ -27,7 +38,8 @@ impl Session {
 
     /// Every valid credential, in the order of their ids.
     pub async fn grants(&self, tenants: &Tenants) -> Result<Vec<Grant>> {
-        let credentials = self.read_all(|name| matches!(name, Name::Credential(_))).await?;
+        let cached = || self.stored_objects[1].lock().clone();
+        let credentials = self.with_whole_cache(is_credential, cached).await?;
         let mut grants = Vec::new();
         for (name, stored) in credentials {
             if let Name::Credential(id) = name {

@@ -77,7 +77,7 @@ impl Session {
                 Some((handle, Err(refusal))) if refusal.reason == Reason::DataLoss => {
                     // The message names the object's bundle, which may not have been read yet.
                     self.load_all().await?;
-                    return Err(self.name_damage(Name::Object(handle), refusal));
+                    return Err(self.name_damage(Name::Object(handle), refusal).await);
                 }
                 Some((_, Err(refusal))) => return Err(refusal),
                 None => break,

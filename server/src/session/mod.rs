@@ -4,6 +4,7 @@ mod bundle;
 mod collection;
 mod contents;
 mod credentials;
+mod damage;
 mod lifetime;
 mod listing;
 mod name;
@@ -11,14 +12,18 @@ mod overview;
 mod owner;
 mod refresh;
 mod registry;
+mod release;
 mod scheme;
+mod unloaded;
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use hearth_proto::v1;
+use hearth_proto::{Handle, v1};
+use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::Mutex;
 
@@ -57,12 +62,18 @@ pub(crate) struct Session {
     listing: Mutex<Option<Listing>>,
     /// Held while a page is listed.
     listing_turn: tokio::sync::Mutex<()>,
-    /// Held while a contribution or a run is admitted and committed.
+    /// Held while a bundle is admitted and committed, or a guest releases what one might name.
     collection_turn: tokio::sync::Mutex<()>,
     /// Is in the handle of every result that is made here.
     epoch: u32,
     /// Whether any result has outlived its time.
     has_lost_results: AtomicBool,
+    /// Whether the session is known to have issued a credential, valid or not.
+    has_issued: AtomicBool,
+    /// The handles of the cached bundles, and of some that have left the cache.
+    bundle_handles: Mutex<HashSet<Handle>>,
+    /// The keys whose records were damaged when they were last read.
+    damaged_keys: Mutex<HashSet<KeyName>>,
     /// Objects, and then all else.
     stored_objects: [StoredObjects; 2],
     _quotas: [Permit; 2],

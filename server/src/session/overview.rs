@@ -39,16 +39,29 @@ async fn summarise_files(scope: ScopedStore) -> Result<Option<Summary>> {
 impl Registry {
     /// The tenant's open sessions. Those that expire soonest come first.
     pub async fn overview(&self, account: &Account) -> Result<Vec<Summary>> {
+        self.overview_of(account, |_| true).await
+    }
+
+    /// The overview of the sessions whose ids are `wanted`. The others' files are not read.
+    pub(super) async fn overview_of(
+        &self,
+        account: &Account,
+        wanted: impl Fn(u128) -> bool,
+    ) -> Result<Vec<Summary>> {
         let mut summaries: Vec<_> = match &self.store {
             Some(store) => {
-                let scopes = stream::iter(store.scopes_of(&account.name).await?);
-                let read = scopes.map(summarise_files).buffer_unordered(READS_AT_ONCE);
+                let mut scopes = store.scopes_of(&account.name).await?;
+                scopes.retain(|scope| scope.session().is_some_and(&wanted));
+                let read =
+                    stream::iter(scopes).map(summarise_files).buffer_unordered(READS_AT_ONCE);
                 read.try_collect::<Vec<_>>().await?.into_iter().flatten().collect()
             }
             None => {
                 let mut open = self.sessions.all();
                 open.retain(|session| {
-                    session.account.tenant == account.tenant && !session.has_ended()
+                    session.account.tenant == account.tenant
+                        && !session.has_ended()
+                        && wanted(session.id)
                 });
                 open.into_iter().map(summarise_memory).collect()
             }

@@ -5,15 +5,15 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use hearth_proto::stored::ObjectKind;
-use hearth_schemes::{Reason, Refusal, Result, refusal};
+use hearth_schemes::{Reason, Result};
 use parking_lot::Mutex;
 
+use super::bundle::as_bundle;
 use super::{Name, Session};
-use crate::objects::StoredObject;
 use crate::store::Notices;
 
 /// A session in use is read again in the background at this age.
@@ -31,12 +31,28 @@ pub(super) struct Freshness {
     read_at: Mutex<Option<Instant>>,
     /// The notices that the cache reflects. The lock is held while the store is read.
     pub notices: tokio::sync::Mutex<Option<Notices>>,
+    /// Whether every record has been read since the notices changed.
+    is_whole: AtomicBool,
 }
 
 impl Freshness {
     /// For a session that this replica is creating.
     pub fn of_new_session() -> Self {
-        Self { read_at: Some(Instant::now()).into(), notices: Some(Notices::new()).into() }
+        Self {
+            read_at: Some(Instant::now()).into(),
+            notices: Some(Notices::new()).into(),
+            ..Self::default()
+        }
+    }
+
+    /// Notes that the store may have a record which the cache lacks.
+    pub fn doubt(&self) {
+        self.is_whole.store(false, Relaxed);
+    }
+
+    /// Whether the cache has every bundle and credential that the last notices told of.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole.load(Relaxed)
     }
 
     fn age(&self) -> Duration {
@@ -78,9 +94,8 @@ impl Session {
         self.set_expiry(expires_at.unwrap_or(0));
         if reflected.as_ref() != Some(&notices) && !self.has_ended() {
             // A bundle's name may have been released and given again.
-            let is_bundle =
-                |stored: &StoredObject| matches!(stored.record.form, Some(ObjectKind::Bundle(_)));
-            self.stored_objects[0].lock().retain(|_, stored| !is_bundle(stored));
+            self.freshness.doubt();
+            self.stored_objects[0].lock().retain(|_, stored| as_bundle(stored).is_none());
             *self.listing.lock() = None;
             self.read_owner().await?;
             let mut names = self.forget_removed().await?;
@@ -99,7 +114,11 @@ impl Session {
         let mut removed = self.entries();
         removed.retain(|(_, stored)| stored.is_durable());
         let files = scope.record_names().await?;
+        if files.is_empty() {
+            scope.check_records_present().await?;
+        }
         let listed: HashSet<_> = files.iter().filter_map(|file| Name::parse(file)).collect();
+        self.damaged_keys.lock().retain(|&key| listed.contains(&Name::Key(key)));
         removed.retain(|(name, _)| !listed.contains(name));
         for (name, _) in removed {
             for stored_objects in &self.stored_objects {
@@ -135,70 +154,48 @@ impl Session {
         Ok(())
     }
 
-    /// All that the session holds under the `wanted` names, on any replica. A damaged record fails it.
-    pub(super) async fn read_all(
-        &self,
-        wanted: fn(Name) -> bool,
-    ) -> Result<Vec<(Name, Arc<StoredObject>)>> {
+    /// Brings the cache in line with the store, even if no notice has come.
+    pub(super) async fn reread(&self) -> Result<()> {
         self.read_store(Duration::ZERO).await?;
-        let mut names = self.forget_removed().await?;
-        names.extend(self.entries().into_iter().map(|(name, _)| name));
-        names.retain(|&name| wanted(name));
-        let lookups =
-            stream::iter(names).map(|name| async move { (name, self.lookup(name).await) });
-        let mut lookups = lookups.buffer_unordered(READS_AT_ONCE).boxed();
-        let mut found = Vec::new();
-        while let Some((name, outcome)) = lookups.next().await {
-            match outcome {
-                Err(refusal) if refusal.reason == Reason::DataLoss => {
-                    return Err(self.name_damage(name, refusal));
-                }
-                outcome => found.extend(outcome?.map(|stored| (name, stored))),
-            }
-        }
-        Ok(found)
-    }
-
-    /// Data that cannot be read is damaged, unless another replica has only just deleted it.
-    pub async fn explain_loss(&self, stored: &StoredObject, refusal: Refusal) -> Refusal {
-        let (Reason::DataLoss, Some(scope)) = (refusal.reason, &self.scope) else { return refusal };
-        let reread =
-            async { self.read_store(Duration::ZERO).await.and(self.forget_removed().await) };
-        if let Err(failure) = reread.await {
-            return failure;
-        }
         if self.has_ended() {
-            return Self::unknown(self.id);
+            return Err(Self::unknown(self.id));
         }
-        let Some((name, _)) =
-            self.entries().into_iter().find(|(_, held)| std::ptr::eq(&**held, stored))
-        else {
-            return refusal!(UnknownHandle, "the object has been released");
-        };
-        let refusal = match stored.blob() {
-            Some(blob) => scope.report_damaged_data(&blob, refusal),
-            None => refusal,
-        };
-        self.name_damage(name, refusal)
+        self.forget_removed().await.map(drop)
     }
 
-    /// Says what a damaged file belongs to, in the terms that its owner releases it by.
-    pub(super) fn name_damage(&self, name: Name, refusal: Refusal) -> Refusal {
-        let Name::Object(handle) = name else { return refusal };
-        let holder = self.entries().into_iter().find_map(|(_, stored)| match &stored.record.form {
-            Some(ObjectKind::Bundle(bundle)) => {
-                let is_member =
-                    bundle.handles.iter().any(|member| **member == handle.to_be_bytes());
-                is_member.then(|| format!(", part of {:?},", bundle.name))
+    /// Gives `view` a cache that has every bundle and credential, whichever replica took it. Each
+    /// comes with a notice, so the records are listed only when the notices have changed. A damaged
+    /// record that is `needed` fails it.
+    pub(super) async fn with_whole_cache<T>(
+        &self,
+        needed: fn(Name) -> bool,
+        view: impl Fn() -> T,
+    ) -> Result<T> {
+        self.read_store(Duration::ZERO).await?;
+        // No reading of the store may empty the cache before it has been viewed.
+        let _not_reading = self.freshness.notices.lock().await;
+        let Some(scope) = self.scope.as_ref().filter(|_| !self.freshness.is_whole()) else {
+            return Ok(view());
+        };
+        let lookups = stream::iter(self.forget_removed().await?)
+            .map(|name| async move { (name, self.lookup(name).await) });
+        let outcomes: Vec<_> = lookups.buffer_unordered(READS_AT_ONCE).boxed().collect().await;
+        let mut is_whole = true;
+        for (name, outcome) in outcomes {
+            self.has_issued.fetch_or(matches!(name, Name::Credential(_)), Relaxed);
+            match outcome {
+                Err(refusal) if needed(name) => return Err(self.name_damage(name, refusal).await),
+                Err(_) => is_whole = false,
+                Ok(_) => {}
             }
-            _ => None,
-        });
-        let holder = holder.unwrap_or_default();
-        Refusal::new(
-            refusal.reason,
-            format!(
-                "the object {handle:032x}{holder} is lost ({refusal}); release it, and send it again"
-            ),
-        )
+        }
+        if !self.has_issued.load(Relaxed) {
+            let removed = scope.removed_names().await?;
+            let is_credential =
+                |file: &String| matches!(Name::parse(file), Some(Name::Credential(_)));
+            self.has_issued.fetch_or(removed.iter().any(is_credential), Relaxed);
+        }
+        self.freshness.is_whole.store(is_whole, Relaxed);
+        Ok(view())
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use super::name::new_epoch;
 use super::refresh::Freshness;
 use super::scheme::Schemes;
+use super::unloaded::Unloaded;
 use super::{Lifetime, Session, now};
 use crate::Config;
 use crate::engine::scheduler::policy::Tenant;
@@ -28,11 +29,17 @@ pub(crate) struct Sessions {
     open: RwLock<HashMap<(Tenant, u128), Arc<Session>>>,
     schemes: Arc<Schemes>,
     count: Quota,
+    pub(super) unloaded: Unloaded,
 }
 
 impl Sessions {
     pub fn new(limit: usize) -> Self {
-        Self { open: RwLock::default(), schemes: Arc::default(), count: Quota::new(limit) }
+        Self {
+            open: RwLock::default(),
+            schemes: Arc::default(),
+            count: Quota::new(limit),
+            unloaded: Unloaded::default(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -49,11 +56,10 @@ impl Sessions {
 
     /// Another call may have got there first.
     fn insert(&self, session: Session) -> Arc<Session> {
-        self.open
-            .write()
-            .entry((session.account.tenant, session.id))
-            .or_insert_with(|| session.into())
-            .clone()
+        let key = (session.account.tenant, session.id);
+        let session = self.open.write().entry(key).or_insert_with(|| session.into()).clone();
+        self.unloaded.forget(&session.account, session.id);
+        session
     }
 
     /// Its memory is freed once its calls have finished.
@@ -78,7 +84,9 @@ impl Registry {
     /// An open session: from memory, or else from the store.
     pub async fn session(&self, account: &Arc<Account>, id: u128) -> Result<Arc<Session>> {
         let name_damage = |refusal: Refusal| match refusal.reason {
-            Reason::DataLoss => refusal.at(format_args!("session {id:032x} can only be closed")),
+            Reason::DataLoss => {
+                refusal.at(format_args!("session {id:032x} can only be restored or closed"))
+            }
             _ => refusal,
         };
         let session = match self.sessions.get(account, id) {
@@ -97,9 +105,13 @@ impl Registry {
         let scope =
             self.store.as_ref().ok_or_else(|| Session::unknown(id))?.scope(&account.name, id);
         let (session_config, expires_at) = tokio::join!(scope.session_config(), scope.expires_at());
-        let expires_at =
-            expires_at?.filter(|&at| now() <= at).ok_or_else(|| Session::unknown(id))?;
-        let session_config = session_config?.ok_or_else(|| Session::unknown(id))?;
+        let expires_at = expires_at?;
+        if expires_at.is_some_and(|at| at < now()) {
+            return Err(Session::unknown(id));
+        }
+        let (session_config, expires_at) =
+            session_config?.zip(expires_at).ok_or_else(|| Session::unknown(id))?;
+        scope.check_records_present().await?;
         let built = self
             .build_session(account, id, session_config, expires_at, Freshness::default())
             .await?;
@@ -133,8 +145,12 @@ impl Registry {
             Some(allotment) => (allotment, "this token"),
             None => (account.allotment(), "this tenant"),
         };
-        let _quotas =
-            [acquire(&allotment.sessions, whose)?, acquire(&self.sessions.count, "the server")?];
+        let tenants_permit = match self.sessions.unloaded.contains(account, id) {
+            // The session has its place already, and gives that up once it is loaded.
+            true => allotment.sessions.force_acquire(1),
+            false => acquire(&allotment.sessions, whose)?,
+        };
+        let _quotas = [tenants_permit, acquire(&self.sessions.count, "the server")?];
         let is_keyless =
             session_config.parameters.is_none() && session_config.key_fingerprint.is_empty();
         if !is_keyless {
@@ -172,6 +188,9 @@ impl Registry {
             collection_turn: Default::default(),
             epoch: new_epoch(),
             has_lost_results: false.into(),
+            has_issued: false.into(),
+            bundle_handles: Default::default(),
+            damaged_keys: Default::default(),
             stored_objects: Default::default(),
             _quotas,
         })
@@ -202,6 +221,7 @@ impl Registry {
                     .and_then(|session| check(&session.session_config).map(|()| session));
             }
         }
+        self.count_before_creation(account, id).await?;
         let freshness = Freshness::of_new_session();
         let session =
             self.build_session(account, id, session_config.clone(), expires_at, freshness).await?;
@@ -220,6 +240,7 @@ impl Registry {
             Some(_) => return Err(Session::unknown(id)),
             None => self.session(account, id).await.map(drop)?,
         }
+        self.sessions.unloaded.forget(account, id);
         if let Some(session) = self.sessions.get(account, id) {
             session.set_expiry(0);
             self.sessions.forget(&session);

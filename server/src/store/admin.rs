@@ -5,11 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use futures_util::TryStreamExt;
-use hearth_proto::stored::Record;
 use hearth_schemes::{Reason, Result};
 
-use super::scope::RECORDS;
+use super::check::check;
 use super::{ScopedStore, Store};
 use crate::Config;
 use crate::session::now;
@@ -86,54 +84,6 @@ async fn list(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
         row(tenant, "total", &total_records.to_string(), &total_size.to_string(), "")?;
     }
     Ok(())
-}
-
-/// Reads a record and all of its data.
-async fn check_record(scope: &ScopedStore, name: &str) -> Result<()> {
-    let path = scope.path(&[RECORDS, name]);
-    let record = scope.read::<Record>(&path).await?;
-    let Some(blob) = record.and_then(|record| record.data) else { return Ok(()) };
-    let read = async { scope.read_data(&blob).await?.try_for_each(async |_| Ok(())).await };
-    match read.await {
-        // A server may have released the object meanwhile.
-        Err(_) if scope.is_removed(name).await? => Ok(()),
-        Err(_) if scope.session().is_some() && matches!(scope.expires_at().await, Ok(None)) => {
-            Ok(())
-        }
-        outcome => outcome.map_err(|refusal| scope.report_damaged_data(&blob, refusal).at(name)),
-    }
-}
-
-async fn check(store: &Store, output: &mut impl Write) -> anyhow::Result<()> {
-    let mut sessions = 0;
-    let mut damaged = 0;
-    for scope in [store.scopes().await?, store.catalogs().await?].concat() {
-        let is_session = scope.session().is_some();
-        let expiry = scope.expires_at().await;
-        if is_session && matches!(expiry, Ok(at) if at.is_none_or(|at| at < now())) {
-            continue;
-        }
-        let mut report = |outcome: Result<()>| match outcome {
-            Err(refusal) if refusal.reason != Reason::Unavailable => {
-                damaged += 1;
-                anyhow::Ok(writeln!(output, "{}: {refusal}", scope.prefix)?)
-            }
-            outcome => Ok(outcome?),
-        };
-        report(expiry.map(drop))?;
-        report(scope.session_config().await.map(drop))?;
-        report(scope.claimed_owner().await.map(drop))?;
-        for name in scope.record_names().await? {
-            report(check_record(&scope, &name).await)?;
-        }
-        sessions += usize::from(is_session);
-    }
-    ensure!(
-        damaged == 0,
-        "files that cannot be read: {damaged}; restore them from a backup, or have their owners \
-         release the objects or close the sessions"
-    );
-    Ok(writeln!(output, "nothing is damaged; open sessions: {sessions}")?)
 }
 
 async fn purge(store: &Store, tenant: &str, output: &mut impl Write) -> anyhow::Result<()> {

@@ -12,8 +12,9 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
+use super::pending::NAME_BYTES;
 use super::scope::DATA;
-use super::{ScopedStore, Store, failed};
+use super::{ScopedStore, failed};
 
 /// S3 takes parts of 5 MiB or more.
 const PART_BYTES: usize = 8 << 20;
@@ -44,7 +45,7 @@ impl Fingerprinter {
 
 /// A file that appears only when it is finished.
 pub(crate) struct DataWriter {
-    store: Store,
+    scope: ScopedStore,
     name: Bytes,
     /// `None` once it is being finished.
     file: Option<BufWriter>,
@@ -55,9 +56,14 @@ impl DataWriter {
     pub async fn write(&mut self, data: Bytes) -> Result<()> {
         let file = self.file.as_mut().ok_or_else(finished)?;
         if !std::mem::replace(&mut self.has_header, true) {
-            self.store.attempt(file.put(Bytes::from_static(FILE_HEADER))).await?.map_err(failed)?;
+            self.scope.mark_pending(&self.name).await?;
+            self.scope
+                .store
+                .attempt(file.put(Bytes::from_static(FILE_HEADER)))
+                .await?
+                .map_err(failed)?;
         }
-        self.store.attempt(file.put(data)).await?.map_err(failed)
+        self.scope.store.attempt(file.put(data)).await?.map_err(failed)
     }
 
     /// `written` must have seen all of the data.
@@ -65,7 +71,7 @@ impl DataWriter {
         let checksum = written.checksum();
         self.write(Bytes::copy_from_slice(&checksum)).await?;
         let mut file = self.file.take().ok_or_else(finished)?;
-        self.store.attempt(file.shutdown()).await?.map_err(failed)?;
+        self.scope.store.attempt(file.shutdown()).await?.map_err(failed)?;
         let digest = written.hasher.clone().chain_update(checksum).finalize();
         Ok(Blob {
             name: self.name.clone(),
@@ -79,7 +85,12 @@ impl DataWriter {
 impl Drop for DataWriter {
     fn drop(&mut self) {
         if let Some((mut file, runtime)) = self.file.take().zip(Handle::try_current().ok()) {
-            runtime.spawn(async move { file.abort().await.map_err(failed) });
+            let scope = self.scope.clone();
+            let name = self.name.clone();
+            runtime.spawn(async move {
+                let _ = file.abort().await.map_err(failed);
+                scope.unmark_pending(&name).await;
+            });
         }
     }
 }
@@ -103,11 +114,11 @@ impl ScopedStore {
     }
 
     pub fn writer(&self) -> DataWriter {
-        let name = Bytes::copy_from_slice(&rand::random::<[u8; 16]>());
+        let name = Bytes::copy_from_slice(&rand::random::<[u8; NAME_BYTES]>());
         let file =
             BufWriter::with_capacity(self.store.files.clone(), self.data_path(&name), PART_BYTES);
         let file = Some(file.with_max_concurrency(2));
-        DataWriter { store: self.store.clone(), name, file, has_header: false }
+        DataWriter { scope: self.clone(), name, file, has_header: false }
     }
 
     pub async fn write(&self, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<Blob> {
@@ -117,6 +128,15 @@ impl ScopedStore {
             writer.write(piece).await?;
         }
         writer.finish(&written).await
+    }
+
+    /// Reads all of the data, and logs, counts and names it if it is missing or damaged.
+    pub async fn check_data(&self, blob: &Blob) -> Result<()> {
+        self.read_through(blob).await.map_err(|refusal| self.report_damaged_data(blob, refusal))
+    }
+
+    pub(super) async fn read_through(&self, blob: &Blob) -> Result<()> {
+        self.read_data(blob).await?.try_for_each(async |_| Ok(())).await
     }
 
     /// The data. If the file is damaged, the stream ends in an error before its last piece.

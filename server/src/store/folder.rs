@@ -11,6 +11,9 @@ use super::PROBE;
 /// Every server that uses the directory holds a shared lock on this file.
 const LOCK: &str = "hearth.lock";
 
+/// How often a directory is emptied while a server goes on writing to it.
+const REMOVAL_ATTEMPTS: usize = 16;
+
 pub(super) struct Folder {
     root: PathBuf,
     lock: OnceLock<File>,
@@ -41,7 +44,34 @@ pub(super) fn is_partial(name: &str) -> bool {
 
 /// Deletes a file, or a directory with all that it holds.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
-    ignore_absence(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
+    let attempt = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    for _ in 1..REMOVAL_ATTEMPTS {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {}
+            outcome => return ignore_absence(outcome),
+        }
+    }
+    ignore_absence(attempt())
+}
+
+/// Creates an empty file, with its directory, and does not wait for the disk.
+pub(super) fn touch(file: &Path) -> io::Result<()> {
+    match (File::create(file), file.parent()) {
+        (Err(error), Some(directory)) if error.kind() == ErrorKind::NotFound => {
+            fs::create_dir_all(directory)?;
+            File::create(file).map(drop)
+        }
+        (outcome, _) => outcome.map(drop),
+    }
+}
+
+/// Deletes the empty directories in `directory`, and then itself if nothing is left.
+pub(super) fn prune(directory: &Path) -> io::Result<()> {
+    for name in entries(directory)? {
+        let _ = fs::remove_dir(directory.join(name));
+    }
+    let _ = fs::remove_dir(directory);
+    Ok(())
 }
 
 impl Folder {
@@ -66,9 +96,19 @@ impl Folder {
         let _ = self.lock.get().map(File::lock_shared);
     }
 
-    /// Whether the directory has been deleted or unmounted. A write would quietly make a new one.
-    pub fn has_vanished(&self) -> bool {
-        self.lock.get().is_some() && matches!(self.root.join(LOCK).try_exists(), Ok(false))
+    /// What is missing, if the directory may have been deleted or unmounted. A write would quietly
+    /// make a new one.
+    pub fn absence(&self) -> Option<&'static str> {
+        if self.lock.get().is_none() || !matches!(self.root.join(LOCK).try_exists(), Ok(false)) {
+            return None;
+        }
+        Some(match self.root.exists() {
+            true => {
+                "its directory has no hearth.lock; mount it again, or restart the server if that \
+                 file was deleted"
+            }
+            false => "its directory has vanished",
+        })
     }
 
     /// Succeeds if files can be written, or could be if there were room.

@@ -1,4 +1,4 @@
-//! Collecting what killed servers left in a directory: partial files, and data that no record names.
+//! Collecting what killed servers left in a directory: partial files, and pending data.
 //!
 //! A running server has such files too, for its uploads and its spilled results. So they are taken
 //! only from a moment when no other server was using the directory, and no clock is trusted.
@@ -11,16 +11,17 @@ use std::sync::Arc;
 use hearth_schemes::Result;
 
 use super::folder::{self, Folder};
-use super::scope::{DATA, NOTICES, RECORDS, TOMBSTONES};
+use super::scope::{DATA, LEAVING, NOTICES, PENDING, RECORDS, TOMBSTONES};
 use super::{ScopedStore, Store};
 
-/// Each session's files of data whose writers have gone, so that no new record can name them.
+/// Each session's pending data whose writers have gone, so that no new record can name it.
 #[derive(Default)]
 pub(crate) struct Leftovers(Vec<(ScopedStore, HashSet<String>)>);
 
-/// Deletes a session's partial files and notices, and returns the names of its files of data.
+/// Deletes a session's partial files and notices, and returns the names of its pending data.
 fn sweep(session: &Path) -> io::Result<HashSet<String>> {
     folder::remove(&session.join(NOTICES))?;
+    folder::remove(&session.join(LEAVING))?;
     for part in ["", RECORDS, TOMBSTONES, DATA] {
         let directory = session.join(part);
         for name in folder::entries(&directory)?.iter().filter(|name| folder::is_partial(name)) {
@@ -29,7 +30,7 @@ fn sweep(session: &Path) -> io::Result<HashSet<String>> {
     }
     // It is empty if its creation was cut short.
     let _ = std::fs::remove_dir(session);
-    Ok(folder::entries(&session.join(DATA))?.into_iter().collect())
+    Ok(folder::entries(&session.join(PENDING))?.into_iter().collect())
 }
 
 impl Store {
@@ -42,8 +43,8 @@ impl Store {
             let scopes = [self.scopes().await, self.catalogs().await];
             for scope in scopes.into_iter().flatten().flatten() {
                 let session = folder.path(&scope.prefix);
-                if let Ok(data) = scope.locally(move || sweep(&session)).await {
-                    leftovers.0.push((scope, data));
+                if let Ok(pending) = scope.locally(move || sweep(&session)).await {
+                    leftovers.0.push((scope, pending));
                 }
             }
         }
@@ -54,24 +55,32 @@ impl Store {
 }
 
 impl Leftovers {
-    /// Deletes the data that no record names. This reads every record, so it runs while serving.
+    /// Deletes the pending data that no record names, and reports any other such data. This reads
+    /// every record, so it runs while serving.
     pub async fn collect(self) {
-        for (scope, data) in self.0 {
+        for (scope, pending) in self.0 {
             // A record that cannot be read might name any of the data, which then all stays.
-            let _ = scope.delete_unrecorded(data).await;
+            if pending.is_empty() || scope.settle(pending).await.is_ok() {
+                let _ = scope.report_unnamed_data().await;
+            }
         }
     }
 }
 
 impl ScopedStore {
-    async fn delete_unrecorded(&self, mut data: HashSet<String>) -> Result<()> {
+    /// Deletes these marks, and the data of those that no record names.
+    async fn settle(&self, pending: HashSet<String>) -> Result<()> {
+        let mut unrecorded = pending.clone();
         for name in self.record_names().await? {
             if let Some(blob) = self.record(&name).await?.and_then(|record| record.data) {
-                data.remove(&hex::encode(blob.name));
+                unrecorded.remove(&hex::encode(blob.name));
             }
         }
-        for name in data {
+        for name in unrecorded {
             self.delete(&self.path(&[DATA, &name])).await?;
+        }
+        for name in pending {
+            self.delete(&self.path(&[PENDING, &name])).await?;
         }
         Ok(())
     }

@@ -6,11 +6,12 @@
 use bytes::Bytes;
 use hearth_proto::stored::{Expiry, Owner, seal};
 use hearth_proto::v1;
-use hearth_schemes::{Reason, Result, ensure, refusal};
+use hearth_schemes::{Reason, Result, ensure};
+use object_store::path::Path;
 
 use super::ScopedStore;
-use super::scope::DATA;
-use crate::session::now;
+use super::scope::{DATA, RECORDS};
+use crate::session::{Session, now};
 
 const CONFIG_FILE: &str = "terms";
 const EXPIRY: &str = "expiry";
@@ -21,8 +22,49 @@ const OWNER: &str = "owner";
 const CLOCK_MARGIN: u64 = 60;
 
 impl ScopedStore {
+    /// What creation fixed. It is `None` only if the session holds nothing, or was closed.
     pub async fn session_config(&self) -> Result<Option<v1::CreateSessionRequest>> {
-        self.read(&self.path(&[CONFIG_FILE])).await
+        let path = self.path(&[CONFIG_FILE]);
+        if let Some(session_config) = self.read(&path).await? {
+            return Ok(Some(session_config));
+        }
+        let (records, data) = tokio::try_join!(self.names(RECORDS), self.settled_data())?;
+        if (records.is_empty() && data.is_empty()) || self.is_closed().await? {
+            return Ok(None);
+        }
+        // The second look is for a session that was being created during the first.
+        self.read(&path).await?.map(Some).ok_or_else(|| self.report_missing(&path))
+    }
+
+    /// Refuses a session that has been closed or purged. What was written before this succeeds was
+    /// written to an open session, so it is deleted by whoever closes that.
+    pub(super) async fn check_open(&self) -> Result<()> {
+        let Some(id) = self.session() else { return self.store.check_present().await };
+        // A purge deletes the tombstone last, so one of the two looks sees it at any stage.
+        if self.is_closed().await? {
+            return Err(Session::unknown(id));
+        }
+        let path = self.path(&[CONFIG_FILE]);
+        if self.exists(&path).await? {
+            return Ok(());
+        }
+        self.store.check_present().await?;
+        if self.is_closed().await? || !self.exists(&self.path(&[EXPIRY])).await? {
+            return Err(Session::unknown(id));
+        }
+        Err(self.report_missing(&path))
+    }
+
+    /// Confirms that the session is open now that `file` is written, or else deletes that file.
+    pub(super) async fn confirm_write(&self, file: &Path) -> Result<()> {
+        match self.check_open().await {
+            Err(refusal) if refusal.reason == Reason::UnknownSession => {
+                self.delete(file).await?;
+                self.prune().await;
+                Err(refusal)
+            }
+            outcome => outcome,
+        }
     }
 
     /// The digest of the secret that the session was claimed with, if it has been.
@@ -42,7 +84,9 @@ impl ScopedStore {
 
     /// Returns the digest of whichever claim was the first.
     pub async fn claim(&self, digest: Bytes) -> Result<Bytes> {
-        let winner = self.create(&self.path(&[OWNER]), Owner { digest }).await?;
+        let path = self.path(&[OWNER]);
+        let winner = self.create(&path, Owner { digest }).await?;
+        self.confirm_write(&path).await?;
         self.announce().await.map(|()| winner.digest)
     }
 
@@ -60,6 +104,8 @@ impl ScopedStore {
             AlreadyExists,
             "a session of this id was closed; choose another id"
         );
+        // What a session holds is not handed to a new owner because its config is missing.
+        self.session_config().await?;
         self.create(&self.path(&[EXPIRY]), Expiry { at: expires_at }).await?;
         self.create(&self.path(&[CONFIG_FILE]), session_config).await
     }
@@ -72,7 +118,7 @@ impl ScopedStore {
         self.store.check_present().await?;
         // The second look is for a session that was being created during the first.
         if self.exists(&self.path(&[CONFIG_FILE])).await? && !self.exists(&path).await? {
-            return Err(self.report_damage(&path, refusal!(DataLoss, "its stored copy is missing")));
+            return Err(self.report_missing(&path));
         }
         Ok(None)
     }
@@ -83,19 +129,25 @@ impl ScopedStore {
         if is_closed? { Ok(None) } else { expiry }
     }
 
-    /// Whether there is a session to close. One whose expiry is damaged counts.
+    /// Whether there is a session to close. One whose expiry or config is lost counts.
     pub async fn is_open(&self) -> Result<bool> {
-        match self.expires_at().await {
+        let is_open = match self.expires_at().await {
+            Ok(None) => self.session_config().await.map(|_| false),
+            outcome => outcome.map(|at| Some(now()) <= at),
+        };
+        match is_open {
             Err(refusal) if refusal.reason == Reason::DataLoss => Ok(true),
-            outcome => Ok(outcome?.is_some_and(|at| now() <= at)),
+            outcome => outcome,
         }
     }
 
     pub async fn set_expiry(&self, at: u64) -> Result<()> {
-        self.put(&self.path(&[EXPIRY]), seal(&Expiry { at }).into()).await
+        self.check_open().await?;
+        self.put(&self.path(&[EXPIRY]), seal(&Expiry { at }).into()).await?;
+        self.check_open().await
     }
 
-    async fn is_closed(&self) -> Result<bool> {
+    pub(super) async fn is_closed(&self) -> Result<bool> {
         self.exists(&self.path(&[CLOSED])).await
     }
 
@@ -120,10 +172,7 @@ impl ScopedStore {
         self.clear_contents().await?;
         self.delete(&self.path(&[EXPIRY])).await?;
         self.delete(&self.path(&[CLOSED])).await?;
-        if let Some(directory) = self.local_path(&[]) {
-            // This fails if the session is being created again, which is as it should be.
-            let _ = tokio::fs::remove_dir(directory).await;
-        }
+        self.prune().await;
         Ok(())
     }
 

@@ -4,11 +4,13 @@
 
 mod admin;
 mod bucket;
+mod check;
 mod data;
 mod folder;
 mod leftovers;
 mod lifecycle;
 mod notices;
+mod pending;
 mod probe;
 mod records;
 mod scope;
@@ -22,6 +24,7 @@ use hearth_schemes::{Refusal, Result, refusal};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
+use rustix::io::Errno;
 use tokio::sync::watch;
 
 pub use self::admin::StoreCommand;
@@ -30,6 +33,7 @@ use self::folder::Folder;
 pub(crate) use self::leftovers::Leftovers;
 pub(crate) use self::notices::Notices;
 use self::probe::Condition;
+pub(crate) use self::records::Removal;
 pub(crate) use self::scope::ScopedStore;
 use crate::tenants::is_tenant_name;
 
@@ -52,6 +56,16 @@ fn unavailable() -> Refusal {
 /// The cause names paths and endpoints, so it goes to the log and not to the caller.
 fn failed(cause: impl std::fmt::Display) -> Refusal {
     tracing::warn!(%cause, "the store failed");
+    // The store's library wraps the system's errors in private types, so only their text is left.
+    let text = cause.to_string();
+    let is_cause = |errno: Errno| text.contains(&format!("(os error {})", errno.raw_os_error()));
+    if [Errno::NOSPC, Errno::DQUOT, Errno::FBIG].into_iter().any(is_cause) {
+        return refusal!(
+            OutOfCapacity,
+            "the server's store is full; release objects or close sessions, or have its operator \
+             make room"
+        );
+    }
     unavailable()
 }
 

@@ -3,14 +3,13 @@
 //! A replica replaces its notice with each change, so there are few, however much the session holds.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
 use std::time::Instant;
 
 use hearth_schemes::Result;
 use tokio::sync::Mutex;
 
-use super::ScopedStore;
 use super::scope::NOTICES;
+use super::{ScopedStore, folder};
 
 /// The names of the notices that other replicas have posted. Any change of theirs changes the set.
 pub(crate) type Notices = BTreeSet<String>;
@@ -40,7 +39,7 @@ impl ScopedStore {
     }
 
     /// Tells the other replicas of a change that has been made. Concurrent changes share a notice.
-    pub(super) async fn announce(&self) -> Result<()> {
+    pub async fn announce(&self) -> Result<()> {
         let changed_at = Instant::now();
         let mut latest = self.announcer.latest.lock().await;
         if latest.as_ref().is_some_and(|posted| posted.begun_at > changed_at) {
@@ -57,12 +56,11 @@ impl ScopedStore {
     }
 
     async fn post(&self, name: &str) -> Result<()> {
-        let Some(directory) = self.local_path(&[NOTICES]) else {
+        let Some(file) = self.local_path(&[NOTICES, name]) else {
             return self.mark(&self.path(&[NOTICES, name])).await;
         };
+        self.store.check_present().await?;
         // No cache outlives the machine, so this need not wait for the disk.
-        let file = directory.join(name);
-        let create = move || fs::create_dir_all(directory).and_then(|()| File::create(file));
-        self.locally(create).await.map(drop)
+        self.locally(move || folder::touch(&file)).await
     }
 }

@@ -26,11 +26,9 @@ pub(super) enum Condition {
     Unreachable(&'static str),
 }
 
-const VANISHED: &str = "its directory has vanished";
-
 fn probe_folder(folder: &Folder) -> Condition {
-    if folder.has_vanished() {
-        return Condition::Unreachable(VANISHED);
+    if let Some(cause) = folder.absence() {
+        return Condition::Unreachable(cause);
     }
     match folder.check_writable() {
         Ok(()) => Condition::Sound,
@@ -57,8 +55,8 @@ impl Store {
     /// Refuses a directory that has vanished since the last probe.
     pub(super) async fn check_present(&self) -> Result<()> {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
-        let has_vanished = self.attempt(blocking(move || Ok(folder.has_vanished()))).await??;
-        if has_vanished { Err(failed(VANISHED)) } else { Ok(()) }
+        let absence = self.attempt(blocking(move || Ok(folder.absence()))).await??;
+        absence.map_or(Ok(()), |cause| Err(failed(cause)))
     }
 
     async fn probe(&self) -> Condition {

@@ -1,10 +1,19 @@
 //! Records, each of which makes an object, a key or a credential exist, and their tombstones.
 
 use hearth_proto::stored::{Blob, ObjectKind, Record};
-use hearth_schemes::{Reason, Result, refusal};
+use hearth_schemes::{Reason, Refusal, Result, refusal};
 
 use super::ScopedStore;
-use super::scope::{RECORDS, TOMBSTONES};
+use super::scope::{LEAVING, RECORDS, TOMBSTONES};
+
+/// What becomes of a record's name when the record is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Removal {
+    /// A tombstone keeps a retry from bringing the record back.
+    ForGood,
+    /// The name can be given again.
+    FreeingName,
+}
 
 impl ScopedStore {
     pub async fn record_names(&self) -> Result<Vec<String>> {
@@ -18,7 +27,7 @@ impl ScopedStore {
         self.names(TOMBSTONES).await
     }
 
-    pub(super) async fn is_removed(&self, name: &str) -> Result<bool> {
+    pub async fn is_removed(&self, name: &str) -> Result<bool> {
         self.exists(&self.path(&[TOMBSTONES, name])).await
     }
 
@@ -37,27 +46,44 @@ impl ScopedStore {
         Ok(None)
     }
 
-    /// Returns whichever record has that name afterwards. The loser's data is deleted.
+    /// Logs, counts and names a record that a bundle needs, and that has neither a file nor a tombstone.
+    pub fn report_missing_record(&self, name: &str) -> Refusal {
+        self.report_missing(&self.path(&[RECORDS, name]))
+    }
+
+    /// Returns whichever record has that name afterwards. The loser's data is deleted, and so is all
+    /// of a record whose session has ended.
     pub async fn create_record(&self, name: &str, record: Record) -> Result<Record> {
-        let own_data = record.data.clone();
         // Other replicas find the rest when a call names it.
-        let is_news = matches!(record.form, Some(ObjectKind::Key(_) | ObjectKind::Bundle(_)));
+        let is_news = matches!(
+            record.form,
+            Some(ObjectKind::Key(_) | ObjectKind::Bundle(_) | ObjectKind::Credential(_))
+        );
         let path = self.path(&[RECORDS, name]);
-        let mut winner = Some(self.create(&path, record).await?);
-        // Looking first would miss a removal between the look and the write.
-        let (is_removed, ()) = tokio::try_join!(self.is_removed(name), self.store.check_present())?;
-        if is_removed {
+        let winner = self.create(&path, record.clone()).await?;
+        // Looking first would miss a removal or a close between the look and the write.
+        let (is_removed, openness) = tokio::join!(self.is_removed(name), self.check_open());
+        let is_removed = is_removed?;
+        let has_ended =
+            openness.as_ref().is_err_and(|refusal| refusal.reason == Reason::UnknownSession);
+        if is_removed || (has_ended && winner == record) {
             self.delete(&path).await?;
-            winner = None;
         }
-        let winning_data = winner.as_ref().and_then(|winner| winner.data.as_ref());
-        if let Some(own_data) = own_data.filter(|own| winning_data != Some(own)) {
-            self.discard(&own_data).await;
+        match &record.data {
+            Some(own) if is_removed || has_ended || winner.data != record.data => {
+                self.discard(own).await;
+            }
+            Some(own) => self.unmark_pending(&own.name).await,
+            None => {}
         }
+        if has_ended {
+            self.prune().await;
+        }
+        openness?;
         if is_news {
             self.announce().await?;
         }
-        winner.ok_or_else(|| {
+        (!is_removed).then_some(winner).ok_or_else(|| {
             refusal!(AlreadyExists, "this idempotency key made an object that has been released")
         })
     }
@@ -65,59 +91,90 @@ impl ScopedStore {
     /// Writes a record, and says whether its name was free. If not, its data stays for another try.
     pub async fn try_create_record(&self, name: &str, record: &Record) -> Result<bool> {
         let path = self.path(&[RECORDS, name]);
-        let is_own = self.create(&path, record.clone()).await? == *record;
-        let (is_removed, ()) = tokio::try_join!(self.is_removed(name), self.store.check_present())?;
-        if is_own && is_removed {
-            self.delete(&path).await?;
+        if self.create(&path, record.clone()).await? != *record {
+            return Ok(false);
         }
-        Ok(is_own && !is_removed)
+        let (is_removed, ()) = tokio::try_join!(self.is_removed(name), self.store.check_present())?;
+        if is_removed {
+            return self.delete(&path).await.map(|()| false);
+        }
+        if let Some(blob) = &record.data {
+            // A catalog has no tombstone, so a purge shows only in the data that it took.
+            if !self.exists(&self.data_path(&blob.name)).await? {
+                self.delete(&path).await?;
+                return Err(refusal!(Unavailable, "the catalog was purged during the upload"));
+            }
+            self.unmark_pending(&blob.name).await;
+        }
+        Ok(true)
     }
 
     /// Deletes a record, damaged or not, and its data. Its name is never free again.
     pub async fn delete_for_good(&self, name: &str) -> Result<()> {
-        let data = match self.read::<Record>(&self.path(&[RECORDS, name])).await {
-            Err(refusal) if refusal.reason == Reason::DataLoss => None,
-            outcome => outcome?.and_then(|record| record.data),
+        self.remove_record(name, Removal::ForGood, None).await
+    }
+
+    /// Deletes a record and its data, even in a full store. `known` is where the data was when the
+    /// record could last be read. The caller [announces](Self::announce) the removal.
+    pub async fn remove_record(
+        &self,
+        name: &str,
+        removal: Removal,
+        known: Option<Blob>,
+    ) -> Result<()> {
+        let path = self.path(&[RECORDS, name]);
+        let data = match self.read::<Record>(&path).await {
+            Ok(Some(record)) => record.data,
+            Ok(None) => self.check_open().await.map(|()| known)?,
+            Err(refusal) if refusal.reason == Reason::DataLoss => {
+                let _ = self.mark_data_of_damaged(name).await;
+                known
+            }
+            Err(refusal) => return Err(refusal),
         };
-        self.bury(name, data.clone()).await?;
-        if let Some(blob) = data {
-            self.discard(&blob).await;
+        // A full store may take neither the mark nor the tombstone until the data has made room.
+        if let Some(blob) = &data {
+            let _ = self.mark_pending(&blob.name).await;
+        }
+        let tombstone = self.path(&[TOMBSTONES, name]);
+        let lacks_tombstone = removal == Removal::ForGood && self.mark(&tombstone).await.is_err();
+        self.delete(&path).await?;
+        if let Some(blob) = &data {
+            self.discard(blob).await;
+        }
+        if lacks_tombstone {
+            self.mark(&tombstone).await?;
         }
         Ok(())
     }
 
-    /// Removes a record. Its tombstone keeps a retry from bringing it back, but a bundle or a
-    /// damaged record gets none, so that its name can be given again.
-    pub async fn remove_record(&self, name: &str) -> Result<()> {
-        let path = self.path(&[RECORDS, name]);
-        let record = match self.read::<Record>(&path).await {
-            Err(refusal) if refusal.reason == Reason::DataLoss => None,
-            outcome => Some(outcome?.unwrap_or_default()),
-        };
-        match record.filter(|record| !matches!(record.form, Some(ObjectKind::Bundle(_)))) {
-            Some(record) => self.bury(name, record.data).await?,
-            None => self.delete(&path).await?,
-        }
-        self.announce().await
+    /// Says, or stops saying, that a record is about to be removed unless a bundle names it. A store
+    /// that is too full for this cannot take a bundle either.
+    pub async fn set_leaving(&self, name: &str, is_leaving: bool) {
+        let path = self.path(&[LEAVING, name]);
+        let _ = if is_leaving { self.mark(&path).await } else { self.delete(&path).await };
     }
 
-    /// Replaces a record with its tombstone.
-    async fn bury(&self, name: &str, data: Option<Blob>) -> Result<()> {
-        let tombstone = self.path(&[TOMBSTONES, name]);
-        let is_marked = self.mark(&tombstone).await.is_ok();
-        self.delete(&self.path(&[RECORDS, name])).await?;
-        if is_marked {
-            return Ok(());
+    /// Whether a record has been removed, or is about to be.
+    pub async fn is_leaving(&self, name: &str) -> Result<bool> {
+        // The tombstone is written before the other file is deleted, so it is looked for last.
+        Ok(self.exists(&self.path(&[LEAVING, name])).await? || self.is_removed(name).await?)
+    }
+
+    /// Confirms that the session is open now that data with no record is written, or else deletes it.
+    pub async fn confirm_data(&self, blob: &Blob) -> Result<()> {
+        let outcome = self.confirm_write(&self.data_path(&blob.name)).await;
+        if outcome.as_ref().is_err_and(|refusal| refusal.reason == Reason::UnknownSession) {
+            self.unmark_pending(&blob.name).await;
+            self.prune().await;
         }
-        // The store may be full, so the data makes room first.
-        if let Some(blob) = data {
-            self.discard(&blob).await;
-        }
-        self.mark(&tombstone).await
+        outcome
     }
 
     /// Data that cannot be deleted now is collected later, at the latest with its session.
     pub async fn discard(&self, blob: &Blob) {
-        let _ = self.delete(&self.data_path(&blob.name)).await;
+        if self.delete(&self.data_path(&blob.name)).await.is_ok() {
+            self.unmark_pending(&blob.name).await;
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::parse_session_id;
 use hearth_proto::stored::{seal, unseal};
-use hearth_schemes::{Reason, Refusal, Result};
+use hearth_schemes::{Reason, Refusal, Result, refusal};
 use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
 use prost::Message;
@@ -21,6 +21,8 @@ pub(super) const RECORDS: &str = "records";
 pub(super) const TOMBSTONES: &str = "gone";
 pub(super) const DATA: &str = "data";
 pub(super) const NOTICES: &str = "notices";
+pub(super) const PENDING: &str = "pending";
+pub(super) const LEAVING: &str = "leaving";
 
 /// A conflict whose winner cannot be read is tried again this often.
 const CREATE_ATTEMPTS: usize = 4;
@@ -82,6 +84,11 @@ impl ScopedStore {
         refusal.at(within_session.trim_start_matches('/'))
     }
 
+    /// Logs, counts and names a file that should be there.
+    pub(super) fn report_missing(&self, file: &Path) -> Refusal {
+        self.report_damage(file, refusal!(DataLoss, "its stored copy is missing"))
+    }
+
     pub(super) async fn read<T: Message + Default>(&self, path: &Path) -> Result<Option<T>> {
         let bytes = self.found(async { self.store.files.get(path).await?.bytes().await }).await?;
         let message = bytes.map(|bytes| unseal(&bytes)).transpose();
@@ -93,6 +100,7 @@ impl ScopedStore {
     }
 
     pub(super) async fn put(&self, path: &Path, contents: PutPayload) -> Result<()> {
+        self.store.check_present().await?;
         self.store.attempt(self.store.files.put(path, contents)).await?.map(drop).map_err(failed)
     }
 
@@ -107,6 +115,7 @@ impl ScopedStore {
 
     /// Writes the file unless it exists, and returns whichever is there.
     pub(super) async fn create<T: Message + Default>(&self, path: &Path, message: T) -> Result<T> {
+        self.store.check_present().await?;
         for _ in 0..CREATE_ATTEMPTS {
             let put =
                 self.store.files.put_opts(path, seal(&message).into(), PutMode::Create.into());
@@ -143,6 +152,13 @@ impl ScopedStore {
         }
         let files = self.files(&[folder]).await?;
         Ok(files.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect())
+    }
+
+    /// Deletes the empty folders that a session has left in a directory.
+    pub(super) async fn prune(&self) {
+        if let Some(directory) = self.local_path(&[]) {
+            let _ = self.locally(move || folder::prune(&directory)).await;
+        }
     }
 
     /// Deletes all that is below one of the session's folders, except the files named in `spared`.

@@ -4,6 +4,7 @@
 //! first half of that token's id. So it can name no other session, and they count against its part.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -26,6 +27,12 @@ pub(crate) struct Account {
     pub records: Quota,
     pub calls: Quota,
     pub request_bytes: Quota,
+    /// The device memory that its uploads and downloads hold.
+    pub transfers: Quota,
+    /// When its stored sessions were last counted. The lock is held while they are.
+    pub counted_at: tokio::sync::Mutex<Option<tokio::time::Instant>>,
+    /// Set once its stored sessions have been counted.
+    pub is_counted: OnceLock<()>,
     pub max_queued: Mutex<Duration>,
     pub planning_microseconds: AtomicU64,
     pub plans: PlanCache,
@@ -74,6 +81,11 @@ impl Account {
     /// The quotas of a session, if it is an outsider's.
     pub fn outsider_allotment(&self, session: u128) -> Option<Allotment> {
         self.outsiders.lock().get(&first_half(session)).cloned()
+    }
+
+    /// The quotas that a session counts against.
+    pub fn allotment_of(&self, session: u128) -> Allotment {
+        self.outsider_allotment(session).unwrap_or_else(|| self.allotment())
     }
 
     /// Claims `bytes` of data from `quota`, and the `footprint` of its record in host memory.

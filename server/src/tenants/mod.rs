@@ -29,6 +29,9 @@ pub(crate) const ANONYMOUS: &str = "anonymous";
 /// Host memory for the records of a tenant's objects: about three quarters of a million.
 const RECORD_MEMORY: usize = 1 << 30;
 
+/// A tenant's uploads and downloads may hold this fraction of the device's memory.
+const TRANSFER_SHARE: usize = 4;
+
 /// The SHA-256 of a token. Tokens are random, so it needs no salt or stretching.
 pub(crate) type TokenDigest = [u8; 32];
 
@@ -65,6 +68,7 @@ pub(crate) struct Tenants {
     config: Config,
     /// The default quota of queued device time.
     max_queued: Duration,
+    device_bytes: usize,
     /// `None` while the file of tokens is faulty or missing.
     current: RwLock<Option<Directory>>,
     /// What the last reading of the file gave.
@@ -74,10 +78,11 @@ pub(crate) struct Tenants {
 }
 
 impl Tenants {
-    pub fn open(config: &Config) -> anyhow::Result<Self> {
+    pub fn open(config: &Config, device_bytes: usize) -> anyhow::Result<Self> {
         let tenants = Self {
             config: config.clone(),
             max_queued: parse_seconds("tenant_queued_seconds", config.tenant_queued_seconds)?,
+            device_bytes,
             current: RwLock::default(),
             last_read: Mutex::default(),
             accounts: Mutex::default(),
@@ -85,7 +90,7 @@ impl Tenants {
         match &config.tokens_file {
             Some(_) => tenants.reload().map(drop)?,
             None => tenants
-                .install(TenantsFile { tenants: [(ANONYMOUS.into(), Entry::default())].into() })?,
+                .install(TenantsFile { tenants: [(ANONYMOUS.into(), Entry::default())].into() }),
         }
         Ok(tenants)
     }
@@ -100,7 +105,7 @@ impl Tenants {
             return Ok(false);
         }
         let install = |text: String| {
-            let installed = TenantsFile::parse(&text).and_then(|file| self.install(file));
+            let installed = TenantsFile::parse(&text).map(|file| self.install(file));
             installed.with_context(|| format!("bad tokens in {}", path.display()))
         };
         let outcome =
@@ -132,26 +137,26 @@ impl Tenants {
         account.records.set_limit(RECORD_MEMORY);
         account.calls.set_limit(entry.calls.unwrap_or(config.tenant_calls));
         account.request_bytes.set_limit(bytes(config.request_memory) / 2);
+        account.transfers.set_limit(self.device_bytes / TRANSFER_SHARE);
         let queued =
             entry.queued_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         *account.max_queued.lock() = queued.unwrap_or(self.max_queued);
         account
     }
 
-    fn install(&self, file: TenantsFile) -> anyhow::Result<()> {
+    fn install(&self, file: TenantsFile) {
         let mut directory = Directory::default();
         for (name, entry) in file.tenants {
             let account = self.account(&name, &entry);
             directory.by_token.extend(
                 entry
-                    .digests()?
+                    .tokens
                     .into_iter()
                     .map(|digest| (start_of(&digest), (digest, account.clone()))),
             );
             directory.by_name.insert(name, account);
         }
         *self.current.write() = Some(directory);
-        Ok(())
     }
 
     /// The account of a tenant that a certificate has named. It has the default quotas.

@@ -218,9 +218,12 @@ async fn a_faulty_file_admits_nobody_and_credentials_end_with_their_token() {
     assert_eq!(session.credentials().await.unwrap()[0].id, credential.id);
     let visit = async || guest.join_session(session.id(), None).await;
 
-    for fault in
-        [Some(after.replace("']", "'")), Some(format!("[tenants.acme]\ntokens = '{new}'")), None]
-    {
+    for fault in [
+        Some(after.replace("']", "'")),
+        Some(format!("[tenants.acme]\ntokens = '{new}'")),
+        Some(String::new()),
+        None,
+    ] {
         fault.map_or_else(|| std::fs::remove_file(&file).unwrap(), replace);
         eventually(async || server.metric("hearth_tokens_file_faulty") == 1.0).await;
         assert_refused(session.renew(Duration::ZERO).await, Reason::Unauthenticated, "faulty");

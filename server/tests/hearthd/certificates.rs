@@ -99,9 +99,12 @@ async fn mutual_tls_admits_only_certified_clients() {
 
     let mutual = trusted.serve_mutual_tls(&[]);
     assert_eq!(tenant(trusted.certified(&mutual, "acme")).await.unwrap(), "acme");
-    assert!(tenant(trusted.builder(&mutual, None)).await.is_err());
-    let foreign = stranger.issue(Some("acme"), None);
-    assert!(tenant(trusted.builder(&mutual, Some(foreign))).await.is_err());
+    for _ in 0..10 {
+        for identity in [None, Some(stranger.issue(Some("acme"), None))] {
+            let outcome = tenant(trusted.builder(&mutual, identity)).await;
+            assert_refused(outcome, Reason::Unauthenticated, "--tls-cert");
+        }
+    }
 }
 
 #[tokio::test]

@@ -16,19 +16,19 @@ use crate::{
 };
 
 /// A collection that stacks tables of one column, `x`.
-async fn stack(client: &Client, rows: usize, contributors: usize) -> (Collection, SecretKey) {
+pub async fn stack(client: &Client, rows: usize, contributors: usize) -> (Collection, SecretKey) {
     let size = Size::Contributions { rows, contributors, combine: Combine::Stack };
     let plan = Plan::new(&["x"], &[Column::new("x", 0, 1000)], size, Choice::Exact).unwrap();
     Collection::create(client, plan, Duration::from_secs(600)).await.unwrap()
 }
 
-async fn objects(server: &Running, session: &Session) -> Vec<v1::Object> {
+pub async fn objects(server: &Running, session: &Session) -> Vec<v1::Object> {
     let request = as_owner(session, v1::ListRequest::default());
     server.rpc().await.list(request).await.unwrap().into_inner().objects
 }
 
 /// Commits a bundle by a bare call, with a credential's `token`.
-async fn commit(
+pub async fn commit(
     server: &Running,
     collection: &Collection,
     token: &str,
@@ -39,7 +39,7 @@ async fn commit(
     server.rpc().await.commit(request).await.map(tonic::Response::into_inner)
 }
 
-fn empty_bundle(name: &str) -> v1::Bundle {
+pub fn empty_bundle(name: &str) -> v1::Bundle {
     v1::Bundle { name: name.into(), ..Default::default() }
 }
 
@@ -188,11 +188,17 @@ async fn the_uploads_of_a_put_that_was_cut_off_are_collected() {
     let visitor = client.join_session(collection.session_id(), None).await.unwrap();
     let value = key.public_key().unwrap().encrypt(Plaintext::new(&[7i64]).with_range(7.0)).unwrap();
     let owners = owner.upload(&value).await.unwrap().keep();
-    let abandoned = visitor.upload(&value).await.unwrap().keep();
+    let registered = visitor.register_table(&["kept"]).await.unwrap().keep();
+    let abandoned = visitor.upload(&value).await.unwrap();
+    assert_refused(visitor.persist(&abandoned).await, Reason::Unsupported, "contribution");
+    let abandoned = abandoned.keep();
+    let by_owner = owner.persist(&owner.open::<i64>(abandoned).await.unwrap()).await;
+    assert_refused(by_owner, Reason::Unsupported, "contribution");
 
     let is_abandoned = |object: &v1::Object| object.handle == abandoned.0.to_be_bytes()[..];
     eventually(async || !objects(&server, &owner).await.iter().any(is_abandoned)).await;
     owner.open::<i64>(owners).await.unwrap();
+    owner.open_registered::<hearth_client::Table>(registered).await.unwrap();
     collection.run(&client, &["x"], &[]).await.unwrap();
     assert_eq!(answer(&collection, &client, &key).await.unwrap(), "100");
 }

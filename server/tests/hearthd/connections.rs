@@ -85,3 +85,38 @@ async fn unread_downloads_are_charged_and_then_cut_off() {
     .await;
     assert!(session.decrypt(&x).await.unwrap() == values);
 }
+
+#[tokio::test]
+async fn an_idle_connection_gives_up_its_place_and_its_client_reconnects() {
+    let server = Running::with(&[("STALL_SECONDS", "1"), ("MAX_CONNECTIONS", "2")]);
+    let session = server.client().await.create_keyless_session().await.unwrap();
+    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+    let programs = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    let resting = server.rpc().await.evaluate_stream(in_session(session.id(), programs)).await;
+    assert_full(&server).await;
+
+    eventually(async || visit(&server).await.is_ok()).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    session.register_table(&["again"]).await.unwrap();
+    sender.send(v1::EvaluateRequest::default()).unwrap();
+    resting.unwrap().into_inner().message().await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn reflection_describes_a_refusals_details() {
+    use tonic_reflection::pb::v1::ServerReflectionRequest;
+    use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+    use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+    use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+    let server = Running::with(&[]);
+    let mut reflection = ServerReflectionClient::new(server.channel().await);
+    for symbol in ["google.rpc.ErrorInfo", "google.rpc.RetryInfo"] {
+        let message_request = Some(MessageRequest::FileContainingSymbol(symbol.into()));
+        let request = ServerReflectionRequest { host: String::new(), message_request };
+        let replies = reflection.server_reflection_info(futures_util::stream::iter([request]));
+        let reply = replies.await.unwrap().into_inner().message().await.unwrap().unwrap();
+        let answer = reply.message_response;
+        assert!(matches!(answer, Some(MessageResponse::FileDescriptorResponse(_))), "{answer:?}");
+    }
+}

@@ -11,15 +11,15 @@ use crate::store::{copy_of, files_below, serving, store_command};
 use crate::{Running, answer, assert_refused, collect, contribute};
 
 /// A stored collection whose mean was 150 at its first run, and 400 at its second.
-struct Survey {
-    store: TempDir,
-    collection: Collection,
-    key: SecretKey,
+pub struct Survey {
+    pub store: TempDir,
+    pub collection: Collection,
+    pub key: SecretKey,
     token: String,
 }
 
 impl Survey {
-    async fn new() -> Self {
+    pub async fn new() -> Self {
         let store = tempfile::tempdir().unwrap();
         let server = serving(&store, &[]);
         let client = server.client().await;
@@ -35,13 +35,25 @@ impl Survey {
         Self { store, collection, key, token }
     }
 
-    fn folder(&self, store: &TempDir) -> PathBuf {
+    pub fn folder(&self, store: &TempDir) -> PathBuf {
         store.path().join(format!("anonymous/{:032x}", self.collection.session_id().0))
+    }
+
+    /// The record of the bundle with this name, and that of its first member.
+    pub fn records_of(&self, name: &str) -> (PathBuf, PathBuf) {
+        let records = self.folder(&self.store).join("records");
+        let pair = |path: PathBuf| match read_record(&path).form {
+            Some(ObjectKind::Bundle(bundle)) if bundle.name == name => {
+                Some((path, records.join(format!("object-{}", hex::encode(&bundle.handles[0])))))
+            }
+            _ => None,
+        };
+        files_below(&records).into_iter().find_map(pair).unwrap()
     }
 
     /// What the latest run gives, and then what a new one gives. Between them they read every file
     /// that an answer depends on.
-    async fn answers(&self, server: &Running) -> [Result<String, Error>; 2] {
+    pub async fn answers(&self, server: &Running) -> [Result<String, Error>; 2] {
         let owner = server.client().await;
         let analyst = server.builder().token(&self.token).connect().await.unwrap();
         let latest = answer(&self.collection, &owner, &self.key).await;
@@ -51,6 +63,10 @@ impl Survey {
         };
         [latest, fresh.await]
     }
+}
+
+fn read_record(path: &Path) -> Record {
+    unseal(&std::fs::read(path).unwrap()).unwrap()
 }
 
 fn flip_a_bit(path: &Path) {
@@ -105,12 +121,7 @@ async fn each_file_in_turn_gives_the_right_answer_or_data_loss() {
 #[tokio::test]
 async fn a_damaged_contribution_is_released_and_put_again() {
     let survey = Survey::new().await;
-    let is_third = |path: &PathBuf| {
-        let record: Record = unseal(&std::fs::read(path).unwrap()).unwrap();
-        matches!(record.form, Some(ObjectKind::Bundle(bundle)) if bundle.name == "contribution/c")
-    };
-    let records = files_below(&survey.folder(&survey.store).join("records"));
-    let record = records.into_iter().find(is_third).unwrap();
+    let (record, _) = survey.records_of("contribution/c");
     // This replica has read the record before the damage, and must not go on using it.
     let other = serving(&survey.store, &[]);
     assert_eq!(survey.answers(&other).await.map(Result::unwrap), ["400", "400"]);
@@ -130,4 +141,22 @@ async fn a_damaged_contribution_is_released_and_put_again() {
         let [_, fresh] = survey.answers(replica).await;
         assert_eq!(fresh.unwrap(), "300");
     }
+}
+
+#[tokio::test]
+async fn a_replica_follows_the_replacement_of_a_damaged_key() {
+    let survey = Survey::new().await;
+    let folder = survey.folder(&survey.store);
+    let blob = read_record(&folder.join("records/key-relinearization")).data.unwrap();
+    flip_a_bit(&folder.join("data").join(hex::encode(blob.name)));
+    let [server, other] = [(); 2].map(|()| serving(&survey.store, &[]));
+    let [_, fresh] = survey.answers(&other).await;
+    assert_refused(fresh, Reason::DataLoss, "repair");
+
+    let id = survey.collection.session_id();
+    let owner = server.client().await.join_session(id, Some(&survey.key)).await.unwrap();
+    assert_eq!(owner.repair_keys().await.unwrap(), 1);
+    assert_eq!(owner.repair_keys().await.unwrap(), 0);
+    survey.collection.run(&other.patient_client().await, &["x*x"], &[]).await.unwrap();
+    assert_eq!(store_command(&survey.store, &["check"]).0, Some(0));
 }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::stream;
-use hearth_client::{HandleId, Reason, Role, SecretKey, Session, SessionOptions};
+use hearth_client::{
+    HandleId, Parameters, Reason, Role, Scheme, SecretKey, Session, SessionOptions,
+};
 use hearth_proto::v1;
 use hearth_proto::v1::operand::Kind;
 use hearth_proto::v1::step::Operation;
@@ -125,7 +127,11 @@ async fn a_full_store_refuses_what_does_not_fit() {
         &[("STORE", store.path().to_str().unwrap())],
     );
     let session = server.client().await.create_keyless_session().await.unwrap();
-    assert_refused(session.register_table(&[vec![0; 1 << 20]]).await, Reason::Unavailable, "full");
+    assert_refused(
+        session.register_table(&[vec![0; 1 << 20]]).await,
+        Reason::OutOfCapacity,
+        "full",
+    );
     assert!(files(&folder(&store, &session).join("records")).is_empty());
     session.register_table(&["small"]).await.unwrap();
 }
@@ -292,4 +298,54 @@ async fn sessions_and_results_expire() {
     let _later = serving(&store, &[]);
     eventually(async || !folder.exists()).await;
     assert_eq!(renewed.decrypt(&x).await.unwrap(), [2]);
+}
+
+#[tokio::test]
+async fn what_a_compute_token_keeps_outlives_result_seconds_and_a_crash() {
+    let store = tempfile::tempdir().unwrap();
+    let key = SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192).unwrap()).unwrap();
+    let server = serving(&store, &[("RESULT_SECONDS", "2")]);
+    let session = server.client().await.create_session(&key).await.unwrap();
+    let x = session.encrypt(crate::declared(&[3])).await.unwrap().keep();
+    let token = session.create_credential(Role::Compute).await.unwrap().token;
+    let guest = server.builder().token(token).connect().await.unwrap();
+    let guest = guest.join_session(session.id(), None).await.unwrap();
+    let x = guest.open::<i64>(x).await.unwrap();
+    let kept = guest.persist(&guest.evaluate(&x + 1).await.unwrap()).await.unwrap();
+    let before = server.metric("hearth_memory_used_bytes");
+    let unkept = guest.evaluate(&x + 2).await.unwrap().keep();
+
+    eventually(async || server.metric("hearth_memory_used_bytes") <= before).await;
+    assert_refused(value(&session, unkept).await, Reason::ResultLost, "expired");
+    assert_eq!(value(&session, kept).await.unwrap(), [4]);
+    drop(server);
+    let server = serving(&store, &[]);
+    assert_eq!(value(&rejoin(&server, &session, &key).await, kept).await.unwrap(), [4]);
+}
+
+#[tokio::test]
+async fn stored_sessions_count_against_their_quotas_after_a_restart() {
+    let store = tempfile::tempdir().unwrap();
+    let settings = [("TENANT_SESSIONS", "1")];
+    let server = serving(&store, &settings);
+    let session = server.client().await.create_keyless_session().await.unwrap();
+    session.register_table(&[vec![1; 1 << 20]]).await.unwrap().keep();
+    drop(server);
+
+    let server = serving(&store, &settings);
+    let client = server.client().await;
+    let used_mib = || server.metric(r#"hearth_tenant_used_bytes{tenant="anonymous"}"#) as u64 >> 20;
+    assert_refused(client.create_keyless_session().await, Reason::OutOfCapacity, "limit of 1");
+    assert_eq!(used_mib(), 1);
+    let secret = session.secret().clone();
+    client.join_session_as_owner(session.id(), secret.clone()).await.unwrap();
+    eventually(async || used_mib() == 1).await;
+    assert_eq!(server.metric(r#"hearth_tenant_sessions{tenant="anonymous"}"#), 1.0);
+
+    let replica = serving(&store, &settings);
+    let elsewhere = replica.client().await;
+    assert_refused(elsewhere.create_keyless_session().await, Reason::OutOfCapacity, "limit of 1");
+    client.close_session(session.id(), Some(&secret)).await.unwrap();
+    assert_eq!(used_mib(), 0);
+    eventually(async || elsewhere.create_keyless_session().await.is_ok()).await;
 }

@@ -78,7 +78,10 @@ async fn a_visitor_computes_and_releases_only_what_it_made() {
 
     assert_refused(visitor.release(&[x]).await, Reason::PermissionDenied, "only what it made");
     assert_refused(another.release(&[sum]).await, Reason::PermissionDenied, "only what it made");
-    let release = v1::ReleaseRequest { handles: vec![x.0.to_be_bytes().to_vec().into()] };
+    let release = v1::ReleaseRequest {
+        handles: vec![x.0.to_be_bytes().to_vec().into()],
+        ..Default::default()
+    };
     let status = server.rpc().await.release(in_session(owner.id(), release)).await.unwrap_err();
     assert_eq!(status.code(), Code::PermissionDenied);
     for (handle, value) in [(x, 20), (sum, 21)] {

@@ -102,7 +102,7 @@ fn paths_in_the_file_start_from_its_folder() {
     let [folder, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let file = folder.path().join("hearthd.toml");
     std::fs::write(&file, "store = 'kept'\ntokens_file = 'tokens.toml'").unwrap();
-    std::fs::write(folder.path().join("tokens.toml"), "").unwrap();
+    std::fs::write(folder.path().join("tokens.toml"), "[tenants.acme]\ntokens = []").unwrap();
     let mut command = hearthd();
     command.args(LOOPBACK).env_remove("HEARTHD_STORE").arg("--config").arg(file);
     let _server = Running::start(command.current_dir(elsewhere.path()));

@@ -85,12 +85,32 @@ async fn a_full_store_can_release_and_close() {
     let settings = [("STORE", store.path().to_str().unwrap())];
     let full = Running::limited("trap '' XFSZ; ulimit -f 0", &settings);
     let session = full.client().await.join_session(session.id(), Some(&key)).await.unwrap();
-    assert_refused(session.encrypt(&[3i64]).await, Reason::Unavailable, "full");
+    assert_refused(session.encrypt(&[3i64]).await, Reason::OutOfCapacity, "full");
     assert_eq!(files_below(&data).len(), 2);
     session.release(&[released]).await.unwrap();
     assert_eq!(files_below(&data).len(), 1);
     close(&full, session.id(), &key).await;
     assert!(!data.exists() && full.page("/health").contains("200 OK"));
+}
+
+#[tokio::test]
+async fn a_release_frees_its_data_although_no_folder_can_be_made() {
+    let store = tempfile::tempdir().unwrap();
+    let server = serving(&store, &[]);
+    let session = server.client().await.create_keyless_session().await.unwrap();
+    let released = session.register_table(&["released"]).await.unwrap().keep();
+    let folder = folder(&store, &session);
+    // A link to nowhere is read as an absent folder, and stops one from being made, as a full disk does.
+    let blocked = ["notices", "gone"].map(|part| folder.join(part));
+    for link in &blocked {
+        std::os::unix::fs::symlink("nowhere", link).unwrap();
+    }
+    session.release(&[released]).await.unwrap_err();
+    assert!(files_below(&folder.join("data")).is_empty());
+
+    blocked.iter().try_for_each(std::fs::remove_file).unwrap();
+    session.release(&[released]).await.unwrap();
+    assert!(blocked.iter().all(|part| files_below(part).len() == 1));
 }
 
 #[tokio::test]
@@ -110,6 +130,8 @@ async fn a_store_that_vanishes_or_refuses_writes_is_not_served_until_it_is_back(
 
     let elsewhere = parent.path().join("unmounted");
     std::fs::rename(&store, &elsewhere).unwrap();
+    assert_refused(session.register_table(&["a"]).await, Reason::Unavailable, "store");
+    assert!(!store.exists());
     assert_eq!(list().await.unwrap_err().code(), tonic::Code::Unavailable);
     assert_eq!(becomes("the store is failing").await, 1.0);
     server.await_log("its directory has vanished").await;
@@ -123,6 +145,9 @@ async fn a_store_that_vanishes_or_refuses_writes_is_not_served_until_it_is_back(
     assert_eq!(becomes("the store is failing").await, 1.0);
     std::fs::remove_dir(&probe).unwrap();
     assert_eq!(becomes("200 OK").await, 0.0);
+
+    std::fs::remove_file(store.join("hearth.lock")).unwrap();
+    server.await_log("has no hearth.lock").await;
 }
 
 #[tokio::test]
@@ -132,8 +157,10 @@ async fn leftovers_are_collected_only_when_no_other_server_could_own_them() {
     let session = first.client().await.create_keyless_session().await.unwrap();
     session.register_table(&["kept"]).await.unwrap().keep();
     let folder = folder(&store, &session);
+    // A server that takes no lock and makes no marks may be about to write this one's record.
+    std::fs::write(folder.join("data/0d"), "unmarked").unwrap();
     let whole = files_below(&folder);
-    let leftovers = ["data/0a#1", "data/0b", "records/object-0c#1", "expiry#1"];
+    let leftovers = ["data/0a#1", "data/0b", "pending/0b", "records/object-0c#1", "expiry#1"];
     for name in leftovers {
         std::fs::write(folder.join(name), "cut short").unwrap();
     }
@@ -142,7 +169,8 @@ async fn leftovers_are_collected_only_when_no_other_server_could_own_them() {
     assert_eq!(files_below(&folder).len(), whole.len() + leftovers.len());
 
     drop((first, second));
-    let _alone = serving(&store, &[]);
+    let alone = serving(&store, &[]);
+    eventually(async || alone.metric("hearth_store_damage_total") == 1.0).await;
     eventually(async || files_below(&folder) == whole).await;
 }
 

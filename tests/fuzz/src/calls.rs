@@ -313,7 +313,11 @@ pub async fn all() -> Vec<Call> {
         call("ListCredentials", BGV, ()),
         call("ListSessions", BGV, ()),
         call("RevokeCredential", BGV, v1::RevokeCredentialRequest { id: handle(1) }),
-        call("Release", PAILLIER, v1::ReleaseRequest { handles: vec![handle(2)] }),
+        call(
+            "Release",
+            PAILLIER,
+            v1::ReleaseRequest { handles: vec![handle(2)], contributor: "a".into() },
+        ),
         call(
             "ClaimSession",
             KEYLESS + BGV,

@@ -8,7 +8,7 @@ use hearth_client::planner::Column;
 use tokio::task::block_in_place;
 
 use super::cells::to_units;
-use super::{Precision, open_collection, print, unshield};
+use super::{Precision, open_as_owner, open_collection, print, unshield};
 use crate::key_file::read_key;
 use crate::reading::{Reading, load};
 use crate::target::Target;
@@ -78,10 +78,9 @@ fn read_cells(
 
 pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyhow::Result<()> {
     let Put { public, file, name, trust_owner, reading } = options;
-    let collection = open_collection(target, &public).await?;
-    let own_key = read_key(&public.with_extension("key"));
+    let (collection, is_owner) = open_as_owner(target, &public).await?;
     ensure!(
-        trust_owner || own_key.is_ok_and(|key| collection.is_owned_by(&key)),
+        trust_owner || is_owner,
         "the owner of {} could decrypt every row of this contribution, so nothing was sent; \
          add --trust-owner to consent",
         public.display()
@@ -101,7 +100,7 @@ pub async fn put(target: &Target, options: Put, output: &mut impl Write) -> anyh
 
 pub async fn run(target: &Target, options: Run, output: &mut impl Write) -> anyhow::Result<()> {
     let Run { public, expressions, without, json } = options;
-    let collection = open_collection(target, &public).await?;
+    let (collection, _) = open_as_owner(target, &public).await?;
     let expressions = if expressions.is_empty() { collection.expressions() } else { expressions };
     let client = target.connect().await?;
     let status = client.session_status(collection.session_id()).await?;

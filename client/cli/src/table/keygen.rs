@@ -39,6 +39,13 @@ pub struct Options {
     planning: Planning,
 }
 
+impl Options {
+    /// Whether the command only prints its plan.
+    pub fn explains(&self) -> bool {
+        self.planning.explain
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Lifetime {
     /// How long from now the server keeps the contributions

@@ -44,9 +44,12 @@ enum Action {
     },
     /// Delete a damaged object, by the handle in the refusal that named it
     Release {
-        #[arg(value_parser = parse_hexadecimal)]
+        /// 32 hexadecimal digits, or object- and those, as `hearthd store check` prints it
+        #[arg(value_parser = parse_handle)]
         handle: u128,
     },
+    /// Replace the evaluation keys that are damaged on the server
+    Repair,
     /// Keep the contributions for longer
     Renew(Lifetime),
     /// Make the secret key's holder the only owner of a collection that has none
@@ -69,6 +72,11 @@ enum Granted {
 
 fn parse_hexadecimal(text: &str) -> Result<u128, std::num::ParseIntError> {
     u128::from_str_radix(text, 16)
+}
+
+fn parse_handle(text: &str) -> Result<u128, std::num::ParseIntError> {
+    let file = text.strip_prefix("records/").unwrap_or(text);
+    parse_hexadecimal(file.strip_prefix("object-").unwrap_or(file))
 }
 
 async fn grant(session: &Session, granted: Granted, output: &mut impl Write) -> anyhow::Result<()> {
@@ -107,7 +115,17 @@ async fn act(
             "no token has the id {id:032x}; it is mistyped, or was revoked already"
         ),
         Action::Remove { name } => collection.remove(client, key, &name).await?,
-        Action::Release { handle } => join().await?.release(&[HandleId(handle)]).await?,
+        Action::Release { handle } => {
+            join().await?.release(&[HandleId(handle)]).await?;
+            eprintln!(
+                "hearth: a contribution or a run may be gone with that object; run again, and check \
+                 the contributions that the run lists"
+            );
+        }
+        Action::Repair => {
+            let replaced = join().await?.repair_keys().await?;
+            writeln!(output, "Damaged keys that were replaced: {replaced}.")?;
+        }
         Action::Renew(lifetime) => print::expiry(join().await?.renew(lifetime.duration()).await?),
         Action::Claim => join().await?.claim().await?,
         // A damaged session cannot be joined, but can be closed.

@@ -15,6 +15,7 @@ use hearth_client::Tolerance;
 use hearth_client::planner::{Choice, Collection};
 
 use crate::input::read;
+use crate::key_file::read_key;
 use crate::target::Target;
 
 /// No real argument holds it, so it can hide an expression's leading minus from the parser.
@@ -58,6 +59,15 @@ pub fn shield(argument: OsString) -> OsString {
 
 pub fn unshield(argument: &str) -> Result<String, std::convert::Infallible> {
     Ok(argument.trim_start_matches(SHIELD).into())
+}
+
+/// The collection, as its owner's if the key lies beside its public file. Says whether it does.
+async fn open_as_owner(target: &Target, path: &Path) -> anyhow::Result<(Collection, bool)> {
+    let collection = open_collection(target, path).await?;
+    match read_key(&path.with_extension("key")) {
+        Ok(key) if collection.is_owned_by(&key) => Ok((collection.with_owner(&key)?, true)),
+        _ => Ok((collection, false)),
+    }
 }
 
 async fn open_collection(target: &Target, path: &Path) -> anyhow::Result<Collection> {

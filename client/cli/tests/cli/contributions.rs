@@ -167,7 +167,7 @@ async fn weights_are_averaged_with_tokens_that_allow_one_command_each() {
         &survey.line("put", &format!("- --name d --token {putting}")),
         "w\n1\n1",
         1,
-        "token",
+        "give it with --token",
     );
     printed(&survey.line("manage", "renew --days 30"), b"");
     printed(&survey.line("manage", "close"), b"");

@@ -10,16 +10,20 @@ mod eval;
 mod interrupting;
 mod owning;
 mod reading;
+mod repairing;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-/// The program with these words as its arguments, and none of the caller's settings.
+/// The program with these words as its arguments, and neither the caller's settings nor its store.
 fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hearth"));
-    command.args(arguments.split(' ')).env_clear().env("HEARTHD_DEVICE", "cpu");
+    command
+        .args(arguments.split(' '))
+        .env_clear()
+        .envs([("HEARTHD_DEVICE", "cpu"), ("HEARTHD_STORE", "memory")]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -28,8 +28,17 @@ async fn the_public_file_alone_manages_nothing() {
     survey.put("a", "x\n4\n");
     let away = format!("{}.away", survey.name);
     std::fs::rename(format!("{}.key", survey.name), &away).unwrap();
-    let actions =
-        ["close", "grant put", "grant run", "tokens", "revoke 1", "remove a", "renew", "claim"];
+    let actions = [
+        "close",
+        "grant put",
+        "grant run",
+        "tokens",
+        "revoke 1",
+        "remove a",
+        "renew",
+        "claim",
+        "repair",
+    ];
     for action in actions {
         assert_fails(&survey.line("manage", action), "", 1, "pay.key, and --key names no other");
     }
@@ -58,7 +67,7 @@ async fn tokens_are_bound_and_listed_and_limits_hold_at_put() {
     survey.put("south", "x\n1\n");
     assert_fails(&survey.line("put", "- --name east"), "x\n1\n", 1, "limit of 2 contributors");
     assert_fails(&survey.line("manage", "remove east"), "", 1, "no contribution named");
-    printed(&survey.line("manage", "remove south"), b"");
+    printed(&survey.line("manage", "remove SOUTH"), b"");
     survey.put("east", "x\n1\n");
 }
 

@@ -9,7 +9,7 @@ use hearth_schemes::rlwe::KeyName;
 use super::messages;
 use crate::error::{answer, blocking};
 use crate::retry::call;
-use crate::{EvaluationKey, Result, Session};
+use crate::{Error, EvaluationKey, Result, Session};
 
 impl Session {
     /// Makes and uploads evaluation keys; those that the session has already are skipped.
@@ -35,32 +35,51 @@ impl Session {
             if present.contains(&key.into()) {
                 continue;
             }
-            let (digits, seeded) = secret.key_layout(key)?;
-            // Digits are made as they are sent. If one fails, the server refuses the short upload.
-            let data = || {
-                let maker = secret.clone();
-                let digit = move |index| {
-                    let maker = maker.clone();
-                    blocking(move || Ok(maker.key_digit(key, index)?))
-                };
-                stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default)
-            };
-            self.send_key(key, seeded, data).await?;
+            self.make_and_send_key(key).await?;
         }
         Ok(())
+    }
+
+    /// Replaces the evaluation keys that the server finds damaged in its store, and says how many
+    /// there were.
+    pub async fn repair_keys(&self) -> Result<usize> {
+        self.secret_key()?;
+        let _turn = self.0.making_keys.lock().await;
+        let mut replaced = 0;
+        for key in self.present_keys().await? {
+            let key = KeyName::try_from(key).map_err(Error::protocol)?;
+            replaced += usize::from(self.make_and_send_key(key).await?);
+        }
+        Ok(replaced)
+    }
+
+    /// Says whether the server took the key, which it does unless it has a sound one.
+    async fn make_and_send_key(&self, key: KeyName) -> Result<bool> {
+        let secret = self.secret_key()?.ring()?.clone();
+        let (digits, seeded) = secret.key_layout(key)?;
+        // Digits are made as they are sent. If one fails, the server refuses the short upload.
+        let data = || {
+            let maker = secret.clone();
+            let digit = move |index| {
+                let maker = maker.clone();
+                blocking(move || Ok(maker.key_digit(key, index)?))
+            };
+            stream::iter(0..digits).map(digit).buffered(2).map(Result::unwrap_or_default)
+        };
+        self.send_key(key, seeded, data).await
     }
 
     pub(super) async fn present_keys(&self) -> Result<Vec<v1::EvaluationKey>> {
         Ok(call!(self.0.client, describe_session, v1::DescribeSessionRequest {})?.keys)
     }
 
-    /// Succeeds also if the session has the key already.
+    /// Says whether the server took the key. It succeeds also if the session has the key already.
     pub(super) async fn send_key<Digits: Stream<Item = Bytes> + Send + 'static>(
         &self,
         key: KeyName,
         seeded: bool,
         digits: impl Fn() -> Digits,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let attempt = || {
             let header = Some(v1::upload_key_request::Header {
                 key_fingerprint: self.0.fingerprint.to_vec().into(),
@@ -75,7 +94,7 @@ impl Session {
         };
         match self.0.client.retry(attempt).await {
             Err(error) if error.reason() != Some(Reason::AlreadyExists) => Err(error),
-            _ => Ok(()),
+            outcome => Ok(outcome.is_ok()),
         }
     }
 }

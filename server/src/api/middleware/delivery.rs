@@ -21,7 +21,7 @@ use tower::Service;
 use super::admission::{Admission, MemoryPermit};
 use super::identity::Identity;
 use super::method;
-use crate::api::connections::Peer;
+use crate::api::connections::{OpenCall, Peer};
 use crate::state::State;
 use crate::tenants::Account;
 
@@ -38,6 +38,7 @@ type Timer = Arc<AbortOnDropHandle<()>>;
 struct Unsent {
     data: Bytes,
     _admission: Arc<Admission>,
+    _call: OpenCall,
     _permit: Option<MemoryPermit>,
     _timer: Timer,
 }
@@ -111,6 +112,7 @@ impl Reply {
         self.waiting = Some(timer.clone());
         Bytes::from_owner(Unsent {
             _admission: admission.clone(),
+            _call: self.recipient.peer.open_call(),
             _permit: (!is_download).then(|| state.charge_reply_bytes(account, data.len())),
             _timer: timer,
             data,

@@ -153,6 +153,14 @@ impl Identity {
         }
     }
 
+    /// Refuses a tenant's token that has been revoked since its stream began.
+    pub fn confirm_token(&self, state: &State) -> Result<()> {
+        match &self.proof {
+            Proof::Token(digest) => state.tenants.with_token(digest).map(drop).ok_or_else(unknown),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a visitor's call that is for the owner, and a caller that has been revoked since its
     /// stream began.
     pub async fn confirm(&self, state: &State, session: &Session) -> Result<()> {
@@ -160,8 +168,7 @@ impl Identity {
             return Err(not_the_owner());
         }
         match &self.proof {
-            Proof::None | Proof::Certificate => Ok(()),
-            Proof::Token(digest) => state.tenants.with_token(digest).map(drop).ok_or_else(unknown),
+            Proof::None | Proof::Certificate | Proof::Token(_) => self.confirm_token(state),
             Proof::Credential(digest, _) => {
                 state.tenants.named(&self.account.name).ok_or_else(unknown)?;
                 find_grant(state, session, digest).await.map(drop)

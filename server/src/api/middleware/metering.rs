@@ -63,6 +63,10 @@ struct Reader {
     /// Bytes of the current message that have yet to pass.
     remaining: usize,
     is_first: bool,
+    /// The bytes of the current mebibyte that have arrived.
+    arrived: usize,
+    /// How long those have been waited for.
+    waited: Duration,
 }
 
 impl Reader {
@@ -86,19 +90,30 @@ impl Reader {
         }
     }
 
+    /// Allows `stall_seconds` for each mebibyte, not counting the time that the server takes.
     async fn receive(&mut self) -> std::result::Result<Option<Frame<Bytes>>, Status> {
         let patience = self.patience();
-        if self.rules.may_idle && self.remaining == 0 {
+        let is_resting = self.rules.may_idle && self.remaining == 0;
+        if is_resting || self.arrived >= CHUNK_BYTES {
+            self.arrived = 0;
+            self.waited = Duration::ZERO;
+        }
+        if is_resting {
             return self.body.frame().await.transpose();
         }
-        let stalled = |_| {
+        let started = Instant::now();
+        let frame = tokio::time::timeout(patience.saturating_sub(self.waited), self.body.frame());
+        let frame = frame.await.map_err(|_| {
             self.state.status(refusal!(
                 DeadlineExceeded,
-                "the call sent nothing for {}",
+                "the call sent nothing, or less than a mebibyte, in {}",
                 Span(patience)
             ))
-        };
-        tokio::time::timeout(patience, self.body.frame()).await.map_err(stalled)?.transpose()
+        });
+        let frame = frame?.transpose()?;
+        self.waited += started.elapsed();
+        self.arrived += frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        Ok(frame)
     }
 
     /// Never passes on more than one message, so that none is held back while the next one waits.
@@ -149,6 +164,8 @@ pub(super) fn metered(
         prefix,
         remaining: 0,
         is_first: true,
+        arrived: 0,
+        waited: Duration::ZERO,
     };
     let frames = stream::try_unfold(reader, |mut reader| async {
         Ok::<_, Status>(reader.next().await?.map(|frame| (frame, reader)))
