@@ -69,13 +69,6 @@ pub(super) struct Draft {
     origin: Bytes,
 }
 
-impl Draft {
-    /// Whether `stored` holds this very bundle, as it does after an earlier try.
-    pub fn is_repeat_of(&self, stored: &StoredObject) -> bool {
-        stored.record.origin == self.origin
-    }
-}
-
 impl Session {
     /// Commits a bundle for `creator`, who has a `grant` if it is a credential.
     pub async fn commit(
@@ -140,6 +133,17 @@ impl Session {
         Ok(Draft { handle, bundle, members, creator, origin })
     }
 
+    /// The bundle, if an earlier try has committed it.
+    pub(super) async fn earlier_try(&self, draft: &Draft) -> Result<Option<Arc<StoredObject>>> {
+        let known = self.lookup(Name::Object(draft.handle)).await?;
+        let known = known.filter(|known| known.record.origin == draft.origin);
+        if let Some(scope) = self.scope.as_ref().filter(|_| known.is_some()) {
+            // That try may have been cut off before it told the other replicas.
+            scope.announce().await?;
+        }
+        Ok(known)
+    }
+
     /// Persists the members, and then makes the bundle exist. Only a run has a `sequence`. The caller
     /// has the collection's turn.
     pub(super) async fn publish_bundle(
@@ -149,7 +153,7 @@ impl Session {
         sequence: u64,
     ) -> Result<Arc<StoredObject>> {
         let name = Name::Object(draft.handle);
-        if let Some(known) = self.lookup(name).await?.filter(|known| draft.is_repeat_of(known)) {
+        if let Some(known) = self.earlier_try(draft).await? {
             return Ok(known);
         }
         for &(handle, ref stored) in &draft.members {

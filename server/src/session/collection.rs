@@ -74,9 +74,7 @@ impl Session {
         }
 
         let _turn = self.collection_turn.lock().await;
-        if let Some(known) = self.lookup(Name::Object(draft.handle)).await?
-            && draft.is_repeat_of(&known)
-        {
+        if let Some(known) = self.earlier_try(draft).await? {
             return Ok(known);
         }
         self.check_room(name, draft).await?;
@@ -204,6 +202,9 @@ impl Session {
             if stored.is_some_and(|stored| creator.is_empty() || stored.record.creator == creator) {
                 leaving.push(handle);
             }
+        }
+        if leaving.is_empty() {
+            return Ok(());
         }
         // Another replica that commits one of them now either sees the mark, or is seen here.
         self.set_leaving(&leaving, true).await;

@@ -109,7 +109,7 @@ async fn what_can_never_fit_is_refused_and_not_waited_for() {
 }
 
 /// It takes a core about this many tenths of a second, and its result is 1.
-fn work(tenths: usize) -> Vec<MultiExp> {
+pub fn work(tenths: usize) -> Vec<MultiExp> {
     let modulus = (BigUint::from(1u8) << 4096u32) - 1u8;
     vec![
         MultiExp {

@@ -191,13 +191,14 @@ async fn what_was_stored_before_certificates_named_tenants_stays_within_reach() 
 
     let survey = Collection::from_bytes(&read("survey.pub")).unwrap().trust_owner();
     let id = survey.session_id();
-    acme.join_session(id, Some(&key("survey"))).await.unwrap().claim().await.unwrap();
     let token = String::from_utf8(read("survey.token")).unwrap();
     let west = authority.certified(&server, "west").token(token).connect().await.unwrap();
     let east = authority.certified(&server, "east").connect().await.unwrap();
     for (client, name) in [(&west, "west"), (&east, "east")] {
         survey.put(client, name, &[vec![Some(425)], vec![Some(0)]]).await.unwrap();
     }
+    acme.join_session(id, Some(&key("survey"))).await.unwrap().claim().await.unwrap();
+    let survey = survey.with_owner(&key("survey")).unwrap();
     assert_refused(east.close_session_as_tenant(id).await, Reason::PermissionDenied, "owner");
     survey.run(&acme, &survey.expressions(), &[]).await.unwrap();
     let (report, _) = survey.get(&acme, &key("survey"), None).await.unwrap();

@@ -167,6 +167,9 @@ async fn a_version_1_collection_is_open_until_its_owner_claims_it() {
     let token = String::from_utf8(read("survey.token")).unwrap();
     let contributor = server.builder().token(token).connect().await.unwrap();
     survey.put(&contributor, "west", &[vec![Some(425)], vec![Some(0)]]).await.unwrap();
+    let by_visitor = survey.run(&client, &survey.expressions(), &[]).await;
+    assert_refused(by_visitor, Reason::PermissionDenied, "token");
+    let survey = survey.with_owner(&key("survey")).unwrap();
     survey.run(&client, &survey.expressions(), &[]).await.unwrap();
     let (report, _) = survey.get(&client, &key("survey"), None).await.unwrap();
     assert_eq!(report.contributions.len(), 3);

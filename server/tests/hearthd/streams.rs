@@ -6,10 +6,11 @@ use futures_util::{StreamExt, stream};
 use hearth_client::Reason;
 use hearth_proto::v1;
 use hearth_schemes::hash::HashParameters;
-use tonic::Code;
+use tonic::{Code, Streaming};
 
 use crate::access::new_token;
-use crate::{Running, assert_refused, eventually, in_session, table};
+use crate::capacity::work;
+use crate::{Running, as_owner, assert_refused, bgv_key, eventually, in_session, table};
 
 fn with_token<T>(token: &str, mut request: tonic::Request<T>) -> tonic::Request<T> {
     request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
@@ -46,6 +47,23 @@ async fn one_tenants_slow_uploads_leave_the_device_to_the_others() {
     open(&other).await.register_table(&[vec![1; 24 << 20]]).await.unwrap();
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn unread_downloads_hold_only_their_tenants_share() {
+    let server = Running::with(&[("MEMORY", "128 MiB")]);
+    let session = server.client().await.create_session(&bgv_key()).await.unwrap();
+    let idle = server.metric("hearth_memory_used_bytes");
+    let x = session.encrypt(&vec![1i64; 160 * 4096]).await.unwrap();
+    assert!(server.metric("hearth_memory_used_bytes") - idle > f64::from(16 << 20));
+    let request =
+        v1::DownloadRequest { handle: x.id().0.to_be_bytes().to_vec().into(), shrink: false };
+    let download = async || server.rpc().await.download(as_owner(&session, request.clone())).await;
+    let unread = download().await.unwrap();
+    let status = download().await.unwrap_err();
+    assert!(status.message().contains("share of the device"), "{status:?}");
+    drop(unread);
+    eventually(async || download().await.is_ok()).await;
+}
+
 #[tokio::test]
 async fn an_upload_that_trickles_is_cut_off() {
     let server = Running::with(&[("STALL_SECONDS", "1")]);
@@ -59,6 +77,41 @@ async fn an_upload_that_trickles_is_cut_off() {
     assert_eq!(status.code(), Code::DeadlineExceeded, "{status:?}");
 }
 
+/// A stream that has hashed one block, and what sends it another.
+async fn hash_stream(server: &Running, token: &str) -> (impl Fn(), Streaming<v1::HashResponse>) {
+    let parameters = HashParameters { bits: 512, words: 1, ..HashParameters::default() };
+    let block = v1::HashRequest {
+        parameters: Some((&parameters).into()),
+        data: vec![1; parameters.block_bytes()].into(),
+    };
+    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+    let send = move || sender.send(block.clone()).unwrap();
+    send();
+    let messages = stream::poll_fn(move |context| receiver.poll_recv(context));
+    let request = with_token(token, tonic::Request::new(messages));
+    let mut replies = server.rpc().await.hash(request).await.unwrap().into_inner();
+    replies.message().await.unwrap().unwrap();
+    (send, replies)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hash_stream_is_shed_behind_a_lasting_backlog() {
+    let server = Running::with(&[("TENANT_QUEUED_SECONDS", "0.1"), ("STALL_SECONDS", "1")]);
+    let (send, mut replies) = hash_stream(&server, "none").await;
+    let mut jobs = tokio::task::JoinSet::new();
+    for _ in 0..3 {
+        let client = server.client().await;
+        jobs.spawn(async move { client.multi_exp(&work(100)).await });
+    }
+    eventually(async || {
+        server.metric(r#"hearth_tenant_calls{tenant="anonymous"}"#) == 4.0
+            && server.metric("hearth_queued_work_seconds") > 2.0
+    })
+    .await;
+    send();
+    assert_eq!(replies.message().await.unwrap_err().code(), Code::ResourceExhausted);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hash_stream_ends_with_its_token() {
     let folder = tempfile::tempdir().unwrap();
@@ -66,21 +119,11 @@ async fn a_hash_stream_ends_with_its_token() {
     let [(token, before), (_, after)] = ["acme", "acme"].map(new_token);
     std::fs::write(&file, before).unwrap();
     let server = Running::with(&[("TOKENS_FILE", file.to_str().unwrap())]);
-    let parameters = HashParameters { bits: 512, words: 1, ..HashParameters::default() };
-    let block = v1::HashRequest {
-        parameters: Some((&parameters).into()),
-        data: vec![1; parameters.block_bytes()].into(),
-    };
-    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-    let messages = stream::poll_fn(move |context| receiver.poll_recv(context));
-    sender.send(block.clone()).unwrap();
-    let request = with_token(&token, tonic::Request::new(messages));
-    let mut replies = server.rpc().await.hash(request).await.unwrap().into_inner();
-    replies.message().await.unwrap().unwrap();
+    let (send, mut replies) = hash_stream(&server, &token).await;
 
     std::fs::write(&file, after).unwrap();
     let client = server.builder().token(&token).connect().await.unwrap();
     eventually(async || client.server_info().await.is_err()).await;
-    sender.send(block).unwrap();
+    send();
     assert_eq!(replies.message().await.unwrap_err().code(), Code::Unauthenticated);
 }
