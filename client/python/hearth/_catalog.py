@@ -54,10 +54,12 @@ def entries(values: Values) -> tuple[bytes, int, bool]:
     array = _numbers.as_array(values)
     if array.ndim != 2 or array.dtype.kind == "c":
         raise InvalidInputError("a matrix has two axes, and real entries")
-    whole = None if array.dtype.kind == "f" else _numbers.exact(array)
-    if whole is None or whole.denominator > 1:
-        reals = array if whole is None else _numbers.approximate(array).units.real
-        return np.asarray(reals, "<f8").tobytes(), array.shape[1], False
-    if whole.largest() >= 1 << 63:
-        raise RangeError("a published matrix's integers must fit 64 bits")
-    return whole.units.astype("<i8").tobytes(), array.shape[1], True
+    columns = array.shape[1]
+    if array.dtype.kind != "f":
+        exact = _numbers.exact(array)
+        if exact.denominator == 1 and exact.largest() < 1 << 63:
+            return exact.units.astype("<i8").tobytes(), columns, True
+        if exact.kind is int:
+            raise RangeError("a published matrix's integers must fit 64 bits")
+        array = _numbers.approximate(array).units.real
+    return np.asarray(array, "<f8").tobytes(), columns, False
