@@ -1,11 +1,12 @@
 """Prints a line of JSON for each job, with Hearth's rate and its peer's. tests/peers/run calls it.
 
-Hearth's lattice, hash and multiexp rates count through gRPC, with the client on the same core.
+Hearth's lattice, hash, multiexp and array rates count through gRPC, with the client on the same core.
 """
 
 import json
 import math
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -17,6 +18,9 @@ import gmpy2
 import numpy as np
 import phe
 import seal
+import tenseal
+
+import hearth
 
 SECONDS = 3
 DEGREE = 8192
@@ -84,6 +88,42 @@ def show(job: str, peer: str, ours: float, theirs: float) -> None:
     print(json.dumps({"job": job, "peer": peer, **rounded}), flush=True)
 
 
+def encrypted_products(client: hearth.Client) -> None:
+    generator = np.random.default_rng(1)
+    vector = generator.uniform(-1, 1, 3)
+    matrix = generator.uniform(-1, 1, (3, 4000))
+    table = generator.uniform(-1, 1, (1000, 10))
+    weights = generator.uniform(-1, 1, 10)
+    with client.session(hearth.SecretKey("ckks")) as session:
+        short = session.encrypt(vector, bound=1)
+        tall = session.encrypt(table, bound=1)
+        np.testing.assert_allclose((short @ matrix).decrypt(), vector @ matrix, atol=1e-3)
+        np.testing.assert_allclose((tall @ weights).decrypt(), table @ weights, atol=1e-3)
+        ours = rate(lambda: (short @ matrix).evaluate())
+        tables = rate(lambda: (tall @ weights).evaluate())
+
+    # TenSEAL's usual primes. They allow one product fewer than Hearth's preset.
+    context = tenseal.context(
+        tenseal.SCHEME_TYPE.CKKS, DEGREE, coeff_mod_bit_sizes=[60, 40, 40, 60], n_threads=1
+    )
+    context.global_scale = 2**40
+    context.generate_galois_keys()
+    encrypted = tenseal.ckks_vector(context, vector)
+    plain = tenseal.plain_tensor(matrix)
+    show("3 values times a 3 by 4000 matrix", "TenSEAL", ours, rate(lambda: encrypted.mm(plain)))
+    print(json.dumps({"job": "1000 by 10 values times weights", "hearth_per_second": tables}))
+
+
+def with_a_server(job: Callable[[hearth.Client], None]) -> None:
+    options = "--device cpu --store memory --listen 127.0.0.1:0 --metrics-listen off".split()
+    with subprocess.Popen(["hearthd", *options], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r" address=(\S+)", line) for line in server.stderr or [])
+            job(hearth.connect(next(match[1] for match in found if match)))
+        finally:
+            server.terminate()
+
+
 def main() -> None:
     # Children inherit it, and size their thread pools by it.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -91,6 +131,8 @@ def main() -> None:
     for scheme in ["bgv", "bfv", "ckks"]:
         ours = load(f"--workload multiply --preset {scheme}-{DEGREE}")["ops_per_second"]
         show(f"{scheme} multiply", "SEAL", ours, seal_multiply(scheme))
+
+    with_a_server(encrypted_products)
 
     blocks = load("--workload hash --bits 2048")["bytes_per_second"] / (512 * 32)
     show("hash a block", "GMP", blocks, gmp_products_of_powers(2048, 512, 256))

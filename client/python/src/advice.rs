@@ -72,11 +72,12 @@ pub fn name_a_scale<T: Element>(session: &Session, expr: &Expr<T>, error: Error)
             result.error_estimate.is_some_and(|error| error <= imprecision.allowed)
         })
     };
-    let key = precise
-        .find(is_enough)
-        .map_or(String::new(), |recipe| format!(", and {recipe} would be precise enough"));
+    let key = match precise.find(is_enough) {
+        Some(recipe) => format!("{recipe} would be precise enough"),
+        None => "a larger scale_bits=, or a tight bound= on the inputs, gives less error".into(),
+    };
     let message = format!(
-        "{imprecision}. decrypt(atol={:.1e}) accepts it{key}",
+        "{imprecision}. decrypt(atol={:.1e}) accepts it, and {key}",
         imprecision.sufficient_atol()
     );
     Refusal::new(Reason::Imprecise, message).into()

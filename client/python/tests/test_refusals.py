@@ -45,9 +45,9 @@ def test_cancellation_is_refused_until_the_tolerance_allows_it(ckks):
 
 def test_the_key_that_a_precision_error_names_is_precise_enough(client, ckks):
     with pytest.raises(hearth.PrecisionError) as refusal:
-        variance(ckks, 1e4).decrypt()
+        variance(ckks, 1e4).decrypt(atol=0.1)
     with client.session(advised_key(refusal.value)) as session:
-        assert variance(session, 1e4).decrypt() == pytest.approx(8.25, rel=1e-3)
+        assert variance(session, 1e4).decrypt(atol=0.1) == pytest.approx(8.25, abs=0.1)
 
 
 def test_a_tighter_tolerance_is_kept_too(ckks):

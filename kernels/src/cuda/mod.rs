@@ -16,6 +16,7 @@ mod transfer;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 pub use compile::{Architecture, Compiler};
 pub(crate) use driver::{Allocation, Pinned};
@@ -58,6 +59,8 @@ struct Shared {
     scratch_bytes: usize,
     kernels: Kernels,
     context: Arc<Context>,
+    /// The streams that are running a batch.
+    busy_streams: AtomicUsize,
 }
 
 impl CudaDevice {
@@ -95,7 +98,13 @@ impl CudaDevice {
         let host_arena = Arena::new(options.host_budget, Box::new(pin));
         Ok(Self {
             info,
-            shared: Arc::new(Shared { arena, scratch_bytes, kernels, context }),
+            shared: Arc::new(Shared {
+                arena,
+                scratch_bytes,
+                kernels,
+                context,
+                busy_streams: 0.into(),
+            }),
             host_arena,
             transfers,
         })

@@ -52,6 +52,7 @@ pub(super) fn kernels(tiles: Tiles) -> Vec<(&'static str, u32)> {
         "linear",
         "dot",
         "diagonal_sums",
+        "rotation_sum",
         "accumulate",
         "substitute",
         "spread",
@@ -245,6 +246,9 @@ impl Round<'_> {
             }
             Pass::Linear(pass) => self.kernel("linear", flat(positions / 2), pass),
             Pass::Dot(pass) => self.kernel("dot", flat(positions / 2), pass),
+            Pass::DiagonalSums(pass) if pass.sum_count == 1 && pass.is_weighted == 0 => {
+                self.kernel("rotation_sum", grid(positions, 1, ELEMENTWISE_THREADS, 0), pass)
+            }
             Pass::DiagonalSums(pass) => {
                 let columns = positions / HOISTING_POSITIONS * HOISTING_THREADS;
                 self.kernel("diagonal_sums", grid(columns, 1, HOISTING_THREADS, 0), pass)

@@ -1,6 +1,7 @@
 //! A stream with the memory that its launches need: scratch, and room for their arguments.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::driver::{Pinned, Queue, Wait};
@@ -10,7 +11,7 @@ use crate::matrix::MatrixWork;
 use crate::ring::RingWork;
 use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
 
-/// Longer batches are worth the latency of a sleep and a wake-up, to free a core.
+/// A longer batch sleeps, to free a core, if other streams keep the device busy while it wakes up.
 const SPIN_LIMIT: Duration = Duration::from_micros(500);
 
 /// What one of `streams` keeps for temporaries. The more jobs that holds, the less of the device
@@ -72,15 +73,19 @@ impl CudaStream {
         let (pinned, buffer) = &mut self.arguments;
         let staged = &mut pinned.bytes()[..size_of_val(arguments)];
         staged.copy_from_slice(bytemuck::cast_slice(arguments));
-        let wait = if cost(&self.info) > SPIN_LIMIT { Wait::Sleep } else { Wait::Spin };
-        self.queue.run(wait, |queue| {
+        let is_alone = self.shared.busy_streams.fetch_add(1, Relaxed) == 0;
+        let wait =
+            if is_alone || cost(&self.info) <= SPIN_LIMIT { Wait::Spin } else { Wait::Sleep };
+        let outcome = self.queue.run(wait, |queue| {
             if !staged.is_empty() {
                 // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the
                 // wait.
                 unsafe { queue.copy_in(buffer.address()?, staged) }?;
             }
             launch(queue)
-        })
+        });
+        self.shared.busy_streams.fetch_sub(1, Relaxed);
+        outcome
     }
 }
 

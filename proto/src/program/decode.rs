@@ -183,8 +183,10 @@ impl Decoder<'_> {
         if !reals.is_empty() {
             return Ok(Values::Reals { real: reals, imaginary });
         }
-        let narrow = integers.into_iter().map(|value| Ok(value.into()));
-        narrow.chain(wide.map(wide_integer)).collect::<Result<_>>().map(Values::Integers)
+        if !integers.is_empty() {
+            return Ok(Values::Integers(integers.into_iter().map(i128::from).collect()));
+        }
+        wide.map(wide_integer).collect::<Result<_>>().map(Values::Integers)
     }
 }
 

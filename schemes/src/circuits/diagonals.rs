@@ -20,6 +20,9 @@ const MAX_DIAGONALS: usize = 1 << 19;
 /// A rotation takes about as long as this many diagonals.
 const ROTATION_COST: usize = 16;
 
+/// Baby steps below this have keys of their own. Larger ones start from an ordinary rotation.
+pub(super) const HOISTED_STEPS: usize = 8;
+
 /// With this few offsets, every rotation comes after the products, where its noise matters least.
 const FEW_OFFSETS: usize = 4;
 
@@ -106,7 +109,11 @@ impl Encoding {
         shifts.iter().for_each(|&(output, _)| is_empty[output] = false);
         shifts.extend((0..outputs).filter(|&x| is_empty[x]).map(|x| (x, Shift::default())));
 
-        let babies = baby_steps(&shifts, outputs, context.chunk_count(input));
+        let mut babies = baby_steps(&shifts, outputs, context.chunk_count(input));
+        // A repeated input has been rotated already, so the cheapest steps add no noise that matters.
+        if let Packing::Replicated { .. } = packing {
+            babies = babies.max(HOISTED_STEPS);
+        }
         let split = |(output, shift): (usize, Shift)| Diagonal {
             output,
             giant: shift.offset - shift.offset % babies,

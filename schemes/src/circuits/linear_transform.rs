@@ -10,15 +10,12 @@ use std::sync::Arc;
 use hearth_kernels::ring::{BabyStep, HoistedSums};
 
 use super::Encoding;
-use super::diagonals::{Packing, Shift};
+use super::diagonals::{HOISTED_STEPS, Packing, Shift};
 use crate::compile::{EXPANSION_BYTES, Leaf, Lowering, MatrixUse, NodeId, Plaintext, Value};
 use crate::ir::{Gain, Matrix, Weights};
 use crate::rlwe::ckks::{Estimate, encoding_estimate};
 use crate::rlwe::{Bound, EvaluationKey, Fill, LedgerEntry, Op};
 use crate::{Result, ensure};
-
-/// Baby steps below this have keys of their own. Larger ones start from an ordinary rotation.
-const HOISTED_STEPS: usize = 8;
 
 /// The resident diagonals that one launch may read, so that it stays short.
 const RESIDENT_TILE_BYTES: usize = 2 << 30;
@@ -99,7 +96,19 @@ impl Lowering<'_> {
             return Ok(value.clone());
         }
         let row_length = self.context.row_length();
-        let mut copies = self.fold(value, period, !self.is_approximate() && rows > row_length)?;
+        let mut copies = value.clone();
+        let mut span = period;
+        // Three rotations of one ciphertext are hoisted, and so take less time than two in a row.
+        let third = |span: usize| EvaluationKey::Rotation(3 * span as u32);
+        while 4 * span <= row_length && self.router.would_use(third(span), value.entry.limbs) {
+            let source = copies.clone();
+            for steps in [span, 2 * span, 3 * span] {
+                let moved = self.automorphism(&source, EvaluationKey::Rotation(steps as u32))?;
+                copies = self.accumulate(&copies, &moved)?;
+            }
+            span *= 4;
+        }
+        copies = self.fold(&copies, span, !self.is_approximate() && rows > row_length)?;
         let rotation = self.rotation_deviation(&value.entry);
         copies.entry.estimate = value.entry.estimate.replicated(row_length / period, rotation);
         Ok(copies)

@@ -96,7 +96,7 @@ impl<'a> Router<'a> {
         let mut frontier = VecDeque::from([1]);
         while let Some(before) = frontier.pop_front() {
             for &(key, element) in &hops {
-                let after = before * element & (order - 1);
+                let after = before * element % order;
                 if !std::mem::replace(&mut is_reached[after as usize], true) {
                     routes.insert(after, (key, before));
                     frontier.push_back(after);

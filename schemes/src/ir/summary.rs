@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::matrix::Pattern;
 use super::number::MAX_MAGNITUDE;
 use super::{Matrix, Values};
@@ -183,26 +185,44 @@ fn gain(matrix: &Matrix, real: &[f64], imaginary: &[f64], magnitudes: &[f64]) ->
 /// a share of 1/√columns along its vector gets within columns^(1/32) of it, which the result allows for.
 fn operator_norm(matrix: &Matrix, spans: &[Range<usize>], values: &[f64]) -> f64 {
     const ROUNDS: usize = 8;
+    const MAX_PARTS: usize = 8;
     let columns = matrix.columns();
+    // The parts do not depend on the number of threads, so every machine gets the same figure.
+    let parts = (values.len() / columns.max(1 << 16)).clamp(1, MAX_PARTS);
+    let rows_in_a_part = spans.len().div_ceil(parts).max(1);
     // Quadratic phases are near to no pattern that a matrix is likely to have.
     let mut vector: Vec<_> = (0..columns).map(|i| ((i * i) as f64).cos()).collect();
     for _ in 0..ROUNDS {
         let length = norm(&vector).max(f64::MIN_POSITIVE);
-        let mut next = vec![0.0; columns];
-        for span in spans {
-            let row = &values[span.clone()];
-            let Some(positions) = matrix.positions() else {
-                let dot = sum_over(row, &vector, |a, x| a * x) / length;
-                next.iter_mut().zip(row).for_each(|(sum, a)| *sum += a * dot);
-                continue;
-            };
-            let entries = positions[span.clone()].iter().map(|&at| at as usize % columns).zip(row);
-            let dot = entries.clone().map(|(column, a)| a * vector[column]).sum::<f64>() / length;
-            entries.for_each(|(column, a)| next[column] += a * dot);
-        }
-        vector = next;
+        let part = |rows| transposed_product(matrix, rows, values, &vector, length);
+        let parts: Vec<_> = spans.par_chunks(rows_in_a_part).map(part).collect();
+        vector = (0..columns).map(|column| parts.iter().map(|part| part[column]).sum()).collect();
     }
     norm(&vector).sqrt() * (columns as f64).powf(1.0 / (4 * ROUNDS) as f64)
+}
+
+/// AᵀA times `vector` over `length`, where A has the rows whose `values` lie in these `spans`.
+fn transposed_product(
+    matrix: &Matrix,
+    spans: &[Range<usize>],
+    values: &[f64],
+    vector: &[f64],
+    length: f64,
+) -> Vec<f64> {
+    let columns = matrix.columns();
+    let mut product = vec![0.0; columns];
+    for span in spans {
+        let row = &values[span.clone()];
+        let Some(positions) = matrix.positions() else {
+            let dot = sum_over(row, vector, |a, x| a * x) / length;
+            product.iter_mut().zip(row).for_each(|(sum, a)| *sum += a * dot);
+            continue;
+        };
+        let entries = positions[span.clone()].iter().map(|&at| at as usize % columns).zip(row);
+        let dot = entries.clone().map(|(column, a)| a * vector[column]).sum::<f64>() / length;
+        entries.for_each(|(column, a)| product[column] += a * dot);
+    }
+    product
 }
 
 #[cfg(test)]
@@ -215,7 +235,8 @@ mod tests {
 
     #[test]
     fn the_operator_norm_is_just_above_the_largest_singular_value() {
-        let cases: [(fn(usize, usize) -> f64, f64); 3] = [
+        type Entries = fn(usize, usize) -> f64;
+        let cases: [(Entries, f64); 3] = [
             (|_, _| 0.5, 32.0),
             (|row, column| if row == column { row as f64 } else { 0.0 }, 63.0),
             (|row, column| if (row & column).count_ones() % 2 == 0 { 1.0 } else { -1.0 }, 8.0),

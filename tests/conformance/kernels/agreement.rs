@@ -82,7 +82,19 @@ fn hoisted_operands(limbs: usize) -> Vec<Primes> {
     [&rotation[..], &rotation, &[First(limbs); 7], &[Extended(limbs); 18]].concat()
 }
 
-const PRIMITIVES: [Primitive; 21] = [
+/// One sum of the most baby steps, whose products are more than a lazy sum holds.
+fn rotation_sum(ring: &Ring, limbs: usize, scalar: u64) -> Result<KernelPlan> {
+    let mut steps = vec![BabyStep::Stay; HoistedSums::MAX_SIZE];
+    steps[0] = BabyStep::Rotate { galois: galois(scalar), key_limbs: limbs };
+    ring.hoisted_sums(&HoistedSums { limbs, steps, sums: vec![u64::MAX], is_weighted: false })
+}
+
+fn rotation_sum_operands(limbs: usize) -> Vec<Primes> {
+    let rotation = [First(limbs), Extended(limbs), Extended(limbs)];
+    [&rotation[..], &[First(limbs); HoistedSums::MAX_SIZE - 1]].concat()
+}
+
+const PRIMITIVES: [Primitive; 22] = [
     MULTIPLY,
     MULTIPLY_SCALED,
     ROTATE,
@@ -123,6 +135,7 @@ const PRIMITIVES: [Primitive; 21] = [
         |n| vec![Extended(n)],
     ),
     ("hoisted sums", hoisted_sums, hoisted_operands),
+    ("sum of rotations", rotation_sum, rotation_sum_operands),
     (
         "giant step",
         |ring, limbs, t| ring.giant_step(ring.key_switch(limbs, t), galois(t), true),

@@ -246,9 +246,13 @@ async fn large_objects(rig: Rig) {
         (ciphertext.byte_count(), plain)
     );
 
-    // Each rotation key takes 126 MB here, so a server with 200 MiB refuses the second at its
-    // header.
-    let small = Rig::start(rig.backend, |config| config.memory = "200 MiB".parse().ok()).await;
+    // Each rotation key takes 126 MB here, so a server with 200 MiB, and no host memory for them to
+    // spill to, refuses the second at its header.
+    let small = Rig::start(rig.backend, |config| {
+        config.memory = "200 MiB".parse().ok();
+        config.host_memory = "0".parse().ok();
+    });
+    let small = small.await;
     let (_, session) = small.keyed(parameters, false).await;
     let keys: Vec<_> = (1..=18).map(hearth_client::EvaluationKey::Rotation).collect();
     assert_refused(

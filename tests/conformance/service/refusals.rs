@@ -102,7 +102,7 @@ async fn sessions(rig: Rig) {
     assert_refused(
         limited.client.create_session(&bare.key).await,
         Reason::OutOfCapacity,
-        &["limit of 1 sessions"],
+        &["limit of 1 session"],
     );
     bare.assert_still_works().await;
 

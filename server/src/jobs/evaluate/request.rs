@@ -81,6 +81,7 @@ struct Decoded {
     routes: bool,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly every task is to be run")]
 enum Task {
     Done(Named),
     Run(Evaluation, Option<Keeping>),
