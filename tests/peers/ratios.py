@@ -1,6 +1,6 @@
 """Prints a line of JSON for each job, with Hearth's rate and its peer's. tests/peers/run calls it.
 
-Hearth's lattice, hash, multiexp and array rates count through gRPC, with the client on the same core.
+Hearth's rates count through gRPC, with the client on the same core, but for the last two jobs.
 """
 
 import json
@@ -115,7 +115,7 @@ def encrypted_products(client: hearth.Client) -> None:
 
 
 def with_a_server(job: Callable[[hearth.Client], None]) -> None:
-    options = "--device cpu --store memory --listen 127.0.0.1:0 --metrics-listen off".split()
+    options = ["--device=cpu", "--store=memory", "--listen=127.0.0.1:0", "--metrics-listen=off"]
     with subprocess.Popen(["hearthd", *options], stderr=subprocess.PIPE, text=True) as server:
         try:
             found = (re.search(r" address=(\S+)", line) for line in server.stderr or [])

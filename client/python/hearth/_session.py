@@ -68,7 +68,10 @@ class Session:
     def open(self, reference: str) -> EncryptedArray:
         """The array that `EncryptedArray.keep` gave this reference to."""
         kept = Reference.parse(reference)
-        denominator = (big_endian("a denominator", kept.denominator), big_endian("a factor", kept.secret))
+        denominator = (
+            big_endian("a denominator", kept.denominator),
+            big_endian("a factor", kept.secret),
+        )
         native = self._native.open(kept.handle, kept.shape, kept.strides, denominator)
         return EncryptedArray(self, native, kept.kind)
 
