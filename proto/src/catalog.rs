@@ -120,6 +120,6 @@ impl TryFrom<&v1::Item> for Published {
             bands: matrix.bands.as_chunks().0.iter().map(|&[start, end]| start..end).collect(),
         };
         summary.check()?;
-        Ok(Self { name: item.name.clone(), version: item.version, summary })
+        Ok(Self { name: item.name.clone(), version: item.version, stamp: item.stamp, summary })
     }
 }

@@ -1,6 +1,6 @@
 //! Running programs.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +9,7 @@ use hearth_proto::v1;
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_schemes::compile::private_range;
 use hearth_schemes::rlwe::KeyName;
-use hearth_schemes::{Reason, Refusal, System};
+use hearth_schemes::{Reason, Refusal, System, ensure};
 use tokio::sync::mpsc;
 
 use super::{Operands, Session};
@@ -18,7 +18,7 @@ use crate::expr::Compiler;
 use crate::ledger::{Checked, OwnEntry, rehearse};
 use crate::lineage::{Origin, Program};
 use crate::retry::call;
-use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, Result};
+use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, PublishedMatrix, Result};
 
 /// More keys than this take gigabytes, so they are made only on request.
 const MAX_AUTOMATIC_KEYS: usize = 128;
@@ -53,9 +53,7 @@ impl Session {
     fn compile<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Arc<Program>, Refusal> {
         let mut program = Compiler::compile(exprs)?;
         for published in program.published() {
-            if let Some(known) = self.0.matrices.lock().get(&published.name)
-                && known.version > published.version
-            {
+            if let Some(known) = self.0.matrices.lock().get(&published.stamp) {
                 *published = known.clone();
             }
         }
@@ -77,14 +75,31 @@ impl Session {
                 Err(error) if error.reason() == Some(Reason::Superseded) => {}
                 outcome => return outcome,
             }
-            let names: BTreeSet<_> =
-                Compiler::compile(exprs)?.published().map(|matrix| matrix.name.clone()).collect();
-            for name in names {
-                let latest = self.0.client.open_matrix(&name).await?;
-                self.0.matrices.lock().insert(name, latest.0);
+            let mut program = Compiler::compile(exprs)?;
+            let opened: BTreeMap<_, _> =
+                program.published().map(|matrix| (matrix.stamp, matrix.clone())).collect();
+            for matrix in opened.into_values() {
+                self.follow_update(PublishedMatrix(matrix)).await?;
             }
         }
         attempt(self.compile(exprs)?).await
+    }
+
+    /// Has programs that were built on the `opened` matrix use its current version.
+    async fn follow_update(&self, opened: PublishedMatrix) -> Result<()> {
+        let latest = self.0.client.open_matrix(opened.name()).await?;
+        ensure!(
+            (latest.rows(), latest.columns()) == (opened.rows(), opened.columns()),
+            InvalidInput,
+            "the matrix {:?} was {} by {} when it was opened, and is now {} by {}; open it again",
+            opened.name(),
+            opened.rows(),
+            opened.columns(),
+            latest.rows(),
+            latest.columns()
+        );
+        self.0.matrices.lock().insert(opened.0.stamp, latest.0);
+        Ok(())
     }
 
     async fn run<T: Element>(

@@ -70,8 +70,8 @@ struct Shared {
     key: Option<SecretKey>,
     /// Whether this client can supply any evaluation key, so that no rotation need be routed.
     makes_keys: bool,
-    /// The published matrices that have turned out to be newer than a program thought.
-    matrices: Mutex<HashMap<String, Arc<Published>>>,
+    /// What has replaced each published matrix that turned out to be superseded, by that one's stamp.
+    matrices: Mutex<HashMap<u64, Arc<Published>>>,
     releases: Releases,
     /// Held while keys are made, so that concurrent programs make each only once.
     making_keys: tokio::sync::Mutex<()>,

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::BoxFuture;
 use hearth_proto::v1;
+use hearth_schemes::refusal;
 
 use super::Session;
 use crate::lineage::{Lineage, Origin};
@@ -13,6 +14,16 @@ use crate::{Error, Reason, Result};
 
 /// Results that are lost as fast as they are made are given up on.
 const MAX_REPLAYS: usize = 4;
+
+/// A replay must give the very result that was lost, so it cannot follow a matrix's update.
+fn beyond_repair(error: Error) -> Error {
+    match error.reason() {
+        Some(Reason::Superseded) => {
+            refusal!(UnknownHandle, "an earlier result is lost, and cannot be made again: {error}").into()
+        }
+        _ => error,
+    }
+}
 
 impl Session {
     /// Repeats `attempt` after making again those of its `inputs` that the server has lost.
@@ -67,7 +78,7 @@ impl Session {
                     outputs: vec![program.output_steps()[output]],
                     ..self.request(&program, sealed.into_iter().collect())
                 };
-                let object = call!(self.0.client, evaluate, request)?.outputs.pop();
+                let object = call!(self.0.client, evaluate, request).map_err(beyond_repair)?.outputs.pop();
                 *lineage.handle.lock() = object.ok_or_else(|| Error::protocol("no result"))?.handle;
                 remade.push(lineage);
             }

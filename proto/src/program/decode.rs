@@ -102,7 +102,7 @@ impl Decoder<'_> {
 
     fn weights(&mut self, product: v1::step::MatrixProduct) -> Result<Weights> {
         let v1::step::MatrixProduct {
-            columns, entries, rows, positions, published, version, ..
+            columns, entries, rows, positions, published, version, stamp, ..
         } = product;
         if published.is_empty() {
             let values = self.values(required(entries, "the matrix")?)?;
@@ -121,9 +121,9 @@ impl Decoder<'_> {
         let current =
             current.ok_or_else(|| refusal!(LimitExceeded, "the program has too many steps"))?;
         ensure!(
-            version == 0 || version == current.version,
+            [0, current.version].contains(&version) && [0, current.stamp].contains(&stamp),
             Superseded,
-            "the program was made for version {version} of {published:?}, which is now at version {}",
+            "{published:?} has changed since the program was made for it, and is at version {}",
             current.version
         );
         Ok(Weights::Published(current.clone()))

@@ -65,6 +65,7 @@ fn matrix(weights: &Weights) -> MatrixProduct {
         Weights::Published(published) => MatrixProduct {
             published: published.name.clone(),
             version: published.version,
+            stamp: published.stamp,
             ..MatrixProduct::default()
         },
     }

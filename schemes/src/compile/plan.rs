@@ -106,9 +106,9 @@ impl Checked {
             plaintexts: Vec::new(),
             outputs: Vec::new(),
             keys: graph.keys(&outputs),
-            matrices: self.matrices,
+            matrices: Vec::new(),
         };
-        let mut places = plan.place_leaves(context, &mut graph, &outputs);
+        let mut places = plan.place_leaves(context, &mut graph, &outputs, &self.matrices);
 
         let mut free = HashMap::<usize, Vec<u32>>::new();
         for stage in stages {
@@ -166,15 +166,18 @@ impl Plan {
         self.working_words.len() as u32 - 1
     }
 
-    /// A place for each node, which is right for the live leaves. Their plaintexts move to the plan.
+    /// A place for each node, which is right for the live leaves. Their plaintexts move to the plan,
+    /// and it takes those of the `matrices` that they read.
     fn place_leaves(
         &mut self,
         context: &Context,
         graph: &mut RingGraph,
         outputs: &[NodeId],
+        matrices: &[MatrixUse],
     ) -> Vec<Place> {
         const NOWHERE: Place = Place::Key(u32::MAX);
         let is_live = graph.live_nodes(outputs);
+        let mut numbers = vec![None; matrices.len()];
         let place = |(node, is_live): (&mut Node<Leaf, Op>, bool)| {
             let Node::Leaf(leaf) = node else { return NOWHERE };
             match leaf {
@@ -184,7 +187,11 @@ impl Plan {
                 }
                 Leaf::Key(name) => Place::Key(self.keys.partition_point(|key| key < name) as u32),
                 &mut Leaf::Diagonal { matrix, index } => {
-                    Place::Diagonal { matrix: matrix as u32, index: index as u32 }
+                    let matrix = *numbers[matrix].get_or_insert_with(|| {
+                        self.matrices.push(matrices[matrix].clone());
+                        self.matrices.len() as u32 - 1
+                    });
+                    Place::Diagonal { matrix, index: index as u32 }
                 }
                 Leaf::Plaintext(plaintext) => {
                     let buffer = self.new_buffer(plaintext.words(context));

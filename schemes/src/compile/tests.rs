@@ -74,7 +74,7 @@ fn published_product(rows: usize, columns: usize) -> Vec<Step> {
     summary.rows = rows;
     summary.columns = columns;
     summary.bands[0] = 1 - rows as i64..columns as i64;
-    let published = Published { name: "weights".into(), version: 1, summary };
+    let published = Published { name: "weights".into(), version: 1, stamp: 1, summary };
     vec![Step::MatrixProduct(Weights::Published(Arc::new(published)), INPUT)]
 }
 

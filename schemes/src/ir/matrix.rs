@@ -26,15 +26,17 @@ pub enum Weights {
 pub struct Published {
     /// Its name in the catalog.
     pub name: String,
-    /// No two versions under one name have the same number.
+    /// It rises with each change.
     pub version: u64,
+    /// A random number, which tells this version from any other that ever had its name and number.
+    pub stamp: u64,
     /// Its shape and its norms.
     pub summary: Summary,
 }
 
 impl Hash for Published {
     fn hash<State: Hasher>(&self, state: &mut State) {
-        (&self.name, self.version).hash(state);
+        (&self.name, self.stamp).hash(state);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::compile::Rules;
 use crate::{Refusal, Result, refusal};
 
 /// Scalars make kernel plans of their own, so the cache starts afresh when it reaches this size.
-const MAX_CACHED_RECIPES: usize = 1024;
+const MAX_CACHED_KERNEL_PLANS: usize = 1024;
 
 /// One parameter set, ready for use. It is the same on the client and on the server.
 pub struct Context {
@@ -178,7 +178,7 @@ impl Context {
         }
         let kernel_plan = Arc::new(op.build(self)?);
         let mut kernel_plans = self.kernel_plans.write();
-        if kernel_plans.len() >= MAX_CACHED_RECIPES {
+        if kernel_plans.len() >= MAX_CACHED_KERNEL_PLANS {
             kernel_plans.clear();
         }
         kernel_plans.insert(op.clone(), kernel_plan.clone());

@@ -9,16 +9,17 @@ use hearth_schemes::{Result, refusal};
 use tonic::Request;
 
 use crate::api::connections::Peer;
-use crate::api::middleware::admission::{Admission, MemoryPermit};
+use crate::api::middleware::admission::Admission;
 use crate::api::middleware::deadline::Deadline;
 use crate::api::middleware::identity::Identity;
-use crate::catalog::Access;
+use crate::catalog::{Access, Reach};
 use crate::engine::scheduler::Caller;
 use crate::jobs::Job;
 use crate::jobs::evaluate::Requester;
 use crate::objects::Object;
 use crate::session::Session;
 use crate::state::State;
+use crate::tenants::MemoryPermit;
 
 #[derive(Clone)]
 pub(super) struct Call {
@@ -29,7 +30,7 @@ pub(super) struct Call {
     session: Option<u128>,
 }
 
-/// Data that gives its memory's receipt back when the last of it is dropped.
+/// Data that gives its memory's permit back when the last of it is dropped.
 struct Charged {
     data: Bytes,
     _permit: Option<MemoryPermit>,
@@ -49,7 +50,7 @@ impl Call {
             .cloned()
             .zip(request.extensions().get().cloned());
         let (identity, admission) =
-            passed.ok_or_else(|| refusal!(Internal, "the call passed no gate"))?;
+            passed.ok_or_else(|| refusal!(Internal, "the call passed no middleware"))?;
         let header = request.metadata().get(SESSION_HEADER);
         let session = header.and_then(|value| value.to_str().ok()).and_then(parse_session_id);
         let session = session.map(|id| identity.session_id(id));
@@ -85,7 +86,12 @@ impl Call {
     /// As much of its tenant's catalog as the caller may use.
     pub fn catalog(&self) -> Access {
         let catalog = self.state.catalogs.of(&self.identity.account);
-        Access { catalog, only: self.identity.outsider().map(|outsider| outsider.item.clone()) }
+        let reach = match self.identity.outsider() {
+            Some(outsider) => Reach::Only(outsider.item.clone()),
+            None if self.identity.grant().is_some() => Reach::Nothing,
+            None => Reach::Everything,
+        };
+        Access { catalog, reach }
     }
 
     /// The caller, as the sender of a program.

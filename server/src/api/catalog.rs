@@ -7,6 +7,7 @@ use tonic::Streaming;
 use super::middleware::identity::new_item_token;
 use super::middleware::permissions::check_private;
 use super::{Call, upload};
+use crate::catalog::Removal;
 
 pub(super) async fn publish(
     call: Call,
@@ -36,7 +37,9 @@ pub(super) async fn remove(
     call: Call,
     request: v1::RemoveItemRequest,
 ) -> Result<v1::RemoveItemResponse> {
-    Ok(v1::RemoveItemResponse { existed: call.catalog().catalog.remove(&request.name).await? })
+    let Removal { existed, revoked } = call.catalog().catalog.remove(&request.name).await?;
+    call.state.registry.close_outsiders(&call.identity.account, &revoked).await?;
+    Ok(v1::RemoveItemResponse { existed })
 }
 
 pub(super) async fn grant(call: Call, request: v1::GrantItemRequest) -> Result<v1::ItemGrant> {
@@ -56,6 +59,10 @@ pub(super) async fn revoke(
     call: Call,
     request: v1::RevokeCredentialRequest,
 ) -> Result<v1::RevokeCredentialResponse> {
-    let was_valid = call.catalog().catalog.revoke(decode_handle(&request.id)?).await?;
+    let id = decode_handle(&request.id)?;
+    let was_valid = call.catalog().catalog.revoke(id).await?;
+    if was_valid {
+        call.state.registry.close_outsiders(&call.identity.account, &[id]).await?;
+    }
     Ok(v1::RevokeCredentialResponse { was_valid })
 }

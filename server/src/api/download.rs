@@ -36,7 +36,7 @@ pub(super) async fn vector(
     };
     let Output { object, ledger } = call.state.evaluator.run(evaluation).await?.swap_remove(0);
     // The copy that is sent counts, however slowly it is read.
-    let quota = session.bytes.force_acquire(object.bytes());
+    let quota = session.allotment.bytes.force_acquire(object.bytes());
 
     let header = v1::DownloadResponse { ledger: Some(ledger), data: Bytes::new() };
     let pieces = export(&call.state.compute, &session.scheme, Arc::new(object))?;

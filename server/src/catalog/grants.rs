@@ -182,13 +182,15 @@ impl Catalog {
         Ok(existed)
     }
 
-    /// Ends the tokens for an item, and any whose records are damaged.
-    pub(super) async fn revoke_all(&self, item: &str) -> Result<()> {
+    /// Ends the tokens for an item, and any whose records are damaged. It returns their ids.
+    pub(super) async fn revoke_all(&self, item: &str) -> Result<Vec<u128>> {
+        let mut revoked = Vec::new();
         for (id, stored) in self.stored_grants().await? {
             if stored.is_none_or(|stored| stored.grant.item == item) {
                 self.revoke(id).await?;
+                revoked.push(id);
             }
         }
-        Ok(())
+        Ok(revoked)
     }
 }

@@ -7,7 +7,7 @@ mod grants;
 mod item;
 mod publish;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -86,8 +86,23 @@ pub(crate) struct Catalog {
 /// As much of a catalog as one caller may use.
 pub(crate) struct Access {
     pub catalog: Arc<Catalog>,
+    pub reach: Reach,
+}
+
+/// The items that a caller may use.
+pub(crate) enum Reach {
+    Everything,
     /// An outsider's one item.
-    pub only: Option<String>,
+    Only(String),
+    /// A credential is for one session, and for nothing else of its tenant's.
+    Nothing,
+}
+
+/// What removing an item did.
+pub(crate) struct Removal {
+    pub existed: bool,
+    /// The ids of the use-only tokens that ended.
+    pub revoked: Vec<u128>,
 }
 
 fn unknown(name: &str) -> Refusal {
@@ -98,14 +113,25 @@ impl Access {
     /// The current version of an item. The caller knows of version `known`, or of none if that is 0.
     pub async fn item(&self, name: &str, known: u64) -> Result<Arc<Item>> {
         check_item_name(name)?;
-        if let Some(only) = &self.only {
-            ensure!(only == name, PermissionDenied, "this token can use only {only:?}");
+        match &self.reach {
+            Reach::Everything => {}
+            Reach::Only(only) => {
+                ensure!(only == name, PermissionDenied, "this token can use only {only:?}");
+            }
+            Reach::Nothing => {
+                return Err(refusal!(PermissionDenied, "a credential cannot use the catalog"));
+            }
         }
         let catalog = &self.catalog;
         if let Some(item) = catalog.recent(name).filter(|item| item.published.version >= known) {
             return Ok(item);
         }
+        let asked = Instant::now();
         let _turn = catalog.turn.lock().await;
+        // Callers that wait together share one reading of the store.
+        if let Some(read) = catalog.items.lock().get(name).filter(|read| read.at >= asked) {
+            return Ok(read.value.clone());
+        }
         catalog.read(name).await?.ok_or_else(|| unknown(name))
     }
 }
@@ -155,16 +181,23 @@ impl Catalog {
 
     /// Every item, in the order of their names, and then the names of those that are damaged.
     pub async fn items(&self) -> Result<(Vec<Arc<Item>>, Vec<String>)> {
-        let mut names: BTreeSet<_> = self.items.lock().keys().cloned().collect();
+        // Each name, with its highest version in the store.
+        let mut names: BTreeMap<_, _> =
+            self.items.lock().keys().map(|name| (name.clone(), 0)).collect();
         if let Some(scope) = &self.scope {
             let records = scope.record_names().await?;
-            names.extend(
-                records.iter().filter_map(|record| Some(parse_record_name(record)?.0.into())),
-            );
+            for (name, version) in records.iter().filter_map(|record| parse_record_name(record)) {
+                let highest = names.entry(name.into()).or_default();
+                *highest = version.max(*highest);
+            }
         }
         let mut items = Vec::new();
         let mut damaged = Vec::new();
-        for name in names {
+        for (name, version) in names {
+            if let Some(item) = self.cached(&name).filter(|item| item.published.version == version) {
+                items.push(item);
+                continue;
+            }
             let _turn = self.turn.lock().await;
             match self.read(&name).await {
                 Err(refusal) if refusal.reason == Reason::DataLoss => damaged.push(name),
@@ -187,18 +220,18 @@ impl Catalog {
         Ok(())
     }
 
-    /// Deletes an item with its use-only tokens, and says whether there was one.
-    pub async fn remove(&self, name: &str) -> Result<bool> {
+    /// Deletes an item with its use-only tokens, if there is one.
+    pub async fn remove(&self, name: &str) -> Result<Removal> {
         check_item_name(name)?;
         let _turn = self.turn.lock().await;
         // The tokens go first, so that none outlives its item and serves a later one of that name.
-        self.revoke_all(name).await?;
+        let revoked = self.revoke_all(name).await?;
         let mut existed = self.items.lock().remove(name).is_some();
         if let Some(scope) = &self.scope {
             let versions = Self::stored_versions(scope, name).await?;
             existed = !versions.is_empty();
             Self::delete_versions(scope, name, versions).await?;
         }
-        Ok(existed)
+        Ok(Removal { existed, revoked })
     }
 }

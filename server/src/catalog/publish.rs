@@ -129,7 +129,7 @@ impl Catalog {
             "the catalog has its limit of {MAX_ITEMS} items; remove some"
         );
         drop(items);
-        let quota = account.acquire(&account.bytes, bytes, FOOTPRINT)?;
+        let quota = account.allotment().acquire(bytes, FOOTPRINT)?;
         let _memory = planners.acquire(account, working_bytes)?;
 
         data.fingerprinter = Some(Fingerprinter::default());
@@ -152,6 +152,7 @@ impl Catalog {
         let description = v1::Item {
             name: header.name.clone(),
             version: 0,
+            stamp: rand::random_range(1..=u64::MAX),
             bytes: bytes as u64,
             published_at: now(),
             matrix: Some(summary),

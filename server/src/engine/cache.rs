@@ -73,6 +73,20 @@ impl<Key: Clone + Eq + Hash, Value> DeviceCache<Key, Value> {
         idle.map(|(key, cached)| (cached.used_at.load(Relaxed), key)).min_by_key(|&(at, _)| at)
     }
 
+    /// Removes idle values among those whose keys are `counted`, the oldest first, until those take
+    /// at most `bytes`.
+    pub fn shrink(&self, counted: impl Fn(&Key) -> bool, bytes: u64) {
+        let mut values: Vec<_> = self.0.iter().filter(|(key, _)| counted(key)).collect();
+        values.sort_by_cached_key(|(_, cached)| cached.used_at.load(Relaxed));
+        let mut total: u64 = values.iter().map(|(_, cached)| cached.weight).sum();
+        for (key, cached) in values {
+            if total > bytes && Arc::strong_count(&cached.value) == 1 {
+                self.0.remove(&key);
+                total -= cached.weight;
+            }
+        }
+    }
+
     pub fn remove(&self, key: &Key) {
         self.0.remove(key);
     }
@@ -80,4 +94,19 @@ impl<Key: Clone + Eq + Hash, Value> DeviceCache<Key, Value> {
     pub fn retain(&self, keeps: impl Fn(&Key) -> bool) {
         self.0.retain(|key, _| keeps(key));
     }
+}
+
+#[tokio::test]
+async fn shrinking_takes_the_oldest_idle_values_among_those_counted() {
+    let cache = DeviceCache::new(1000).unwrap();
+    let mut held = Vec::new();
+    for key in 0..5 {
+        held.push(cache.get(&key, 100, async { Ok(()) }).await.unwrap());
+        cache.0.get(&key).unwrap().used_at.store(key, Relaxed);
+    }
+    held.truncate(2);
+    held.remove(0);
+    cache.shrink(|&key| key > 0, 200);
+    let kept = Vec::from_iter((0..5).filter(|key| cache.0.contains_key(key)));
+    assert_eq!(kept, [0, 1, 4]);
 }

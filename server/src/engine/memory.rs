@@ -33,6 +33,7 @@ pub(crate) type HashKey = (Option<Tenant>, HashParameters);
 /// One encoding of a published matrix.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct DiagonalsKey {
+    pub tenant: Tenant,
     /// It tells one version of one tenant's item from all others.
     pub item: u128,
     pub parameters: Parameters,
@@ -110,6 +111,13 @@ impl DeviceMemory {
             size(most)
         );
         Ok(self.workspace.acquire(caller.tenant, bytes).await)
+    }
+
+    /// Evicts a tenant's own idle encodings, until `bytes` more would leave it half of the memory at
+    /// most. So however many it asks for, the others keep theirs.
+    pub fn limit_encodings(&self, tenant: Tenant, bytes: usize) {
+        let most = (self.budget() / 2).saturating_sub(bytes);
+        self.diagonals.shrink(|key| key.tenant == tenant, most as u64);
     }
 
     /// Evicts cached values that have been unused since before `time`, the oldest first, until

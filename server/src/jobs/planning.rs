@@ -13,12 +13,11 @@ use hearth_schemes::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
-use crate::api::middleware::admission::MemoryPermit;
 use crate::engine::Compute;
 use crate::engine::fair_queue::{FairQueue, QueuePermit};
 use crate::quota::Quota;
 use crate::tasks::blocking;
-use crate::tenants::Account;
+use crate::tenants::{Account, MemoryPermit};
 
 /// Each plan takes a core, and up to a gigabyte.
 const PLANNERS: usize = 3;

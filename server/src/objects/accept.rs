@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use super::eviction::Search;
 use super::import::import;
 use super::{Evictor, UploadReader, export};
-use crate::api::middleware::admission::overloaded;
+use crate::tenants::overloaded;
 use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
 use crate::jobs::evaluate::seal;

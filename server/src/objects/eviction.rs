@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use hearth_schemes::{Refusal, Result};
 use tokio::sync::Mutex;
 
-use crate::api::middleware::admission::overloaded;
+use crate::tenants::overloaded;
 use crate::engine::Compute;
 use crate::engine::fair_queue::FairQueue;
 use crate::engine::scheduler::policy::Tenant;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hearth_schemes::Result;
 use hearth_schemes::units::size;
 
-use crate::api::middleware::admission::overloaded;
+use crate::tenants::overloaded;
 use crate::quota::Permit;
 use crate::tenants::Account;
 

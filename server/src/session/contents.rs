@@ -27,7 +27,7 @@ fn amounts(record: &Record) -> [usize; 2] {
 
 impl Session {
     pub(super) fn table(&self, name: Name) -> &StoredObjects {
-        &self.stored_objects[usize::from(!matches!(name, Name::Object(_)))]
+        if let Name::Object(_) = name { &self.objects } else { &self.keys_and_credentials }
     }
 
     pub(super) fn cached(&self, name: Name) -> Option<Arc<StoredObject>> {
@@ -43,12 +43,12 @@ impl Session {
                 .map(|(&name, stored)| (name, stored.clone()))
                 .collect::<Vec<_>>()
         };
-        self.stored_objects.iter().flat_map(entries).collect()
+        [&self.objects, &self.keys_and_credentials].into_iter().flat_map(entries).collect()
     }
 
     /// The names of the evaluation keys that this replica knows of, damaged or not, in order.
     pub fn keys(&self) -> Vec<KeyName> {
-        let mut keys: Vec<_> = self.stored_objects[1]
+        let mut keys: Vec<_> = self.keys_and_credentials
             .lock()
             .keys()
             .filter_map(|name| if let Name::Key(key) = name { Some(*key) } else { None })
@@ -76,8 +76,8 @@ impl Session {
 
     fn adopt(&self, name: Name, record: Record) -> Arc<StoredObject> {
         let quota = [
-            self.bytes.force_acquire(record.bytes.min(1 << 48) as usize),
-            self.account.records.force_acquire(footprint(&record)),
+            self.allotment.bytes.force_acquire(record.bytes.min(1 << 48) as usize),
+            self.allotment.records.force_acquire(footprint(&record)),
         ];
         self.insert(name, StoredObject::kept(record, None, quota, true))
     }
@@ -148,16 +148,16 @@ impl Session {
     }
 
     fn acquire_amounts(&self, [bytes, footprint]: [usize; 2]) -> Result<QuotaPermits> {
-        self.account.acquire(&self.bytes, bytes, footprint)
+        self.allotment.acquire(bytes, footprint)
     }
 
-    /// All of a tenant's calls contend for its meters, so these are claimed in one go.
+    /// All of a tenant's calls contend for its quotas, so these are acquired in one go.
     fn acquire_each(&self, records: &[Record]) -> Result<Vec<QuotaPermits>> {
         let each: Vec<_> = records.iter().map(amounts).collect();
         let total = |part: usize| each.iter().map(|amounts| amounts[part]).sum();
-        let [mut data, mut stored_objects] = self.acquire_amounts([0, 1].map(total))?;
+        let [mut data, mut footprints] = self.acquire_amounts([0, 1].map(total))?;
         let split = |[bytes, footprint]: [usize; 2]| {
-            [data.split_off(bytes), stored_objects.split_off(footprint)]
+            [data.split_off(bytes), footprints.split_off(footprint)]
         };
         Ok(each.into_iter().map(split).collect())
     }
@@ -176,7 +176,7 @@ impl Session {
             let stored = Arc::new(StoredObject::volatile(record, output.object, quota, now));
             named.push((result_handle(self.epoch), stored));
         }
-        self.stored_objects[0]
+        self.objects
             .lock()
             .extend(named.iter().map(|(handle, stored)| (Name::Object(*handle), stored.clone())));
         Ok(named)

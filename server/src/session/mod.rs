@@ -38,9 +38,9 @@ pub(crate) use self::refresh::MAX_AGE;
 pub(crate) use self::registry::{Registry, Sessions};
 pub(crate) use self::scheme::{RingContext, SessionScheme};
 use crate::objects::StoredObject;
-use crate::quota::{Permit, Quota};
+use crate::quota::Permit;
 use crate::store::ScopedStore;
-use crate::tenants::Account;
+use crate::tenants::{Account, Allotment};
 
 type StoredObjects = Mutex<HashMap<Name, Arc<StoredObject>>>;
 
@@ -49,8 +49,8 @@ pub(crate) struct Session {
     /// A client's choice, which means nothing to other tenants.
     pub id: u128,
     pub account: Arc<Account>,
-    /// What its objects and keys count against: its tenant's quota, or an outsider's part of that.
-    pub bytes: Quota,
+    /// What its objects and keys count against: its tenant's quotas, or an outsider's part of those.
+    pub allotment: Allotment,
     /// What creation fixed.
     pub session_config: v1::CreateSessionRequest,
     pub scheme: SessionScheme,
@@ -74,8 +74,8 @@ pub(crate) struct Session {
     bundle_handles: Mutex<HashSet<Handle>>,
     /// The keys whose records were damaged when they were last read.
     damaged_keys: Mutex<HashSet<KeyName>>,
-    /// Objects, and then all else.
-    stored_objects: [StoredObjects; 2],
+    objects: StoredObjects,
+    keys_and_credentials: StoredObjects,
     _quotas: [Permit; 2],
 }
 

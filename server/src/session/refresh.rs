@@ -95,7 +95,7 @@ impl Session {
         if reflected.as_ref() != Some(&notices) && !self.has_ended() {
             // A bundle's name may have been released and given again.
             self.freshness.doubt();
-            self.stored_objects[0].lock().retain(|_, stored| as_bundle(stored).is_none());
+            self.objects.lock().retain(|_, stored| as_bundle(stored).is_none());
             *self.listing.lock() = None;
             self.read_owner().await?;
             let mut names = self.forget_removed().await?;
@@ -121,9 +121,7 @@ impl Session {
         self.damaged_keys.lock().retain(|&key| listed.contains(&Name::Key(key)));
         removed.retain(|(name, _)| !listed.contains(name));
         for (name, _) in removed {
-            for stored_objects in &self.stored_objects {
-                stored_objects.lock().remove(&name);
-            }
+            self.table(name).lock().remove(&name);
         }
         Ok(listed)
     }

@@ -20,7 +20,7 @@ use crate::jobs::planning::Planners;
 use crate::objects::Evictor;
 use crate::quota::Quota;
 use crate::store::Store;
-use crate::tenants::Account;
+use crate::tenants::{Account, is_outsiders_session};
 
 /// How long a close waits for the session's files to be deleted.
 const CLEARING_PATIENCE: Duration = Duration::from_secs(2);
@@ -112,6 +112,7 @@ impl Registry {
         let (session_config, expires_at) =
             session_config?.zip(expires_at).ok_or_else(|| Session::unknown(id))?;
         scope.check_records_present().await?;
+        self.count_for_outsider(account, id).await?;
         let built = self
             .build_session(account, id, session_config, expires_at, Freshness::default())
             .await?;
@@ -176,7 +177,7 @@ impl Registry {
         Ok(Session {
             id,
             account: account.clone(),
-            bytes: allotment.bytes,
+            allotment,
             scheme: scheme.await?,
             session_config,
             scope: self.store.as_ref().map(|store| store.scope(&account.name, id)),
@@ -191,7 +192,8 @@ impl Registry {
             has_issued: false.into(),
             bundle_handles: Default::default(),
             damaged_keys: Default::default(),
-            stored_objects: Default::default(),
+            objects: Default::default(),
+            keys_and_credentials: Default::default(),
             _quotas,
         })
     }
@@ -249,6 +251,21 @@ impl Registry {
             // What is not deleted in this time goes in the background, or else at the next survey.
             let clearing = tokio::spawn(async move { scope.clear_contents().await });
             let _ = tokio::time::timeout(CLEARING_PATIENCE, clearing).await;
+        }
+        Ok(())
+    }
+
+    /// Closes the sessions of these use-only tokens, which have ended.
+    pub async fn close_outsiders(&self, account: &Arc<Account>, grants: &[u128]) -> Result<()> {
+        let is_theirs = |id| grants.iter().any(|&grant| is_outsiders_session(grant, id));
+        if grants.is_empty() {
+            return Ok(());
+        }
+        for summary in self.overview_of(account, is_theirs).await? {
+            match self.close_session(account, summary.id).await {
+                Err(refusal) if refusal.reason == Reason::UnknownSession => {}
+                outcome => outcome?,
+            }
         }
         Ok(())
     }

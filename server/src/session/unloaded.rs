@@ -72,6 +72,7 @@ impl Registry {
 
     /// Makes sure that a new session is admitted or refused by what the store holds.
     pub(super) async fn count_before_creation(&self, account: &Account, id: u128) -> Result<()> {
+        self.count_for_outsider(account, id).await?;
         if account.is_counted.get().is_none() {
             self.count_stored(account, Duration::MAX).await
         } else if account.allotment_of(id).sessions.free() == 0 {
@@ -80,6 +81,16 @@ impl Registry {
         } else {
             Ok(())
         }
+    }
+
+    /// Counts again when a use-only token first uses a session, since earlier counts did not know it.
+    pub(super) async fn count_for_outsider(&self, account: &Account, id: u128) -> Result<()> {
+        let allotment = account.outsider_allotment(id);
+        if let Some(allotment) = allotment.filter(|allotment| allotment.is_counted.get().is_none()) {
+            self.count_stored(account, Duration::ZERO).await?;
+            allotment.is_counted.get_or_init(|| ());
+        }
+        Ok(())
     }
 
     /// Stops counting the stored sessions that have expired.

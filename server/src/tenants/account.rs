@@ -4,8 +4,8 @@
 //! first half of that token's id. So it can name no other session, and they count against its part.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hearth_schemes::units::size;
@@ -38,13 +38,24 @@ pub(crate) struct Account {
     pub plans: PlanCache,
     /// By the first half of a use-only token's id.
     pub(super) outsiders: Mutex<HashMap<u64, Allotment>>,
+    pub(super) outsiders_records: OnceLock<Quota>,
+    pub(super) outsiders_calls: OnceLock<Quota>,
 }
+
+/// All of a tenant's outsiders together may have this fraction of its calls and of its records.
+const OUTSIDERS_SHARE: usize = 2;
 
 /// The quotas that a session counts against.
 #[derive(Clone)]
 pub(crate) struct Allotment {
+    /// The first half of the id of the use-only token that they belong to, if they do.
+    pub outsider: Option<u64>,
     pub sessions: Quota,
     pub bytes: Quota,
+    pub records: Quota,
+    pub calls: Quota,
+    /// Set once an outsider's stored sessions have been counted against these.
+    pub is_counted: Arc<OnceLock<()>>,
 }
 
 fn first_half(id: u128) -> u64 {
@@ -59,17 +70,40 @@ pub(crate) fn outsider_session(grant: u128, session: u128) -> u128 {
     u128::from(first_half(grant)) << 64 | u128::from(second_half)
 }
 
+/// Whether the session of this id within its tenant belongs to the use-only token `grant`.
+pub(crate) fn is_outsiders_session(grant: u128, session: u128) -> bool {
+    first_half(grant) == first_half(session)
+}
+
 impl Account {
     /// The quotas of the tenant's own sessions.
     pub fn allotment(&self) -> Allotment {
-        Allotment { sessions: self.sessions.clone(), bytes: self.bytes.clone() }
+        Allotment {
+            outsider: None,
+            sessions: self.sessions.clone(),
+            bytes: self.bytes.clone(),
+            records: self.records.clone(),
+            calls: self.calls.clone(),
+            is_counted: Arc::default(),
+        }
     }
 
     /// The part of the tenant's quotas that belongs to the use-only token `grant`. The first call
     /// sets its limits.
     pub fn allot(&self, grant: u128, sessions: usize, bytes: usize) -> Allotment {
-        let part =
-            || Allotment { sessions: self.sessions.part(sessions), bytes: self.bytes.part(bytes) };
+        let shared = |whole: &Quota, part: &OnceLock<Quota>| {
+            let part = part.get_or_init(|| whole.part(0));
+            part.set_limit(whole.limit().div_ceil(OUTSIDERS_SHARE));
+            part.clone()
+        };
+        let part = || Allotment {
+            outsider: Some(first_half(grant)),
+            sessions: self.sessions.part(sessions),
+            bytes: self.bytes.part(bytes),
+            records: shared(&self.records, &self.outsiders_records),
+            calls: shared(&self.calls, &self.outsiders_calls),
+            is_counted: Arc::default(),
+        };
         self.outsiders.lock().entry(first_half(grant)).or_insert_with(part).clone()
     }
 
@@ -87,11 +121,14 @@ impl Account {
     pub fn allotment_of(&self, session: u128) -> Allotment {
         self.outsider_allotment(session).unwrap_or_else(|| self.allotment())
     }
+}
 
-    /// Claims `bytes` of data from `quota`, and the `footprint` of its record in host memory.
-    pub fn acquire(&self, quota: &Quota, bytes: usize, footprint: usize) -> Result<[Permit; 2]> {
+impl Allotment {
+    /// Acquires `bytes` of data, and the `footprint` of its record in host memory.
+    pub fn acquire(&self, bytes: usize, footprint: usize) -> Result<[Permit; 2]> {
+        let quota = &self.bytes;
         let data = quota.acquire(bytes).ok_or_else(|| {
-            let (whose, remedy) = match quota.limit() == self.bytes.limit() {
+            let (whose, remedy) = match self.outsider.is_none() {
                 true => ("the tenant", "raise the server's `tenant_bytes` setting"),
                 false => ("this token", "ask for a token with more"),
             };

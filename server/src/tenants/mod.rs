@@ -3,6 +3,7 @@
 mod account;
 mod certificate;
 mod file;
+mod permits;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -14,7 +15,8 @@ use parking_lot::{Mutex, RwLock};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-pub(crate) use self::account::{Account, Allotment, outsider_session};
+pub(crate) use self::account::{Account, Allotment, is_outsiders_session, outsider_session};
+pub(crate) use self::permits::{MemoryPermit, overloaded};
 pub(crate) use self::certificate::certified_tenant;
 use self::file::Entry;
 pub use self::file::TenantsFile;

@@ -105,7 +105,7 @@ async fn every_rpc_with_every_kind_of_caller() {
     );
 
     let shared = "GetServerInfo DescribeSession Persist Commit Release";
-    let computing = "DescribeItem Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
+    let computing = "Describe List Add Subtract Multiply Rotate Evaluate EvaluateStream Check MultiExp MatVec Retrieve";
     // Creation goes last, since it gives the rival a session of its own under that id.
     let mut methods = hearth_proto::method_names();
     methods.sort_by_key(|method| method == "CreateSession");

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use hearth_client::{Client, Error, ItemQuota, Parameters, Reason, Scheme, SecretKey};
+use hearth_client::{Client, Error, ItemQuota, Parameters, Reason, Role, Scheme, SecretKey};
 use tempfile::TempDir;
 use tonic::Code;
 
 use crate::access::{new_token, probe};
-use crate::{Running, assert_refused, bgv_key, eventually};
+use crate::{Running, assert_refused, bgv_key, declared, eventually};
 
 const WEIGHTS: [[i64; 2]; 2] = [[1, 2], [3, -4]];
 
@@ -182,4 +182,64 @@ async fn a_damaged_item_is_data_loss_until_it_is_published_again() {
         acme.publish_matrix("weights", &WEIGHTS).await.unwrap();
         assert_eq!(product(&acme, "weights").await.unwrap(), [7, 11]);
     }
+}
+
+#[tokio::test]
+async fn an_outsiders_quota_lasts_through_a_restart_and_its_sessions_end_with_its_token() {
+    let site = Site::new();
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    acme.publish_matrix("weights", &WEIGHTS).await.unwrap();
+    let quota = ItemQuota { sessions: 1, ..ItemQuota::default() };
+    let mut credentials = Vec::new();
+    for _ in 0..2 {
+        let credential = acme.grant_item("weights", quota).await.unwrap();
+        connect(&server, &credential.token).await.create_session(&bgv_key()).await.unwrap();
+        credentials.push(credential);
+    }
+    drop(server);
+
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    acme.create_session(&bgv_key()).await.unwrap();
+    let second = connect(&server, &credentials[0].token).await.create_session(&bgv_key()).await;
+    assert_refused(second, Reason::OutOfCapacity, "this token has its limit");
+    acme.revoke_item_grant(credentials[0].id).await.unwrap();
+    assert_eq!(acme.list_sessions().await.unwrap().sessions.len(), 2);
+    acme.remove_item("weights").await.unwrap();
+    assert_eq!(acme.list_sessions().await.unwrap().sessions.len(), 1);
+}
+
+#[tokio::test]
+async fn a_matrix_that_was_opened_on_another_store_is_not_taken_for_its_namesake() {
+    let first = Running::with(&[]);
+    let earlier = first.client().await.publish_matrix("weights", &[[1i64, 0]]).await.unwrap();
+    let server = Running::with(&[]);
+    let client = server.client().await;
+    let session = client.create_session(&bgv_key()).await.unwrap();
+    let x = session.encrypt(&[3i64, 1]).await.unwrap();
+    // The first version's norms would let this product wrap around unseen.
+    assert_eq!(client.publish_matrix("weights", &[[30_000i64, 0]]).await.unwrap().version(), 1);
+    let product = session.evaluate(x.published_product(&earlier)).await;
+    assert_refused(product, Reason::RangeExceeded, "wrap around");
+
+    client.publish_matrix("weights", &WEIGHTS).await.unwrap();
+    let product = session.evaluate((&x * 0).published_product(&earlier)).await;
+    assert_refused(product, Reason::InvalidInput, "is now 2 by 2; open it again");
+}
+
+#[tokio::test]
+async fn a_credential_cannot_use_the_catalog() {
+    let server = Running::with(&[]);
+    let client = server.client().await;
+    let matrix = client.publish_matrix("weights", &WEIGHTS).await.unwrap();
+    let owner = client.create_session(&bgv_key()).await.unwrap();
+    let id = owner.encrypt(declared(&[1, 2])).await.unwrap().keep();
+    let credential = owner.create_credential(Role::Compute).await.unwrap();
+    let guest = connect(&server, &credential.token).await;
+    assert_refused(guest.open_matrix("weights").await, Reason::PermissionDenied, "credential");
+    let session = guest.join_session(owner.id(), None).await.unwrap();
+    let x = session.open::<i64>(id).await.unwrap();
+    let product = session.evaluate(x.published_product(&matrix)).await;
+    assert_refused(product, Reason::PermissionDenied, "cannot use the catalog");
 }

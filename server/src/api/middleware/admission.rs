@@ -5,20 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use hearth_schemes::{Refusal, Result, refusal};
+use hearth_schemes::units::Span;
+use hearth_schemes::{Result, refusal};
 use parking_lot::Mutex;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
 
 use super::identity::Identity;
 use super::{metering, method};
-use crate::quota::{Permit, Quota};
+use crate::quota::Permit;
 use crate::state::State;
-use crate::tenants::Account;
-use hearth_schemes::units::Span;
-
-/// The shortest and longest waits that are suggested.
-const HINTS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(5)];
+use crate::tenants::{Account, MemoryPermit, overloaded};
 
 /// A tenant with fewer calls open than this is not shed for its queued work, so that one long job
 /// does not shut out its short ones.
@@ -38,11 +35,6 @@ const HOUSEKEEPING: &[&str] = &[
     "RevokeItemGrant",
 ];
 
-/// Host memory, claimed from the server and from one tenant.
-pub(crate) struct MemoryPermit {
-    _permits: [Permit; 2],
-}
-
 /// A call's standing. The call counts for as long as a clone of this lives.
 pub(crate) struct Admission {
     _call: Permit,
@@ -51,28 +43,9 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    /// A handler of streams takes each message's receipt, and drops it with the message.
+    /// A handler of streams takes each message's permit, and drops it with the message.
     pub fn take_permit(&self) -> Option<MemoryPermit> {
         self.permits.lock().pop_front()
-    }
-}
-
-pub(crate) fn overloaded(cause: impl std::fmt::Display, wait: Duration) -> Refusal {
-    refusal!(Overloaded, "{cause}; try again shortly")
-        .with_retry_after(wait.clamp(HINTS[0], HINTS[1]))
-}
-
-impl MemoryPermit {
-    /// A request that is too large for the tenant's share takes all of that.
-    pub fn acquire(account: &Account, server: &Quota, bytes: usize) -> Result<Self> {
-        let bytes = bytes.min(account.request_bytes.limit());
-        let permits = account
-            .request_bytes
-            .acquire(bytes)
-            .and_then(|own| Some([own, server.acquire(bytes)?]));
-        let refusal =
-            || overloaded("the requests under way take all of the memory for them", Duration::ZERO);
-        permits.map(|_permits| Self { _permits }).ok_or_else(refusal)
     }
 }
 
@@ -83,12 +56,7 @@ impl State {
 
     /// Charges a reply that has been made, and so cannot be refused.
     pub fn charge_reply_bytes(&self, account: &Account, bytes: usize) -> MemoryPermit {
-        MemoryPermit {
-            _permits: [
-                account.request_bytes.force_acquire(bytes),
-                self.request_bytes.force_acquire(bytes),
-            ],
-        }
+        MemoryPermit::force_acquire(account, &self.request_bytes, bytes)
     }
 
     /// A tenant's queued work. What waits for planning or for memory has no estimate yet, so its
@@ -119,20 +87,21 @@ impl State {
 
 fn admit(state: Arc<State>, mut request: Request<Body>) -> Result<Request<Body>> {
     let identity = request.extensions().get::<Identity>();
-    let account =
-        identity.ok_or_else(|| refusal!(Internal, "the caller is unknown"))?.account.clone();
+    let identity = identity.ok_or_else(|| refusal!(Internal, "the caller is unknown"))?;
+    let account = identity.account.clone();
+    let calls = identity.outsider().map_or(&account.calls, |outsider| &outsider.allotment.calls);
     let method = method(&request).unwrap_or_default();
     if !HOUSEKEEPING.contains(&method) {
         state.check_backlog(&account)?;
     }
     let full = || {
         overloaded(
-            format_args!("this tenant has its quota of {} calls open", account.calls.limit()),
+            format_args!("this tenant has its quota of {} calls open", calls.limit()),
             Duration::ZERO,
         )
     };
     let admission = Arc::new(Admission {
-        _call: account.calls.acquire(1).ok_or_else(full)?,
+        _call: calls.acquire(1).ok_or_else(full)?,
         permits: Mutex::default(),
     });
     let rules = metering::MessageRules::of(method);

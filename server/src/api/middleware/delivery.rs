@@ -18,11 +18,12 @@ use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tower::Service;
 
-use super::admission::{Admission, MemoryPermit};
+use super::admission::Admission;
 use super::identity::Identity;
 use super::method;
 use crate::api::connections::{OpenCall, Peer};
 use crate::state::State;
+use crate::tenants::MemoryPermit;
 use crate::tenants::Account;
 
 /// The methods whose one reply can be far larger than their request.

@@ -33,13 +33,13 @@ impl<S> Layer<S> for Middleware {
     type Service = Guarded<S>;
 
     fn layer(&self, inner: S) -> Guarded<S> {
-        Guarded { gate: self.clone(), inner }
+        Guarded { middleware: self.clone(), inner }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Guarded<S> {
-    gate: Middleware,
+    middleware: Middleware,
     inner: S,
 }
 
@@ -63,7 +63,7 @@ where
             return Box::pin(self.inner.call(request));
         }
         // The service that was polled is the one that is ready.
-        let (Middleware(state, check), spare) = (self.gate.clone(), self.inner.clone());
+        let (Middleware(state, check), spare) = (self.middleware.clone(), self.inner.clone());
         let mut inner = std::mem::replace(&mut self.inner, spare);
         Box::pin(async move {
             match check(state.clone(), request).await {

@@ -9,7 +9,6 @@ const ANY_GUEST: &[&str] = &["GetServerInfo", "DescribeSession", "Persist", "Com
 const UPLOADING: &[&str] = &["Upload"];
 const COMPUTING: &[&str] = &["MultiExp", "MatVec", "Retrieve"];
 const EVALUATING: &[&str] = &[
-    "DescribeItem",
     "Describe",
     "List",
     "Add",
@@ -24,6 +23,7 @@ const EVALUATING: &[&str] = &[
 /// What an outsider may call besides, to keep sessions of its own.
 const OWNING: &[&str] = &[
     "GetServerInfo",
+    "DescribeItem",
     "CreateSession",
     "DescribeSession",
     "RenewSession",

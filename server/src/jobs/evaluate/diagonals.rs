@@ -26,13 +26,18 @@ pub(super) async fn resident(
     let item =
         item.ok_or_else(|| refusal!(Internal, "a plan reads a matrix that its program does not"))?;
     let key = DiagonalsKey {
+        tenant: evaluation.caller.tenant,
         item: item.id,
         parameters: tables.context.parameters().clone(),
         encoding: matrix.encoding.key(),
     };
     let bytes = size_of::<u64>() * matrix.encoding.count() * matrix.encoding.words(&tables.context);
-    let encoding = encode(evaluator, evaluation, tables, matrix, item);
-    evaluator.compute.main.memory.diagonals.get(&key, bytes, encoding).await
+    let memory = &evaluator.compute.main.memory;
+    let encoding = async {
+        memory.limit_encodings(key.tenant, bytes);
+        encode(evaluator, evaluation, tables, matrix, item).await
+    };
+    memory.diagonals.get(&key, bytes, encoding).await
 }
 
 async fn encode(

@@ -149,14 +149,14 @@ impl Requester {
             Err(_) => Vec::new(),
         };
         session.release(creator, &releases).await?;
-        let decoded = decoded?;
+        // What an earlier try made stands, even if a matrix that it read has changed since.
         let earlier = match &keeping {
             Some(keeping) => keeping.earlier(session).await?,
             None => None,
         };
         let task = match earlier {
             Some(outputs) => Task::Done(outputs),
-            None => Task::Run(self.evaluation(decoded).await?, keeping),
+            None => Task::Run(self.evaluation(decoded?).await?, keeping),
         };
         Ok(Started { requester: self, task, consumed })
     }

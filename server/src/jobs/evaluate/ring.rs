@@ -92,8 +92,11 @@ async fn plan(
     let metrics = &evaluator.compute.metrics;
     let setting = Setting::of(evaluation, context)?;
     let entries = Vec::from_iter(&setting.entries);
-    let fingerprint =
+    let mut fingerprint =
         fingerprint(context, &evaluation.program, &entries, setting.options(evaluation, None));
+    // An outsider shares no plan, or a quick answer would confirm its guess at another's program.
+    let outsider = evaluation.session.allotment.outsider.unwrap_or(0);
+    fingerprint.iter_mut().for_each(|fingerprint| fingerprint.extend(outsider.to_le_bytes()));
     if let Some(plan) = fingerprint.as_ref().and_then(|known| account.plans.get(known)) {
         metrics.reused_plans.increment(1);
         return Ok(plan);
