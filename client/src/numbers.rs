@@ -52,8 +52,8 @@ impl Client {
 
     async fn hash_once(&self, parameters: HashParameters, data: Bytes) -> Result<Vec<BigUint>> {
         let blocks = data.len().div_ceil(parameters.block_bytes());
-        let (mut replies, mut hashes) =
-            (self.hash_stream(parameters, stream::iter([data])).await?, Vec::new());
+        let mut replies = self.hash_stream(parameters, stream::iter([data])).await?;
+        let mut hashes = Vec::new();
         while hashes.len() <= blocks
             && let Some(more) = replies.try_next().await?
         {
@@ -89,7 +89,8 @@ impl Client {
         blocks: &[CodedBlock],
     ) -> Result<Vec<usize>> {
         hash::check(&parameters, self.allow_insecure)?;
-        let (size, length) = (hashes.len(), parameters.words as usize);
+        let size = hashes.len();
+        let length = parameters.words as usize;
         for (index, CodedBlock { coefficients, words }) in blocks.iter().enumerate() {
             ensure!(
                 (coefficients.len(), words.len()) == (size, length),
@@ -130,8 +131,10 @@ impl Client {
         for (index, case) in cases.iter().enumerate() {
             case.check().map_err(|refusal| refusal.at(format_args!("case {index}")))?;
         }
-        let (mut owners, mut products, mut request, mut bytes) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
+        let mut owners = Vec::new();
+        let mut products = Vec::new();
+        let mut request = Vec::new();
+        let mut bytes = 0;
         for (index, MultiExp { modulus, bases, exponents }) in cases.iter().enumerate() {
             let term_bytes = width(bases) + width(exponents);
             let part = NUMBERS_BYTES / term_bytes;

@@ -24,7 +24,8 @@ macro_rules! call {
         let (client, message): (&$crate::Client, _) = (&$client, $message);
         client
             .retry(|| {
-                let (mut rpc, request) = (client.rpc(), client.request(Clone::clone(&message)));
+                let mut rpc = client.rpc();
+                let request = client.request(Clone::clone(&message));
                 async move { $crate::error::answer(rpc.$method(request).await) }
             })
             .await

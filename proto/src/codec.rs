@@ -69,7 +69,8 @@ impl<Out, In: Message + Default> Decoder for Codec<Out, In> {
 
 fn decode<T: Message + Default>(bytes: Bytes) -> Result<T> {
     let malformed = |error| refusal!(InvalidInput, "the message is malformed: {error}");
-    let (mut rest, mut fields) = (&bytes[..], 0);
+    let mut rest = &bytes[..];
+    let mut fields = 0;
     while !rest.is_empty() {
         let (tag, wire_type) = decode_key(&mut rest).map_err(malformed)?;
         skip_field(wire_type, tag, &mut rest, DecodeContext::default()).map_err(malformed)?;

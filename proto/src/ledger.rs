@@ -105,7 +105,8 @@ fn decode_linear<Bounds>(
     ledger: &v1::Ledger,
     bounds: Bounds,
 ) -> Result<additive::LedgerEntry<Bounds>> {
-    let (length, repeated) = (length(ledger), ledger.repeated_value);
+    let length = length(ledger);
+    let repeated = ledger.repeated_value;
     Ok(additive::LedgerEntry { length, repeated, warning: warning(ledger)?, bounds })
 }
 
@@ -117,7 +118,8 @@ impl Ledgered for paillier::Context {
     type LedgerEntry = paillier::LedgerEntry;
 
     fn encode_ledger(&self, entry: &paillier::LedgerEntry) -> v1::Ledger {
-        let (bounds, scale_bits) = (&entry.bounds, f64::from(entry.bounds.scale_bits));
+        let bounds = &entry.bounds;
+        let scale_bits = f64::from(entry.bounds.scale_bits);
         v1::Ledger {
             noise_bits: Some(bounds.error.log2() + scale_bits + LOGARITHM_SLACK),
             range: Some(bounds.range),

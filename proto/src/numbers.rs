@@ -28,7 +28,8 @@ impl v1::Integers {
 
     /// Refuses data that is not a whole number of integers.
     pub fn check(&self) -> Result<()> {
-        let (length, width) = (self.data.len(), self.width as usize);
+        let length = self.data.len();
+        let width = self.width as usize;
         ensure!(
             self.count() * width == length,
             InvalidInput,
@@ -105,7 +106,8 @@ pub fn decode_coded_blocks(
 ) -> Result<(Vec<BigUint>, Vec<CodedBlock>)> {
     let [hashes, coefficients, words] = [&request.hashes, &request.coefficients, &request.words]
         .map(|list| list.clone().unwrap_or_default());
-    let (size, count) = (hashes.count(), words.count() / length);
+    let size = hashes.count();
+    let count = words.count() / length;
     ensure!(
         (1..=GENERATION_BLOCKS).contains(&size),
         LimitExceeded,
@@ -121,8 +123,8 @@ pub fn decode_coded_blocks(
         InvalidInput,
         "each block needs {size} coefficients and {length} words"
     );
-    let (mut coefficients, mut words) =
-        (coefficients.decode()?.into_iter(), words.decode()?.into_iter());
+    let mut coefficients = coefficients.decode()?.into_iter();
+    let mut words = words.decode()?.into_iter();
     let block = |_| CodedBlock {
         coefficients: coefficients.by_ref().take(size).collect(),
         words: words.by_ref().take(length).collect(),

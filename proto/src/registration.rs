@@ -78,7 +78,8 @@ impl From<&MatrixShape> for v1::Matrix {
             Entries::Sent(width) => (width as u32, Vec::new().into()),
             Entries::Seeded(seed) => (0, seed.to_vec().into()),
         };
-        let (rows, columns) = (shape.rows as u32, shape.columns as u32);
+        let rows = shape.rows as u32;
+        let columns = shape.columns as u32;
         Self { moduli: shape.moduli.clone(), rows, columns, width, seed }
     }
 }

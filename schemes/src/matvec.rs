@@ -18,7 +18,8 @@ pub const MAX_VECTORS: usize = 1024;
 
 /// Refuses moduli that are too few, too many, below 2, or not pairwise coprime.
 pub fn basis(moduli: &[u32]) -> Result<Basis> {
-    let (count, most) = (moduli.len(), Basis::MAX_MODULI);
+    let count = moduli.len();
+    let most = Basis::MAX_MODULI;
     ensure!(
         (1..=most).contains(&count),
         LimitExceeded,
@@ -86,7 +87,8 @@ fn check_width(name: &str, width: usize, count: usize) -> Result<()> {
 impl MatrixShape {
     /// Refuses bad moduli, and sizes past the limits.
     pub fn check(&self) -> Result<Basis> {
-        let (basis, Self { rows, columns, .. }) = (basis(&self.moduli)?, self);
+        let basis = basis(&self.moduli)?;
+        let Self { rows, columns, .. } = self;
         ensure!(
             rows.min(columns) > &0,
             InvalidInput,
@@ -116,7 +118,8 @@ impl MatrixShape {
 
     /// The number of vectors in `count` entries of `width` bytes.
     pub fn check_vectors(&self, count: usize, width: usize) -> Result<usize> {
-        let (columns, vectors) = (self.columns, count / self.columns);
+        let columns = self.columns;
+        let vectors = count / self.columns;
         ensure!(
             vectors > 0 && vectors * columns == count,
             InvalidInput,

@@ -78,7 +78,8 @@ pub fn tree(
     n: &BigUint,
     allow_insecure: bool,
 ) -> Result<Vec<Tier>> {
-    let (TableShape { records, record_bytes }, bits) = (table, n.bits());
+    let TableShape { records, record_bytes } = table;
+    let bits = n.bits();
     table.check()?;
     Level::check_size(bits, 1, allow_insecure)?;
     ensure!(
@@ -105,9 +106,11 @@ pub fn tree(
     }
 
     let mut value_bytes = record_bytes.min((bits as usize - 1) / 8);
-    let (stripes, mut tiers) = (record_bytes.div_ceil(value_bytes), Vec::new());
+    let stripes = record_bytes.div_ceil(value_bytes);
+    let mut tiers = Vec::new();
     for (s, values) in (1..).zip(widths(records, arity)) {
-        let (level, outputs) = (Level::new(n.clone(), s)?, values.div_ceil(arity) * stripes);
+        let level = Level::new(n.clone(), s)?;
+        let outputs = values.div_ceil(arity) * stripes;
         let bytes = outputs * level.ciphertext_bytes();
         ensure!(
             bytes <= MAX_LEVEL_BYTES,
@@ -140,7 +143,8 @@ impl Tier {
 
     /// The cheapest layout of at most `max_bytes`. All of the level's nodes share it.
     pub fn layout(&self, max_bytes: usize) -> MultiExpStrategy {
-        let (bits, uses) = (8 * self.value_bytes, self.outputs as u64);
+        let bits = 8 * self.value_bytes;
+        let uses = self.outputs as u64;
         MultiExpStrategy::cheapest(self.level.width, self.selectors, bits, uses, max_bytes)
     }
 
@@ -160,15 +164,15 @@ impl Tier {
 
 #[test]
 fn many_tiny_records_are_refused_before_they_swell() {
-    let (table, n) =
-        (TableShape { records: 1 << 30, record_bytes: 1 }, (BigUint::from(1u8) << 2047) + 9u8);
+    let table = TableShape { records: 1 << 30, record_bytes: 1 };
+    let n = (BigUint::from(1u8) << 2047) + 9u8;
     assert!(tree(table, 16, &n, false).is_err_and(|refusal| refusal.message.contains("one level")));
 }
 
 #[test]
 fn trees_have_the_published_sizes() {
-    let (table, n) =
-        (TableShape { records: 65_536, record_bytes: 250 }, (BigUint::from(1u8) << 2047) + 9u8);
+    let table = TableShape { records: 65_536, record_bytes: 250 };
+    let n = (BigUint::from(1u8) << 2047) + 9u8;
     for (arity, nodes, query, answer) in [
         (8, &[8192, 1024, 128, 16, 2, 1][..], 44_544, 1792),
         (16, &[4096, 256, 16, 1], 57_344, 1280),

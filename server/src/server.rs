@@ -165,8 +165,8 @@ impl Server {
         anyhow::ensure!(!faulted, "the device has failed");
         // A tenth of the period is left for the process to end, and some for the store if there is one.
         let after = |share| started + self.grace_period.mul_f64(share);
-        let (drained, persisted) =
-            (after(if self.state.store.is_some() { 0.6 } else { 0.9 }), after(0.9));
+        let drained = after(if self.state.store.is_some() { 0.6 } else { 0.9 });
+        let persisted = after(0.9);
         if timeout_at(drained, &mut self.grpc).await.is_err() {
             tracing::warn!("connections were still open at the end of their time");
         }

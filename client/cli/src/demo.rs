@@ -58,7 +58,9 @@ pub async fn run(target: &Target, output: &mut impl Write) -> anyhow::Result<()>
 }
 
 async fn encrypted_arithmetic(client: &Client, output: &mut impl Write) -> anyhow::Result<()> {
-    let (in_shop, in_store_room, prices) = (column(1)?, column(2)?, column(3)?);
+    let in_shop = column(1)?;
+    let in_store_room = column(2)?;
+    let prices = column(3)?;
     let key =
         SecretKey::generate(Parameters::preset(Scheme::Bgv, 8192)?.with_plain_moduli(1, 30)?)?;
     let session = client.create_session_with(&key, SessionOptions::default().temporary()).await?;

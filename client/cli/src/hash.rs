@@ -59,7 +59,8 @@ async fn feed(
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
     let Options { file, bits, words, seed, check } = options;
     let parameters = HashParameters { seed: seed.unwrap_or_default(), bits, words };
-    let ((input, size), (sender, mut receiver)) = (open(&file).await?, mpsc::channel(2));
+    let (input, size) = open(&file).await?;
+    let (sender, mut receiver) = mpsc::channel(2);
     let chunks = stream::poll_fn(move |context| receiver.poll_recv(context));
     let mut replies = target.connect().await?.hash_stream(parameters, chunks).await?;
     let audit = check

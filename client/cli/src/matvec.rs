@@ -48,7 +48,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let session = client.create_keyless_session_with(SessionOptions::default().temporary()).await?;
     let products =
         async { session.mat_vec(&session.register_matrix(&moduli, &rows).await?, &[vector]).await };
-    let (products, closed) = (products.await, session.close().await);
+    let products = products.await;
+    let closed = session.close().await;
     for entry in products?.iter().flatten() {
         writeln!(output, "{entry:#x}")?;
     }

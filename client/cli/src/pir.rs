@@ -46,7 +46,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         session.retrieve(&block_in_place(|| key.query(&table, index, arity.into()))?).await
     };
     // The session is closed before decryption, whose time or failure would tell on the index.
-    let (answer, closed) = (answer.await, session.close().await);
+    let answer = answer.await;
+    let closed = session.close().await;
     output.write_all(&key.read_answer(&answer?)?)?;
     writeln!(output)?;
     Ok(closed?)

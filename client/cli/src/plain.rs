@@ -24,7 +24,8 @@ pub fn hash(Group { p, generators, .. }: &Group, block: &[u8]) -> BigUint {
             by_byte[usize::from(byte)] = &by_byte[usize::from(byte)] * generator % p;
         }
         // The product for byte b is in the last b of the running products.
-        let (mut hash, mut running) = (hash.modpow(&256u32.into(), p), one.clone());
+        let mut hash = hash.modpow(&256u32.into(), p);
+        let mut running = one.clone();
         for product in by_byte[1..].iter().rev() {
             running = running * product % p;
             hash = hash * &running % p;

@@ -58,7 +58,8 @@ impl Target {
         let (url, own_server) = match server {
             Some(url) => (url, None),
             None => {
-                let (listen, metrics_listen) = (([127, 0, 0, 1], 0).into(), MetricsAddress(None));
+                let listen = ([127, 0, 0, 1], 0).into();
+                let metrics_listen = MetricsAddress(None);
                 let mut config = Config {
                     listen,
                     metrics_listen,

@@ -57,7 +57,7 @@ def entries(values: Values) -> tuple[bytes, int, bool]:
     columns = array.shape[1]
     if array.dtype.kind != "f":
         exact = _numbers.exact(array)
-        if exact.denominator == 1 and exact.largest() < 1 << 63:
+        if exact.denominator == 1 and -(2**63) <= exact.units.min() <= exact.units.max() < 2**63:
             return exact.units.astype("<i8").tobytes(), columns, True
         if exact.kind is int:
             raise RangeError("a published matrix's integers must fit 64 bits")

@@ -76,7 +76,8 @@ impl Client {
         allow_insecure: bool,
         allow_plaintext: bool,
     ) -> PyResult<Self> {
-        let ((authority, identity), (timeout, retry_for)) = (tls, seconds);
+        let (authority, identity) = tls;
+        let (timeout, retry_for) = seconds;
         let builder = hearth_client::Client::builder(url).allow_plaintext(allow_plaintext);
         let mut builder = builder.allow_insecure(allow_insecure).retry_for(duration(retry_for)?);
         if let Some(token) = token {

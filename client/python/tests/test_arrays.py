@@ -187,6 +187,16 @@ def test_tall_tables(deep_sessions, scheme, name):
     assert np.abs(result.decrypt() - expected).max() <= slack
 
 
+@pytest.mark.parametrize("scheme", ["bgv", "paillier"])
+def test_products_with_three_axes(sessions, scheme):
+    cube = TALL[:4, :6].reshape(2, 3, 4)
+    x = sessions[scheme].encrypt(cube)
+    for product in (lambda a: a @ Y, lambda a: a @ TALL[:4, :2], lambda a: TALL[:5, :3] @ a):
+        assert np.array_equal(product(x).decrypt(), product(cube))
+    with pytest.raises(hearth.UnsupportedError, match="a vector or a matrix"):
+        x @ np.ones((2, 4, 3), int)
+
+
 def test_squaring_is_right_until_it_is_refused(sessions):
     x, depth = sessions["bfv"].encrypt([1, -1, 0]), 0
     with pytest.raises(hearth.NoiseError, match="depth"):

@@ -23,13 +23,23 @@ def test_any_key_multiplies_by_the_current_version(client, scheme):
         assert (matrix @ x).decrypt() == pytest.approx(WHOLE @ [1, 4, -2], rel=1e-4)
 
 
+def test_a_matrix_whose_shape_has_changed_must_be_opened_again(client):
+    stale = client.publish_matrix("growing", WHOLE)
+    client.publish_matrix("growing", np.eye(3))
+    with client.session(hearth.SecretKey("bgv")) as session:
+        x = session.encrypt([5, 1, 0])
+        with pytest.raises(hearth.InvalidInputError, match="open it again"):
+            (stale @ x).mean().decrypt()
+        assert (client.matrix("growing") @ x).mean().decrypt() == 2
+
+
 def test_fractions_need_ckks(client):
     matrix = client.publish_matrix("halves", [[Decimal("0.5"), 1]])
     with client.session(hearth.SecretKey("ckks")) as session:
         assert (matrix @ session.encrypt([4, 1])).decrypt() == pytest.approx([3], rel=1e-4)
     with client.session(hearth.SecretKey()) as session:
         for inexact in (matrix, client.publish_matrix("rounded", [[1e23, 1]])):
-            with pytest.raises(hearth.InvalidInputError, match="only integers"):
+            with pytest.raises(hearth.InvalidInputError, match="only whole entries"):
                 (inexact @ session.encrypt([4, 1])).decrypt()
 
 

@@ -129,8 +129,8 @@ impl Search {
     /// Fewer plaintext moduli mean fewer ciphertexts, and more mean less noise in each.
     fn candidates(&self, choice: Choice, degree: usize) -> Vec<Parameters> {
         let exact = |scheme, count: u32| {
-            let (preset, least) =
-                (Parameters::preset(scheme, degree).ok()?, self.bits / f64::from(count));
+            let preset = Parameters::preset(scheme, degree).ok()?;
+            let least = self.bits / f64::from(count);
             let holds = |parameters: &Parameters| {
                 let bits =
                     parameters.plain_moduli.iter().map(|&modulus| (modulus as f64).log2()).sum();
@@ -142,8 +142,8 @@ impl Search {
         };
         // Past this, more moduli are no smaller.
         let counts = 1..=MAX_MODULI.min((self.bits / f64::from(degree.ilog2() + 4)).ceil() as u32);
-        let (bgv, bfv) =
-            (exact(Scheme::Bgv, 1), counts.filter_map(|count| exact(Scheme::Bfv, count)));
+        let bgv = exact(Scheme::Bgv, 1);
+        let bfv = counts.filter_map(|count| exact(Scheme::Bfv, count));
         match choice {
             Choice::Bgv => bgv.into_iter().collect(),
             Choice::Bfv => bfv.collect(),

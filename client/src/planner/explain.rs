@@ -20,8 +20,10 @@ impl Plan {
     fn write_scheme(&self, out: &mut Formatter) -> fmt::Result {
         match self.parameters() {
             KeyParameters::Ring(ring) => {
-                let (data, special) = (&ring.primes, &ring.special_primes);
-                let (count, total) = (data.len() + special.len(), bits(data) + bits(special));
+                let data = &ring.primes;
+                let special = &ring.special_primes;
+                let count = data.len() + special.len();
+                let total = bits(data) + bits(special);
                 write!(
                     out,
                     "{} at degree {}, with {count} primes of {total:.0} bits in all",

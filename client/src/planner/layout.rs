@@ -125,7 +125,8 @@ pub(super) fn plaintext<T: Unit>(
     column: usize,
     encryption: Encryption,
 ) -> Refusable<Prepared> {
-    let (declared, complete) = (&circuit.columns[column], complete_rows(cells, block.columns));
+    let declared = &circuit.columns[column];
+    let complete = complete_rows(cells, block.columns);
     let kept = cells[column].iter().zip(complete).filter_map(|(cell, keep)| cell.filter(|_| keep));
     let values: Vec<T> = kept.map(declared.plain()).collect();
     // Under CKKS every private column has the same range, which tells nothing.

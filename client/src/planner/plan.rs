@@ -219,7 +219,8 @@ pub(super) fn worst_layouts(
         LimitExceeded,
         "there must be from 1 to {MAX_CONTRIBUTORS} contributors"
     );
-    let (first, is_stacked) = (check_rows(rows)?, circuit.combine == Combine::Stack);
+    let first = check_rows(rows)?;
+    let is_stacked = circuit.combine == Combine::Stack;
     let others = if is_stacked {
         [1].repeat(contributors.min(rows) - 1)
     } else {

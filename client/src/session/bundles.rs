@@ -27,8 +27,8 @@ impl Session {
         members: &[Handle<T>],
         note: Vec<u8>,
     ) -> Result<()> {
-        let (lineages, note) =
-            (members.iter().map(|member| &member.remote.lineage), Bytes::from(note));
+        let lineages = members.iter().map(|member| &member.remote.lineage);
+        let note = Bytes::from(note);
         let attempt = || {
             let handles = lineages.clone().map(|lineage| lineage.handle()).collect();
             let bundle = v1::Bundle { name: name.into(), handles, note: note.clone() };
@@ -50,7 +50,8 @@ impl Session {
     }
 
     pub(crate) async fn inventory(&self) -> Result<Inventory> {
-        let (mut objects, mut after) = (HashMap::new(), Bytes::new());
+        let mut objects = HashMap::new();
+        let mut after = Bytes::new();
         loop {
             let request = v1::ListRequest { after: after.clone() };
             let page = call!(self.0.client, list, request)?.objects;

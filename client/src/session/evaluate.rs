@@ -18,7 +18,10 @@ use crate::expr::Compiler;
 use crate::ledger::{Checked, OwnEntry, rehearse};
 use crate::lineage::{Origin, Program};
 use crate::retry::call;
-use crate::{Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, PublishedMatrix, Result};
+use crate::{
+    Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, PublishedMatrix,
+    Result,
+};
 
 /// More keys than this take gigabytes, so they are made only on request.
 const MAX_AUTOMATIC_KEYS: usize = 128;

@@ -35,7 +35,8 @@ impl Session {
         moduli: &[u32],
         rows: &[impl AsRef<[BigUint]> + Sync],
     ) -> Result<Registered<Matrix>> {
-        let (columns, width) = (rows.first().map_or(0, |row| row.as_ref().len()), widest(rows));
+        let columns = rows.first().map_or(0, |row| row.as_ref().len());
+        let width = widest(rows);
         check_lengths(rows, "row", columns)?;
         let shape = MatrixShape {
             moduli: moduli.to_vec(),

@@ -138,7 +138,8 @@ impl Session {
         first: v1::RegisterRequest,
         data: impl Iterator<Item = Bytes> + Send,
     ) -> Result<v1::Object> {
-        let ((sender, mut receiver), mut rpc) = (mpsc::channel(2), self.0.client.rpc());
+        let (sender, mut receiver) = mpsc::channel(2);
+        let mut rpc = self.0.client.rpc();
         let feed = async move {
             for bytes in data {
                 if sender.send(bytes).await.is_err() {

@@ -19,7 +19,8 @@ const MAX_REPLAYS: usize = 4;
 fn beyond_repair(error: Error) -> Error {
     match error.reason() {
         Some(Reason::Superseded) => {
-            refusal!(UnknownHandle, "an earlier result is lost, and cannot be made again: {error}").into()
+            refusal!(UnknownHandle, "an earlier result is lost, and cannot be made again: {error}")
+                .into()
         }
         _ => error,
     }
@@ -37,7 +38,8 @@ impl Session {
                 Err(error) if error.reason() == Some(Reason::ResultLost) => {}
                 outcome => return outcome,
             }
-            let (_turn, mut remade) = (self.0.replaying.lock().await, Vec::new());
+            let _turn = self.0.replaying.lock().await;
+            let mut remade = Vec::new();
             let outcome = self.restore(inputs(), &mut remade).await;
             let unwanted = remade.iter().filter(|lineage| !lineage.is_held.load(Relaxed));
             self.0.releases.lock().extend(unwanted.map(|lineage| lineage.handle()));
@@ -78,7 +80,8 @@ impl Session {
                     outputs: vec![program.output_steps()[output]],
                     ..self.request(&program, sealed.into_iter().collect())
                 };
-                let object = call!(self.0.client, evaluate, request).map_err(beyond_repair)?.outputs.pop();
+                let object =
+                    call!(self.0.client, evaluate, request).map_err(beyond_repair)?.outputs.pop();
                 *lineage.handle.lock() = object.ok_or_else(|| Error::protocol("no result"))?.handle;
                 remade.push(lineage);
             }

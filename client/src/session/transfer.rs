@@ -75,7 +75,8 @@ impl Session {
             let messages = messages(first, stream::iter(pieces.clone()), |data| {
                 v1::UploadRequest { header: None, data }
             });
-            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+            let mut rpc = self.0.client.rpc();
+            let request = self.0.client.request(messages);
             async move { answer(rpc.upload(request).await) }
         };
         let object = self.0.client.retry(attempt).await?;

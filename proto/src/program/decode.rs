@@ -102,7 +102,14 @@ impl Decoder<'_> {
 
     fn weights(&mut self, product: v1::step::MatrixProduct) -> Result<Weights> {
         let v1::step::MatrixProduct {
-            columns, entries, rows, positions, published, version, stamp, ..
+            columns,
+            entries,
+            rows,
+            positions,
+            published,
+            version,
+            stamp,
+            ..
         } = product;
         if published.is_empty() {
             let values = self.values(required(entries, "the matrix")?)?;

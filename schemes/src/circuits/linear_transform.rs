@@ -59,10 +59,14 @@ impl Lowering<'_> {
         let rules = self.slot_rules()?;
         weights.check_columns(value.entry.length)?;
         let summary = weights.summary()?;
+        let cause = match weights {
+            Weights::Inline(_) => "this scheme takes only integers",
+            Weights::Published(_) => "under this scheme a published matrix has only whole entries",
+        };
         ensure!(
             summary.is_whole || self.is_approximate(),
             InvalidInput,
-            "this scheme takes only integers; ckks takes fractions"
+            "{cause}; ckks takes fractions"
         );
         let gain = summary.gain;
         let (mut input, scale) = rules.prepare(self, value, &gain)?;

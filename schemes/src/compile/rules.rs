@@ -62,7 +62,9 @@ pub(crate) trait SlotRules {
 
     /// The product with a scalar.
     fn scale(&self, lowering: &mut Lowering, value: &Value, scalar: Number) -> Result<Value> {
-        let (context, scalar, limbs) = (lowering.context, scalar.integer()?, value.entry.limbs);
+        let context = lowering.context;
+        let scalar = scalar.integer()?;
+        let limbs = value.entry.limbs;
         let weight =
             |modulus| context.plain_modulus(modulus).map(|t| t.centre(t.reduce_signed(scalar)));
         let mut noise = Bound::ZERO;
@@ -112,7 +114,8 @@ pub(crate) trait SlotRules {
 
     /// The same values at the lowest level that is safe.
     fn shrink(&self, lowering: &mut Lowering, value: &Value) -> Result<Value> {
-        let (context, mut value) = (lowering.context, value.clone());
+        let context = lowering.context;
+        let mut value = value.clone();
         let margin = if context.scheme() == Scheme::Bfv { CHECKING_BITS } else { 0.0 };
         while value.entry.limbs > 1
             && context.noise_budget(&self.dropped(context, &value.entry)) > margin

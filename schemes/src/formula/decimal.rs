@@ -88,7 +88,8 @@ fn power_of_ten(exponent: i64) -> BigInt {
 /// The places after which its decimals end, if they do.
 fn terminating_places(value: &Rational) -> Option<i64> {
     let twos = value.denom().trailing_zeros().unwrap_or(0);
-    let (mut rest, mut fives) = (value.denom() >> twos, 0);
+    let mut rest = value.denom() >> twos;
+    let mut fives = 0;
     while (&rest % 5u8).is_zero() {
         (rest, fives) = (rest / 5, fives + 1);
     }
@@ -97,7 +98,8 @@ fn terminating_places(value: &Rational) -> Option<i64> {
 
 /// Decimal text with no exponent: exact if it can be, and otherwise to 20 significant digits.
 pub fn to_text(value: &Rational) -> String {
-    let (numerator, denominator) = (value.numer().abs(), value.denom());
+    let numerator = value.numer().abs();
+    let denominator = value.denom();
     let places = terminating_places(value).unwrap_or_else(|| {
         let digits = |number: &BigInt| number.to_string().len() as i64;
         let gap = digits(&numerator) - digits(denominator);
@@ -106,10 +108,11 @@ pub fn to_text(value: &Rational) -> String {
     });
     let divisor = denominator * power_of_ten(-places);
     let rounded = (numerator * power_of_ten(places) * 2u8 + &divisor).div_floor(&(divisor * 2u8));
-    let (digits, places) = ((rounded * power_of_ten(-places)).to_string(), places.max(0) as usize);
+    let digits = (rounded * power_of_ten(-places)).to_string();
+    let places = places.max(0) as usize;
     let digits = "0".repeat((places + 1).saturating_sub(digits.len())) + &digits;
     let (whole, fraction) = digits.split_at(digits.len() - places);
-    let (sign, fraction) =
-        (if value.is_negative() { "-" } else { "" }, fraction.trim_end_matches('0'));
+    let sign = if value.is_negative() { "-" } else { "" };
+    let fraction = fraction.trim_end_matches('0');
     format!("{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." })
 }

@@ -75,7 +75,8 @@ impl Formula {
 
     /// Every mention of a column, in order, with its character.
     pub fn columns(&self) -> Vec<(usize, &str)> {
-        let (mut found, mut pending) = (Vec::new(), vec![&self.root]);
+        let mut found = Vec::new();
+        let mut pending = vec![&self.root];
         while let Some(term) = pending.pop() {
             if let Kind::Column(name) = &term.kind {
                 found.push((term.at, &name[..]));

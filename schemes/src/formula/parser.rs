@@ -175,7 +175,8 @@ impl Parser<'_> {
     }
 
     fn atom(&mut self) -> Result<Term> {
-        let (first, at) = (self.peek(), self.at);
+        let first = self.peek();
+        let at = self.at;
         let kind = match first {
             Some('(') => {
                 self.at += 1;
@@ -202,7 +203,8 @@ impl Parser<'_> {
 
     /// A quote within the name is doubled.
     fn quoted(&mut self) -> Result<String> {
-        let (at, mut parts) = (self.at, Vec::new());
+        let at = self.at;
+        let mut parts = Vec::new();
         while self.chars.get(self.at) == Some(&'"') {
             self.at += 1;
             parts.push(self.run(|char| char != '"'));
@@ -212,7 +214,8 @@ impl Parser<'_> {
     }
 
     fn number(&mut self) -> Result<Rational> {
-        let (at, is_part) = (self.at, |char: char| char.is_alphanumeric() || char == '.');
+        let at = self.at;
+        let is_part = |char: char| char.is_alphanumeric() || char == '.';
         let mut text = self.run(is_part);
         if text.ends_with(['e', 'E']) {
             text.extend(self.take("+-").map(|(_, sign)| sign));

@@ -42,7 +42,8 @@ fn names_may_be_quoted() {
 
 #[test]
 fn an_error_points_at_its_character() {
-    let (long, deep) = ("x".repeat(2001), "(".repeat(1000));
+    let long = "x".repeat(2001);
+    let deep = "(".repeat(1000);
     for (text, at, phrase) in [
         ("", 1, "a column"),
         ("é + * 2", 5, "a column"),

@@ -82,7 +82,8 @@ impl Audit {
 
     /// Whether the hashes are those of the data. Wrong ones pass with probability 2^-128.
     pub fn passes(&self) -> bool {
-        let ((blocks, sums), (hashes, product)) = (&*self.data.lock(), &*self.hashes.lock());
+        let (blocks, sums) = &*self.data.lock();
+        let (hashes, product) = &*self.hashes.lock();
         let pairs = self.group.generators.par_iter().zip(sums);
         let powers =
             pairs.map(|(generator, sum)| self.modulus.power(generator, &sum.reduce(&self.group.q)));

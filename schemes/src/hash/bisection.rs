@@ -39,7 +39,8 @@ impl Bisection {
     pub fn new(order: &BigUint, blocks: &[CodedBlock], singly: bool) -> Self {
         let (canonical, polluted): (Vec<_>, _) =
             (0..blocks.len()).partition(|&index| blocks[index].is_canonical(order));
-        let (count, size) = (canonical.len(), if singly { 1 } else { blocks.len().max(1) });
+        let count = canonical.len();
+        let size = if singly { 1 } else { blocks.len().max(1) };
         Self {
             order: order.clone(),
             coefficients: blocks.first().map_or(0, |block| block.coefficients.len()),

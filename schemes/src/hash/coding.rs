@@ -130,7 +130,8 @@ impl Span {
             "{} more independent blocks are needed",
             self.missing()
         );
-        let (mut solved, mut blocks) = (Vec::<(usize, Row)>::new(), vec![Vec::new(); self.blocks]);
+        let mut solved = Vec::<(usize, Row)>::new();
+        let mut blocks = vec![Vec::new(); self.blocks];
         for (pivot, row) in self.rows.iter().rev() {
             let later =
                 solved.iter().map(|(column, unit)| (self.negated(row[*column].value()), unit));
@@ -179,8 +180,9 @@ mod tests {
     #[test]
     fn only_independent_blocks_bring_decoding_nearer() {
         let data: Vec<u8> = (0..5 * 96).map(|i| if i % 96 < 40 { 0xff } else { i as u8 }).collect();
-        let (source, mut relay, mut sink) =
-            (Span::of_data(&order(), &data, 96), Span::new(&order(), 5), Span::new(&order(), 5));
+        let source = Span::of_data(&order(), &data, 96);
+        let mut relay = Span::new(&order(), 5);
+        let mut sink = Span::new(&order(), 5);
         assert_eq!(relay.mix(), None);
         (0..3).for_each(|_| relay.insert(&source.mix().unwrap()));
         (0..9).for_each(|_| sink.insert(&relay.mix().unwrap()));

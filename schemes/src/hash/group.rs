@@ -67,7 +67,8 @@ impl Group {
             ensure!(is_wanted(), DeadlineExceeded, "the hash group is no longer wanted");
             Ok(())
         };
-        let (bits, one) = (parameters.bits, BigUint::one());
+        let bits = parameters.bits;
+        let one = BigUint::one();
         let q = Self::derive_order(parameters)?;
         let p_candidate = |i| {
             let x = derive_number(parameters, b'p', [i, 0], bits / 8) | (&one << (bits - 1));
@@ -75,7 +76,8 @@ impl Group {
         };
         let p = first_prime(p_candidate, &go_on)?;
 
-        let (modulus, cofactor) = (Montgomery::new(&p, Simd::detect())?, (&p - 1u8) / &q);
+        let modulus = Montgomery::new(&p, Simd::detect())?;
+        let cofactor = (&p - 1u8) / &q;
         let generator = |&k: &u32| {
             let powers = (0..).map(|j| {
                 modulus.power(&derive_number(parameters, b'g', [k, j], bits / 8 + 16), &cofactor)

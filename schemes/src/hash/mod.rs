@@ -59,7 +59,8 @@ impl HashParameters {
 pub fn check(parameters: &HashParameters, allow_insecure: bool) -> Result<()> {
     let HashParameters { bits, words, .. } = *parameters;
     for (name, value, range) in [("bits", bits, BITS), ("words", words, WORDS)] {
-        let (least, most) = (range.start(), range.end());
+        let least = range.start();
+        let most = range.end();
         ensure!(
             range.contains(&value),
             LimitExceeded,
@@ -91,7 +92,8 @@ impl Hasher {
         // A table pays for itself over about as many bytes of input as it holds.
         let blocks = max_bytes / parameters.block_bytes().max(16 << 10);
         // Coded words are below q, which has one bit more than a plain word.
-        let (words, bits) = (parameters.words as usize, 8 * WORD_BYTES + 1);
+        let words = parameters.words as usize;
+        let bits = 8 * WORD_BYTES + 1;
         Ok(MultiExpStrategy::cheapest(width, words, bits, blocks as u64, max_bytes))
     }
 

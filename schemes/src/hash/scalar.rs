@@ -25,7 +25,8 @@ impl Scalar {
         let mut padded = [0; SCALAR_BYTES + 2];
         padded.iter_mut().zip(bytes.iter().rev()).for_each(|(to, &from)| *to = from);
         Self(std::array::from_fn(|index| {
-            let (byte, bit) = (index * DIGIT_BITS / 8, index * DIGIT_BITS % 8);
+            let byte = index * DIGIT_BITS / 8;
+            let bit = index * DIGIT_BITS % 8;
             u64::from_le_bytes(std::array::from_fn(|offset| padded[byte + offset])) >> bit
                 & ((1 << DIGIT_BITS) - 1)
         }))
@@ -72,24 +73,26 @@ mod tests {
     use super::*;
 
     proptest! {
-        #[test]
-        fn sums_of_products_match_big_integers(
-            pairs in vec([vec(any::<u8>(), 0..=33), vec(any::<u8>(), 33)], 0..9),
-        ) {
-            let order = (BigUint::from(1u8) << 256) + 297u32;
-            let (mut sum, mut expected) = (Sum::default(), BigUint::ZERO);
-            for [a, b] in &pairs {
-                prop_assert_eq!(Scalar::from_bytes(b).value(), BigUint::from_bytes_be(b));
-                sum.add_product(Scalar::from_bytes(a), Scalar::from_bytes(b));
-                expected += BigUint::from_bytes_be(a) * BigUint::from_bytes_be(b);
+            #[test]
+            fn sums_of_products_match_big_integers(
+                pairs in vec([vec(any::<u8>(), 0..=33), vec(any::<u8>(), 33)], 0..9),
+            ) {
+                let order = (BigUint::from(1u8) << 256) + 297u32;
+                let mut sum = Sum::default();
+    let mut expected = BigUint::ZERO;
+                for [a, b] in &pairs {
+                    prop_assert_eq!(Scalar::from_bytes(b).value(), BigUint::from_bytes_be(b));
+                    sum.add_product(Scalar::from_bytes(a), Scalar::from_bytes(b));
+                    expected += BigUint::from_bytes_be(a) * BigUint::from_bytes_be(b);
+                }
+                prop_assert_eq!(sum.reduce(&order), expected % &order);
             }
-            prop_assert_eq!(sum.reduce(&order), expected % &order);
         }
-    }
 
     #[test]
     fn the_most_terms_of_the_largest_values_do_not_overflow() {
-        let (largest, mut sum) = (Scalar::from_bytes(&[0xff; SCALAR_BYTES]), Sum::default());
+        let largest = Scalar::from_bytes(&[0xff; SCALAR_BYTES]);
+        let mut sum = Sum::default();
         (0..MAX_TERMS).for_each(|_| sum.add_product(largest, largest));
         assert_eq!(horner(sum.0), largest.value().pow(2) * MAX_TERMS);
     }

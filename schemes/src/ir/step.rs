@@ -195,6 +195,25 @@ impl<Vector> Step<Vector> {
         }
     }
 
+    /// Whether the step is one move of slots, which may be routed over several keys.
+    pub fn is_a_rotation(&self) -> bool {
+        match self {
+            Self::RotateRows(..) | Self::SwapRows(_) => true,
+            Self::Add(..)
+            | Self::Subtract(..)
+            | Self::Multiply(..)
+            | Self::Dot(..)
+            | Self::Negate(_)
+            | Self::Rotate(..)
+            | Self::DropPrime(_)
+            | Self::Shrink(_)
+            | Self::Sum(_)
+            | Self::MatrixProduct(..)
+            | Self::Polynomial(..)
+            | Self::Rescale(..) => false,
+        }
+    }
+
     /// Names this step, which has that `index`, as the cause of `refusal`.
     pub(crate) fn locate(&self, index: usize, refusal: Refusal) -> Refusal {
         let place = format!("step {index} ({})", self.kind().name());

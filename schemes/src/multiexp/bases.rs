@@ -38,7 +38,8 @@ impl BasesShape {
     /// The table of at most `max_bytes` to keep. One serves only requests that can carry an exponent
     /// for every base.
     fn kept_layout(&self, max_bytes: usize) -> Result<Option<MultiExpStrategy>> {
-        let (width, bits) = (self.check()?, self.exponent_bits.next_multiple_of(8));
+        let width = self.check()?;
+        let bits = self.exponent_bits.next_multiple_of(8);
         let is_usable = bits > 0 && check_total(self.count, bits / 8).is_ok();
         Ok(is_usable
             .then(|| MultiExpStrategy::cheapest(width, self.count, bits, EXPECTED_USES, max_bytes)))
@@ -58,7 +59,8 @@ impl BasesShape {
             "bases {range:?} are not among the {} that were registered",
             self.count
         );
-        let (bases, cases) = (range.len(), count / range.len());
+        let bases = range.len();
+        let cases = count / range.len();
         ensure!(
             cases > 0 && cases * bases == count,
             InvalidInput,
@@ -91,7 +93,8 @@ impl Bases {
         uploaded: &Residues,
         max_bytes: usize,
     ) -> Result<Self> {
-        let (numbers, layout) = (recorder.to_montgomery(uploaded)?, shape.kept_layout(max_bytes)?);
+        let numbers = recorder.to_montgomery(uploaded)?;
+        let layout = shape.kept_layout(max_bytes)?;
         let kept = layout.map(|layout| recorder.table(&numbers, 1, layout)).transpose()?;
         Ok(Self { shape, numbers, kept })
     }
@@ -105,7 +108,8 @@ impl Bases {
         width: usize,
         max_bytes: usize,
     ) -> (MultiExpStrategy, usize) {
-        let (size, uses) = (self.numbers.moduli().width(), cases as u64);
+        let size = self.numbers.moduli().width();
+        let uses = cases as u64;
         let new = MultiExpStrategy::cheapest(size, bases, 8 * width, uses, max_bytes);
         let kept = self.kept.as_ref().map(PowerTable::layout).filter(|kept| {
             let fits = kept.bases == bases && kept.exponent_bits >= 8 * width;

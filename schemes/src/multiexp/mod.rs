@@ -116,8 +116,8 @@ pub fn longest_bits(numbers: &[BigUint]) -> u64 {
 pub fn push_fixed(number: &BigUint, width: usize, bytes: &mut Vec<u8>) {
     let start = bytes.len();
     bytes.resize(start + width, 0);
-    let ((top, whole), mut words) =
-        (bytes[start..].as_rchunks_mut::<8>(), number.iter_u64_digits());
+    let (top, whole) = bytes[start..].as_rchunks_mut::<8>();
+    let mut words = number.iter_u64_digits();
     whole.iter_mut().rev().zip(&mut words).for_each(|(field, word)| *field = word.to_be_bytes());
     words.take(1).for_each(|word| top.copy_from_slice(&word.to_be_bytes()[8 - top.len()..]));
 }

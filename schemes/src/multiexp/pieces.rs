@@ -56,9 +56,11 @@ struct Size {
 
 impl Size {
     fn of(case: &Case) -> Result<Self> {
-        let (bases, exponents) = (case.bases.size(), case.exponents.size());
+        let bases = case.bases.size();
+        let exponents = case.exponents.size();
         let width = check_case(&case.modulus, bases, exponents)?;
-        let (bases, exponent_bytes) = (bases.0, exponents.1.div_ceil(8) as usize);
+        let bases = bases.0;
+        let exponent_bytes = exponents.1.div_ceil(8) as usize;
         check_total(bases, exponent_bytes)?;
         Ok(Self { width, bases, exponent_bytes: exponent_bytes.next_multiple_of(4) })
     }
@@ -109,7 +111,8 @@ impl Piece {
 
     /// Uploads the cases, and computes them.
     pub fn compute(self, recorder: &mut Recorder, split: Split) -> Result<Residues> {
-        let (Self { layout, cases, .. }, device) = (self, recorder.device());
+        let Self { layout, cases, .. } = self;
+        let device = recorder.device();
         let moduli = cases.iter().map(|case| case.modulus.clone()).collect();
         let moduli = super::upload_moduli(device, layout.width, moduli, layout.bases)?;
         let bases = Residues::allocate(device, &moduli, cases.len() * layout.bases)?;
@@ -118,7 +121,8 @@ impl Piece {
         let width = layout.exponent_bits / 8;
         let exponents = Exponents::allocate(device, cases.len() * layout.bases, width)?;
         let values: Vec<_> = cases.iter().flat_map(|case| case.exponents.trimmed()).collect();
-        let (run, mut bytes) = (STAGING_BYTES / width.max(1), Vec::new());
+        let run = STAGING_BYTES / width.max(1);
+        let mut bytes = Vec::new();
         for (index, values) in values.chunks(run).enumerate() {
             bytes.clear();
             for value in values {

@@ -50,7 +50,9 @@ impl Rules for Bfv {
 
     fn multiply(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
         let [a, b] = self.at_one_level(lowering, a, b)?;
-        let (context, entry, limbs) = (lowering.context, &a.entry, a.entry.limbs);
+        let context = lowering.context;
+        let entry = &a.entry;
+        let limbs = a.entry.limbs;
         let growth = context.largest_plain_modulus(entry) * context.noise.rounding();
         let rounding =
             context.noise.rounding() + context.noise.uniform * context.noise.secret.powi(2);

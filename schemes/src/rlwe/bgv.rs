@@ -15,7 +15,8 @@ fn t(context: &Context) -> f64 {
 
 /// The smallest (x, y) with x·`ratio` = y modulo `plain`; both are about its square root.
 fn small_fraction(ratio: u64, plain: Modulus) -> [i128; 2] {
-    let (mut previous, mut current) = ([0, i128::from(plain.value())], [1, i128::from(ratio)]);
+    let mut previous = [0, i128::from(plain.value())];
+    let mut current = [1, i128::from(ratio)];
     let mut best = [1, plain.centre(ratio).into()];
     while current[1] != 0 {
         best = std::cmp::min_by_key(best, current, |pair| pair[0].abs() + pair[1].abs());
@@ -63,15 +64,16 @@ impl Bgv {
         value: &Value,
         other: &LedgerEntry,
     ) -> Result<Value> {
-        let (context, limbs) = (lowering.context, value.entry.limbs);
+        let context = lowering.context;
+        let limbs = value.entry.limbs;
         if limbs <= other.limbs {
             return Ok(value.clone());
         }
         let plain = context.plain_modulus(0)?;
         let lowered = self.dropped_to(context, &value.entry, other.limbs);
         let ratio = plain.multiply(other.correction, plain.invert(lowered.correction));
-        let (weight, [other_weight, own_weight]) =
-            (plain.centre(ratio), small_fraction(ratio, plain));
+        let weight = plain.centre(ratio);
+        let [other_weight, own_weight] = small_fraction(ratio, plain);
         let correction = plain.multiply(value.entry.correction, ratio);
         let scaled = LedgerEntry {
             noise: value.entry.noise * weight as f64,
@@ -103,7 +105,8 @@ impl Rules for Bgv {
 
     fn multiply(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
         let (limbs, noise) = self.best_product(lowering.context, [&a.entry, &b.entry]);
-        let (a, b) = (self.drop_to(lowering, a, limbs)?, self.drop_to(lowering, b, limbs)?);
+        let a = self.drop_to(lowering, a, limbs)?;
+        let b = self.drop_to(lowering, b, limbs)?;
         let correction =
             lowering.context.plain_modulus(0)?.multiply(a.entry.correction, b.entry.correction);
         lowering.product(

@@ -43,7 +43,8 @@ impl<T: Into<Self>> Add<T> for Bound {
 
     fn add(self, other: T) -> Self {
         let other = other.into();
-        let (larger, smaller) = (self.0.max(other.0), self.0.min(other.0));
+        let larger = self.0.max(other.0);
+        let smaller = self.0.min(other.0);
         if smaller == f64::NEG_INFINITY {
             return Self(larger);
         }

@@ -133,7 +133,8 @@ impl Context {
         }
 
         // BGV adds f·m. BFV adds round(Q·m/t) = (Q·m − [Q·m]_t)/t, which modulo Q is −[Q·m]_t/t.
-        let (plain, is_bfv) = (self.plain_modulus(index)?, self.scheme() == Scheme::Bfv);
+        let plain = self.plain_modulus(index)?;
+        let is_bfv = self.scheme() == Scheme::Bfv;
         let before =
             plain.factor(if is_bfv { plain.product_of(&primes) } else { entry.correction });
         let after =

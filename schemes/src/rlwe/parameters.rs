@@ -100,8 +100,9 @@ impl Parameters {
 
     fn check_counts(&self) -> Result<()> {
         let Self { scheme, scale_bits, .. } = self;
-        let (data, special, plain) =
-            (self.primes.len(), self.special_primes.len(), self.plain_moduli.len());
+        let data = self.primes.len();
+        let special = self.special_primes.len();
+        let plain = self.plain_moduli.len();
         ensure!(
             data > 0 && special > 0,
             InvalidInput,

@@ -67,8 +67,9 @@ impl PrimeSource {
     /// Each prime is the nearest to the one that would bring a squared scale back to 2^`bits`.
     /// Primes that were all a little small would make the scale drift further at every level.
     fn take_rescaling(&mut self, count: usize, bits: u32) -> Vec<u64> {
-        let (first, step, nominal) =
-            (self.taken.len(), 2 * self.degree as u64, f64::from(bits).exp2());
+        let first = self.taken.len();
+        let step = 2 * self.degree as u64;
+        let nominal = f64::from(bits).exp2();
         let mut scale = nominal;
         for _ in 0..count {
             let centre = (scale * scale / nominal) as u64 / step;
@@ -106,7 +107,8 @@ impl Parameters {
             );
             return Ok(yashe::parameters());
         }
-        let (row, mut source) = (check_degree(degree)?, PrimeSource { degree, taken: Vec::new() });
+        let row = check_degree(degree)?;
+        let mut source = PrimeSource { degree, taken: Vec::new() };
         let (primes, special, scale_bits) = if scheme == Scheme::Ckks {
             let (first_bits, (count, bits), special) = APPROXIMATE[row];
             (

@@ -18,7 +18,8 @@ pub(super) struct Slots {
 
 impl Slots {
     pub fn new(parameters: &Parameters) -> Result<Self> {
-        let (degree, log_degree) = (parameters.degree, parameters.degree.ilog2());
+        let degree = parameters.degree;
+        let log_degree = parameters.degree.ilog2();
         let row = || {
             std::iter::successors(Some(1), |power| Some(power * 3 % (2 * degree))).take(degree / 2)
         };

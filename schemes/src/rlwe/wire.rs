@@ -91,7 +91,9 @@ impl WireFormat {
     pub fn pack(&self, words: &[u64], bytes: &mut Vec<u8>) {
         bytes.reserve(self.bytes());
         for (limb, largest) in words.chunks_exact(self.degree).zip(self.packed_limbs()) {
-            let (bits, mut pending, mut pending_bits) = (bit_length(largest), 0u128, 0);
+            let bits = bit_length(largest);
+            let mut pending = 0u128;
+            let mut pending_bits = 0;
             for &word in limb {
                 pending |= u128::from(word) << pending_bits;
                 pending_bits += bits;
@@ -116,7 +118,9 @@ impl WireFormat {
         let mut packed = packed.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         let mut words = Vec::with_capacity(self.words());
         for largest in self.packed_limbs() {
-            let (bits, mut pending, mut pending_bits) = (bit_length(largest), 0u128, 0);
+            let bits = bit_length(largest);
+            let mut pending = 0u128;
+            let mut pending_bits = 0;
             words.extend((0..self.degree).map(|_| {
                 if pending_bits < bits {
                     pending |= u128::from(packed.next().unwrap_or(0)) << pending_bits;
@@ -182,7 +186,8 @@ mod tests {
 
     #[test]
     fn both_forms_survive_a_round_trip() {
-        let (full, seeded) = (format(Scheme::Bgv, false), format(Scheme::Bgv, true));
+        let full = format(Scheme::Bgv, false);
+        let seeded = format(Scheme::Bgv, true);
         let words = [full.expand(&[1; 32]), full.expand(&[2; 32])].concat();
         for (format, mut bytes, length) in
             [(full, vec![], 4 * 35 * 512), (seeded, vec![2; 32], 2 * 35 * 512 + 32)]

@@ -53,7 +53,8 @@ fn invariant(noise: f64) -> Bound {
 }
 
 pub(crate) fn add(lowering: &mut Lowering, a: &Value, b: &Value, subtract: bool) -> Result<Value> {
-    let (length, noise) = (a.entry.length.max(b.entry.length), a.entry.noise + b.entry.noise);
+    let length = a.entry.length.max(b.entry.length);
+    let noise = a.entry.noise + b.entry.noise;
     lowering.build(a, LedgerEntry { length, noise, ..a.entry.clone() }, |lowering, index, _| {
         lowering.op(Op::MersenneAdd { subtract }, &[a.nodes[index], b.nodes[index]])
     })
@@ -76,8 +77,8 @@ impl Rules for Yashe {
     }
 
     fn multiply(&self, lowering: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
-        let ([error, scaled_secret, secret], uniform) =
-            (norms(lowering.context), lowering.context.noise.uniform);
+        let [error, scaled_secret, secret] = norms(lowering.context);
+        let uniform = lowering.context.noise.uniform;
         let digits = DIGITS as f64 * f64::from(DIGIT_BITS).exp2() * uniform;
         let noise = (a.entry.noise + b.entry.noise) * (PLAIN_MODULUS as f64 * secret * uniform)
             + a.entry.noise * b.entry.noise

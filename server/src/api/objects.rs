@@ -14,7 +14,8 @@ use crate::objects::StoredObject;
 use crate::session::{Name, UNKNOWN_VISITOR};
 
 pub(super) fn to_message((handle, stored): (Handle, Arc<StoredObject>)) -> v1::Object {
-    let (handle, durable) = (Bytes::copy_from_slice(&handle.to_be_bytes()), stored.is_durable());
+    let handle = Bytes::copy_from_slice(&handle.to_be_bytes());
+    let durable = stored.is_durable();
     let mut object =
         v1::Object { handle, durable, sequence: stored.record.sequence, ..Default::default() };
     match stored.record.form.clone() {

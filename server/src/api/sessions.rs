@@ -39,7 +39,8 @@ const LIMITS: [(&str, u64); 14] = [
 ];
 
 pub(super) async fn server_info(call: Call) -> Result<v1::ServerInfo> {
-    let (device, metrics) = (&call.state.compute.main.device, &call.state.compute.metrics);
+    let device = &call.state.compute.main.device;
+    let metrics = &call.state.compute.metrics;
     Ok(v1::ServerInfo {
         version: env!("CARGO_PKG_VERSION").into(),
         device: device.info().kind.label().into(),

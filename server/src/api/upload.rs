@@ -18,7 +18,8 @@ pub(super) async fn begin<Message: Default + Send + 'static, Rest: 'static>(
     split: fn(Message) -> (Bytes, Rest),
 ) -> Result<(Rest, UploadReader)> {
     let (data, rest) = split(messages.message().await.map_err(broken)?.unwrap_or_default());
-    let (first, call) = (stream::iter([Ok(call.charged(data))]), call.clone());
+    let first = stream::iter([Ok(call.charged(data))]);
+    let call = call.clone();
     let later = messages.map(move |message| Ok(call.charged(split(message.map_err(broken)?).0)));
     Ok((rest, UploadReader::new(first.chain(later).boxed())))
 }

@@ -194,7 +194,8 @@ impl Catalog {
         let mut items = Vec::new();
         let mut damaged = Vec::new();
         for (name, version) in names {
-            if let Some(item) = self.cached(&name).filter(|item| item.published.version == version) {
+            if let Some(item) = self.cached(&name).filter(|item| item.published.version == version)
+            {
                 items.push(item);
                 continue;
             }

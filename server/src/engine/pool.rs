@@ -43,7 +43,8 @@ pub(crate) struct Compute {
 pub(crate) struct InFlight<'a>(&'a Compute);
 
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
-    let (budget, host_budget) = (config.memory.map(bytes), config.host_memory.map(bytes));
+    let budget = config.memory.map(bytes);
+    let host_budget = config.host_memory.map(bytes);
     if config.device != DeviceChoice::Cpu {
         match CudaDevice::open(&CudaOptions {
             budget,

@@ -44,7 +44,8 @@ pub(crate) async fn run_registered(
     request: Registered,
 ) -> Result<Vec<BigUint>> {
     let compute = &job.compute;
-    let (exponents, first) = (request.exponents.unwrap_or_default(), request.first_base as usize);
+    let exponents = request.exponents.unwrap_or_default();
+    let first = request.first_base as usize;
     let end = if request.base_count == 0 {
         bases.shape.count
     } else {
@@ -56,7 +57,8 @@ pub(crate) async fn run_registered(
 
     let (layout, table_bytes) =
         bases.layout(end - first, cases, width, compute.main.memory.table_bytes());
-    let (case_bytes, mut results) = (layout.bases * width, Vec::new());
+    let case_bytes = layout.bases * width;
+    let mut results = Vec::new();
     let running_bytes = layout.instance_bytes() + case_bytes;
     let at_once = (2 * compute.main.memory.table_bytes() / running_bytes).clamp(1, cases);
     let in_flight = compute.in_flight();
@@ -65,7 +67,8 @@ pub(crate) async fn run_registered(
     let prepared = move |recorder: &mut Recorder| bases.table(recorder, layout, first);
     let table = compute.main.calculate(job.caller, prepared).await?;
     for bytes in chunks(exponents.data, at_once * case_bytes) {
-        let (table, split) = (table.clone(), in_flight.split());
+        let table = table.clone();
+        let split = in_flight.split();
         let products = compute.main.fetch(job.caller, move |recorder| {
             let exponents = Exponents::upload(recorder.device(), width, &bytes)?;
             let products =

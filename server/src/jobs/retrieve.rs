@@ -26,7 +26,8 @@ fn decode(
 ) -> Result<Vec<(Tier, Vec<BigUint>)>> {
     let n = BigUint::from_bytes_be(&request.modulus);
     let tiers = retrieval::tree(table, request.arity as usize, &n, allow_insecure)?;
-    let (count, levels) = (request.selectors.len(), tiers.len());
+    let count = request.selectors.len();
+    let levels = tiers.len();
     ensure!(
         count == levels,
         InvalidInput,
@@ -77,7 +78,9 @@ async fn run_level(
     selectors: Vec<BigUint>,
     values: Values,
 ) -> Result<Vec<u8>> {
-    let (compute, outputs, width) = (&job.compute, tier.outputs, tier.level.ciphertext_bytes());
+    let compute = &job.compute;
+    let outputs = tier.outputs;
+    let width = tier.level.ciphertext_bytes();
     let layout = tier.layout(compute.main.memory.table_bytes());
     let at_once = (compute.main.memory.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
     let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;
@@ -96,9 +99,11 @@ async fn run_level(
         };
         Ok((tier.table(recorder, &selectors, layout)?, values.in_stripes(tier.value_bytes)))
     });
-    let (prepared, mut nodes) = (prepared.await?, Vec::with_capacity(outputs * width));
+    let prepared = prepared.await?;
+    let mut nodes = Vec::with_capacity(outputs * width);
     for first in (0..outputs).step_by(at_once) {
-        let ((table, values), split) = (prepared.clone(), in_flight.split());
+        let (table, values) = prepared.clone();
+        let split = in_flight.split();
         let run = engine.fetch(job.caller, move |recorder| {
             let run =
                 recorder.powers(&table, &values, first..outputs.min(first + at_once), split)?;

@@ -18,13 +18,13 @@ use sha2::{Digest, Sha256};
 use super::eviction::Search;
 use super::import::import;
 use super::{Evictor, UploadReader, export};
-use crate::tenants::overloaded;
 use crate::engine::Compute;
 use crate::engine::scheduler::Caller;
 use crate::jobs::evaluate::seal;
 use crate::objects::{Output, StoredObject};
 use crate::session::{Name, Session, SessionScheme};
 use crate::store::Fingerprinter;
+use crate::tenants::overloaded;
 
 impl Session {
     /// Runs the ledger on an upload's claims. Returns what it admits, and the memory that will take.
@@ -149,7 +149,8 @@ impl Upload {
         }
 
         let mut record = Record { creator, bytes, ..Record::default() };
-        let (quota, mut search) = (session.acquire(&record)?, Search::new(caller.tenant));
+        let quota = session.acquire(&record)?;
+        let mut search = Search::new(caller.tenant);
         let transfer = session.account.begin_transfer(bytes as usize).await?;
         data.writer = session.scope.as_ref().map(|scope| scope.writer());
         let object = loop {

@@ -10,11 +10,11 @@ use futures_util::future::join_all;
 use hearth_schemes::{Refusal, Result};
 use tokio::sync::Mutex;
 
-use crate::tenants::overloaded;
 use crate::engine::Compute;
 use crate::engine::fair_queue::FairQueue;
 use crate::engine::scheduler::policy::Tenant;
 use crate::session::Sessions;
+use crate::tenants::overloaded;
 
 /// A call is shed once it has tried for this long.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -44,10 +44,8 @@ pub(crate) fn export(
         }
         SessionScheme::Ring(tables) => {
             let vector = object.ring()?;
-            let (count, format) = (
-                vector.ciphertexts.len(),
-                tables.context.ciphertext_format(vector.entry.limbs, false)?,
-            );
+            let count = vector.ciphertexts.len();
+            let format = tables.context.ciphertext_format(vector.entry.limbs, false)?;
             let size = format.bytes();
             let read = move |device: &dyn Device, run: Range<usize>| {
                 let mut bytes = Vec::with_capacity(run.len() * size);
@@ -59,8 +57,8 @@ pub(crate) fn export(
             (count, size, Arc::new(read))
         }
         SessionScheme::Paillier(context, _) => {
-            let (count, size) =
-                (object.paillier()?.ciphertexts.count(), context.level.ciphertext_bytes());
+            let count = object.paillier()?.ciphertexts.count();
+            let size = context.level.ciphertext_bytes();
             let read = move |device: &dyn Device, run| {
                 Ok(v1::Integers::encode(&object.paillier()?.ciphertexts.read(device, run)?, size)
                     .data)
@@ -81,9 +79,11 @@ pub(crate) fn export(
             (count, context.ciphertext_bytes(), Arc::new(read))
         }
     };
-    let (device, run) = (compute.main.device.clone(), (PIECE_BYTES / size).max(1));
+    let device = compute.main.device.clone();
+    let run = (PIECE_BYTES / size).max(1);
     let piece = move |first: usize| {
-        let (device, read) = (device.clone(), read.clone());
+        let device = device.clone();
+        let read = read.clone();
         blocking(move || read(&*device, first..count.min(first + run)))
     };
     Ok(stream::iter((0..count).step_by(run)).then(piece).boxed())

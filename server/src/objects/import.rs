@@ -74,9 +74,12 @@ pub(super) async fn import(
 impl Import<'_> {
     /// Unpacks one ciphertext into each place, given as a buffer and a byte offset.
     async fn unpack(&mut self, format: WireFormat, places: Arc<[(Buffer, usize)]>) -> Result<()> {
-        let (compute, size, format) = (self.compute, format.bytes(), Arc::new(format));
+        let compute = self.compute;
+        let size = format.bytes();
+        let format = Arc::new(format);
         let store = |first, bytes: Bytes| {
-            let (format, places) = (format.clone(), places.clone());
+            let format = format.clone();
+            let places = places.clone();
             compute.main.with_device(move |device| {
                 bytes.chunks(size).zip(&places[first..]).try_for_each(
                     |(packed, (buffer, offset))| {
@@ -146,17 +149,17 @@ impl Import<'_> {
         moduli: Moduli,
         ledger: &v1::Ledger,
     ) -> Result<Object> {
-        let (Self { compute, caller, data }, entry) = (self, context.decode_ledger(ledger)?);
-        let (count, size) = (
-            context.ciphertext_count(entry.length, &entry.bounds),
-            context.level.ciphertext_bytes(),
-        );
+        let Self { compute, caller, data } = self;
+        let entry = context.decode_ledger(ledger)?;
+        let count = context.ciphertext_count(entry.length, &entry.bounds);
+        let size = context.level.ciphertext_bytes();
         let plain = compute
             .main
             .with_device(move |device| Ok(Residues::allocate(device, &moduli, count)?))
             .await?;
         let store = |first, bytes: Bytes| {
-            let (context, plain) = (context.clone(), plain.clone());
+            let context = context.clone();
+            let plain = plain.clone();
             compute.main.with_device(move |device| {
                 context.level.check_ciphertexts(&parse_fixed(&bytes, size), first)?;
                 Ok(plain.write(device, first, bytes.chunks(size))?)
@@ -177,14 +180,17 @@ impl Import<'_> {
         ledger: &v1::Ledger,
         seeded: bool,
     ) -> Result<Object> {
-        let (Self { compute, caller, data }, entry) = (self, context.decode_ledger(ledger)?);
-        let (length, columns) = (entry.length, context.columns());
+        let Self { compute, caller, data } = self;
+        let entry = context.decode_ledger(ledger)?;
+        let length = entry.length;
+        let columns = context.columns();
         let rows = compute
             .main
             .with_device(move |device| Ok(Rows::allocate(device.arena(), &basis, length, columns)?))
             .await?;
         let store = |first, bytes: Bytes| {
-            let (context, rows) = (context.clone(), rows.clone());
+            let context = context.clone();
+            let rows = rows.clone();
             compute.main.run(caller, move |device| {
                 Ok((context.load(device, &rows, (!seeded).then_some(first), &bytes)?, ()))
             })
@@ -200,8 +206,11 @@ impl Import<'_> {
     }
 
     async fn bases(self, shape: BasesShape) -> Result<Object> {
-        let (Self { compute, caller, data }, width) = (self, shape.check()?);
-        let (modulus, count, size) = (shape.modulus.clone(), shape.count, shape.width);
+        let Self { compute, caller, data } = self;
+        let width = shape.check()?;
+        let modulus = shape.modulus.clone();
+        let count = shape.count;
+        let size = shape.width;
         let allocated = compute.main.with_device(move |device| {
             let moduli = multiexp::upload_moduli(device, width, vec![modulus], count)?;
             Ok(Residues::allocate(device, &moduli, count)?)
@@ -222,7 +231,8 @@ impl Import<'_> {
     }
 
     async fn table(self, shape: TableShape) -> Result<Object> {
-        let (Self { compute, data, .. }, TableShape { records, record_bytes }) = (self, shape);
+        let Self { compute, data, .. } = self;
+        let TableShape { records, record_bytes } = shape;
         shape.check()?;
         let resident = compute
             .main
@@ -238,8 +248,8 @@ impl Import<'_> {
     }
 
     async fn matrix(self, shape: MatrixShape) -> Result<Object> {
-        let (Self { compute, caller, data }, MatrixShape { rows, columns, entries, .. }) =
-            (self, shape.clone());
+        let Self { compute, caller, data } = self;
+        let MatrixShape { rows, columns, entries, .. } = shape.clone();
         let budgets = [compute.main.memory.matrices.clone(), compute.host_memory.clone()];
         let matrix = Arc::new(
             compute

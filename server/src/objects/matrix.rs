@@ -39,7 +39,8 @@ pub(crate) struct Matrix {
 impl Matrix {
     /// Room for it: on the device if it is within the first of `budgets`, and otherwise on the host.
     pub fn allocate(device: &dyn Device, budgets: &[Quota; 2], shape: MatrixShape) -> Result<Self> {
-        let (basis, bytes) = (LoadedBasis::new(device, shape.check()?.into())?, shape.bytes());
+        let basis = LoadedBasis::new(device, shape.check()?.into())?;
+        let bytes = shape.bytes();
         let mut places = [Placement::Resident, Placement::Streamed].into_iter().zip(budgets);
         let room = places.find_map(|(placement, budget)| Some((placement, budget.acquire(bytes)?)));
         let (placement, _memory) = room.ok_or_else(|| {
@@ -84,7 +85,8 @@ impl Matrix {
     }
 
     fn next_pass(&self) -> Vec<Arc<Waiter>> {
-        let (mut waiters, mut vectors) = (self.waiters.lock(), 0);
+        let mut waiters = self.waiters.lock();
+        let mut vectors = 0;
         waiters
             .retain(|waiter| waiter.upgrade().is_some_and(|waiter| !waiter.is_done.load(SeqCst)));
         let has_room = |waiter: &Arc<Waiter>| {

@@ -69,7 +69,9 @@ impl StoredObject {
     ) -> Self {
         let places =
             Places { device: object.map(Arc::new), host: None, store: record.data.take() }.into();
-        let (used_at, is_kept, is_durable) = (clock().into(), true.into(), is_durable.into());
+        let used_at = clock().into();
+        let is_kept = true.into();
+        let is_durable = is_durable.into();
         Self {
             record,
             places,
@@ -149,7 +151,8 @@ impl StoredObject {
         if let Some(object) = self.resident() {
             return Ok(object);
         }
-        let (host, mut form) = (self.places.lock().host.clone(), self.record.form.clone());
+        let host = self.places.lock().host.clone();
+        let mut form = self.record.form.clone();
         ensure!(
             !matches!(form, Some(ObjectKind::Bundle(_))),
             InvalidInput,

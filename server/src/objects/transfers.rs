@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use hearth_schemes::Result;
 use hearth_schemes::units::size;
 
-use crate::tenants::overloaded;
 use crate::quota::Permit;
 use crate::tenants::Account;
+use crate::tenants::overloaded;
 
 /// A transfer is shed after this wait, since its unread data holds up its connection's other calls.
 const PATIENCE: Duration = Duration::from_secs(2);

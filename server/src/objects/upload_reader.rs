@@ -31,7 +31,8 @@ impl UploadReader {
         (count, size): (usize, usize),
         mut store: impl FnMut(usize, Bytes) -> Storing,
     ) -> Result<()> {
-        let (expected, run) = (count * size, (RUN_BYTES / size).max(1));
+        let expected = count * size;
+        let run = (RUN_BYTES / size).max(1);
         for first in (0..count).step_by(run) {
             let bytes = self.take(run.min(count - first) * size, expected).await?;
             self.fingerprinter.iter_mut().for_each(|fingerprinter| fingerprinter.update(&bytes));

@@ -48,7 +48,8 @@ impl Session {
 
     /// The names of the evaluation keys that this replica knows of, damaged or not, in order.
     pub fn keys(&self) -> Vec<KeyName> {
-        let mut keys: Vec<_> = self.keys_and_credentials
+        let mut keys: Vec<_> = self
+            .keys_and_credentials
             .lock()
             .keys()
             .filter_map(|name| if let Name::Key(key) = name { Some(*key) } else { None })
@@ -112,7 +113,8 @@ impl Session {
     }
 
     pub async fn resolve(&self, handles: &[Handle]) -> Result<Vec<Arc<StoredObject>>> {
-        let (now, mut stored_objects) = (clock(), Vec::with_capacity(handles.len()));
+        let now = clock();
+        let mut stored_objects = Vec::with_capacity(handles.len());
         for &handle in handles {
             let stored = match self.lookup(Name::Object(handle)).await {
                 Ok(Some(stored)) => stored,

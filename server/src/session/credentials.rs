@@ -38,7 +38,7 @@ impl Session {
 
     /// Every valid credential, in the order of their ids.
     pub async fn grants(&self, tenants: &Tenants) -> Result<Vec<Grant>> {
-        let cached = || self.stored_objects[1].lock().clone();
+        let cached = || self.keys_and_credentials.lock().clone();
         let credentials = self.with_whole_cache(is_credential, cached).await?;
         let mut grants = Vec::new();
         for (name, stored) in credentials {

@@ -64,7 +64,8 @@ impl Sessions {
 
     /// Its memory is freed once its calls have finished.
     fn forget(&self, session: &Arc<Session>) {
-        let (mut open, key) = (self.open.write(), (session.account.tenant, session.id));
+        let mut open = self.open.write();
+        let key = (session.account.tenant, session.id);
         if open.get(&key).is_some_and(|known| Arc::ptr_eq(known, session)) {
             open.remove(&key);
         }
@@ -158,10 +159,11 @@ impl Registry {
             required(session_config.parameters.as_ref(), "parameters")?;
             decode_fingerprint(&session_config.key_fingerprint)?;
         }
-        let (tenant, allow_insecure) = (account.tenant, self.config.allow_insecure);
+        let tenant = account.tenant;
+        let allow_insecure = self.config.allow_insecure;
         let scheme = self.evictor.with_free_memory(tenant, || {
-            let (schemes, parameters) =
-                (self.sessions.schemes.clone(), session_config.parameters.clone());
+            let schemes = self.sessions.schemes.clone();
+            let parameters = session_config.parameters.clone();
             self.planners.plan(account, move |device, _turn| {
                 schemes.load(
                     device,

@@ -43,7 +43,7 @@ impl Session {
         // The objects are dropped after the lock is.
         let mut freed = Vec::with_capacity(handles.len());
         let mut rest = Vec::new();
-        let mut objects = self.stored_objects[0].lock();
+        let mut objects = self.objects.lock();
         for &handle in handles {
             let name = Name::Object(handle);
             match objects.get(&name) {

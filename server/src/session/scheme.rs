@@ -84,11 +84,13 @@ impl Schemes {
         tenant: Tenant,
         context: Arc<rlwe::Context>,
     ) -> Result<Arc<RingContext>> {
-        let (key, known) = ((tenant, context.parameters().clone()), self.0.lock());
+        let key = (tenant, context.parameters().clone());
+        let known = self.0.lock();
         if let Some(tables) = known.get(&key).and_then(Weak::upgrade) {
             return Ok(tables);
         }
-        let (mut all, mut own) = (context.table_bytes(), context.table_bytes());
+        let mut all = context.table_bytes();
+        let mut own = context.table_bytes();
         for ((owner, _), tables) in known.iter() {
             let bytes = tables.upgrade().map_or(0, |tables| tables.context.table_bytes());
             (all, own) = (all + bytes, own + bytes * usize::from(*owner == tenant));

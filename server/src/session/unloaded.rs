@@ -86,7 +86,8 @@ impl Registry {
     /// Counts again when a use-only token first uses a session, since earlier counts did not know it.
     pub(super) async fn count_for_outsider(&self, account: &Account, id: u128) -> Result<()> {
         let allotment = account.outsider_allotment(id);
-        if let Some(allotment) = allotment.filter(|allotment| allotment.is_counted.get().is_none()) {
+        if let Some(allotment) = allotment.filter(|allotment| allotment.is_counted.get().is_none())
+        {
             self.count_stored(account, Duration::ZERO).await?;
             allotment.is_counted.get_or_init(|| ());
         }

@@ -122,7 +122,8 @@ impl ScopedStore {
     }
 
     pub async fn write(&self, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<Blob> {
-        let (mut writer, mut written) = (self.writer(), Fingerprinter::default());
+        let mut writer = self.writer();
+        let mut written = Fingerprinter::default();
         while let Some(piece) = pieces.try_next().await? {
             written.update(&piece);
             writer.write(piece).await?;

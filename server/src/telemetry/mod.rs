@@ -170,7 +170,8 @@ impl Metrics {
         started: Instant,
         device_time: Duration,
     ) {
-        let (mut size, mut clients) = (0, Vec::new());
+        let mut size = 0;
+        let mut clients = Vec::new();
         for job in jobs {
             self.queue_wait.record(started - job.submitted);
             size += job.work.jobs();

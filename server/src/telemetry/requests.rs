@@ -80,7 +80,8 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let (elapsed, code) = (self.started.elapsed(), self.code as usize);
+        let elapsed = self.started.elapsed();
+        let code = self.code as usize;
         self.method.finished[code].increment(1);
         self.method.duration.record(elapsed);
         self.span.record("code", CODES[code]);

@@ -16,11 +16,11 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 pub(crate) use self::account::{Account, Allotment, is_outsiders_session, outsider_session};
-pub(crate) use self::permits::{MemoryPermit, overloaded};
 pub(crate) use self::certificate::certified_tenant;
 use self::file::Entry;
 pub use self::file::TenantsFile;
 pub(crate) use self::file::is_tenant_name;
+pub(crate) use self::permits::{MemoryPermit, overloaded};
 use crate::Config;
 use crate::config::{bytes, parse_seconds};
 use crate::engine::scheduler::policy::Tenant;

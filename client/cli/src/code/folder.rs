@@ -66,10 +66,8 @@ impl<'a> Folder<'a> {
         generation: usize,
         mut keep: impl FnMut(&CodedBlock),
     ) -> anyhow::Result<()> {
-        let (parameters, hashes) = (
-            self.manifest.parameters,
-            self.manifest.generations().nth(generation).unwrap_or_default(),
-        );
+        let parameters = self.manifest.parameters;
+        let hashes = self.manifest.generations().nth(generation).unwrap_or_default();
         for batch in std::mem::take(&mut self.files[generation]).chunks(BATCH) {
             let read = |path| {
                 let block = block_file::read(path, hashes.len(), parameters.words as usize);

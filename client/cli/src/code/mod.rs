@@ -67,8 +67,8 @@ pub async fn run(target: &Target, command: Command, output: &mut impl Write) -> 
     | Recode(Mixing { source, .. })
     | Verify(source)
     | Decode { source, .. }) = &command;
-    let (manifest, client) =
-        (Manifest::read(&source.manifest, target.allow_insecure).await?, target.connect().await?);
+    let manifest = Manifest::read(&source.manifest, target.allow_insecure).await?;
+    let client = target.connect().await?;
     let scan = || Folder::scan(&source.path, &client, &manifest);
     match &command {
         Encode(mixing) => encode(&client, &manifest, mixing).await,
@@ -192,10 +192,8 @@ async fn decode(mut folder: Folder<'_>, manifest: &Manifest, out: &Path) -> anyh
         .take(10)
         .map(|(generation, missing)| format!("{missing} in generation {generation}"))
         .collect();
-    let (missing, more) = (
-        short.iter().map(|(_, missing)| missing).sum::<usize>(),
-        if short.len() > 10 { ", ..." } else { "" },
-    );
+    let missing = short.iter().map(|(_, missing)| missing).sum::<usize>();
+    let more = if short.len() > 10 { ", ..." } else { "" };
     ensure!(
         missing == 0,
         "{missing} more independent blocks are needed: {}{more}",

@@ -151,8 +151,10 @@ impl<T: Sample> Operands<T> {
         index: usize,
         result: Handle<T>,
     ) -> Result<bool> {
-        let ([(a, _), (b, _)], parameters) = (&self.pairs[index % PAIRS], &self.parameters);
-        let (row, is_yashe) = (parameters.degree / 2, parameters.scheme == Scheme::Yashe);
+        let [(a, _), (b, _)] = &self.pairs[index % PAIRS];
+        let parameters = &self.parameters;
+        let row = parameters.degree / 2;
+        let is_yashe = parameters.scheme == Scheme::Yashe;
         let rotated = |i: usize, steps: usize| a[i - i % row + (i + steps) % row];
         let expected = |i: usize| match operation {
             Operation::Add => a[i] + b[i],

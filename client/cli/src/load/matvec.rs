@@ -28,7 +28,8 @@ pub(super) struct Matrix {
 impl Matrix {
     pub async fn register(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Self> {
         let moduli = largest_primes(plan.options.bits.unwrap_or(1024).div_ceil(32) as usize);
-        let (size, seed) = (plan.or_default(plan.options.size, 9326, 512), rand::random());
+        let size = plan.or_default(plan.options.size, 9326, 512);
+        let seed = rand::random();
         let session = plan.open_session(client, None).await?;
         let handle = session.register_seeded_matrix(&moduli, [size; 2], seed).await?.keep();
         Ok(Self { moduli: moduli.into(), size, seed, session: session.id(), handle })
@@ -47,19 +48,23 @@ impl Matrix {
 
     pub async fn sender(&self, plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sender> {
         let session = client.join_session(self.session, None).await?;
-        let (registered, known, batch) =
-            (session.open_registered(self.handle).await?, self.clone(), plan.batch(1, 1));
-        let (bits, size) = (32 * self.moduli.len() as u32, self.size);
+        let registered = session.open_registered(self.handle).await?;
+        let known = self.clone();
+        let batch = plan.batch(1, 1);
+        let bits = 32 * self.moduli.len() as u32;
+        let size = self.size;
         let vectors = Arc::new(
             spawn_blocking(move || [(); VECTORS].map(|()| plain::random_numbers(bits, size)))
                 .await?,
         );
         Ok(Arc::new(move |number| {
-            let (session, registered, known, vectors) =
-                (session.clone(), registered.clone(), known.clone(), vectors.clone());
+            let session = session.clone();
+            let registered = registered.clone();
+            let known = known.clone();
+            let vectors = vectors.clone();
             let request = async move {
-                let (place, chosen) =
-                    (move |index| (number * batch + index) % VECTORS, rand::random_range(0..batch));
+                let place = move |index| (number * batch + index) % VECTORS;
+                let chosen = rand::random_range(0..batch);
                 let sent: Vec<_> = (0..batch).map(|index| &vectors[place(index)]).collect();
                 let product = session.mat_vec(&registered, &sent).await?.swap_remove(chosen);
                 let rows = [(); SAMPLED_ROWS]

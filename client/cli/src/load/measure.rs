@@ -55,8 +55,8 @@ async fn drive(
     totals: Arc<Totals>,
 ) -> Chain {
     let samples = senders.iter().map(|_| None).collect();
-    let (mut chain, mut answered) =
-        (Chain { latency, first_error: None, samples }, vec![0u64; senders.len()]);
+    let mut chain = Chain { latency, first_error: None, samples };
+    let mut answered = vec![0u64; senders.len()];
     for number in first_request.. {
         let Some(due) = pace.next(number == first_request).await else { break };
         let kind = number % senders.len();
@@ -95,7 +95,8 @@ pub(super) async fn run(
     Pressure { in_flight, duration, requests_per_second }: Pressure,
     progress: &Progress,
 ) -> anyhow::Result<Measured> {
-    let (mut latency, totals) = (Histogram::new(3)?, Arc::<Totals>::default());
+    let mut latency = Histogram::new(3)?;
+    let totals = Arc::<Totals>::default();
     let started = Instant::now();
     let pace = Arc::new(Pace::new(started, duration, requests_per_second));
     // Turns go to chains in this order, so a low rate still reaches every client.

@@ -126,7 +126,8 @@ impl Plan<'_> {
 
     /// One client's kinds of request.
     async fn set_up(&self, shared: &Shared) -> anyhow::Result<Vec<Sender>> {
-        let (client, mut senders) = (self.target.connect().await?, Vec::new());
+        let client = self.target.connect().await?;
+        let mut senders = Vec::new();
         let can_rotate = self.options.preset.scheme != Scheme::Yashe
             || self.options.workload == Workload::Rotate;
         let wanted = [
@@ -177,7 +178,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let on_gpu = observer.server_info().await?.device == "cuda";
     // A path that cannot be written should not cost a whole test.
     write_page(options.report.as_deref(), &[])?;
-    let ((sessions, opened), mut reports) = (mpsc::channel(), Vec::new());
+    let (sessions, opened) = mpsc::channel();
+    let mut reports = Vec::new();
     let plan = Plan { options, target, on_gpu, sessions };
 
     let mut prepared = None;

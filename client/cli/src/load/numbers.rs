@@ -42,13 +42,17 @@ impl Hashing {
 
     /// Each request sends all of its data again.
     pub fn sender(&self, plan: &Plan, client: Client) -> Sender {
-        let (parameters, group, blocks) =
-            (self.parameters, self.group.clone(), plan.bulk_batch(1024, 4));
+        let parameters = self.parameters;
+        let group = self.group.clone();
+        let blocks = plan.bulk_batch(1024, 4);
         let data = Bytes::from(plain::random_bytes(blocks * self.block_bytes()));
         Arc::new(move |_| {
-            let (client, group, data) = (client.clone(), group.clone(), data.clone());
+            let client = client.clone();
+            let group = group.clone();
+            let data = data.clone();
             let request = async move {
-                let (chosen, size) = (rand::random_range(0..blocks), parameters.block_bytes());
+                let chosen = rand::random_range(0..blocks);
+                let size = parameters.block_bytes();
                 let found = client.hash(parameters, data.clone()).await?.swap_remove(chosen);
                 let check =
                     compare(found, move || plain::hash(&group, &data[chosen * size..][..size]));
@@ -70,7 +74,8 @@ impl Progression {
         let MultiExp { modulus, bases: mut seeds, .. } = plain::random_case(bits, 2);
         let ratio = seeds.pop().unwrap_or_default();
         let bases = std::iter::successors(seeds.pop(), |base| Some(base * &ratio % &modulus));
-        let (bases, exponents) = (bases.take(count).collect(), plain::random_numbers(bits, count));
+        let bases = bases.take(count).collect();
+        let exponents = plain::random_numbers(bits, count);
         Self { case: MultiExp { modulus, bases, exponents }, ratio }
     }
 
@@ -85,7 +90,8 @@ impl Progression {
 /// Every case has full-size exponents of its own. Unless they are registered, it has its own modulus
 /// and bases too.
 pub(super) async fn multi_exp(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sender> {
-    let (bits, bases) = (plan.options.bits.unwrap_or(4096), plan.options.bases as usize);
+    let bits = plan.options.bits.unwrap_or(4096);
+    let bases = plan.options.bases as usize;
     // About 4 MB a request, which keeps a GPU full from 32 clients.
     let count = plan.bulk_batch(((16 << 20) / (bits as usize * bases)).clamp(1, 1024), 1);
     let generate = move || (0..count).map(|_| Progression::random(bits, bases)).collect();
@@ -101,14 +107,19 @@ pub(super) async fn multi_exp(plan: &Plan<'_>, client: &Client) -> anyhow::Resul
         let (client, cases): (_, Arc<[_]>) =
             (client.clone(), known.iter().map(|known| known.case.clone()).collect());
         return Ok(Arc::new(move |_| {
-            let (client, cases, known) = (client.clone(), cases.clone(), known.clone());
+            let client = client.clone();
+            let cases = cases.clone();
+            let known = known.clone();
             async move { Ok(done(known, client.multi_exp(&cases).await?, false)) }.boxed()
         }));
     }
-    let (session, first) = (plan.open_session(client, None).await?, &known[0].case);
+    let session = plan.open_session(client, None).await?;
+    let first = &known[0].case;
     let registered = session.register_bases(&first.modulus, &first.bases, bits as usize).await?;
     Ok(Arc::new(move |_| {
-        let (session, registered, known) = (session.clone(), registered.clone(), known.clone());
+        let session = session.clone();
+        let registered = registered.clone();
+        let known = known.clone();
         let request = async move {
             let lists: Vec<_> = known.iter().map(|known| &known.case.exponents[..]).collect();
             let results = session.multi_exp(&registered, &lists).await?;

@@ -78,7 +78,8 @@ pub struct Options {
 /// The command as it was given, less the flags that name a server, a secret or a file.
 pub(super) fn command_line() -> String {
     let load = Options::augment_args(clap::Command::new("load"));
-    let (mut line, mut is_shown) = (String::from("hearth load"), false);
+    let mut line = String::from("hearth load");
+    let mut is_shown = false;
     for word in std::env::args_os().skip(1) {
         let word = word.to_string_lossy();
         if let Some(flag) = word.strip_prefix("--").and_then(|flag| flag.split('=').next()) {

@@ -19,7 +19,8 @@ pub(super) async fn sums(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sen
     parameters.slots = 1;
     let session =
         plan.open_session(client, Some(&plan.target.generate_key(parameters).await?)).await?;
-    let (terms, batch) = (plan.or_default(plan.options.size, 32_768, 256), plan.batch(VECTORS, 1));
+    let terms = plan.or_default(plan.options.size, 32_768, 256);
+    let batch = plan.batch(VECTORS, 1);
 
     let values: [i64; SEEDS] = [(); SEEDS].map(|()| rand::random_range(-1000..1000));
     let seeds = session.encrypt(hearth_client::Plaintext::new(&values).with_range(1000.0)).await?;
@@ -33,13 +34,14 @@ pub(super) async fn sums(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Sen
 
     let vectors = Arc::new(vectors);
     Ok(Arc::new(move |number| {
-        let (session, vectors) = (session.clone(), vectors.clone());
+        let session = session.clone();
+        let vectors = vectors.clone();
         let request = async move {
             let vector = |index: usize| &vectors[(number * batch + index) % VECTORS];
             let sums: Vec<_> = (0..batch).map(|index| vector(index).1.sum()).collect();
             let chosen = rand::random_range(0..batch);
-            let (result, total) =
-                (session.evaluate_all(&sums).await?.swap_remove(chosen), vector(chosen).0);
+            let result = session.evaluate_all(&sums).await?.swap_remove(chosen);
+            let total = vector(chosen).0;
             let check = async move { Ok(session.decrypt(&result).await? == [total]) };
             Ok(Done { operations: batch * terms, check: check.boxed() })
         };

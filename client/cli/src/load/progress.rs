@@ -35,13 +35,16 @@ impl Progress {
         run: impl Future<Output = T>,
     ) -> T {
         self.0.set_length(duration.as_millis() as u64);
-        let (started, mut run) = (Instant::now(), std::pin::pin!(run));
-        let (mut then, mut before) = (started, 0);
+        let started = Instant::now();
+        let mut run = std::pin::pin!(run);
+        let mut then = started;
+        let mut before = 0;
         loop {
             if let Ok(outcome) = tokio::time::timeout(REFRESH_INTERVAL, &mut run).await {
                 return outcome;
             }
-            let (now, operations) = (Instant::now(), totals.operations.load(Relaxed));
+            let now = Instant::now();
+            let operations = totals.operations.load(Relaxed);
             let rate = (operations - before) as f64 / (now - then).as_secs_f64();
             self.0.set_position((now - started).as_millis() as u64);
             self.0.set_message(format!(

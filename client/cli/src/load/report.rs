@@ -38,7 +38,8 @@ impl fmt::Display for Report {
         let bytes = self
             .bytes_per_second
             .map_or(String::new(), |rate| format!(" ({:.1} MB/s)", rate / 1e6));
-        let (device, name) = (self.device.escape_debug(), self.device_name.escape_debug());
+        let device = self.device.escape_debug();
+        let name = self.device_name.escape_debug();
         writeln!(formatter, "device      {device} ({name})")?;
         if let Some((rate, unsent)) = self.target_ops_per_second.zip(self.unsent) {
             writeln!(formatter, "target      {rate} operations/s, {unsent} requests never sent")?;

@@ -37,13 +37,16 @@ impl Records {
             .generate_key(PaillierParameters::new(plan.options.bits.unwrap_or(2048)))
             .await?;
         let session = client.join_session(self.session, None).await?;
-        let (table, index) =
-            (session.open_registered(self.table).await?, rand::random_range(0..self.records.len()));
-        let (asker, record) = (key.clone(), self.records[index].clone());
+        let table = session.open_registered(self.table).await?;
+        let index = rand::random_range(0..self.records.len());
+        let asker = key.clone();
+        let record = self.records[index].clone();
         let query = spawn_blocking(move || asker.query(&table, index, ARITY)).await??;
         Ok(Arc::new(move |_| {
-            let (session, query, key, record) =
-                (session.clone(), query.clone(), key.clone(), record.clone());
+            let session = session.clone();
+            let query = query.clone();
+            let key = key.clone();
+            let record = record.clone();
             let request = async move {
                 let answer = session.retrieve(&query).await?;
                 let is_right = move || key.read_answer(&answer).is_ok_and(|found| found == record);

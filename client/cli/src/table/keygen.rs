@@ -108,8 +108,8 @@ fn save(files: &[NewFile], postponement: &Postponement) -> anyhow::Result<()> {
 pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> anyhow::Result<()> {
     let Options { name, expressions, columns, combine, rows, contributors, lifetime, planning } =
         options;
-    let (size, choice) =
-        (Size::Contributions { rows, contributors, combine }, planning.scheme.unwrap_or_default());
+    let size = Size::Contributions { rows, contributors, combine };
+    let choice = planning.scheme.unwrap_or_default();
     let plan = block_in_place(|| Plan::new(&expressions, &columns, size, choice))?;
     if planning.explain {
         return print::plan(&plan, false, output);

@@ -35,7 +35,8 @@ impl<'a> From<&'a Outcome> for Answer<'a> {
             Value::Single(value) => (Some(&value[..]), None),
             Value::Rows(values) => (None, Some(&values[..])),
         };
-        let (expression, error_bound) = (&outcome.expression, outcome.error_bound.as_deref());
+        let expression = &outcome.expression;
+        let error_bound = outcome.error_bound.as_deref();
         Self { expression, value, values, rows_left_out: outcome.rows_left_out, error_bound }
     }
 }

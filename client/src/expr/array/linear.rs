@@ -9,14 +9,23 @@ use crate::{Element, Expr, PublishedMatrix, Result};
 /// A result with at most this many values has its gaps closed, since that takes few rotations.
 const FEW_VALUES: usize = 32;
 
-fn check_product(left: &Shape, right: &Shape) -> Result<(), Refusal> {
-    let is_vector_or_matrix = |shape: &Shape| (1..=2).contains(&shape.lengths().len());
+/// The axis of the right side that a matrix product sums over: the last but one, if there are two.
+fn inner_axis(right: &Shape) -> usize {
+    right.lengths().len().saturating_sub(2)
+}
+
+/// Refuses sides that make no matrix product, or whose `weights` are a stack of matrices.
+fn check_product(left: &Shape, right: &Shape, weights: &Shape) -> Result<(), Refusal> {
+    let inner = right.lengths().get(inner_axis(right));
     ensure!(
-        is_vector_or_matrix(left)
-            && is_vector_or_matrix(right)
-            && left.lengths().last() == right.lengths().first(),
+        inner.is_some() && left.lengths().last() == inner,
         InvalidInput,
         "the shapes {left} and {right} do not make a matrix product"
+    );
+    ensure!(
+        weights.lengths().len() <= 2,
+        Unsupported,
+        "@ multiplies an encrypted array by a vector or a matrix, and not by the shape {weights}"
     );
     Ok(())
 }
@@ -49,7 +58,7 @@ impl<T: Element> Array<T> {
 
     /// The matrix product with `other` on the right. Both may be encrypted only if both are vectors.
     pub fn matmul(&self, other: Side<T>) -> Result<Self> {
-        check_product(&self.shape, other.shape())?;
+        check_product(&self.shape, other.shape(), other.shape())?;
         let last = self.shape.lengths().len() - 1;
         let columns = other.shape().lengths().get(1).copied();
         match other {
@@ -69,19 +78,21 @@ impl<T: Element> Array<T> {
 
     /// The matrix product with `weights` on the left.
     pub fn left_matmul(&self, weights: &PlainArray<T>) -> Result<Self> {
-        check_product(&weights.shape, &self.shape)?;
+        check_product(&weights.shape, &self.shape, &weights.shape)?;
         let rows = weights.shape.lengths().iter().rev().nth(1).copied();
-        let width = self.shape.lengths()[0];
+        let axis = inner_axis(&self.shape);
+        let width = self.shape.lengths()[axis];
         if self.shape.lengths().len() == 1 && rows.is_none() {
             return self.dot(Side::Plain(weights));
         }
         let entry = |output, input| weights.numerators[output * width + input];
-        self.contract(0, rows, entry)?.over_both(Side::Plain(weights))
+        self.contract(axis, rows, entry)?.over_both(Side::Plain(weights))
     }
 
     /// The product of a matrix in the catalog with this vector.
     pub fn published_product(&self, matrix: &PublishedMatrix) -> Result<Self> {
-        check_product(&Shape::dense(vec![matrix.rows(), matrix.columns()])?, &self.shape)?;
+        let weights = Shape::dense(vec![matrix.rows(), matrix.columns()])?;
+        check_product(&weights, &self.shape, &weights)?;
         ensure!(
             self.shape.lengths().len() == 1,
             Unsupported,

@@ -61,8 +61,8 @@ impl Weight {
         if bits == 0 {
             return Self::new(Number::ZERO);
         }
-        let (odd, power) =
-            (bits >> bits.trailing_zeros(), i32::from(power) + bits.trailing_zeros() as i32);
+        let odd = bits >> bits.trailing_zeros();
+        let power = i32::from(power) + bits.trailing_zeros() as i32;
         let magnitude = u128::from(odd) << power.rem_euclid(4);
         Ok(Self { is_negative: sign < 0, magnitude, exponent: power.div_euclid(4) })
     }

@@ -51,7 +51,8 @@ impl Keys {
         let (_, body) = frame::open(file, kind, MAX_COMPRESSION * file.len() + ENTRY_LIST_BYTES)?;
         let mut reader = Reader(&body);
         check_level(context, reader.array()?, primes(context).count())?;
-        let (names, mut found) = (names(context, kind)?, Vec::new());
+        let names = names(context, kind)?;
+        let mut found = Vec::new();
         for entry in 0..reader.count()? {
             let count = reader.count()?;
             if count != 0 && count != context.top_limbs() {
@@ -99,7 +100,8 @@ impl KeySet {
         });
         let mut place = steps.rem_euclid(row as i64) as usize;
         // Breadth first. Each place that has been reached records the hop that led to it.
-        let (mut last_hop, mut frontier) = (vec![None; row], vec![0]);
+        let mut last_hop = vec![None; row];
+        let mut frontier = vec![0];
         last_hop[0] = Some(0);
         for _ in 0..MAX_HOPS {
             if last_hop[place].is_some() {

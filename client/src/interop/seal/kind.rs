@@ -35,8 +35,9 @@ impl Kind {
             return Some(Self::Ciphertext);
         }
         let mut reader = Reader(body);
-        let (level, count, next) =
-            (reader.array::<32>().ok()?, reader.word().ok()?, reader.word().ok()?);
+        let level = reader.array::<32>().ok()?;
+        let count = reader.word().ok()?;
+        let next = reader.word().ok()?;
         // In a plaintext `next` is the scale, and in keys the first entry's number of digits.
         let is_scale = next >> 32 != 0;
         match count {

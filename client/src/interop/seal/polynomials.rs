@@ -27,9 +27,13 @@ impl Polynomials {
     }
 
     pub fn read(context: &Context, mut reader: Reader) -> Result<Self> {
-        let (id, flag) = (reader.array()?, reader.byte()?);
-        let (count, degree, limbs) = (reader.count()?, reader.count()?, reader.count()?);
-        let (scale, correction) = (f64::from_bits(reader.word()?), reader.word()?);
+        let id = reader.array()?;
+        let flag = reader.byte()?;
+        let count = reader.count()?;
+        let degree = reader.count()?;
+        let limbs = reader.count()?;
+        let scale = f64::from_bits(reader.word()?);
+        let correction = reader.word()?;
         check_level(context, id, limbs)?;
         ensure!(
             count == 2,
@@ -40,7 +44,8 @@ impl Polynomials {
             return Err(damaged("its shape is not that of its parameters"));
         }
 
-        let (primes, size) = (primes(context).take(limbs).collect::<Vec<_>>(), limbs * degree);
+        let primes = primes(context).take(limbs).collect::<Vec<_>>();
+        let size = limbs * degree;
         let mut array = reader.nested()?;
         let stored = array.count()?;
         if stored != size && stored != 2 * size {
@@ -85,7 +90,8 @@ impl Polynomials {
 
     /// A whole file.
     pub fn write(&self, context: &Context, minor: Minor) -> Vec<u8> {
-        let (count, words) = (self.words.len() as u64, self.words.iter().copied());
+        let count = self.words.len() as u64;
+        let words = self.words.iter().copied();
         let array: Vec<_> = [count].into_iter().chain(words).flat_map(u64::to_le_bytes).collect();
         let shape = [2, context.degree() as u64, self.limbs as u64];
         let mut body = level_id(context, self.limbs).to_vec();

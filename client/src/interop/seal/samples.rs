@@ -62,7 +62,8 @@ pub fn vector(ciphertexts: &[Vec<u8>]) -> Vec<u8> {
 
 /// One key, at entry `place` of `entries`.
 pub fn keys(entries: usize, place: usize) -> Vec<u8> {
-    let (before, after) = (vec![0; 8 * place], vec![0; 8 * (entries - place - 1)]);
+    let before = vec![0; 8 * place];
+    let after = vec![0; 8 * (entries - place - 1)];
     let digits = [words(&[2]), ciphertext(3), seeded_ciphertext(3)].concat();
     object(&[&level_id(3), &words(&[entries as u64]), &before, &digits, &after])
 }
@@ -85,7 +86,9 @@ pub fn compressed(file: &[u8], compression: u8) -> Vec<u8> {
 /// Each with its reader: 0 for parameters, 1 and 2 for relinearization and Galois keys, and 3 for
 /// ciphertexts.
 pub fn samples() -> [(Vec<u8>, usize); 6] {
-    let (relin, galois) = (keys(1, 0), keys(DEGREE, 1));
-    let (seeded, wrapped) = (seeded_ciphertext(1), vector(&[ciphertext(1)]));
+    let relin = keys(1, 0);
+    let galois = keys(DEGREE, 1);
+    let seeded = seeded_ciphertext(1);
+    let wrapped = vector(&[ciphertext(1)]);
     [(parameters(), 0), (relin, 1), (galois, 2), (ciphertext(2), 3), (seeded, 3), (wrapped, 3)]
 }

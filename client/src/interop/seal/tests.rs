@@ -34,7 +34,8 @@ fn each_file_is_taken_by_its_own_reader_only() {
 
 #[test]
 fn a_secret_key_is_named_by_every_reader() {
-    let (id, count) = (level_id(3), 3 * DEGREE as u64);
+    let id = level_id(3);
+    let count = 3 * DEGREE as u64;
     let array = object(&[&words(&[count]), &[0; 24 * DEGREE]]);
     let secret = object(&[&id, &words(&[count, 1f64.to_bits()]), &array]);
     for outcome in (0..3).flat_map(|compression| read_as_each(&compressed(&secret, compression))) {

@@ -89,7 +89,8 @@ impl Session {
             let first = v1::UploadKeyRequest { header, data: Bytes::new() };
             let messages =
                 messages(first, digits(), |data| v1::UploadKeyRequest { header: None, data });
-            let (mut rpc, request) = (self.0.client.rpc(), self.0.client.request(messages));
+            let mut rpc = self.0.client.rpc();
+            let request = self.0.client.request(messages);
             async move { answer(rpc.upload_key(request).await) }
         };
         match self.0.client.retry(attempt).await {

@@ -51,7 +51,8 @@ impl Op {
         context: &Context,
         sources: Vec<Rows>,
     ) -> Result<(Slices, Rows)> {
-        let (source, addend) = (sources[0].clone(), sources.get(1).cloned());
+        let source = sources[0].clone();
+        let addend = sources.get(1).cloned();
         let upload = |values: &[i128], columns: usize| -> Result<Rows> {
             let divisors = context.basis.divisors();
             let lines = values
@@ -94,7 +95,8 @@ impl Lowering<'_> {
     fn plain(&mut self, numbers: &[Number], terms: usize) -> Result<(Vec<i128>, f64, Bound)> {
         let row_bytes = Rows::row_bytes(&self.context.basis, terms) + terms * size_of::<i128>();
         self.builder.charge(numbers.len() / terms * row_bytes)?;
-        let (mut centred, mut largest) = (Vec::with_capacity(numbers.len()), [0.0; 2]);
+        let mut centred = Vec::with_capacity(numbers.len());
+        let mut largest = [0.0; 2];
         for row in numbers.chunks(terms) {
             let mut sums = [0.0; 2];
             for number in row {

@@ -110,8 +110,8 @@ impl Context {
             InvalidInput,
             "plain_bits is {plain_bits}; it must be from 1 to 128"
         );
-        let (modulus_bits, limit) =
-            (moduli.iter().map(|&prime| f64::from(prime).log2()).sum(), parameters.accepted_bits());
+        let modulus_bits = moduli.iter().map(|&prime| f64::from(prime).log2()).sum();
+        let limit = parameters.accepted_bits();
         ensure!(
             allow_insecure || modulus_bits <= limit,
             Insecure,
@@ -166,8 +166,9 @@ impl Context {
     }
 
     fn check_decrypts(&self, bounds: &Bounds) -> Result<()> {
-        let (budget, range, bits) =
-            (self.noise_budget(bounds), bounds.range.unwrap_or(0.0), self.parameters.plain_bits);
+        let budget = self.noise_budget(bounds);
+        let range = bounds.range.unwrap_or(0.0);
+        let bits = self.parameters.plain_bits;
         ensure!(
             range < f64::from(bits - 1).exp2(),
             RangeExceeded,

@@ -48,8 +48,9 @@ impl Context {
             .ok_or_else(|| refusal!(InvalidInput, "the seed is missing"))?;
         let allocate =
             |count, columns| Rows::allocate(device.arena(), rows.basis(), count, columns);
-        let (source, weights, added) =
-            (allocate(rows.count(), self.columns())?, allocate(1, 1)?, allocate(rows.count(), 1)?);
+        let source = allocate(rows.count(), self.columns())?;
+        let weights = allocate(1, 1)?;
+        let added = allocate(rows.count(), 1)?;
         weights.write(device, 0, &vec![1; self.parameters.moduli.len()])?;
         added.write(device, 0, &self.unpack(offsets, 1)?)?;
         let expansion = source.expand(device.info(), seed, 0);

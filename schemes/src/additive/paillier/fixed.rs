@@ -36,7 +36,8 @@ pub(super) struct Fixed {
 
 impl Fixed {
     pub fn new(number: Number, scale_bits: u32) -> Result<Self> {
-        let (magnitude, scale) = (number.magnitude()?, 2f64.powi(scale_bits as i32));
+        let magnitude = number.magnitude()?;
+        let scale = 2f64.powi(scale_bits as i32);
         let value = match number {
             Number::Integer(value) => {
                 return Ok(Self {

@@ -38,7 +38,8 @@ impl Level {
 
     /// Refuses sizes that are out of range, or weak without the opt-in.
     pub fn check_size(bits: u64, level: u32, allow_insecure: bool) -> Result<()> {
-        let (most, highest) = (MAX_MODULUS_BITS / 2, Self::highest(bits));
+        let most = MAX_MODULUS_BITS / 2;
+        let highest = Self::highest(bits);
         ensure!(
             (MIN_BITS..=most).contains(&bits),
             LimitExceeded,
@@ -79,7 +80,8 @@ impl Level {
 
     /// (1 + n)^`plaintext`, by the binomial theorem: a ciphertext with no randomness.
     pub fn embed(&self, plaintext: &BigUint) -> BigUint {
-        let (mut term, mut total) = (BigUint::one(), BigUint::one());
+        let mut term = BigUint::one();
+        let mut total = BigUint::one();
         for (k, reciprocal) in (0u32..).zip(&self.reciprocals) {
             term = term * &self.n * (plaintext + &self.modulus - k) * reciprocal % &self.modulus;
             total += &term;

@@ -53,9 +53,12 @@ impl Lowering<'_> {
     /// Each result adds up `terms` consecutive factors, times values within `bounds`.
     fn factors(&mut self, numbers: &[Number], terms: usize, bounds: Bounds) -> Result<Factors> {
         let bits = fixed::factor_bits(numbers, self.context.parameters.scale_bits)?;
-        let (mut mantissas, mut weight, mut slip) = (Vec::with_capacity(numbers.len()), 0.0, 0.0);
+        let mut mantissas = Vec::with_capacity(numbers.len());
+        let mut weight = 0.0;
+        let mut slip = 0.0;
         for row in numbers.chunks(terms) {
-            let (mut magnitudes, mut errors) = (0.0, 0.0);
+            let mut magnitudes = 0.0;
+            let mut errors = 0.0;
             for &number in row {
                 let Fixed { mantissa, magnitude, error } = Fixed::new(number, bits)?;
                 (magnitudes, errors) =
@@ -120,7 +123,8 @@ impl Lowering<'_> {
         bits: usize,
         values: impl ExactSizeIterator<Item = BigInt>,
     ) -> Result<NodeId> {
-        let (exponent_bytes, mut exponents) = (bits.div_ceil(8), Vec::new());
+        let exponent_bytes = bits.div_ceil(8);
+        let mut exponents = Vec::new();
         self.builder.charge(values.len().saturating_mul(exponent_bytes))?;
         values.for_each(|value| push_fixed(value.magnitude(), exponent_bytes, &mut exponents));
         Ok(self.builder.push(Op::Powers(Powers { bases, lists, count, exponents, exponent_bytes })))
@@ -136,12 +140,13 @@ impl Lowering<'_> {
 
     /// Multiplies every plaintext by one integer.
     fn times(&mut self, x: &Value, factor: &BigInt) -> Result<NodeId> {
-        let (count, magnitude) = (self.ciphertexts(x), factor.abs());
+        let count = self.ciphertexts(x);
+        let magnitude = factor.abs();
         let node = match magnitude.is_one() {
             true => x.node,
             false => {
-                let (bits, exponents) =
-                    (factor.bits().max(1) as usize, std::iter::repeat_n(magnitude, count));
+                let bits = factor.bits().max(1) as usize;
+                let exponents = std::iter::repeat_n(magnitude, count);
                 self.unsigned_powers(x.node, count, count, bits, exponents)?
             }
         };
@@ -186,7 +191,8 @@ impl Scheme for Lowering<'_> {
 
     fn add(&mut self, a: &Value, b: &Value) -> Result<Value> {
         let scale_bits = a.bounds.scale_bits.max(b.bounds.scale_bits);
-        let (mut a, mut b) = (self.rescaled(a, scale_bits)?, self.rescaled(b, scale_bits)?);
+        let mut a = self.rescaled(a, scale_bits)?;
+        let mut b = self.rescaled(b, scale_bits)?;
         if a.bounds.packed != b.bounds.packed {
             (a, b) = (self.unpacked(&a)?, self.unpacked(&b)?);
         }
@@ -204,7 +210,8 @@ impl Scheme for Lowering<'_> {
 
     fn add_plain(&mut self, x: &Value, values: &[Number]) -> Result<Value> {
         let needed = fixed::exact_bits(values, self.context.parameters.scale_bits);
-        let (scale_bits, length) = (x.bounds.scale_bits.max(needed), x.length.max(values.len()));
+        let scale_bits = x.bounds.scale_bits.max(needed);
+        let length = x.length.max(values.len());
         let mut bounds = Bounds { range: 0.0, error: 0.0, mask: 0.0, scale_bits, ..x.bounds };
         self.context.check_entry(&LedgerEntry {
             length,
@@ -212,11 +219,11 @@ impl Scheme for Lowering<'_> {
             warning: None,
             bounds,
         })?;
-        let (slots, count) =
-            (self.context.value_slots(&bounds), self.context.ciphertext_count(length, &bounds));
+        let slots = self.context.value_slots(&bounds);
+        let count = self.context.ciphertext_count(length, &bounds);
         // Embedding takes s products of ciphertexts whose length also grows with s.
-        let (level, bytes) =
-            (self.context.parameters.level as usize, self.context.level.ciphertext_bytes());
+        let level = self.context.parameters.level as usize;
+        let bytes = self.context.level.ciphertext_bytes();
         self.builder.charge(count * bytes * level * level + values.len() * size_of::<BigInt>())?;
 
         let mut plaintexts = Vec::with_capacity(count);
@@ -246,8 +253,9 @@ impl Scheme for Lowering<'_> {
 
     fn scale_each(&mut self, x: &Value, factors: &[Number]) -> Result<Value> {
         let Factors { mantissas, bounds } = self.factors(factors, 1, x.bounds)?;
-        let (size, each, slot) =
-            (self.exponent_size(x, &mantissas)?, self.per_ciphertext(x), self.shift(1));
+        let size = self.exponent_size(x, &mantissas)?;
+        let each = self.per_ciphertext(x);
+        let slot = self.shift(1);
         let exponent = |index: usize| {
             mantissas
                 .get(index)
@@ -259,7 +267,8 @@ impl Scheme for Lowering<'_> {
 
     fn sum(&mut self, x: &Value) -> Result<Value> {
         self.context.check_room()?;
-        let (terms, each) = (x.length as f64, self.per_ciphertext(x));
+        let terms = x.length as f64;
+        let each = self.per_ciphertext(x);
         let [range, error, mask] = [x.bounds.range, x.bounds.error, x.bounds.mask]
             .map(|bound| fixed::product(bound, terms));
         let bounds = Bounds { packed: false, range, error, mask, ..x.bounds };
@@ -270,9 +279,11 @@ impl Scheme for Lowering<'_> {
 
     fn matrix_product(&mut self, entries: &[Number], x: &Value) -> Result<Value> {
         let Factors { mantissas, bounds } = self.factors(entries, x.length, x.bounds)?;
-        let (size, each, slot) =
-            (self.exponent_size(x, &mantissas)?, self.per_ciphertext(x), self.shift(1));
-        let (rows, ciphertexts) = (entries.len() / x.length, self.ciphertexts(x));
+        let size = self.exponent_size(x, &mantissas)?;
+        let each = self.per_ciphertext(x);
+        let slot = self.shift(1);
+        let rows = entries.len() / x.length;
+        let ciphertexts = self.ciphertexts(x);
         let exponent = |index: usize| {
             let row = &mantissas[index / ciphertexts * x.length..][..x.length];
             let factors = row[index % ciphertexts * each..].iter().zip((0..each).rev());

@@ -221,7 +221,8 @@ impl Context {
     }
 
     fn check_decrypts(&self, bounds: &Bounds) -> Result<()> {
-        let (headroom, slot_bits) = (self.headroom(bounds), self.parameters.slot_bits);
+        let headroom = self.headroom(bounds);
+        let slot_bits = self.parameters.slot_bits;
         ensure!(
             headroom > 1e-9,
             RangeExceeded,
@@ -245,7 +246,8 @@ impl Context {
     }
 
     fn check_room(&self) -> Result<()> {
-        let (slots, most) = (self.parameters.slots, self.parameters.capacity().div_ceil(2));
+        let slots = self.parameters.slots;
+        let most = self.parameters.capacity().div_ceil(2);
         ensure!(
             slots <= most,
             Unsupported,

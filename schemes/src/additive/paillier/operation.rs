@@ -61,8 +61,10 @@ impl Powers {
 
     /// The cheapest layout whose tables take at most `max_bytes`, and the memory that it needs.
     pub fn layout(&self, bases: &Numbers, max_bytes: usize) -> (MultiExpStrategy, usize) {
-        let (width, each) = (bases.moduli().width(), bases.count() / self.lists);
-        let (instances, bits) = (self.instances(each), 8 * self.exponent_bytes);
+        let width = bases.moduli().width();
+        let each = bases.count() / self.lists;
+        let instances = self.instances(each);
+        let bits = 8 * self.exponent_bytes;
         let uses = (instances / self.lists) as u64;
         let layout = MultiExpStrategy::cheapest(width, each, bits, uses, max_bytes / self.lists);
         let running = instances * layout.instance_bytes() + self.exponents.len();
@@ -78,8 +80,8 @@ impl Powers {
         split: Split,
     ) -> Result<Numbers> {
         let exponents = Exponents::upload(recorder.device(), self.exponent_bytes, &self.exponents)?;
-        let (table, instances) =
-            (recorder.table(bases, self.lists, layout)?, self.instances(layout.bases));
+        let table = recorder.table(bases, self.lists, layout)?;
+        let instances = self.instances(layout.bases);
         Ok(recorder.powers(&table, &exponents, 0..instances, split)?.first(self.count))
     }
 }

@@ -234,7 +234,8 @@ impl SlotRules for Ckks {
 
     /// Forgetting primes loses no precision, unlike rescaling.
     fn shrink(&self, lowering: &mut Lowering, value: &Value) -> Result<Value> {
-        let (context, entry) = (lowering.context, &value.entry);
+        let context = lowering.context;
+        let entry = &value.entry;
         let fits = |&limbs: &usize| {
             entry.range.is_some()
                 && context.noise_budget(&LedgerEntry { limbs, ..entry.clone() }) > 0.0

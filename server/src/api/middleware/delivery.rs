@@ -23,8 +23,8 @@ use super::identity::Identity;
 use super::method;
 use crate::api::connections::{OpenCall, Peer};
 use crate::state::State;
-use crate::tenants::MemoryPermit;
 use crate::tenants::Account;
+use crate::tenants::MemoryPermit;
 
 /// The methods whose one reply can be far larger than their request.
 const LARGE_REPLIES: &[&str] = &["List", "MatVec", "MultiExp", "Retrieve"];

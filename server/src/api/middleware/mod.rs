@@ -63,7 +63,8 @@ where
             return Box::pin(self.inner.call(request));
         }
         // The service that was polled is the one that is ready.
-        let (Middleware(state, check), spare) = (self.middleware.clone(), self.inner.clone());
+        let Middleware(state, check) = self.middleware.clone();
+        let spare = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, spare);
         Box::pin(async move {
             match check(state.clone(), request).await {

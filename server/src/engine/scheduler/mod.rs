@@ -112,7 +112,8 @@ impl Scheduler {
         stages: impl Iterator<Item = Vec<Work>>,
     ) -> Result<()> {
         let is_alone = cost <= SHORT && !self.is_busy();
-        let (mut debt, mut place) = (self.backlogs.incur(caller.tenant, cost), None);
+        let mut debt = self.backlogs.incur(caller.tenant, cost);
+        let mut place = None;
         for stage in stages {
             let cost = stage.iter().map(|work| work.cost(&self.device)).sum();
             for done in self.submit(caller, stage, &mut place, is_alone)? {
@@ -147,10 +148,12 @@ impl Scheduler {
         place: &mut Option<SequenceNumber>,
         is_alone: bool,
     ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
-        let (Caller { tenant, client, deadline }, submitted) = (caller, Instant::now());
+        let Caller { tenant, client, deadline } = caller;
+        let submitted = Instant::now();
         let task = |work: Work| {
-            let ((done, receiver), shape, cost) =
-                (oneshot::channel(), work.shape(), work.cost(&self.device));
+            let (done, receiver) = oneshot::channel();
+            let shape = work.shape();
+            let cost = work.cost(&self.device);
             let short = matches!(work, Work::Ring(_)) && cost <= SHORT;
             let span = debug_span!("job", primitive = shape.label(), size = work.jobs() as i64);
             (

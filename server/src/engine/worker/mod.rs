@@ -49,8 +49,8 @@ impl Workers {
             if lane == Lane::Express {
                 scheduler.lend_express(&serve);
             }
-            let (scheduler, name) =
-                (scheduler.clone(), format!("stream-{}", workers.threads.len()));
+            let scheduler = scheduler.clone();
+            let name = format!("stream-{}", workers.threads.len());
             let run = move || std::iter::from_fn(|| scheduler.next_batch(lane)).for_each(&*serve);
             workers.threads.push(std::thread::Builder::new().name(name).spawn(run)?);
         }
@@ -68,7 +68,8 @@ impl Drop for Workers {
 
 impl Worker {
     fn serve(&mut self, batch: Batch) {
-        let (started, primitive) = (Instant::now(), batch[0].shape.label());
+        let started = Instant::now();
+        let primitive = batch[0].shape.label();
         let work: Vec<_> = batch.iter().map(|task| &task.item.work).collect();
         let spans = BatchSpans::open(&batch);
         let outcome = match catch_unwind(AssertUnwindSafe(|| self.stream.run(&work))) {

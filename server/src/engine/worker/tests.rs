@@ -43,7 +43,8 @@ async fn outcomes(error: Error) -> (Vec<Option<Reason>>, bool) {
             0,
         )
     };
-    let (scheduler, fault) = (Scheduler::new(device.info().clone(), 1), CancellationToken::new());
+    let scheduler = Scheduler::new(device.info().clone(), 1);
+    let fault = CancellationToken::new();
     let mut worker = Worker {
         stream: Box::new(Picky(error, device.clone(), job(3).cost())),
         scheduler: scheduler.clone(),

@@ -48,7 +48,8 @@ impl Runner<'_> {
         let Self { compute, caller, .. } = self;
         match operation {
             Op::Constant(plaintexts) => {
-                let (context, moduli) = (self.context.clone(), self.moduli.clone());
+                let context = self.context.clone();
+                let moduli = self.moduli.clone();
                 let embedded = compute.main.calculate(caller, move |recorder| {
                     let runs = plaintexts.chunk_by(|a, b| a == b);
                     let values = runs.flat_map(|run| {

@@ -64,11 +64,11 @@ impl Setting {
     fn is_quick_to_plan(&self, evaluation: &Evaluation, context: &Context) -> bool {
         let steps = &evaluation.program.steps;
         let widest = self.entries.iter().map(|entry| context.ciphertext_count(entry)).max();
-        let may_route = |step: &Step| matches!(step, Step::RotateRows(..) | Step::SwapRows(_));
+        let may_route = |step: &Step| evaluation.routes && step.is_a_rotation();
         steps.len() * widest.unwrap_or(1) <= QUICK_PRIMITIVES
             && !evaluation.privacy.conceals()
             && self.entries.iter().all(|entry| entry.fill == Fill::Zeros)
-            && steps.iter().all(|step| step.is_simple() && !(evaluation.routes && may_route(step)))
+            && steps.iter().all(|step| step.is_simple() && !may_route(step))
     }
 }
 

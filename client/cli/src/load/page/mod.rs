@@ -50,7 +50,8 @@ fn escape(text: &str) -> String {
 
 impl Page<'_> {
     fn write_summary(&self, html: &mut Formatter, best: &Report) -> fmt::Result {
-        let (name, device) = (escape(&best.device_name), escape(&best.device));
+        let name = escape(&best.device_name);
+        let device = escape(&best.device);
         let [rate, p50, p99] = [best.ops_per_second, best.p50_ms, best.p99_ms].map(number);
         writeln!(
             html,

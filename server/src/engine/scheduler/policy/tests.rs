@@ -31,7 +31,8 @@ impl Bench {
     /// Runs for ten seconds, replacing each task as it finishes. Shape 'x' takes five times what
     /// it claims. Returns tenant 0's share of the time.
     fn saturate(&mut self) -> f64 {
-        let (start, mut used_by_first) = (self.now, Duration::ZERO);
+        let start = self.now;
+        let mut used_by_first = Duration::ZERO;
         while self.now < start + 10_000 * MS {
             let batch = self.policy.next(self.now, Lane::General, |_| false).batch;
             let real =
