@@ -102,9 +102,9 @@ def encrypted_products(client: hearth.Client) -> None:
         ours = rate(lambda: (short @ matrix).evaluate())
         tables = rate(lambda: (tall @ weights).evaluate())
 
-    # TenSEAL's usual primes. They allow one product fewer than Hearth's preset.
+    # These are the sizes of the primes in Hearth's preset.
     context = tenseal.context(
-        tenseal.SCHEME_TYPE.CKKS, DEGREE, coeff_mod_bit_sizes=[60, 40, 40, 60], n_threads=1
+        tenseal.SCHEME_TYPE.CKKS, DEGREE, coeff_mod_bit_sizes=[46, 40, 40, 40, 47], n_threads=1
     )
     context.global_scale = 2**40
     context.generate_galois_keys()

@@ -49,11 +49,12 @@ impl Job<'_> {
         }
         let steps: &[StepRecord] = self.records(pass.steps, pass.step_count);
         let sums: &[SumRecord] = self.records(pass.sums, pass.sum_count);
+        let permutations: Vec<_> = steps.par_iter().map(|step| self.permutation(step)).collect();
         let scratch = || vec![[[0; BLOCK]; 2]; steps.len()];
         blocks.into_par_iter().enumerate().for_each_init(scratch, |rotated, (index, outputs)| {
             let block = self.block(pass, index);
-            for (&step, rotated) in steps.iter().zip(rotated.iter_mut()) {
-                self.baby_step(pass, step, block, rotated);
+            for (number, rotated) in rotated.iter_mut().enumerate() {
+                self.baby_step(pass, steps[number], &permutations[number], block, rotated);
             }
             for (&sum, output) in sums.iter().zip(outputs) {
                 self.diagonal_sum(pass, sum, block, rotated, output);
@@ -66,6 +67,12 @@ impl Job<'_> {
         cast_slice(&self.constants[offset as usize..][..2 * count as usize])
     }
 
+    /// The position that a baby step reads for each of its own. It is empty if the step moves nothing.
+    fn permutation(&self, step: &StepRecord) -> Vec<u32> {
+        let count = if step.rotates == 0 { 0 } else { self.ring.degree() };
+        (0..count).map(|index| self.ring.permuted_index(index, step.galois.into()) as u32).collect()
+    }
+
     fn block(&self, pass: &DiagonalSums, index: usize) -> Block {
         let limb = index * BLOCK / self.ring.degree();
         let prime = match limb.checked_sub(pass.data_limbs as usize) {
@@ -75,7 +82,14 @@ impl Job<'_> {
         Block { limb, start: index * BLOCK % self.ring.degree(), arithmetic: self.modulo(prime) }
     }
 
-    fn baby_step(&self, pass: &DiagonalSums, step: StepRecord, block: Block, out: &mut PairBlock) {
+    fn baby_step(
+        &self,
+        pass: &DiagonalSums,
+        step: StepRecord,
+        permutation: &[u32],
+        block: Block,
+        out: &mut PairBlock,
+    ) {
         let Block { limb, start, arithmetic } = block;
         let pair = Polys { slot: step.slot, offset: 0, stride: pass.data_limbs };
         let special = limb.checked_sub(pass.data_limbs as usize);
@@ -93,9 +107,12 @@ impl Job<'_> {
             return;
         }
 
-        let places: [usize; BLOCK] =
-            std::array::from_fn(|i| self.ring.permuted_index(start + i, step.galois.into()));
-        let permuted = |limb: &[u64]| places.map(|place| limb[place]);
+        // An automorphism maps each aligned block to an aligned block.
+        let places = &permutation[start..][..BLOCK];
+        let permuted = |limb: &[u64]| -> Vec<u64> {
+            let source = &limb[places[0] as usize / BLOCK * BLOCK..][..BLOCK];
+            places.iter().map(|&place| source[place as usize % BLOCK]).collect()
+        };
         let digits = Polys { slot: step.slot + 1, offset: 0, stride: pass.target.limbs };
         let digits: Vec<_> = (0..pass.digit_count as usize)
             .map(|digit| permuted(self.limb(digits, digit, limb)))
@@ -104,7 +121,7 @@ impl Job<'_> {
         let key = Polys { slot: step.slot + 2, offset: 0, stride: key_stride };
         let key_limb = special.map_or(limb, |special| step.key_limbs as usize + special);
         let addend = (special.is_none())
-            .then(|| [permuted(self.limb(pair, 0, limb)), [special_product(); BLOCK]]);
+            .then(|| [permuted(self.limb(pair, 0, limb)), vec![special_product(); BLOCK]]);
         for (poly, out) in out.iter_mut().enumerate() {
             let keys = (0..).map(|digit| &self.limb(key, 2 * digit + poly, key_limb)[start..]);
             let mut terms: Vec<_> = digits.iter().map(|digit| &digit[..]).zip(keys).collect();

@@ -6,7 +6,7 @@ pub mod policy;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use hearth_kernels::{DeviceInfo, SLICE, Shape, Slices, Work};
+use hearth_kernels::{DeviceInfo, DeviceKind, SLICE, Shape, Slices, Work};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
@@ -14,9 +14,10 @@ use tracing::{Span, debug_span};
 
 use self::backlog::Backlogs;
 use self::policy::{Dequeued, Lane, Policy, QueuedTask, SequenceNumber, Tenant};
+use crate::tasks::blocking;
 
-/// Ring work up to this cost may use the express stream. Big-number slices never do: they can be
-/// cheap and still take milliseconds.
+/// Work up to this cost may use the express stream. On a GPU only ring work does, since a big-number
+/// slice can be cheap and still take milliseconds there.
 const SHORT: Duration = Duration::from_micros(50);
 
 /// A job with no more than this left keeps its place among its tenant's. If all took turns to the
@@ -90,14 +91,49 @@ impl Scheduler {
     }
 
     /// Runs independent work. Dropping the future abandons whatever has not started.
-    pub async fn run(&self, caller: Caller, work: Vec<Work>) -> Result<()> {
+    pub async fn run(self: &Arc<Self>, caller: Caller, work: Vec<Work>) -> Result<()> {
         self.run_stages(caller, vec![work]).await
     }
 
     /// Runs sets of independent work, one after another.
-    pub async fn run_stages(&self, caller: Caller, stages: Vec<Vec<Work>>) -> Result<()> {
-        let cost = stages.iter().flatten().map(|work| work.cost(&self.device)).sum();
+    pub async fn run_stages(
+        self: &Arc<Self>,
+        caller: Caller,
+        stages: Vec<Vec<Work>>,
+    ) -> Result<()> {
+        let cost = stages.iter().map(|stage| self.cost(stage)).sum();
+        if stages.len() > 1 && (SHORT..=SLICE).contains(&cost) && !self.is_busy() {
+            let scheduler = self.clone();
+            let span = Span::current();
+            let run = move || span.in_scope(|| scheduler.run_from_one_thread(caller, cost, stages));
+            return blocking(run).await;
+        }
         self.run_all(caller, cost, stages.into_iter()).await
+    }
+
+    /// Runs a small job's stages from this thread for as long as the job is alone. Two wake-ups for
+    /// each stage would take longer than its kernels.
+    fn run_from_one_thread(
+        &self,
+        caller: Caller,
+        cost: Duration,
+        stages: Vec<Vec<Work>>,
+    ) -> Result<()> {
+        let mut debt = self.backlogs.incur(caller.tenant, cost);
+        let mut place = None;
+        for stage in stages {
+            let cost = self.cost(&stage);
+            let own_lane = (self.total_backlog() <= debt.left()).then_some(Lane::General);
+            for done in self.submit(caller, stage, &mut place, own_lane)? {
+                done.blocking_recv().map_err(|_| stopped())??;
+            }
+            debt.pay(cost);
+        }
+        Ok(())
+    }
+
+    fn cost(&self, stage: &[Work]) -> Duration {
+        stage.iter().map(|work| work.cost(&self.device)).sum()
     }
 
     /// Runs slices one after another, and lets other work run in between.
@@ -111,12 +147,12 @@ impl Scheduler {
         cost: Duration,
         stages: impl Iterator<Item = Vec<Work>>,
     ) -> Result<()> {
-        let is_alone = cost <= SHORT && !self.is_busy();
+        let own_lane = (cost <= SHORT && !self.is_busy()).then_some(Lane::Express);
         let mut debt = self.backlogs.incur(caller.tenant, cost);
         let mut place = None;
         for stage in stages {
-            let cost = stage.iter().map(|work| work.cost(&self.device)).sum();
-            for done in self.submit(caller, stage, &mut place, is_alone)? {
+            let cost = self.cost(&stage);
+            for done in self.submit(caller, stage, &mut place, own_lane)? {
                 done.await.map_err(|_| stopped())??;
             }
             if debt.left() > HOME_STRETCH {
@@ -141,12 +177,14 @@ impl Scheduler {
         self.backlogs.any()
     }
 
+    /// Queues work. Given a lane of its own, the calling thread then runs a batch of that lane itself,
+    /// on the express stream.
     fn submit(
         &self,
         caller: Caller,
         work: Vec<Work>,
         place: &mut Option<SequenceNumber>,
-        is_alone: bool,
+        own_lane: Option<Lane>,
     ) -> Result<Vec<oneshot::Receiver<Result<()>>>> {
         let Caller { tenant, client, deadline } = caller;
         let submitted = Instant::now();
@@ -154,7 +192,8 @@ impl Scheduler {
             let (done, receiver) = oneshot::channel();
             let shape = work.shape();
             let cost = work.cost(&self.device);
-            let short = matches!(work, Work::Ring(_)) && cost <= SHORT;
+            let is_quick = matches!(work, Work::Ring(_)) || self.device.kind == DeviceKind::Cpu;
+            let short = is_quick && cost <= SHORT;
             let span = debug_span!("job", primitive = shape.label(), size = work.jobs() as i64);
             (
                 QueuedTask {
@@ -175,9 +214,10 @@ impl Scheduler {
         ensure!(!state.stopped, Unavailable, "{}", stopped());
         let place = *place.get_or_insert_with(|| state.policy.last_place());
         tasks.into_iter().for_each(|task| state.policy.insert(place, task));
-        let express = self.express.get().filter(|_| is_alone && all_short).and_then(Weak::upgrade);
-        if let Some(serve) = express {
-            let batch = self.take_batch(&mut state, Lane::Express);
+        let own_lane = own_lane.filter(|&lane| all_short || lane == Lane::General);
+        let express = own_lane.and_then(|lane| Some((lane, self.express.get()?.upgrade()?)));
+        if let Some((lane, serve)) = express {
+            let batch = self.take_batch(&mut state, lane);
             drop(state);
             batch.into_iter().for_each(&*serve);
         } else {
