@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tonic::Code;
 
 use crate::cluster::{Cluster, Setup, TENANT};
-use crate::{assert_refused, eventually, new_key, values};
+use crate::{assert_refused, eventually, keep_declared, new_key, values};
 
 /// How long a replica may take to honour another's deletion.
 const PROMISED_DELAY: Duration = Duration::from_secs(5);
@@ -69,7 +69,7 @@ async fn retried_uploads_make_one_object(cluster: &Cluster, session: &Session) {
 }
 
 async fn a_retried_program_gives_one_result(cluster: &Cluster, session: &Session) {
-    let input = session.encrypt(&[4i64]).await.unwrap().keep();
+    let input = keep_declared(session, 4).await;
     let input = Bytes::copy_from_slice(&input.0.to_be_bytes());
     // The first try consumes the input.
     let message = v1::EvaluateRequest {
@@ -135,7 +135,8 @@ async fn release_revocation_and_closing_hold() {
     }
     let read = async || session.decrypt(&kept).await.unwrap();
     assert_eq!(on_both(&cluster, "Download", read).await, [[6], [6]]);
-    assert_eq!(cluster.minio.data_files(TENANT, session.id()), 1);
+    // The other is the public key, which came with the credential.
+    assert_eq!(cluster.minio.data_files(TENANT, session.id()), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -81,8 +81,9 @@ async fn clients_outlast_a_kill_an_addition_and_a_drain() {
     all_go_on(&mut workers).await;
     let mut load = start_load(&cluster);
     // Each of its clients rotates once to warm up.
+    let rotations = "hearth_operations_total{operation=\"rotate_rows\"";
     let is_timed =
-        async || cluster.each(|replica| replica.calls("Rotate")).iter().sum::<f64>() > 12.0;
+        async || cluster.each(|replica| replica.metric(rotations)).iter().sum::<f64>() > 12.0;
     eventually("the load test is under way", is_timed).await;
 
     assert!(cluster.replicas[&1].calls("Persist") > 0.0 && load.is_running());

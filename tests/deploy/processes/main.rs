@@ -15,7 +15,7 @@ mod telemetry;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use hearth_client::{HandleId, Parameters, Reason, Scheme, SecretKey, Session};
+use hearth_client::{HandleId, Parameters, Plaintext, Reason, Scheme, SecretKey, Session};
 
 /// Waits for a condition. The limit only keeps a failure from hanging.
 async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
@@ -28,6 +28,11 @@ async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
 
 fn new_key() -> SecretKey {
     SecretKey::generate(Parameters::preset(Scheme::Bgv, 4096).unwrap()).unwrap()
+}
+
+/// Uploads a value whose range the server knows, so that a bare gRPC client can compute on it.
+async fn keep_declared(session: &Session, value: i64) -> HandleId {
+    session.encrypt(Plaintext::new(&[value]).with_range(10.0)).await.unwrap().keep()
 }
 
 async fn values(session: &Session, id: HandleId) -> hearth_client::Result<Vec<i64>> {

@@ -67,7 +67,7 @@ async fn a_callers_trace_reaches_its_batch() {
 
     let client = Client::connect(&server.url()).await.unwrap();
     let session = client.create_session(&new_key()).await.unwrap();
-    let handle = session.encrypt(&[1i64]).await.unwrap().keep().0.to_be_bytes();
+    let handle = crate::keep_declared(&session, 1).await.0.to_be_bytes();
     let operand = Some(v1::operand::Kind::Handle(Bytes::copy_from_slice(&handle)).into());
     let mut add = traced(
         v1::BinaryRequest { left: operand.clone(), right: operand, ..Default::default() },
