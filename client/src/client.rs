@@ -40,6 +40,7 @@ pub struct Client {
     allow_plaintext: bool,
     pub(crate) retry_for: Duration,
     pub(crate) announces_retries: bool,
+    pub(crate) shows_progress: bool,
     pub(crate) allow_insecure: bool,
 }
 
@@ -178,6 +179,7 @@ impl ClientBuilder {
             allow_plaintext: self.allow_plaintext,
             retry_for: self.retry_for,
             announces_retries: self.announces_retries,
+            shows_progress: true,
             allow_insecure: self.allow_insecure,
         })
     }
@@ -202,6 +204,11 @@ impl Client {
             allow_insecure: false,
             allow_plaintext: false,
         }
+    }
+
+    /// This connection, without the progress bar that a long upload of keys shows on a terminal.
+    pub fn without_progress(self) -> Self {
+        Self { shows_progress: false, ..self }
     }
 
     /// Asks the server about itself.

@@ -1,7 +1,8 @@
 //! The types that vectors hold.
 
 use hearth_kernels::secrecy::declassify;
-use hearth_schemes::ir::Number;
+use hearth_schemes::ir::{Interval, Number};
+use hearth_schemes::rlwe::ckks::Domain;
 use hearth_schemes::rlwe::{Encryption, Scheme};
 use hearth_schemes::{Result, System, ensure};
 use num_complex::Complex64;
@@ -9,6 +10,7 @@ use subtle::{ConditionallySelectable, ConstantTimeGreater};
 use zeroize::Zeroizing;
 
 use crate::ledger::{Range, Shape};
+use crate::secret::{all, reveal};
 
 /// A value that can be encrypted: `i64` or `i128` under the exact schemes, `f64` or [`Complex64`]
 /// under CKKS, and any but the last under Paillier.
@@ -81,23 +83,30 @@ pub(crate) fn check_type<T: Element>(system: &System) -> Result<()> {
 pub struct Plaintext<'a, T> {
     values: &'a [T],
     range: Range,
+    interval: Option<Interval>,
     modulus: Option<u8>,
 }
 
 impl<'a, T: Element> Plaintext<'a, T> {
     /// Values whose magnitude is private.
     pub fn new(values: &'a [T]) -> Self {
-        Self { values, range: Range::Private, modulus: None }
+        Self { values, range: Range::Private, interval: None, modulus: None }
     }
 
     /// Declares that no magnitude exceeds `range`, and reveals nothing else.
     pub fn with_range(self, range: f64) -> Self {
-        Self { range: Range::Declared(range), ..self }
+        Self { range: Range::Declared(range), interval: None, ..self }
+    }
+
+    /// Declares that the values are real, and lie from `low` to `high`. CKKS fits functions to that.
+    pub fn with_interval(self, low: f64, high: f64) -> Self {
+        let interval = Interval { low, high };
+        Self { range: Range::Declared(interval.magnitude()), interval: Some(interval), ..self }
     }
 
     /// Declares no range: arithmetic is modulo the plaintext modulus, and results are centred.
     pub fn wrapping(self) -> Self {
-        Self { range: Range::Wrapping, ..self }
+        Self { range: Range::Wrapping, interval: None, ..self }
     }
 
     /// Uses only the BFV plaintext modulus at `index`. By default a vector is held under all of
@@ -112,6 +121,7 @@ impl<'a, T: Element> Plaintext<'a, T> {
             Zeroizing::new(self.values.iter().map(|value| value.to_number()).collect::<Vec<_>>());
         let largest = largest_magnitude(&numbers);
         ensure!(largest < f64::MAX.sqrt(), InvalidInput, "a value is not finite, or is too large");
+        self.interval.map(|interval| check_interval(&numbers, interval)).transpose()?;
         match self.range {
             Range::Private => ensure!(
                 encryption == Encryption::SecretKey,
@@ -130,7 +140,14 @@ impl<'a, T: Element> Plaintext<'a, T> {
                 "only integers wrap around; fractions need a range"
             ),
         }
+        let domain = match (self.interval, self.range) {
+            (Some(interval), _) => Some(Domain::Real(interval)),
+            (_, Range::Declared(range)) if T::IS_COMPLEX => Some(Domain::Complex(range)),
+            (_, Range::Declared(range)) => Some(Domain::Real(Interval::symmetric(range))),
+            _ => None,
+        };
         let shape = Shape {
+            domain,
             length: numbers.len(),
             is_exact: T::IS_EXACT,
             largest,
@@ -146,6 +163,25 @@ impl<'a, T: Element> Plaintext<'a, T> {
 pub(crate) struct Prepared {
     pub numbers: Zeroizing<Vec<Number>>,
     pub shape: Shape,
+}
+
+/// Refuses numbers that are not all in `interval`, without a branch on any one.
+fn check_interval(numbers: &[Number], interval: Interval) -> Result<()> {
+    interval.check()?;
+    let Interval { low, high } = interval;
+    let least = low.ceil() as i128;
+    let most = high.floor() as i128;
+    let is_inside = |number: &Number| match *number {
+        Number::Integer(value) => (least <= value) & (value <= most),
+        Number::Complex(value) => (low <= value.re) & (value.re <= high) & (value.im == 0.0),
+    };
+    let declared = if low == -high { format!("±{high}") } else { format!("{low} to {high}") };
+    ensure!(
+        reveal(all(numbers.iter().map(is_inside))),
+        RangeExceeded,
+        "a value lies outside the declared range of {declared}"
+    );
+    Ok(())
 }
 
 /// Finds the maximum without a branch on any one value. NaN comes out as NaN.

@@ -10,7 +10,7 @@ use hearth_proto::v1;
 use parking_lot::Mutex;
 
 use crate::lineage::Lineage;
-use crate::{Complex64, Element, Error, Expr, Result};
+use crate::{Complex64, Element, Error, Expr, Interval, Result};
 
 /// An object's name within its session. Any number may be wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +39,8 @@ pub struct Description {
     /// No value's magnitude exceeds this. Absent if the values may wrap around, or if it is
     /// private and the secret key is not at hand.
     pub range: Option<f64>,
+    /// CKKS: where the server knows the values to lie, if it knows them to be real.
+    pub interval: Option<Interval>,
     /// CKKS and Paillier: what the values are multiplied by.
     pub scale: Option<f64>,
     /// How far a decrypted `f64` or `Complex64` can be from the true one.
@@ -58,6 +60,10 @@ impl Description {
             noise_bits: ledger.noise_bits.unwrap_or(f64::NEG_INFINITY),
             noise_budget_bits: ledger.noise_budget_bits,
             range: ledger.range,
+            interval: match ledger.domain {
+                Some(v1::ledger::Domain::Interval(interval)) => Some(interval.into()),
+                _ => None,
+            },
             scale: ledger.scale,
             error_bound: ledger.error_bound,
             error_estimate: ledger.error_estimate,

@@ -111,13 +111,16 @@ impl Program {
         rules.check(&self.ir, &inputs).map_err(|refusal| self.locate(refusal))
     }
 
+    /// Where the caller wrote the step at `index`.
+    pub fn place(&self, index: usize) -> Option<String> {
+        Some(self.places.get(index)?.describe(self.ir.steps.get(index)?.name()))
+    }
+
     /// Names the step at fault by where the caller wrote it.
     pub fn locate(&self, refusal: Refusal) -> Refusal {
         refusal.reworded(|fault| {
-            if let Some((place, step)) =
-                self.places.get(fault.step).zip(self.ir.steps.get(fault.step))
-            {
-                fault.place = place.describe(step.kind().name());
+            if let Some(place) = self.place(fault.step) {
+                fault.place = place;
             }
         })
     }

@@ -91,8 +91,9 @@ pub trait Device: Send + Sync {
 
 /// A queue of launches, owned by one thread.
 pub trait Stream: Send {
-    /// Runs ring operations of one shape in shared launches. Returns the device time.
-    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration>;
+    /// Runs batches of ring operations one after another. Those of a batch have one shape, and share
+    /// their launches. Returns the device time.
+    fn run_ring(&mut self, batches: &[Vec<&RingWork>]) -> Result<Duration>;
 
     /// Runs big-number slices of one shape in a shared launch. Returns the device time.
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration>;
@@ -105,16 +106,21 @@ pub trait Stream: Send {
     fn run(&mut self, batch: &[&Work]) -> Result<Duration> {
         let shape = batch.first().ok_or(Error::Malformed("an empty batch"))?.shape();
         require(batch.iter().all(|work| work.shape() == shape), "a batch of mixed shapes")?;
-        let (mut ring, mut big, mut matrix) = (Vec::new(), Vec::new(), Vec::new());
+        let mut ring = Vec::new();
+        let mut chained = Vec::new();
+        let mut big = Vec::new();
+        let mut matrix = Vec::new();
         for work in batch {
             match work {
                 Work::Ring(work) => ring.push(work),
+                Work::Chain(batches) => chained.extend(batches.iter().map(Vec::from_iter)),
                 Work::Big(work) => big.push(work),
                 Work::Matrix(work) => matrix.push(work),
             }
         }
         match shape {
-            Shape::Ring(_) => self.run_ring(&ring),
+            Shape::Ring(_) => self.run_ring(&[ring]),
+            Shape::Chain => self.run_ring(&chained),
             Shape::Big(_) => self.run_big(&big),
             Shape::Matrix(_) => self.run_matrix(&matrix),
         }
@@ -172,6 +178,8 @@ pub struct DeviceInfo {
 pub enum Work {
     /// Operations on polynomials.
     Ring(RingWork),
+    /// Batches of such operations, each of one shape, that run in order with no wait in between.
+    Chain(Vec<Vec<RingWork>>),
     /// One slice of a product of powers.
     Big(BigWork),
     /// One slice of a task on rows of residues.
@@ -183,6 +191,8 @@ pub enum Work {
 pub enum Shape {
     /// See [`Work::Ring`].
     Ring(RingShape),
+    /// See [`Work::Chain`]. Chains share only a stream.
+    Chain,
     /// See [`Work::Big`].
     Big(BigShape),
     /// See [`Work::Matrix`].
@@ -194,6 +204,7 @@ impl Shape {
     pub fn label(&self) -> &'static str {
         match self {
             Self::Ring(shape) => shape.label(),
+            Self::Chain => "chain",
             Self::Big(shape) => shape.label(),
             Self::Matrix(shape) => shape.label(),
         }
@@ -205,6 +216,7 @@ impl Work {
     pub fn shape(&self) -> Shape {
         match self {
             Self::Ring(work) => Shape::Ring(work.shape()),
+            Self::Chain(_) => Shape::Chain,
             Self::Big(work) => Shape::Big(work.shape()),
             Self::Matrix(work) => Shape::Matrix(work.shape()),
         }
@@ -214,6 +226,7 @@ impl Work {
     pub fn jobs(&self) -> usize {
         match self {
             Self::Ring(work) => work.jobs().len(),
+            Self::Chain(batches) => batches.iter().flatten().map(|work| work.jobs().len()).sum(),
             Self::Big(work) => work.jobs(),
             Self::Matrix(work) => work.jobs(),
         }
@@ -223,6 +236,7 @@ impl Work {
     pub fn cost(&self, device: &DeviceInfo) -> Duration {
         match self {
             Self::Ring(work) => work.cost(device),
+            Self::Chain(batches) => batches.iter().flatten().map(|work| work.cost(device)).sum(),
             Self::Big(work) => work.cost(device),
             Self::Matrix(work) => work.cost(device),
         }

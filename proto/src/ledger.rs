@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use hearth_schemes::additive::{lwe, paillier};
-use hearth_schemes::rlwe::ckks::Estimate;
+use hearth_schemes::ir::Interval;
+use hearth_schemes::rlwe::ckks::{Domain, Estimate};
 use hearth_schemes::rlwe::{self, Bound, Fill, Scheme};
 use hearth_schemes::{Result, additive, ensure};
 
-use crate::v1::ledger::Deviations;
+use crate::v1::ledger::{self, Deviations};
 use crate::{required, v1};
 
 const MAX_WARNING_BYTES: usize = 1024;
@@ -38,6 +39,36 @@ fn warning(ledger: &v1::Ledger) -> Result<Option<Arc<str>>> {
     Ok((!text.is_empty()).then(|| text.into()))
 }
 
+impl From<Interval> for v1::Interval {
+    fn from(Interval { low, high }: Interval) -> Self {
+        Self { low, high }
+    }
+}
+
+impl From<v1::Interval> for Interval {
+    fn from(v1::Interval { low, high }: v1::Interval) -> Self {
+        Self { low, high }
+    }
+}
+
+impl From<Domain> for ledger::Domain {
+    fn from(domain: Domain) -> Self {
+        match domain {
+            Domain::Real(interval) => Self::Interval(interval.into()),
+            Domain::Complex(radius) => Self::Radius(radius),
+        }
+    }
+}
+
+impl From<ledger::Domain> for Domain {
+    fn from(domain: ledger::Domain) -> Self {
+        match domain {
+            ledger::Domain::Interval(interval) => Self::Real(interval.into()),
+            ledger::Domain::Radius(radius) => Self::Complex(radius),
+        }
+    }
+}
+
 impl Ledgered for rlwe::Context {
     type LedgerEntry = rlwe::LedgerEntry;
 
@@ -52,6 +83,8 @@ impl Ledgered for rlwe::Context {
             depth: entry.depth,
             noise_bits: Some(entry.noise.bits()),
             range: entry.range,
+            domain: entry.domain.map(Into::into),
+            guards: entry.guards,
             scale: is_approximate.then_some(entry.scale),
             unit: is_approximate.then_some(entry.unit),
             deviations: is_approximate.then_some(Deviations { slot, spread, spare }),
@@ -76,6 +109,8 @@ impl Ledgered for rlwe::Context {
             depth: ledger.depth,
             noise: ledger.noise_bits.map_or(Bound::ZERO, Bound::from_bits),
             range: ledger.range,
+            domain: ledger.domain.map(Into::into),
+            guards: ledger.guards,
             scale: ledger.scale.unwrap_or_else(|| self.fresh_scale()),
             unit: ledger.unit.unwrap_or(1.0),
             estimate: Estimate::default(),

@@ -2,7 +2,9 @@
 
 use hearth_schemes::additive::lwe::{self, LweParameters};
 use hearth_schemes::additive::paillier::{self, PaillierParameters};
-use hearth_schemes::rlwe::{Context, Encryption, EvaluationKey, KeyName, Parameters, Scheme};
+use hearth_schemes::rlwe::{
+    Bootstrapping, Context, Encryption, EvaluationKey, KeyName, Parameters, Scheme,
+};
 use hearth_schemes::{Refusal, Result, System, ensure, refusal};
 use num_bigint::BigUint;
 use prost::Message;
@@ -25,6 +27,12 @@ const SCHEMES: [(Scheme, v1::Scheme); 4] = [
     (Scheme::Bfv, v1::Scheme::Bfv),
     (Scheme::Ckks, v1::Scheme::Ckks),
     (Scheme::Yashe, v1::Scheme::Yashe),
+];
+
+const BOOTSTRAPPING: [(Option<Bootstrapping>, v1::parameters::Bootstrapping); 3] = [
+    (None, v1::parameters::Bootstrapping::Unspecified),
+    (Some(Bootstrapping::Standard), v1::parameters::Bootstrapping::Standard),
+    (Some(Bootstrapping::Precise), v1::parameters::Bootstrapping::Precise),
 ];
 
 /// Checks a fingerprint's length.
@@ -128,6 +136,7 @@ impl From<&System> for v1::Parameters {
 impl From<&Parameters> for v1::Parameters {
     fn from(parameters: &Parameters) -> Self {
         let scheme = SCHEMES.into_iter().find(|pair| pair.0 == parameters.scheme);
+        let preset = BOOTSTRAPPING.into_iter().find(|pair| pair.0 == parameters.bootstrapping);
         Self {
             scheme: scheme.map_or(0, |pair| pair.1.into()),
             degree: parameters.degree as u32,
@@ -135,6 +144,7 @@ impl From<&Parameters> for v1::Parameters {
             special_primes: parameters.special_primes.clone(),
             plain_moduli: parameters.plain_moduli.clone(),
             scale_bits: parameters.scale_bits,
+            bootstrapping: preset.map_or(0, |pair| pair.1.into()),
             ..Self::default()
         }
     }
@@ -152,7 +162,11 @@ impl TryFrom<v1::Parameters> for Parameters {
                     message.scheme
                 )
             })?;
+        let number = message.bootstrapping;
+        let (preset, _) = (BOOTSTRAPPING.into_iter().find(|pair| pair.1 as i32 == number))
+            .ok_or_else(|| refusal!(InvalidInput, "{number} is not a bootstrapping preset"))?;
         let mut parameters = Self::empty(scheme, message.degree as usize);
+        parameters.bootstrapping = preset;
         parameters.primes = message.primes;
         parameters.special_primes = message.special_primes;
         parameters.plain_moduli = message.plain_moduli;
@@ -172,6 +186,10 @@ impl From<KeyName> for v1::EvaluationKey {
             EvaluationKey::Public => of_kind(Kind::Public),
             EvaluationKey::Galois(galois_element) => {
                 Self { galois_element, ..of_kind(Kind::Galois) }
+            }
+            EvaluationKey::ToSparse => of_kind(Kind::ToSparse),
+            EvaluationKey::FromSparse(galois_element) => {
+                Self { galois_element, ..of_kind(Kind::FromSparse) }
             }
             _ => of_kind(Kind::Unspecified),
         }
@@ -194,6 +212,8 @@ impl TryFrom<v1::EvaluationKey> for KeyName {
             Kind::RowSwap => EvaluationKey::RowSwap,
             Kind::Public => EvaluationKey::Public,
             Kind::Galois => EvaluationKey::Galois(message.galois_element),
+            Kind::ToSparse => EvaluationKey::ToSparse,
+            Kind::FromSparse => EvaluationKey::FromSparse(message.galois_element),
             Kind::Unspecified => {
                 return Err(refusal!(
                     InvalidInput,

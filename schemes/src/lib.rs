@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod additive;
+pub mod approximation;
 pub mod circuits;
 pub mod compile;
 pub mod formula;

@@ -4,8 +4,8 @@
 //! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
 
 use hearth_client::{
-    Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters, Parameters,
-    Plaintext, Result, Scheme, SecretKey,
+    Bootstrapping, Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters,
+    Parameters, Plaintext, Result, Scheme, SecretKey,
 };
 use hearth_kernels::secrecy::{classify, declassify};
 
@@ -35,6 +35,8 @@ fn main() -> Result<()> {
         println!("{}", reals[0]);
         return Ok(());
     }
+    let bootstrapping = Parameters::bootstrapping(Bootstrapping::Standard, 4096)?;
+    SecretKey::generate_insecure(bootstrapping)?.make_key_digit(EvaluationKey::ToSparse)?;
     let paillier = PaillierParameters::new(512);
     reals.extend(round_trips(paillier, [0.5, -1.25, 0.0])?);
     declassify(&mut reals);

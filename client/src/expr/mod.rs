@@ -4,6 +4,7 @@ pub(crate) mod algebra;
 pub mod array;
 mod compiler;
 pub(crate) mod fraction;
+mod functions;
 pub(crate) mod memory;
 mod place;
 pub(crate) mod search;
@@ -13,7 +14,8 @@ use std::ops::{Add, Mul, Neg, Sub};
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use hearth_schemes::ir::{self, Matrix, Number, Scale, Step, Values, Weights};
+use foldhash::HashSet;
+use hearth_schemes::ir::{self, Matrix, Number, Real, Step, Values, Weights};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 
 pub(crate) use self::compiler::Compiler;
@@ -137,6 +139,30 @@ impl<T: Element> Expr<T> {
         matches!(self.0, Vector::Input(_) | Vector::Placeholder(_))
     }
 
+    /// The steps that evaluating it would run.
+    fn steps(&self) -> HashSet<*const Node> {
+        let mut steps = HashSet::default();
+        let mut pending = Vec::from_iter(self.0.node());
+        while let Some(node) = pending.pop() {
+            if steps.insert(Arc::as_ptr(node)) {
+                pending.extend(node.step.vectors().filter_map(Vector::node));
+            }
+        }
+        steps
+    }
+
+    /// The number of steps that evaluating it would run.
+    pub fn step_count(&self) -> usize {
+        self.steps().len()
+    }
+
+    /// For each of the `others`, whether evaluating this would compute it on the way.
+    pub fn computes<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Vec<bool> {
+        let steps = self.steps();
+        let is_step = |node| steps.contains(&Arc::as_ptr(node));
+        others.into_iter().map(|other| other.0.node().is_some_and(is_step)).collect()
+    }
+
     /// The same computation on vectors of another type.
     pub(crate) fn cast<U>(&self) -> Expr<U> {
         Expr(self.0.clone(), PhantomData)
@@ -227,7 +253,7 @@ impl<T: Element> Expr<T> {
     /// or two.
     #[track_caller]
     pub fn rescale(&self, scale: f64) -> Self {
-        self.then(|x| Step::Rescale(x, Scale(scale)))
+        self.then(|x| Step::Rescale(x, Real(scale)))
     }
 
     /// A plaintext matrix, given by its rows, times this vector.

@@ -5,7 +5,7 @@ use hearth_schemes::additive::{LedgerEntry, Plan};
 use hearth_schemes::additive::{lwe, paillier};
 use hearth_schemes::compile::{self, Clear, Options, in_the_clear, private_range};
 use hearth_schemes::ir::Program;
-use hearth_schemes::rlwe::{self, EvaluationKey};
+use hearth_schemes::rlwe::{self, KeyName};
 use hearth_schemes::{Result, System};
 
 use super::OwnEntry;
@@ -21,7 +21,9 @@ pub(crate) struct Rules {
 /// What the client's ledger says of a program.
 pub(crate) struct Checked {
     pub outputs: Vec<OwnEntry>,
-    pub keys: Vec<EvaluationKey>,
+    pub keys: Vec<KeyName>,
+    /// The step of each bootstrap.
+    pub bootstraps: Vec<usize>,
 }
 
 impl Rules {
@@ -70,7 +72,8 @@ fn check_ring(
     });
     Ok(Checked {
         outputs: outputs.collect::<Result<_>>()?,
-        keys: checked.keys().iter().map(|name| name.key).collect(),
+        keys: checked.keys(),
+        bootstraps: checked.bootstraps(),
     })
 }
 
@@ -81,5 +84,5 @@ fn check_linear<Op, Bounds>(
 ) -> Result<Checked> {
     let plan = lower(&Vec::from_iter(&entries(context, inputs)?))?;
     let outputs = plan.outputs.iter().map(|(_, entry)| output(context.encode_ledger(entry), None));
-    Ok(Checked { outputs: outputs.collect(), keys: Vec::new() })
+    Ok(Checked { outputs: outputs.collect(), keys: Vec::new(), bootstraps: Vec::new() })
 }

@@ -2,6 +2,7 @@
 
 use hearth_proto::{Ledgered, v1};
 use hearth_schemes::additive::{lwe, paillier};
+use hearth_schemes::rlwe::ckks::Domain;
 use hearth_schemes::rlwe::{self, Bound, Encryption, Scheme};
 use hearth_schemes::{Result, System, additive, refusal};
 
@@ -21,6 +22,8 @@ pub(crate) struct Shape {
     pub is_exact: bool,
     pub largest: f64,
     pub range: Range,
+    /// What CKKS tells the server of values whose range is declared.
+    pub domain: Option<Domain>,
     /// The plaintext moduli to hold it under, if not all.
     pub moduli: Option<u8>,
     pub encryption: Encryption,
@@ -61,7 +64,10 @@ impl Shape {
         let is_private = self.range == Range::Private;
         let (public, own_range) = match context.scheme() {
             Scheme::Ckks if is_private => (context.with_coarse_unit(entry), Some(self.largest)),
-            Scheme::Ckks => (context.with_declared_unit(entry), Some(self.largest)),
+            Scheme::Ckks => {
+                let entry = rlwe::LedgerEntry { domain: self.domain, ..entry };
+                (context.with_declared_unit(entry), Some(self.largest))
+            }
             _ => (
                 rlwe::LedgerEntry { range: self.range_or(0.0), ..entry },
                 self.range_or(self.largest),

@@ -62,8 +62,8 @@ impl OwnEntry {
         Ok(Self { ledger: with_private_figures(system, admitted, &self.ledger)?, ..self.clone() })
     }
 
-    /// The entry of the copy that the server has `sent`. Only its level and its masks are the
-    /// server's to choose.
+    /// The entry of the copy that the server has `sent`. Only its level, its masks and the size of its
+    /// guard are the server's to choose.
     pub fn downloaded(&self, system: &System, sent: &v1::Ledger) -> crate::Result<Self> {
         let expected = match system {
             System::Ring(context) => {
@@ -75,7 +75,8 @@ impl OwnEntry {
         if !has_one_form(&expected, sent) {
             return Err(Error::protocol("a vector that its program cannot have made"));
         }
-        let ledger = v1::Ledger { sealed: self.ledger.sealed.clone(), ..expected };
+        let ledger =
+            v1::Ledger { sealed: self.ledger.sealed.clone(), guards: sent.guards, ..expected };
         Ok(Self { ledger, shape: None, ..self.clone() })
     }
 }
@@ -86,7 +87,7 @@ fn has_one_form(a: &v1::Ledger, b: &v1::Ledger) -> bool {
         (x.length, x.repeated_value, x.unpacked, x.primes, x.plain_moduli, x.correction_factor)
     };
     let ratio = a.scale.unwrap_or(1.0) / b.scale.unwrap_or(1.0);
-    form(a) == form(b) && (ratio - 1.0).abs() <= SCALE_TOLERANCE
+    form(a) == form(b) && (a.guards > 0) == (b.guards > 0) && (ratio - 1.0).abs() <= SCALE_TOLERANCE
 }
 
 /// Gives `public` the range of `private`, and the figures that depend on a range.

@@ -68,6 +68,7 @@ fn presumed_shape(entry: &OwnEntry) -> Result<Shape> {
             Some(range) => Range::Declared(range),
             None => Range::Wrapping,
         },
+        domain: ledger.domain.map(Into::into),
         moduli: None,
         encryption: Encryption::PublicKey,
     })

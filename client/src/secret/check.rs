@@ -19,14 +19,14 @@ pub(super) struct Decrypted {
 }
 
 /// Reveals a finding that was computed from secrets.
-pub(super) fn reveal(finding: bool) -> bool {
+pub(crate) fn reveal(finding: bool) -> bool {
     let mut finding = [finding];
     declassify(&mut finding);
     finding[0]
 }
 
 /// Whether all of the findings hold. It looks at every one.
-pub(super) fn all(findings: impl IntoIterator<Item = bool>) -> bool {
+pub(crate) fn all(findings: impl IntoIterator<Item = bool>) -> bool {
     findings.into_iter().fold(true, |all, finding| all & finding)
 }
 

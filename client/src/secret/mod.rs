@@ -27,6 +27,7 @@ use hearth_schemes::rlwe::{Context, Encryption, Scheme};
 use hearth_schemes::{System, ensure, refusal};
 use zeroize::Zeroizing;
 
+pub(crate) use self::check::{all, reveal};
 use self::derived::Prf;
 pub use self::retrieval::{Answer, Query};
 pub(crate) use self::retrieval::{RECORD_OVERHEAD, push_record};

@@ -5,6 +5,7 @@ use hearth_kernels::secrecy::classify;
 use hearth_schemes::{Result, refusal};
 use rand::rngs::SysRng;
 use rand::{Rng, RngExt, SeedableRng, TryRng};
+use subtle::{ConditionallySelectable, ConstantTimeEq};
 use zeroize::Zeroizing;
 
 /// Small signed coefficients.
@@ -56,6 +57,26 @@ impl Sampler {
         })
     }
 
+    /// Exactly `weight` coefficients of ±1, at uniform places (Sendrier, ePrint 2021/1631).
+    pub fn sparse(&mut self, degree: usize, weight: usize) -> Small {
+        let mut poly = Zeroizing::new(vec![0; degree]);
+        let mut places = Zeroizing::new(vec![0u64; weight]);
+        for index in (0..weight).rev() {
+            let offset = u128::from(self.0.next_u64()).wrapping_mul((degree - index) as u128) >> 64;
+            let mut place = (offset as u64).wrapping_add(index as u64);
+            // No later draw can be as low as this index.
+            for later in &places[index + 1..] {
+                place.conditional_assign(&(index as u64), later.ct_eq(&place));
+            }
+            places[index] = place;
+            let sign = i64::from(self.0.next_u32() & 2).wrapping_sub(1);
+            for (position, coefficient) in (0u64..).zip(poly.iter_mut()) {
+                i64::conditional_assign(coefficient, &sign, position.ct_eq(&place));
+            }
+        }
+        poly
+    }
+
     /// The difference of two popcounts of `bits` bits, at most 128, whose variance is `bits`/2.
     pub fn error(&mut self, degree: usize, bits: u32) -> Small {
         let popcount = move |rng: &mut ChaCha20Rng| {
@@ -81,4 +102,18 @@ fn samples_have_the_stated_moments() {
     }
     let squares: f64 = (0..count).map(|_| sampler.gaussian().powi(2)).sum();
     assert!((squares / count as f64 - 1.0).abs() < 0.02);
+}
+
+#[test]
+fn a_sparse_polynomial_has_its_weight_at_uniform_places() {
+    let mut sampler = Sampler(ChaCha20Rng::seed_from_u64(2));
+    let mut counts = [[0u32; 3]; 8];
+    for _ in 0..8000 {
+        let poly = sampler.sparse(8, 4);
+        assert_eq!(poly.iter().map(|x| x * x).sum::<i64>(), 4);
+        counts.iter_mut().zip(poly.iter()).for_each(|(counts, x)| counts[(x + 1) as usize] += 1);
+    }
+    for [negative, _, positive] in counts {
+        assert!(negative.abs_diff(2000) < 160 && positive.abs_diff(2000) < 160, "{counts:?}");
+    }
 }

@@ -8,36 +8,21 @@ use futures_util::{Stream, StreamExt};
 use hearth_proto::v1;
 use hearth_proto::v1::evaluate_stream_response::Outcome;
 use hearth_schemes::compile::private_range;
-use hearth_schemes::rlwe::KeyName;
-use hearth_schemes::{Reason, Refusal, System, ensure};
+use hearth_schemes::{Reason, Refusal, ensure};
 use tokio::sync::mpsc;
 
 use super::{Operands, Session};
 use crate::error::{answer, blocking};
 use crate::expr::Compiler;
-use crate::ledger::{Checked, OwnEntry, rehearse};
+use crate::ledger::OwnEntry;
 use crate::lineage::{Origin, Program};
-use crate::retry::call;
-use crate::{
-    Description, Element, Error, EvaluationKey, Expr, Handle, KeyParameters, PublishedMatrix,
-    Result,
-};
+use crate::{Element, Error, Expr, Handle, PublishedMatrix, Result};
 
 /// More keys than this take gigabytes, so they are made only on request.
 const MAX_AUTOMATIC_KEYS: usize = 128;
 
 /// A published matrix that changes faster than a program can be sent is given up on.
 const MAX_UPDATES: usize = 8;
-
-/// What the ledger says about a program, without running it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct DryRun {
-    /// What each result would be.
-    pub outputs: Vec<Description>,
-    /// Every evaluation key that the program needs.
-    pub keys: Vec<EvaluationKey>,
-}
 
 impl Session {
     /// Checks a computation against the ledger, and runs it. If it needs evaluation keys and this
@@ -53,7 +38,7 @@ impl Session {
     }
 
     /// The program of `exprs`, with the newest version known here of each published matrix.
-    fn compile<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Arc<Program>, Refusal> {
+    pub(super) fn compile<T: Element>(&self, exprs: &[Expr<T>]) -> Result<Arc<Program>, Refusal> {
         let mut program = Compiler::compile(exprs)?;
         for published in program.published() {
             if let Some(known) = self.0.matrices.lock().get(&published.stamp) {
@@ -64,7 +49,7 @@ impl Session {
     }
 
     /// Repeats `attempt` whenever one of the program's published matrices turns out to have changed.
-    async fn with_latest_matrices<
+    pub(super) async fn with_latest_matrices<
         T: Element,
         Outcome,
         Attempt: Future<Output = Result<Outcome>>,
@@ -128,43 +113,8 @@ impl Session {
         self.handles(objects, Sent { program, sealed, exprs })
     }
 
-    /// Runs only the ledger.
-    pub async fn check<T: Element>(&self, exprs: &[Expr<T>]) -> Result<DryRun> {
-        self.with_latest_matrices(exprs, |program| async move { self.dry_run(&program).await })
-            .await
-    }
-
-    /// What the ledger would say if everything that led to `expr` had been done under a key with these
-    /// parameters. It needs no such key, and calls no server.
-    pub fn rehearse<T: Element>(
-        &self,
-        expr: &Expr<T>,
-        parameters: impl Into<KeyParameters>,
-    ) -> Result<Description> {
-        // A program's output is a step, and negation changes none of the ledger's figures.
-        let program = self.compile(&[-expr])?;
-        let outputs = rehearse(&program, System::without_key(parameters.into())?)?;
-        Ok(Description::new(&outputs[0].ledger))
-    }
-
-    async fn dry_run(&self, program: &Arc<Program>) -> Result<DryRun> {
-        if program.is_private() {
-            self.check_if_private(program).await?;
-            let Checked { outputs, keys } = program.checked(self.rules()?)?;
-            let outputs = outputs.iter().map(|output| Description::new(&output.ledger));
-            return Ok(DryRun { outputs: outputs.collect(), keys: keys.clone() });
-        }
-        let attempt = || async { call!(self.0.client, check, self.request(program, Vec::new())) };
-        let reply = self.replaying(|| program.inputs.clone(), attempt).await;
-        let reply = reply.map_err(|error| locate(program, error))?;
-        let keys = reply.keys.into_iter().map(|key| KeyName::try_from(key).map(|name| name.key));
-        let mut keys: Vec<_> = keys.collect::<Result<_, _>>().map_err(Error::protocol)?;
-        keys.dedup();
-        Ok(DryRun { outputs: reply.outputs.iter().map(Description::new).collect(), keys })
-    }
-
     /// Checks a program that the server cannot, off the async threads.
-    async fn check_if_private(&self, program: &Arc<Program>) -> Result<()> {
+    pub(super) async fn check_if_private(&self, program: &Arc<Program>) -> Result<()> {
         if !program.is_private() {
             return Ok(());
         }
@@ -288,7 +238,7 @@ struct Sent<Exprs> {
 }
 
 /// Names the step that the server has refused by where the caller wrote it.
-fn locate(program: &Program, error: Error) -> Error {
+pub(super) fn locate(program: &Program, error: Error) -> Error {
     match error {
         Error::Refused(refusal) => program.locate(refusal).into(),
         other => other,

@@ -3,6 +3,7 @@
 mod bundles;
 mod credentials;
 mod decrypt;
+mod dry_run;
 mod evaluate;
 mod matrices;
 mod open;
@@ -25,7 +26,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::bundles::Inventory;
 pub use self::credentials::{Credential, CredentialId, Grant, Role};
-pub use self::evaluate::DryRun;
+pub use self::dry_run::DryRun;
 pub use self::open::SessionOptions;
 pub use self::overview::{SessionList, SessionStatus, SessionSummary};
 pub use self::owner::SessionSecret;

@@ -26,23 +26,20 @@ pub(crate) fn messages<T: Send + 'static>(
     stream::iter([header]).chain(chunks.map(wrap))
 }
 
-/// The ciphertexts in a download, and the bytes in each.
-fn wire_size(system: &System, ledger: &v1::Ledger) -> hearth_schemes::Result<(usize, usize)> {
+/// The bytes of each ciphertext in a download.
+fn wire_sizes(system: &System, ledger: &v1::Ledger) -> hearth_schemes::Result<Vec<usize>> {
     Ok(match system {
         System::Ring(context) => {
-            let entry = context.decode_ledger(ledger)?;
-            (
-                context.ciphertext_count(&entry),
-                context.ciphertext_format(entry.limbs, false)?.bytes(),
-            )
+            let formats = context.vector_formats(&context.decode_ledger(ledger)?, false)?;
+            formats.iter().map(|format| format.bytes()).collect()
         }
-        System::Lwe(context) => (context.decode_ledger(ledger)?.length, context.ciphertext_bytes()),
+        System::Lwe(context) => {
+            vec![context.ciphertext_bytes(); context.decode_ledger(ledger)?.length]
+        }
         System::Paillier(context) => {
             let entry = context.decode_ledger(ledger)?;
-            (
-                context.ciphertext_count(entry.length, &entry.bounds),
-                context.level.ciphertext_bytes(),
-            )
+            let count = context.ciphertext_count(entry.length, &entry.bounds);
+            vec![context.level.ciphertext_bytes(); count]
         }
     })
 }
@@ -124,8 +121,8 @@ impl Session {
         if ledger.length != handle.description().length as u64 {
             return Err(Error::protocol("a vector of another length than its handle's"));
         }
-        let (count, piece_bytes) = wire_size(self.system()?, &ledger).map_err(Error::protocol)?;
-        let expected = count * piece_bytes;
+        let sizes = wire_sizes(self.system()?, &ledger).map_err(Error::protocol)?;
+        let expected: usize = sizes.iter().sum();
 
         let mut data = first.data.to_vec();
         while data.len() <= expected
@@ -139,7 +136,8 @@ impl Session {
                 data.len()
             )));
         }
-        let pieces = hearth_proto::chunks(data.into(), piece_bytes).collect();
+        let mut data = Bytes::from(data);
+        let pieces = sizes.into_iter().map(|size| data.split_to(size)).collect();
         // Its ledger has its true noise, so it claims the smaller floor.
         let packed = Packed { ledger, encryption: Encryption::SecretKey, seeded: false, pieces };
         Ok(Ciphertext::new(self.0.fingerprint, packed))

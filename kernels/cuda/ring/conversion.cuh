@@ -8,15 +8,21 @@ struct Source {
     u64 reciprocal, shift;
 };
 
+// The sources of one polynomial's conversion. Each target's modulus and weights follow them.
+INLINE const Source* sources_of(const Job& job, const Convert& pass, u32 poly) {
+    return reinterpret_cast<const Source*>(
+        job.constants(pass.constants + poly * pass.digit_constants));
+}
+
 // The rounded sum v of the fractions y_i/q_i.
 struct Wraps {
     static constexpr int FRACTION_BITS = 55;
-    u64 sum = 1ull << (FRACTION_BITS - 1);
+    u64 sum = 0;
 
     INLINE void add(u64 y, const Source& source) {
         sum += __umul64hi(y << source.shift, source.reciprocal);
     }
-    INLINE u64 count() const { return sum >> FRACTION_BITS; }
+    INLINE u64 count() const { return (sum + (1ull << (FRACTION_BITS - 1))) >> FRACTION_BITS; }
 };
 
 // Passes each weighted residue y_i to `take`, and then v as one more.
@@ -93,6 +99,7 @@ extern __shared__ ulonglong2 shared_pairs[];
 // A thread converts two positions to every target, with their parts in shared memory.
 template <typename Sum>
 INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sources) {
+    const u32 count = pass.source_count(blockIdx.y);
     struct __align__(16) Parts {
         typename Sum::Operand of[2];
     };
@@ -100,7 +107,7 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
     Parts* parts = reinterpret_cast<Parts*>(shared_pairs) + threadIdx.x;
 #pragma unroll
     for (int side = 0; side < 2; side++) {
-        split(sources, pass.sources, at.in(job, pass.input) + side,
+        split(sources, count, at.in(job, pass.input) + side,
               [&](u32 i, u64 part) { parts[i * CONVERT_THREADS].of[side] = Sum::load(part); });
     }
 
@@ -108,11 +115,11 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
     const bool has_addend = epilogue.enabled && at.poly < epilogue.addend.count;
     u64 *bases = at.in(job, epilogue.base), *output = at.in(job, pass.target.place);
     u64* addends = job.limb(epilogue.addend.a, epilogue.addend.first + at.poly, 0) + at.index;
-    const u64* weights = reinterpret_cast<const u64*>(sources + pass.sources);
-    for (u32 limb = 0; limb < pass.target.limbs; limb++) {
+    const u64* weights = reinterpret_cast<const u64*>(sources + count);
+    for (u32 limb = 0; limb < pass.target.basis.limbs; limb++) {
         const ulonglong2 base = epilogue.enabled ? pair_at(bases + limb * N) : ulonglong2{0, 0};
         const ulonglong2 addend = has_addend ? pair_at(addends + limb * N) : ulonglong2{0, 0};
-        const auto prime = Sum::arithmetic(job.prime(pass.target.first_prime + limb));
+        const auto prime = Sum::arithmetic(job.prime(pass.target.basis.prime(limb)));
         Sum first, second;
         const auto add = [&](Parts part, u64 word) {
             const auto weight = Sum::load(word);
@@ -121,9 +128,9 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
         const auto relax = [&] { first.relax(prime), second.relax(prime); };
         weights += sizeof(Modulus) / 8;
         in_runs(
-            pass.sources + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); },
+            count + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); },
             relax);
-        weights += pass.sources + 1;
+        weights += count + 1;
         if (epilogue.enabled) {
             add({Sum::load(base.x), Sum::load(base.y)},
                 *job.constants(epilogue.weights + 2 * limb));
@@ -136,7 +143,7 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
 
 extern "C" __global__ void convert(Batch batch, Convert pass) {
     const Job job(batch);
-    const Source* sources = reinterpret_cast<const Source*>(job.constants(pass.constants));
+    const Source* sources = sources_of(job, pass, blockIdx.y);
     // Only a lone source can be wider than the ring's primes.
     if (USE_FLOAT && sources[0].modulus.value >> 50 == 0)
         convert_pair<FloatSum>(job, pass, sources);

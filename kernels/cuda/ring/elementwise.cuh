@@ -15,7 +15,7 @@ template <u32 COUNT = 1> struct Position {
         return job.limb(polys, poly, limb) + index;
     }
     INLINE Modulus modulus(const Job& job, Target target) const {
-        return job.prime(target.first_prime + limb).modulus;
+        return job.prime(target.basis.prime(limb)).modulus;
     }
 };
 

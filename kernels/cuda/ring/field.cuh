@@ -3,6 +3,7 @@
 //
 // `multiply` may leave a constant factor in its product, which `settle` removes. So a sum of
 // products is settled once, and a multiplier that is settled in advance gives a clean product.
+// `as_product` gives a value that factor, so that it can join such a sum.
 #pragma once
 #include "ring/modulus.cuh"
 
@@ -64,6 +65,7 @@ struct FloatField {
     }
 
     INLINE Value settle(Value x) const { return reduce(x); }
+    INLINE Value as_product(Value x) const { return x; }
     INLINE Value add(Value a, Value b) const { return __dadd_rn(a, b); }
 
     INLINE void forward(Value& x, Value& y, Root root, bool) const {
@@ -113,6 +115,7 @@ struct IntegerField {
     INLINE Value reduce(Value x) const { return trim(trim(trim(x, 4 * twice), 2 * twice), twice); }
     INLINE Value multiply(Value a, Value b) const { return modulus.divide_by_radix(u128(a) * b); }
     INLINE Value settle(Value x) const { return multiply(x, modulus.radix_squared); }
+    INLINE Value as_product(Value x) const { return multiply(x, 1); }
     INLINE Value add(Value a, Value b) const { return trim(a + b, twice); }
 
     INLINE Value multiply_centred(u64 residue, u64 source, Value b) const {

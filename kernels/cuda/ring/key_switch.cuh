@@ -10,17 +10,46 @@ template <typename Tile> INLINE Value& second_sum(int i) {
     return shared_values[Tile::SHARED_VALUES + threadIdx.x + i * Tile::THREADS];
 }
 
+// What one polynomial of the sums starts from.
+INLINE void start_sum(const Job& job, const Field& field, const Prologue& prologue, u32 poly,
+                      u32 limb, u32 start, Values& sum) {
+    const u64* weights = job.constants(prologue.weights + 2 * limb);
+    const Value constant = field.as_product(field.load(poly == 0 ? weights[1] : 0));
+    FOR_EACH_VALUE(i) sum[i] = constant;
+    if (poly < prologue.weighted.count) {
+        const Value weight = field.load(weights[0]);
+        evaluate(job, field, prologue.weighted, poly, limb, start, [&](int i, Value value) {
+            sum[i] = field.add(sum[i], field.multiply(value, weight));
+        });
+    }
+    if (poly < prologue.carried_polys) {
+        const u64* carried = job.limb(prologue.carried, poly, limb) + start;
+        FOR_EACH_VALUE(i)
+            sum[i] = field.add(sum[i], field.as_product(field.load(__ldg(carried + i * STEP))));
+    }
+    FOR_EACH_VALUE(i) sum[i] = field.relax(sum[i]);
+}
+
 template <typename Tile>
 INLINE void sum_key_products(const Job& job, const KeyProduct& pass, Values& first) {
-    const u32 limb = Tile::limb(), start = Tile::template start<Tile::TRANSFORMED>();
+    const u32 limb = pass.first_limb + Tile::limb();
+    const u32 prime = pass.target.basis.prime(Tile::limb());
+    const u32 start = Tile::template start<Tile::TRANSFORMED>();
     const bool is_data = limb < pass.data_limbs, lifted = pass.digit_width == 1;
-    const u32 prime = pass.prime(limb);
     const u32 own_digit = is_data && pass.transformed.count ? limb / pass.digit_width : ~0u;
     const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 
     const auto second = [](int i) -> Value& { return second_sum<Tile>(i); };
-    FOR_EACH_VALUE(i) first[i] = second(i) = 0;
+    if (limb < pass.prologue.limbs) {
+#pragma unroll 1
+        for (int poly = 1; poly >= 0; poly--) {
+            start_sum(job, field, pass.prologue, poly, limb, start, first);
+            if (poly == 1) FOR_EACH_VALUE(i) second(i) = first[i];
+        }
+    } else {
+        FOR_EACH_VALUE(i) first[i] = second(i) = 0;
+    }
 
     const auto key = [&](u32 digit, u32 poly) {
         return job.limb(pass.key, poly, digit * pass.key_digit_stride + pass.key_limb(limb));
@@ -54,7 +83,7 @@ INLINE void sum_key_products(const Job& job, const KeyProduct& pass, Values& fir
             FOR_EACH_VALUE(i) x[i] = field.relax(x[i]);
             accumulate(x, digit);
         }
-        // Nine products of at most 3p/4 keep an FP64 sum exact.
+        // The start and nine products of at most 3p/4 keep an FP64 sum exact.
         if (digit % 8 == 7) {
             FOR_EACH_VALUE(i) first[i] = field.relax(first[i]), second(i) = field.relax(second(i));
         }
@@ -66,7 +95,7 @@ template <typename Tile> INLINE void run_key_product(Batch batch, const KeyProdu
     Values first;
     sum_key_products<Tile>(job, pass, first);
     const u32 limb = Tile::limb(), start = Tile::template start<Tile::TRANSFORMED>();
-    const Field field(job.prime(pass.prime(limb)));
+    const Field field(job.prime(pass.target.basis.prime(limb)));
     u64* output0 = job.limb(pass.target.place, 0, limb) + start;
     u64* output1 = job.limb(pass.target.place, 1, limb) + start;
     FOR_EACH_VALUE(i) {

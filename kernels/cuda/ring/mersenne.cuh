@@ -52,7 +52,7 @@ extern "C" __global__ void gather(Batch batch, Gather pass) {
     u64* output = at.in(job, pass.target.place);
     if (!pass.as_digits) return store_wide(output, whole);
     i128 rest = centre(whole);
-    for (u32 limb = 0; limb < pass.target.limbs; limb++) {
+    for (u32 limb = 0; limb < pass.target.basis.limbs; limb++) {
         const i64 digit = int(rest);
         output[limb * N] = digit < 0 ? digit + job.prime(limb).modulus.value : digit;
         rest = (rest - digit) >> 32;

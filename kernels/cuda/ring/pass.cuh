@@ -8,9 +8,15 @@ constexpr u32 OWN_PRIME = ~0u;
 struct Polys {
     u32 slot, offset, stride;
 };
+struct Basis {
+    u32 first, run, second, limbs;
+
+    INLINE u32 prime(u32 limb) const { return limb < run ? first + limb : second + limb - run; }
+};
 struct Target {
     Polys place;
-    u32 polys, limbs, first_prime;
+    u32 polys;
+    Basis basis;
 };
 
 struct Term {
@@ -30,6 +36,7 @@ struct Forward {
     Polys input;
     u32 input_prime;
     Epilogue epilogue;
+    u32 fused;
 };
 struct Inverse {
     Target target;
@@ -41,9 +48,16 @@ struct Inverse {
 struct Convert {
     Target target;
     Polys input;
-    u32 sources, constants;
+    u32 sources, digit_limbs, constants, digit_constants;
     Epilogue epilogue;
-    u32 fused, first_source, scales;
+    u32 fused;
+    Basis source_basis;
+    u32 scales, skips_own_limbs;
+
+    INLINE u32 first_source(u32 poly) const { return digit_limbs ? poly * sources : 0; }
+    INLINE u32 source_count(u32 poly) const {
+        return digit_limbs ? min(sources, digit_limbs - poly * sources) : sources;
+    }
 };
 struct Linear {
     Target target;
@@ -70,18 +84,24 @@ struct WideSum {
     u32 subtract;
 };
 
+struct Prologue {
+    u32 limbs;
+    Term weighted;
+    u32 weights;
+    Polys carried;
+    u32 carried_polys;
+};
 struct KeyProduct {
     Target target;
-    u32 data_limbs, first_special;
+    u32 first_limb, data_limbs;
     Polys digits;
     u32 digit_count, digit_width;
     Term transformed;
     Polys key;
-    u32 key_digit_stride, key_first_special, fused;
+    u32 key_digit_stride, key_first_special;
+    Prologue prologue;
+    u32 fused;
 
-    INLINE u32 prime(u32 limb) const {
-        return limb < data_limbs ? limb : first_special + limb - data_limbs;
-    }
     INLINE u32 key_limb(u32 limb) const {
         return limb < data_limbs ? limb : key_first_special + limb - data_limbs;
     }
@@ -89,8 +109,8 @@ struct KeyProduct {
 
 struct DiagonalSums {
     Target target;
-    u32 data_limbs, first_special, digit_count;
-    u32 step_count, sum_count, term_count, is_weighted;
+    u32 data_limbs, digit_count;
+    u32 step_count, sum_count, term_count, is_weighted, diagonal_shift;
     u32 steps, sums, special_product;
 };
 struct StepRecord {
@@ -99,11 +119,9 @@ struct StepRecord {
 struct SumRecord {
     u64 steps, first_diagonal;
 };
-struct Accumulate {
+struct Combine {
     Target target;
-    Polys a, b;
-    u32 b_polys;
-    Polys permuted;
+    u32 first_slot, products, pairs, strides, weights;
 };
 
 struct KeyQuotient {

@@ -68,7 +68,7 @@ INLINE void write_coefficients(const Job& job, const Field& field, const Inverse
         return repeat<COUNT>([&](int i) { write(i, with_epilogue(i)); });
 
     const Substitution addend(job.limb(epilogue.addend.a, epilogue.addend.first + poly, limb),
-                              job.prime(pass.target.first_prime + limb).modulus.value,
+                              job.prime(pass.target.basis.prime(limb)).modulus.value,
                               epilogue.addend.kind == Term::PERMUTED ? job.galois() : 1);
     repeat<COUNT>(
         [&](int i) { write(i, field.add(with_epilogue(i), field.load(addend[index(i)]))); });
@@ -79,7 +79,7 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
     constexpr int TILES = WholeTile::TILES;
     const Job job(batch);
     const u32 index = blockIdx.x * blockDim.x + threadIdx.x, limb = index / WholeTile::SIZE;
-    const u32 prime = pass.target.first_prime + limb;
+    const u32 prime = pass.target.basis.prime(limb);
     const WholeTile tile(job.prime(prime));
     const Field& field = tile.field;
     u64* words = job.limb(pass.target.place, blockIdx.y, limb) + index % WholeTile::SIZE;
@@ -97,7 +97,7 @@ extern "C" __global__ void inverse_outer(Batch batch, Inverse pass) {
 // Writes this block's tile of one polynomial. `base` gives the values of the epilogue's base.
 template <typename Tile, typename Base>
 INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Base base) {
-    const u32 limb = Tile::limb(), prime = pass.target.first_prime + limb;
+    const u32 limb = Tile::limb(), prime = pass.target.basis.prime(limb);
     const u32 start = Tile::template start<Tile::TRANSFORMED>();
     const Tile tile(job.prime(prime));
     const Field& field = tile.field;
@@ -136,7 +136,7 @@ template <typename Tile> INLINE void run_forward(Batch batch, const Forward& pas
 
 template <typename Tile> INLINE void run_inverse(Batch batch, const Inverse& pass) {
     const Job job(batch, Tile::job());
-    const u32 poly = Tile::poly(), limb = Tile::limb(), prime = pass.target.first_prime + limb;
+    const u32 poly = Tile::poly(), limb = Tile::limb(), prime = pass.target.basis.prime(limb);
     const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 

@@ -98,13 +98,15 @@ struct CpuStream {
 }
 
 impl Stream for CpuStream {
-    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration> {
+    fn run_ring(&mut self, batches: &[Vec<&RingWork>]) -> Result<Duration> {
         let start = Instant::now();
-        let jobs: Vec<_> =
-            batch.iter().flat_map(|&work| work.jobs().map(move |job| (work, job))).collect();
-        jobs.par_iter().try_for_each(|(work, job)| {
-            ring::run(&work.ring.ring, &work.kernel_plan, job, self.simd)
-        })?;
+        for batch in batches {
+            let jobs: Vec<_> =
+                batch.iter().flat_map(|&work| work.jobs().map(move |job| (work, job))).collect();
+            jobs.par_iter().try_for_each(|(work, job)| {
+                ring::run(&work.ring.ring, &work.kernel_plan, job, self.simd)
+            })?;
+        }
         Ok(start.elapsed())
     }
 

@@ -21,6 +21,7 @@ macro_rules! sources {
 const RING_SOURCES: &[(&str, &str)] = sources![
     "ring.cu",
     "ring/cluster.cuh",
+    "ring/combination.cuh",
     "ring/conversion.cuh",
     "ring/elementwise.cuh",
     "ring/field.cuh",
@@ -30,6 +31,7 @@ const RING_SOURCES: &[(&str, &str)] = sources![
     "ring/modulus.cuh",
     "ring/pass.cuh",
     "ring/fused_conversion.cuh",
+    "ring/tensor_conversion.cuh",
     "ring/tile.cuh",
     "ring/transform.cuh",
     "words.cuh",
@@ -194,8 +196,7 @@ impl Compiler {
         // Its barriers cost more than the FP64 butterflies that a cluster would save.
         let clustered = !use_float && log_degree > 13 && key == 13 && self.architecture.0 >= 90;
         // There, smaller tiles cost nothing, and two blocks of a key switch hide each other's loads.
-        let fused_tile =
-            gpu_fuses_conversions(log_degree, use_float).then(|| 12.max(log_degree - 3));
+        let fused_tile = gpu_fuses_conversions(log_degree, use_float).then_some(12);
         Tiles { whole, key: log_degree.min(key), clustered, fused_tile }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::compile::{Compiler, Family, Tiles, Variant};
 use super::driver::{Context, Function, Module};
-use super::{big, matrix, ring};
+use super::{big, matrix, ring_launch};
 use crate::big::Width;
 use crate::{Error, Result};
 
@@ -53,7 +53,9 @@ impl Kernels {
     fn load(&self, variant: Variant) -> Result<LoadedModule> {
         let module = Module::load(&self.context, &self.compiler.cubin(variant)?)?;
         let kernels = match variant.family {
-            Family::Ring { log_degree } => ring::kernels(self.tiles(log_degree, variant.use_float)),
+            Family::Ring { log_degree } => {
+                ring_launch::kernels(self.tiles(log_degree, variant.use_float))
+            }
             Family::Big(width) => big::kernels(width),
             Family::Matrix => matrix::kernels(),
         };

@@ -10,6 +10,7 @@ mod kernels;
 mod matrix;
 mod nvrtc;
 mod ring;
+mod ring_launch;
 mod stream;
 mod transfer;
 

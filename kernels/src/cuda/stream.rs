@@ -90,8 +90,8 @@ impl CudaStream {
 }
 
 impl Stream for CudaStream {
-    fn run_ring(&mut self, batch: &[&RingWork]) -> Result<Duration> {
-        ring::run(self, batch)
+    fn run_ring(&mut self, batches: &[Vec<&RingWork>]) -> Result<Duration> {
+        ring::run(self, batches)
     }
 
     fn run_big(&mut self, batch: &[&BigWork]) -> Result<Duration> {

@@ -8,7 +8,7 @@ use bytemuck::cast_slice;
 
 use super::kernel_plan::Builder;
 use super::pass::{
-    Accumulate, DiagonalSums, Epilogue, Forward, Pass, Polys, StepRecord, SumRecord, Target, Term,
+    DiagonalSums, KeyProduct, Pass, Polys, Prologue, StepRecord, SumRecord, Target, Term,
 };
 use super::{Form, KernelPlan, KeySwitch, Modulus, Ring};
 use crate::Result;
@@ -29,7 +29,7 @@ pub enum BabyStep {
 }
 
 /// Several sums over the same baby steps.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HoistedSums {
     /// The limbs of every pair.
     pub limbs: usize,
@@ -39,6 +39,12 @@ pub struct HoistedSums {
     pub sums: Vec<u64>,
     /// Whether each term is multiplied by a diagonal, which is an extended polynomial.
     pub is_weighted: bool,
+    /// Each word of a diagonal stands for two to this power positions in a row. A polynomial in a power
+    /// of X has such a transform.
+    pub diagonal_shift: u32,
+    /// Whether the pair is the two outputs of [`Ring::mod_raise`], in place of a pair and its digits.
+    /// Its second polynomial is small, so each key has one digit.
+    pub is_raised: bool,
 }
 
 impl HoistedSums {
@@ -50,10 +56,12 @@ impl HoistedSums {
         self.sums.iter().map(|sum| sum.count_ones() as usize).sum()
     }
 
-    fn check(&self) -> Result<()> {
+    fn check(&self, ring: &Ring) -> Result<()> {
         let sizes = 1..=Self::MAX_SIZE;
         require(sizes.contains(&self.steps.len()), "the number of baby steps")?;
         require(sizes.contains(&self.sums.len()), "the number of hoisted sums")?;
+        require(self.diagonal_shift < ring.log_degree(), "a diagonal's period")?;
+        require(!(self.is_raised && self.steps.contains(&BabyStep::Stay)), "a step with no key")?;
         let every_step = u64::MAX >> (Self::MAX_SIZE - self.steps.len());
         require(self.sums.iter().all(|sum| sum & !every_step == 0), "a term with no baby step")
     }
@@ -69,19 +77,32 @@ impl Ring {
     fn start_extended(&self, polys: usize, limbs: usize) -> Result<(Builder<'_>, Target)> {
         require(!self.special().is_empty(), "key switching without a special prime")?;
         require((1..=self.data().end).contains(&limbs), "a level that the ring lacks")?;
-        Ok(Builder::new(self, polys, self.extended_limbs(limbs)))
+        Ok(Builder::new(self, polys, self.extended_basis(0, limbs)))
     }
 
     /// The extended polynomial of one that is given as a single limb modulo `source`, read as centred.
     pub fn expand_extended(&self, limbs: usize, source: Modulus) -> Result<KernelPlan> {
         let (mut builder, output) = self.start_extended(1, limbs)?;
         let input = builder.operand(1, 1);
-        let residues = builder.temporary(1, output.primes());
-        for part in builder.parts(residues, limbs) {
-            builder.mod_up(part, input, &[source]);
-        }
-        builder.extended_forward(output, residues.place, limbs);
+        let residues = builder.temporary(1, output.basis);
+        builder.mod_up(residues, input, &[source]);
+        builder.forward(output, residues.place);
         Ok(builder.finish("expand"))
+    }
+
+    /// ModRaise: the centred values of a transformed pair of one limb, as two extended polynomials of
+    /// `limbs` data limbs. Each is an output of its own.
+    pub fn mod_raise(&self, limbs: usize) -> Result<KernelPlan> {
+        let (mut builder, first) = self.start_extended(1, limbs)?;
+        builder.repeat_output(2);
+        let pair = builder.operand(2, 1);
+        let coefficients = builder.temporary(2, 0..1);
+        builder.inverse(coefficients, Term::plain(pair, 2), |_| 1);
+        for poly in 0..2 {
+            let output = Target { place: Polys { slot: poly, ..first.place }, ..first };
+            builder.lift(output, coefficients.place.skip_polys(poly as usize), 0);
+        }
+        Ok(builder.finish("mod_raise"))
     }
 
     /// ModUp: the digits of a transformed pair's second polynomial, each as an extended polynomial.
@@ -92,20 +113,14 @@ impl Ring {
         builder.inverse(coefficients, Term::plain(pair.skip_polys(1), 1), |_| 1);
         if self.special().len() > 1 {
             let digits = builder.expand_digits(coefficients.place, limbs);
-            builder.extended_forward(output, digits, limbs);
+            builder.forward(output, digits);
+            builder.fuse_conversion();
             return Ok(builder.finish("mod_up"));
         }
         // A digit of one prime needs no conversion, because a transform lifts it as it loads.
         for digit in 0..limbs {
-            let whole = Target { place: output.place.skip_polys(digit), polys: 1, ..output };
-            for target in builder.parts(whole, limbs) {
-                builder.push(Pass::Forward(Forward {
-                    target,
-                    input: coefficients.place.skip_limbs(digit),
-                    input_prime: digit as u32,
-                    epilogue: Epilogue::default(),
-                }));
-            }
+            let target = Target { place: output.place.skip_polys(digit), polys: 1, ..output };
+            builder.lift(target, coefficients.place.skip_limbs(digit), digit as u32);
         }
         Ok(builder.finish("mod_up"))
     }
@@ -116,36 +131,47 @@ impl Ring {
         let (mut builder, output) = self.start(2, limbs)?;
         let mut input = builder.operand(2, self.extended_limbs(limbs));
         if form == Form::Coefficients {
-            input = builder.extended_inverse(Term::plain(input, 2), limbs);
+            let coefficients = builder.temporary(2, self.extended_basis(0, limbs));
+            builder.inverse(coefficients, Term::plain(input, 2), |_| 1);
+            input = coefficients.place;
         }
-        builder.mod_down(output, (input, self.special()), Term::default(), form, multiple);
+        builder.mod_down(output, input, self.special().into(), form, multiple);
+        Ok(builder.finish("mod_down"))
+    }
+
+    /// An extended pair divided by the special primes and by its last data prime, with one rounding.
+    pub fn mod_down_and_rescale(&self, limbs: usize) -> Result<KernelPlan> {
+        require(limbs <= self.data().end, "a level that the ring lacks")?;
+        let (mut builder, output) = self.start(2, limbs.saturating_sub(1))?;
+        let input = builder.operand(2, self.extended_limbs(limbs));
+        let dropped = self.extended_basis(limbs - 1, limbs);
+        builder.mod_down(output, input, dropped, Form::Transformed, 1);
         Ok(builder.finish("mod_down"))
     }
 
     /// One extended pair for each sum. Operands: those of each baby step in turn, and then the
     /// diagonals, sum by sum.
     pub fn hoisted_sums(&self, sums: &HoistedSums) -> Result<KernelPlan> {
-        sums.check()?;
+        sums.check(self)?;
         let limbs = sums.limbs;
         let (mut builder, target) = self.start_extended(2, limbs)?;
         builder.repeat_output(sums.sums.len());
-        let steps = sums.steps.iter().map(|&step| builder.baby_step_operands(step, limbs));
+        let steps = sums.steps.iter().map(|&step| builder.baby_step_operands(sums, step));
         let steps = steps.collect::<Result<Vec<_>>>()?;
-        let records: Vec<_> = (sums.sums.iter())
-            .map(|&steps| builder.diagonal_operands(steps, limbs, sums.is_weighted))
-            .collect();
+        let records: Vec<_> =
+            sums.sums.iter().map(|&steps| builder.diagonal_operands(sums, steps)).collect();
         let special = self.moduli(self.special());
         let special_product: Vec<_> =
             self.moduli(0..limbs).iter().map(|prime| prime.product_of(&special)).collect();
         let pass = DiagonalSums {
             target,
             data_limbs: limbs as u32,
-            first_special: self.special().start as u32,
-            digit_count: self.digits(limbs).len() as u32,
+            digit_count: if sums.is_raised { 1 } else { self.digits(limbs).len() as u32 },
             step_count: steps.len() as u32,
             sum_count: records.len() as u32,
             term_count: sums.term_count() as u32,
             is_weighted: sums.is_weighted.into(),
+            diagonal_shift: sums.diagonal_shift,
             steps: builder.constants(cast_slice(&steps)),
             sums: builder.constants(cast_slice(&records)),
             special_product: builder.constants(&special_product),
@@ -172,24 +198,20 @@ impl Ring {
         let addend = if has_addend { builder.operand(2, extended) } else { input };
         builder.set_galois(galois);
 
-        let (_, second) = Term::permuted(input).split_last();
-        let coefficients = builder.extended_inverse(second, limbs);
         let divided = builder.temporary(1, 0..limbs);
-        let dividend = (coefficients, self.special());
-        builder.mod_down(divided, dividend, Term::default(), Form::Coefficients, multiple);
-        let digits = builder.expand_digits(divided.place, limbs);
-        let products = builder.temporary(2, 0..extended);
-        builder.push(Pass::KeyProduct(builder.key_product(products, (digits, limbs), key)));
-        for target in builder.parts(output, limbs) {
-            let skipped = target.place.offset as usize;
-            builder.push(Pass::Accumulate(Accumulate {
-                target,
-                a: products.place.skip_limbs(skipped),
-                b: addend.skip_limbs(skipped),
-                b_polys: 2 * u32::from(has_addend),
-                permuted: input.skip_limbs(skipped),
-            }));
-        }
+        let special = self.special().into();
+        builder.mod_down(divided, input.skip_polys(1), special, Form::Transformed, multiple);
+        let first_permuted = |polys| Term { count: 1, ..Term::permuted(polys) };
+        let product = builder.decompose(output, first_permuted(divided.place), limbs, key);
+        let prologue = Prologue {
+            limbs: extended as u32,
+            weighted: first_permuted(input),
+            weights: builder.constants(&[1, 0].repeat(extended)),
+            carried: addend,
+            carried_polys: 2 * u32::from(has_addend),
+        };
+        builder.push(Pass::KeyProduct(KeyProduct { prologue, ..product }));
+        builder.fuse_conversion();
         Ok(builder.finish("giant_step"))
     }
 
@@ -198,45 +220,38 @@ impl Ring {
         let (mut builder, output) = self.start_extended(2, limbs)?;
         let a = builder.operand(2, self.extended_limbs(limbs));
         let b = builder.operand(2, self.extended_limbs(limbs));
-        for target in builder.parts(output, limbs) {
-            let skipped = target.place.offset as usize;
-            builder.linear(target, a.skip_limbs(skipped), (b.skip_limbs(skipped), 2), [1, 1]);
-        }
+        builder.linear(output, a, (b, 2), [1, 1]);
         Ok(builder.finish("add"))
     }
 }
 
 impl Builder<'_> {
-    /// An extended target in parts whose primes are consecutive, as most passes need.
-    fn parts(&self, whole: Target, limbs: usize) -> Vec<Target> {
-        let part = |(skip, primes)| {
-            Target::new(whole.place.skip_limbs(skip), whole.polys as usize, primes)
-        };
-        self.runs_of_primes(limbs).into_iter().map(part).collect()
-    }
-
-    /// Transforms the coefficients of extended polynomials into a whole buffer.
-    fn extended_forward(&mut self, whole: Target, input: Polys, limbs: usize) {
-        for part in self.parts(whole, limbs) {
-            self.forward(part, input.skip_limbs(part.place.offset as usize));
-        }
-    }
-
-    fn baby_step_operands(&mut self, step: BabyStep, limbs: usize) -> Result<StepRecord> {
-        let slot = self.operand(2, limbs).slot;
+    fn baby_step_operands(&mut self, sums: &HoistedSums, step: BabyStep) -> Result<StepRecord> {
+        let ring = self.ring;
+        let limbs = sums.limbs;
+        let extended = ring.extended_limbs(limbs);
+        let pair = if sums.is_raised { self.operand(1, extended) } else { self.operand(2, limbs) };
+        let slot = pair.slot;
         let BabyStep::Rotate { galois, key_limbs } = step else {
             return Ok(StepRecord { slot, rotates: 0, galois: 1, key_limbs: 0 });
         };
-        self.ring.check_galois(galois)?;
-        self.operand(self.ring.digits(limbs).len(), self.ring.extended_limbs(limbs));
-        self.key_operand(limbs, key_limbs)?;
+        ring.check_galois(galois)?;
+        if sums.is_raised {
+            require(key_limbs == limbs, "a key of another level")?;
+            self.operand(1, extended);
+            self.operand(2, extended);
+        } else {
+            self.operand(ring.digits(limbs).len(), extended);
+            self.key_operand(limbs, key_limbs)?;
+        }
         Ok(StepRecord { slot, rotates: 1, galois: galois as u32, key_limbs: key_limbs as u32 })
     }
 
-    fn diagonal_operands(&mut self, steps: u64, limbs: usize, is_weighted: bool) -> SumRecord {
-        let count = if is_weighted { steps.count_ones() } else { 0 };
-        let extended = self.ring.extended_limbs(limbs);
-        let slots: Vec<_> = (0..count).map(|_| self.operand(1, extended).slot).collect();
+    fn diagonal_operands(&mut self, sums: &HoistedSums, steps: u64) -> SumRecord {
+        let count = if sums.is_weighted { steps.count_ones() } else { 0 };
+        let positions = self.ring.extended_limbs(sums.limbs) * self.ring.degree();
+        let words = positions >> sums.diagonal_shift;
+        let slots: Vec<_> = (0..count).map(|_| self.operand_slot(words)).collect();
         SumRecord { steps, first_diagonal: slots.first().map_or(0, |&slot| slot.into()) }
     }
 }

@@ -1,12 +1,13 @@
 //! A primitive spelled out as passes over numbered buffers, and the builder that lays one out.
 
 use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use bytemuck::Zeroable;
+
 use super::pass::{
-    Convert, Epilogue, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term,
+    Basis, Convert, Epilogue, Forward, Inverse, KeyQuotient, OWN_PRIME, Pass, Polys, Target, Term,
     gpu_fuses_conversions,
 };
 use super::{Conversion, Modulus, Ring};
@@ -16,6 +17,12 @@ use crate::DeviceInfo;
 const INTEGER_EFFORT: f64 = 1.55;
 /// What is left of a pass's time in a fused conversion.
 const FUSED_CONVERSION_EFFORT: f64 = 0.75;
+
+/// The most limbs that a fused conversion reads: the special primes', and two more to rescale by.
+pub(crate) const MAX_FUSED_SOURCES: usize = 12;
+
+/// The most data primes that one primitive divides by.
+pub(super) const MAX_DROPPED: usize = 2;
 
 /// What must be equal for ring jobs to share launches. Primes, keys and scalars may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,38 +97,23 @@ pub(super) struct Builder<'a> {
     pub ring: &'a Ring,
     passes: Vec<Pass>,
     constants: Vec<u64>,
-    slot_limbs: Vec<usize>,
+    slot_words: Vec<usize>,
     outputs: usize,
     operands: usize,
 }
 
-impl Target {
-    pub(super) fn new(place: Polys, polys: usize, primes: Range<usize>) -> Self {
-        Self {
-            place,
-            polys: polys as u32,
-            limbs: primes.len() as u32,
-            first_prime: primes.start as u32,
-        }
-    }
-
-    pub(crate) fn primes(&self) -> Range<usize> {
-        self.first_prime as usize..(self.first_prime + self.limbs) as usize
-    }
-}
-
 impl<'a> Builder<'a> {
-    /// Starts a kernel plan whose output is `polys` polynomials of `limbs` limbs.
-    pub fn new(ring: &'a Ring, polys: usize, limbs: usize) -> (Self, Target) {
+    /// Starts a kernel plan whose output is `polys` polynomials over `basis`.
+    pub fn new(ring: &'a Ring, polys: usize, basis: impl Into<Basis>) -> (Self, Target) {
         let mut builder = Self {
             ring,
             passes: Vec::new(),
             constants: vec![1],
-            slot_limbs: Vec::new(),
+            slot_words: Vec::new(),
             outputs: 1,
             operands: 0,
         };
-        let output = builder.temporary(polys, 0..limbs);
+        let output = builder.temporary(polys, basis);
         (builder, output)
     }
 
@@ -129,21 +121,33 @@ impl<'a> Builder<'a> {
     /// first operand.
     pub fn repeat_output(&mut self, count: usize) {
         debug_assert_eq!(self.operands, 0);
-        self.slot_limbs.resize(count, self.slot_limbs[0]);
+        self.slot_words.resize(count, self.slot_words[0]);
         self.outputs = count;
     }
 
-    /// Declares the next operand. All of them come before the first temporary.
-    pub fn operand(&mut self, polys: usize, limbs: usize) -> Polys {
-        debug_assert_eq!(self.outputs + self.operands, self.slot_limbs.len());
+    /// Declares the next operand, and returns its slot. All of them come before the first temporary.
+    pub fn operand_slot(&mut self, words: usize) -> u32 {
+        debug_assert_eq!(self.outputs + self.operands, self.slot_words.len());
         self.operands += 1;
-        self.temporary(polys, 0..limbs).place
+        self.slot_words.push(words);
+        self.slot_words.len() as u32 - 1
     }
 
-    pub fn temporary(&mut self, polys: usize, primes: Range<usize>) -> Target {
-        let slot = self.slot_limbs.len() as u32;
-        self.slot_limbs.push(polys * primes.len());
-        Target::new(Polys { slot, offset: 0, stride: primes.len() as u32 }, polys, primes)
+    /// Declares `polys` polynomials of `limbs` limbs as the next operand.
+    pub fn operand(&mut self, polys: usize, limbs: usize) -> Polys {
+        let slot = self.operand_slot(polys * limbs * self.ring.degree());
+        Polys { slot, offset: 0, stride: limbs as u32 }
+    }
+
+    pub fn temporary(&mut self, polys: usize, basis: impl Into<Basis>) -> Target {
+        let basis = basis.into();
+        let place = Polys { slot: self.slot_words.len() as u32, offset: 0, stride: basis.limbs };
+        self.slot_words.push(polys * basis.len() * self.ring.degree());
+        Target { place, polys: polys as u32, basis }
+    }
+
+    pub fn moduli(&self, basis: Basis) -> Vec<Modulus> {
+        self.ring.moduli(basis.primes())
     }
 
     pub fn set_galois(&mut self, element: u64) {
@@ -160,8 +164,13 @@ impl<'a> Builder<'a> {
     }
 
     pub fn forward(&mut self, target: Target, input: Polys) {
-        let (input_prime, epilogue) = (OWN_PRIME, Epilogue::default());
-        self.push(Pass::Forward(Forward { target, input, input_prime, epilogue }));
+        self.lift(target, input, OWN_PRIME);
+    }
+
+    /// Transforms the centred value of one limb, which is modulo the prime of this index.
+    pub fn lift(&mut self, target: Target, input: Polys, input_prime: u32) {
+        let epilogue = Epilogue::default();
+        self.push(Pass::Forward(Forward { target, input, input_prime, epilogue, fused: 0 }));
     }
 
     /// Writes the coefficients of `input`, times `scale`.
@@ -169,7 +178,7 @@ impl<'a> Builder<'a> {
         self.inverse_with_epilogue(target, input, scale, (Epilogue::default(), 0));
     }
 
-    /// The same under an epilogue, whose base is modulo the prime of that index.
+    /// Writes the coefficients of `input` under an epilogue, whose base is modulo the prime of that index.
     pub fn inverse_with_epilogue(
         &mut self,
         target: Target,
@@ -177,8 +186,8 @@ impl<'a> Builder<'a> {
         scale: impl Fn(Modulus) -> u64,
         (epilogue, base_prime): (Epilogue, u32),
     ) {
-        let scales: Vec<_> = self.ring.transforms()[target.primes()]
-            .iter()
+        let scales: Vec<_> = (target.basis.primes())
+            .map(|prime| &self.ring.transforms()[prime])
             .map(|ntt| ntt.modulus().multiply(ntt.degree_inverse(), scale(ntt.modulus())))
             .collect();
         let scales = self.constants(&scales);
@@ -192,46 +201,45 @@ impl<'a> Builder<'a> {
         conversion: &Conversion,
         epilogue: Epilogue,
     ) {
-        let constants = self.constants(conversion.words());
-        self.push(Pass::Convert(Convert {
+        let pass = Convert {
             target,
             input,
             sources: conversion.sources() as u32,
-            constants,
+            constants: self.constants(conversion.words()),
             epilogue,
-            fused: 0,
-            first_source: 0,
-            scales: 0,
-        }));
+            ..Zeroable::zeroed()
+        };
+        self.push(Pass::Convert(pass));
     }
 
     /// Writes the centred value of the input, whose moduli are `sources`, modulo the target's primes.
     pub fn mod_up(&mut self, target: Target, input: Polys, sources: &[Modulus]) {
-        let conversion = Conversion::new(sources, &self.ring.moduli(target.primes()), |_| 1, |_| 1);
+        let conversion = Conversion::new(sources, &self.moduli(target.basis), |_| 1, |_| 1);
         self.convert(target, input, &conversion, Epilogue::default());
     }
 
-    /// Marks the latest inverse transform, and the passes since, as a fused conversion. That takes a ring
-    /// whose digits have several primes, but few enough for a GPU block to hold.
+    /// Marks the latest inverse transform, and the passes since, as a fused conversion. It does nothing
+    /// if no conversion follows that transform, or if the ring has too many special primes.
     pub fn fuse_conversion(&mut self) {
-        const MAX_SOURCES: usize = 16;
-        if !(2..=MAX_SOURCES).contains(&self.ring.special().len()) {
+        if self.ring.special().len() + MAX_DROPPED > MAX_FUSED_SOURCES {
             return;
         }
         let latest = self.passes.iter().rposition(|pass| matches!(pass, Pass::Inverse(_)));
-        let [Pass::Inverse(inverse), others @ ..] = &mut self.passes[latest.unwrap_or(0)..] else {
+        let [Pass::Inverse(inverse), Pass::Convert(convert), readers @ ..] =
+            &mut self.passes[latest.unwrap_or(0)..]
+        else {
             return;
         };
         inverse.fused = 1;
-        for pass in others {
-            match pass {
-                Pass::Convert(pass) => {
-                    pass.fused = 1;
-                    pass.first_source = inverse.target.first_prime + pass.input.offset;
-                    pass.scales = inverse.scales + pass.input.offset;
-                }
+        convert.fused = 1;
+        convert.source_basis = inverse.target.basis;
+        convert.scales = inverse.scales;
+        for reader in readers {
+            match reader {
+                Pass::Forward(forward) => forward.fused = 1,
                 Pass::KeyProduct(product) | Pass::KeyQuotient(KeyQuotient { product, .. }) => {
-                    product.fused = 1
+                    product.fused = 1;
+                    convert.skips_own_limbs = (convert.digit_limbs > 0).into();
                 }
                 _ => {}
             }
@@ -240,20 +248,20 @@ impl<'a> Builder<'a> {
 
     pub fn epilogue(
         &mut self,
-        primes: Range<usize>,
+        basis: Basis,
         base: Polys,
         addend: Term,
         weights: impl Fn(Modulus) -> [u64; 2],
     ) -> Epilogue {
-        let weights: Vec<_> = self.ring.moduli(primes).into_iter().flat_map(weights).collect();
+        let weights: Vec<_> = self.moduli(basis).into_iter().flat_map(weights).collect();
         Epilogue { enabled: 1, base, weights: self.constants(&weights), addend }
     }
 
     pub fn finish(self, label: &'static str) -> KernelPlan {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let Self { ring, passes, constants, slot_limbs, outputs, operands } = self;
+        let Self { ring, passes, constants, slot_words, outputs, operands } = self;
         let log_degree = ring.log_degree();
-        let layout = HASHER.hash_one((&passes, &slot_limbs, outputs, operands));
+        let layout = HASHER.hash_one((&passes, &slot_words, outputs, operands));
         let fuses = gpu_fuses_conversions(log_degree, ring.fits_float());
         let separate = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
         let factor =
@@ -263,7 +271,7 @@ impl<'a> Builder<'a> {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },
             passes,
             constants,
-            slot_words: slot_limbs.iter().map(|limbs| limbs * ring.degree()).collect(),
+            slot_words,
             outputs,
             operands,
             primes: ring.moduli(0..ring.auxiliary().end),

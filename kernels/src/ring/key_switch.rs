@@ -1,9 +1,12 @@
 //! The two steps that several primitives share: hybrid key switching, and division by primes.
 
-use std::ops::Range;
+use bytemuck::Zeroable;
 
 use super::kernel_plan::Builder;
-use super::pass::{Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Target, Term};
+use super::pass::{
+    Basis, Convert, Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Prologue,
+    Target, Term,
+};
 use super::{Conversion, Form, Modulus, Ring};
 use crate::Result;
 use crate::error::require;
@@ -23,6 +26,11 @@ impl Ring {
     /// A switch at `limbs` limbs, under a whole key.
     pub fn key_switch(&self, limbs: usize, multiple: u64) -> KeySwitch {
         KeySwitch { limbs, key_limbs: self.data().end, multiple }
+    }
+
+    /// The primes of an extended polynomial that has `limbs` data limbs, from its `first` limb on.
+    pub(super) fn extended_basis(&self, first: usize, limbs: usize) -> Basis {
+        Basis::joined(first..limbs, self.special())
     }
 }
 
@@ -45,186 +53,193 @@ impl Builder<'_> {
         form: Form,
         multiple: u64,
     ) {
-        match form {
-            Form::Transformed => self.switch_transformed(target, input, key, multiple),
-            Form::Coefficients => self.switch_coefficients(target, input, key, multiple),
+        if form == Form::Coefficients {
+            return self.switch_coefficients(target, input, key, multiple);
         }
+        let (addend, switched) = input.split_last();
+        let product = self.decompose(target, switched, target.basis.len(), key);
+        self.divide_key_product(product, addend, multiple);
     }
 
-    fn switch_transformed(&mut self, target: Target, input: Term, key: Polys, multiple: u64) {
-        let (data, special) = (target.primes(), self.ring.special());
-        let (addend, transformed) = input.split_last();
-        let coefficients = self.temporary(1, data.clone());
+    /// Computes the digits of a transformed polynomial of `limbs` limbs, and returns the pass that sums
+    /// their products with the key.
+    pub fn decompose(
+        &mut self,
+        target: Target,
+        transformed: Term,
+        limbs: usize,
+        key: Polys,
+    ) -> KeyProduct {
+        let coefficients = self.temporary(1, 0..limbs);
         self.inverse(coefficients, transformed, |_| 1);
-        let digits = self.expand_digits(coefficients.place, data.end);
+        let digits = self.expand_digits(coefficients.place, limbs);
+        KeyProduct { transformed, ..self.key_product(target, digits, limbs, key) }
+    }
+
+    /// Runs a key product, divides its sums by every prime that its target lacks, and adds `addend`.
+    pub fn divide_key_product(&mut self, product: KeyProduct, addend: Term, multiple: u64) {
+        let target = product.target;
+        let limbs = product.data_limbs as usize;
+        let dropped = self.ring.extended_basis(target.basis.len(), limbs);
         // The sums at a lone special prime are too few to fill a GPU in a pass of their own.
-        if special.len() == 1 {
-            let sums = self.temporary(2, 0..data.end + 1);
-            let product = self.key_product(sums, (digits, data.end), key);
-            self.push(Pass::KeyProduct(KeyProduct { transformed, ..product }));
-            return self.mod_down(
-                target,
-                (sums.place, special),
-                addend,
-                Form::Transformed,
-                multiple,
-            );
+        if self.ring.special().len() == 1 {
+            let sums = self.temporary(2, self.ring.extended_basis(0, limbs));
+            self.push(Pass::KeyProduct(KeyProduct { target: sums, ..product }));
+            return self.divide(target, sums.place, dropped, addend, multiple);
         }
-        let product =
-            KeyProduct { transformed, ..self.key_product(target, (digits, data.end), key) };
-        let (tail, digits) = (self.temporary(2, special), digits.skip_limbs(data.end));
-        self.push(Pass::KeyProduct(KeyProduct { target: tail, data_limbs: 0, digits, ..product }));
+        let tail = self.temporary(2, dropped);
+        let first_limb = target.basis.limbs;
+        self.push(Pass::KeyProduct(KeyProduct { target: tail, first_limb, ..product }));
         self.fuse_conversion();
-        let forward = self.prepare_division(target, (Polys::default(), tail), addend, multiple);
+        let forward = self.prepare_division(target, Polys::default(), tail, addend, multiple);
         self.push(Pass::KeyQuotient(KeyQuotient { product, forward }));
         self.fuse_conversion();
     }
 
     fn switch_coefficients(&mut self, target: Target, input: Term, key: Polys, multiple: u64) {
-        let (data, special) = (target.primes(), self.ring.special());
+        let limbs = target.basis.len();
+        let special = self.ring.special();
+        let divisors = self.ring.moduli(special.clone());
         let (addend, switched) = input.split_last();
-        let switched = self.written_out(switched, data.clone());
-        let digits = self.expand_digits(switched.a.skip_polys(switched.first as usize), data.end);
-        let sums = self.temporary(2, 0..data.end + special.len());
-        self.push(Pass::KeyProduct(self.key_product(sums, (digits, data.end), key)));
+        let switched = self.written_out(switched, target.basis);
+        let digits = self.expand_digits(switched.a.skip_polys(switched.first as usize), limbs);
+        let sums = self.temporary(2, self.ring.extended_basis(0, limbs));
+        self.push(Pass::KeyProduct(self.key_product(sums, digits, limbs, key)));
         let sums_from = |limb| Term::plain(sums.place.skip_limbs(limb), 2);
         // A lone special prime needs no conversion, so the inverse transform can divide by it.
         if special.len() == 1 {
-            let (tail, divisors) = (self.temporary(2, special.clone()), self.ring.moduli(special));
-            self.inverse(tail, sums_from(data.end), |prime| prime.invert(multiple));
+            let tail = self.temporary(2, special.clone());
+            self.inverse(tail, sums_from(limbs), |prime| prime.invert(multiple));
             let weights = |prime| quotient_weights(prime, &divisors, multiple);
-            let epilogue = self.epilogue(data, tail.place, addend, |prime| [weights(prime)[1], 1]);
+            let epilogue =
+                self.epilogue(target.basis, tail.place, addend, |prime| [weights(prime)[1], 1]);
             let scale = |prime| weights(prime)[0];
-            return self.inverse_with_epilogue(
-                target,
-                sums_from(0),
-                scale,
-                (epilogue, tail.first_prime),
-            );
+            let epilogue = (epilogue, special.start as u32);
+            return self.inverse_with_epilogue(target, sums_from(0), scale, epilogue);
         }
-        let coefficients = self.extended_inverse(sums_from(0), data.end);
-        let addend = self.written_out(addend, data);
-        self.mod_down(target, (coefficients, special), addend, Form::Coefficients, multiple);
-    }
-
-    /// The coefficients of a plain or permuted term that has `limbs` limbs and then the special ones.
-    pub fn extended_inverse(&mut self, input: Term, limbs: usize) -> Polys {
-        let polys = input.count as usize;
-        let coefficients = self.temporary(polys, 0..limbs + self.ring.special().len()).place;
-        for (skip, primes) in self.runs_of_primes(limbs) {
-            let part = Target::new(coefficients.skip_limbs(skip), polys, primes);
-            self.inverse(part, Term { a: input.a.skip_limbs(skip), ..input }, |_| 1);
-        }
-        coefficients
+        let coefficients = self.temporary(2, sums.basis);
+        self.inverse(coefficients, sums_from(0), |_| 1);
+        let addend = self.written_out(addend, target.basis);
+        let tail = (coefficients.place.skip_limbs(limbs), &divisors[..]);
+        self.divide_coefficients(target, coefficients.place, tail, addend, multiple);
     }
 
     /// Coefficients as a plain term, through a pass of their own if they are permuted.
-    fn written_out(&mut self, term: Term, primes: Range<usize>) -> Term {
+    fn written_out(&mut self, term: Term, basis: Basis) -> Term {
         if term.kind == Term::PLAIN {
             return term;
         }
-        let target = self.temporary(term.count as usize, primes);
+        let target = self.temporary(term.count as usize, basis);
         self.push(Pass::Substitute(Map { target, input: term.a.skip_polys(term.first as usize) }));
         Term::plain(target.place, term.count as usize)
     }
 
     /// The pass that sums the products of the key with the digits of a polynomial of `limbs` limbs.
-    pub fn key_product(
-        &self,
-        target: Target,
-        (digits, limbs): (Polys, usize),
-        key: Polys,
-    ) -> KeyProduct {
-        let special = self.ring.special();
+    fn key_product(&self, target: Target, digits: Polys, limbs: usize, key: Polys) -> KeyProduct {
+        let special = self.ring.special().len() as u32;
         KeyProduct {
             target,
-            digits,
+            first_limb: 0,
             data_limbs: limbs as u32,
-            first_special: special.start as u32,
+            digits,
             digit_count: self.ring.digits(limbs).len() as u32,
-            digit_width: special.len() as u32,
+            digit_width: special,
             transformed: Term::default(),
             key,
             key_digit_stride: 2 * key.stride,
-            key_first_special: key.stride - special.len() as u32,
+            key_first_special: key.stride - special,
+            prologue: Prologue::default(),
             fused: 0,
-        }
-    }
-
-    /// The live primes and then the special ones, each run with the limbs that come before it. At the
-    /// top level they are one run, which saves a pass.
-    pub fn runs_of_primes(&self, limbs: usize) -> Vec<(usize, Range<usize>)> {
-        match self.ring.special() {
-            special if special.start == limbs => vec![(0, 0..special.end)],
-            special => vec![(0, 0..limbs), (limbs, special)],
         }
     }
 
     /// Converts digits of several primes to every live and special prime. One-prime digits need
     /// no pass, because the key product lifts them as it loads.
     pub fn expand_digits(&mut self, coefficients: Polys, limbs: usize) -> Polys {
-        let special = self.ring.special();
-        if special.len() == 1 {
+        let width = self.ring.special().len();
+        if width == 1 {
             return coefficients;
         }
         let digits = self.ring.digits(limbs);
-        let expanded = self.temporary(digits.len(), 0..limbs + special.len()).place;
-        for (index, digit) in digits.enumerate() {
-            let sources = self.ring.moduli(digit.clone());
-            for (skip, primes) in self.runs_of_primes(limbs) {
-                let part = Target::new(expanded.skip_polys(index).skip_limbs(skip), 1, primes);
-                self.mod_up(part, coefficients.skip_limbs(digit.start), &sources);
-            }
-        }
-        expanded
+        let target = self.temporary(digits.len(), self.ring.extended_basis(0, limbs));
+        let targets = self.moduli(target.basis);
+        let conversion = |digit| Conversion::new(&self.ring.moduli(digit), &targets, |_| 1, |_| 1);
+        let conversions: Vec<_> = digits.map(conversion).collect();
+        let words: Vec<_> = conversions.iter().flat_map(Conversion::words).copied().collect();
+        let pass = Convert {
+            target,
+            input: Polys { stride: width as u32, ..coefficients },
+            sources: width.min(limbs) as u32,
+            digit_limbs: limbs as u32,
+            constants: self.constants(&words),
+            digit_constants: conversions[0].words().len() as u32,
+            ..Zeroable::zeroed()
+        };
+        self.push(Pass::Convert(pass));
+        target.place
     }
 
-    /// Writes `addend` + (x − δ)/D. The input x has the target's limbs and then the `dropped` ones,
-    /// whose product is D; δ is the smallest multiple of `multiple` that equals x modulo D.
+    /// Writes (x − δ)/D, for an x in `form`. The input x has the target's limbs and then the
+    /// `dropped` ones, whose product is D; δ is the smallest multiple of `multiple` that equals x
+    /// modulo D.
     pub fn mod_down(
         &mut self,
         target: Target,
-        (input, dropped): (Polys, Range<usize>),
-        addend: Term,
+        input: Polys,
+        dropped: Basis,
         form: Form,
         multiple: u64,
     ) {
-        let tail = input.skip_limbs(target.limbs as usize);
-        if form == Form::Coefficients {
-            let divisors = self.ring.moduli(dropped);
-            return self.mod_down_coefficients(target, input, (tail, &divisors), addend, multiple);
+        if form == Form::Transformed {
+            return self.divide(target, input, dropped, Term::default(), multiple);
         }
-        let tail = Target::new(tail, target.polys as usize, dropped);
-        let forward = self.prepare_division(target, (input, tail), addend, multiple);
+        let tail = (input.skip_limbs(target.basis.len()), &self.moduli(dropped)[..]);
+        self.divide_coefficients(target, input, tail, Term::default(), multiple);
+    }
+
+    /// Divides a transformed x as [`Self::mod_down`] does, and adds `addend`.
+    fn divide(
+        &mut self,
+        target: Target,
+        input: Polys,
+        dropped: Basis,
+        addend: Term,
+        multiple: u64,
+    ) {
+        let tail = Target { place: input.skip_limbs(target.basis.len()), basis: dropped, ..target };
+        let forward = self.prepare_division(target, input, tail, addend, multiple);
         self.push(Pass::Forward(forward));
+        self.fuse_conversion();
     }
 
     /// Computes δ from the `tail` of a transformed x, and returns the pass that divides.
     fn prepare_division(
         &mut self,
         target: Target,
-        (input, tail): (Polys, Target),
+        input: Polys,
+        tail: Target,
         addend: Term,
         multiple: u64,
     ) -> Forward {
-        let (dropped, divisors) = (tail.primes(), self.ring.moduli(tail.primes()));
+        let divisors = self.moduli(tail.basis);
         let weights = |prime| quotient_weights(prime, &divisors, multiple);
-        let epilogue = self.epilogue(target.primes(), input, addend, weights);
+        let epilogue = self.epilogue(target.basis, input, addend, weights);
         let polys = target.polys as usize;
-        let remainder = self.temporary(polys, dropped.clone());
+        let remainder = self.temporary(polys, tail.basis);
         self.inverse(remainder, Term::plain(tail.place, polys), |prime| prime.invert(multiple));
-        let (input, input_prime) = if dropped.len() == 1 {
-            (remainder.place, dropped.start as u32)
-        } else {
-            let extended = self.temporary(polys, target.primes());
-            self.mod_up(extended, remainder.place, &divisors);
-            (extended.place, OWN_PRIME)
-        };
-        Forward { target, input, input_prime, epilogue }
+        let forward =
+            |input, input_prime| Forward { target, input, input_prime, epilogue, fused: 0 };
+        if divisors.len() == 1 {
+            return forward(remainder.place, tail.basis.prime(0) as u32);
+        }
+        let extended = self.temporary(polys, target.basis);
+        self.mod_up(extended, remainder.place, &divisors);
+        forward(extended.place, OWN_PRIME)
     }
 
-    /// The same in coefficient form, from x at the target's primes and at the `divisors`.
-    pub fn mod_down_coefficients(
+    /// Divides coefficients as [`Self::mod_down`] does, and adds `addend`. It takes x at the target's
+    /// primes, and its `tail` at the `divisors`.
+    pub fn divide_coefficients(
         &mut self,
         target: Target,
         input: Polys,
@@ -233,11 +248,10 @@ impl Builder<'_> {
         multiple: u64,
     ) {
         let weights = |prime| quotient_weights(prime, divisors, multiple);
-        let epilogue =
-            self.epilogue(target.primes(), input, addend, |prime| [weights(prime)[0], 1]);
+        let epilogue = self.epilogue(target.basis, input, addend, |prime| [weights(prime)[0], 1]);
         let conversion = Conversion::new(
             divisors,
-            &self.ring.moduli(target.primes()),
+            &self.moduli(target.basis),
             |divisor| divisor.invert(multiple),
             |prime| weights(prime)[1],
         );

@@ -192,7 +192,7 @@ impl MersenneRing {
 
     /// The sum or difference of two polynomials.
     pub fn add(&self, subtract: bool) -> KernelPlan {
-        let (mut builder, target) = Builder::new(&self.0, 1, 2);
+        let (mut builder, target) = Builder::new(&self.0, 1, 0..2);
         let (a, b) = (builder.operand(1, 2), builder.operand(1, 2));
         builder.push(Pass::WideSum(WideSum { target, a, b, subtract: subtract.into() }));
         builder.finish("add")
@@ -200,7 +200,7 @@ impl MersenneRing {
 
     /// Turns [`DIGITS`] polynomials into the key that [`Self::multiply`] takes.
     pub fn prepare_key(&self) -> KernelPlan {
-        let (mut builder, output) = Builder::new(&self.0, DIGITS, KEY_PRIMES);
+        let (mut builder, output) = Builder::new(&self.0, DIGITS, 0..KEY_PRIMES);
         let key = builder.operand(DIGITS, 2);
         builder.spread(output, key);
         builder.finish("transform")
@@ -208,7 +208,7 @@ impl MersenneRing {
 
     /// Σ digit_i(round(`numerator`·a·b/q))·key_i. Operands: a, b, key.
     pub fn multiply(&self, numerator: u64) -> KernelPlan {
-        let (mut builder, output) = Builder::new(&self.0, 1, 2);
+        let (mut builder, output) = Builder::new(&self.0, 1, 0..2);
         let operands = [builder.operand(1, 2), builder.operand(1, 2)];
         let key = builder.operand(DIGITS, KEY_PRIMES);
         let [a, b] = operands.map(|operand| {
@@ -223,17 +223,14 @@ impl MersenneRing {
         // The key has one component, so a stride of 0 serves it as both and the second is ignored.
         let sums = builder.temporary(2, 0..KEY_PRIMES);
         builder.push(Pass::KeyProduct(KeyProduct {
-            fused: 0,
             target: sums,
-            data_limbs: sums.limbs,
-            first_special: 0,
+            data_limbs: sums.basis.limbs,
             digits: digits.place,
-            digit_count: digits.limbs,
+            digit_count: digits.basis.limbs,
             digit_width: 1,
-            transformed: Term::default(),
             key: Polys { stride: 0, ..key },
             key_digit_stride: key.stride,
-            key_first_special: 0,
+            ..Zeroable::zeroed()
         }));
         builder.gather(output, (Term::plain(sums.place, 1), KEY_PRIMES), Q);
         builder.finish("multiply_scaled")
@@ -243,7 +240,7 @@ impl MersenneRing {
 impl Builder<'_> {
     /// Writes the transform of centred polynomials modulo q.
     fn spread(&mut self, target: Target, input: Polys) {
-        let residues = self.temporary(target.polys as usize, target.primes());
+        let residues = self.temporary(target.polys as usize, target.basis);
         self.push(Pass::Spread(Map { target: residues, input }));
         self.forward(target, residues.place);
     }
@@ -254,8 +251,8 @@ impl Builder<'_> {
         self.inverse(residues, input, |_| 1);
         let constants = Reconstruction::constants(&self.ring.moduli(0..primes), numerator);
         let constants = self.constants(&constants);
-        let as_digits = (target.limbs as usize == DIGITS).into();
-        let (input, sources) = (residues.place, residues.limbs);
+        let as_digits = (target.basis.len() == DIGITS).into();
+        let (input, sources) = (residues.place, residues.basis.limbs);
         self.push(Pass::Gather(Gather { target, input, sources, constants, as_digits }));
     }
 }

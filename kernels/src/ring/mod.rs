@@ -3,6 +3,7 @@
 //! A primitive, such as a product with its key switch, is a [`KernelPlan`]: a short list of fused
 //! passes. It is written once, and each device implements only the passes.
 
+mod combination;
 mod conversion;
 mod float;
 mod hoisting;
@@ -17,9 +18,12 @@ mod primes;
 mod primitives;
 mod work;
 
+pub use combination::{Combination, Weight};
 pub use conversion::Conversion;
 pub(crate) use conversion::ConversionView;
 pub use hoisting::{BabyStep, HoistedSums};
+#[cfg(feature = "cuda")]
+pub(crate) use kernel_plan::MAX_FUSED_SOURCES;
 pub use kernel_plan::{KernelPlan, RingShape};
 pub use key_switch::KeySwitch;
 pub(crate) use limb::Limbs;
@@ -31,6 +35,7 @@ pub use primitives::Form;
 pub use work::{LoadedRing, RingWork};
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -55,7 +60,7 @@ pub struct Ring {
     log_degree: u32,
     data: usize,
     special: usize,
-    transforms: Vec<Ntt>,
+    transforms: Arc<[Ntt]>,
 }
 
 impl Ring {
@@ -67,9 +72,14 @@ impl Ring {
         let primes = [data, special, auxiliary].concat();
         let distinct = primes.iter().enumerate().all(|(i, prime)| !primes[..i].contains(prime));
         require(distinct, "a repeated prime")?;
-        let transforms =
-            primes.par_iter().map(|&prime| Ntt::new(prime, log_degree)).collect::<Result<_>>()?;
+        let transforms = primes.par_iter().map(|&prime| Ntt::new(prime, log_degree));
+        let transforms = transforms.collect::<Result<Vec<_>>>()?.into();
         Ok(Self { log_degree, data: data.len(), special: special.len(), transforms })
+    }
+
+    /// The same ring, for keys that have only its first special prime.
+    pub fn with_one_special_prime(&self) -> Self {
+        Self { special: self.special.min(1), transforms: self.transforms.clone(), ..*self }
     }
 
     /// N.
@@ -108,8 +118,8 @@ impl Ring {
     }
 
     /// The primes at `indices`.
-    pub fn moduli(&self, indices: Range<usize>) -> Vec<Modulus> {
-        indices.map(|index| self.modulus(index)).collect()
+    pub fn moduli(&self, indices: impl IntoIterator<Item = usize>) -> Vec<Modulus> {
+        indices.into_iter().map(|index| self.modulus(index)).collect()
     }
 
     /// The primes of each key-switching digit at `limbs` limbs: as many as there are special ones.

@@ -4,10 +4,12 @@
 //! No input of a pass is in the slot that it writes. Fields named `constants`, `scales` or `weights`
 //! are offsets into the kernel plan's constants.
 //!
-//! An inverse transform, the conversions that read it and the key passes that read those may be
-//! `fused`. Nothing else reads what they hand on, so a device may move the scales and stages of
-//! the transforms into the conversions, and leave out the limbs that a key product has at hand. Only
-//! the next pass reads a fused `KeyProduct`: the inverse transform that starts another fused conversion.
+//! An inverse transform, the conversion that reads it and the passes that read that may be `fused`.
+//! Nothing else reads what they hand on, so a device may move the scales and stages of the transforms
+//! into the conversion, and leave out the limbs that a key product has at hand. If an inverse transform
+//! follows a fused `KeyProduct`, it is fused too, and nothing else reads that product.
+
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -40,14 +42,57 @@ impl Polys {
     }
 }
 
-/// What a pass writes: `polys` polynomials of `limbs` limbs, over the primes from `first_prime`.
+/// The primes of a polynomial's limbs, by their indices in the ring: `run` of them from `first`, and
+/// then the rest from `second`.
+#[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Basis {
+    first: u32,
+    run: u32,
+    second: u32,
+    pub limbs: u32,
+}
+
+impl Basis {
+    /// The primes of `head`, and then those of `tail`.
+    pub fn joined(head: Range<usize>, tail: Range<usize>) -> Self {
+        Self {
+            first: head.start as u32,
+            run: head.len() as u32,
+            second: tail.start as u32,
+            limbs: (head.len() + tail.len()) as u32,
+        }
+    }
+
+    pub fn len(self) -> usize {
+        self.limbs as usize
+    }
+
+    pub fn prime(self, limb: usize) -> usize {
+        match limb.checked_sub(self.run as usize) {
+            Some(later) => self.second as usize + later,
+            None => self.first as usize + limb,
+        }
+    }
+
+    pub fn primes(self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(move |limb| self.prime(limb))
+    }
+}
+
+impl From<Range<usize>> for Basis {
+    fn from(primes: Range<usize>) -> Self {
+        Self::joined(primes, 0..0)
+    }
+}
+
+/// What a pass writes: `polys` polynomials over the primes of `basis`.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Target {
     pub place: Polys,
     pub polys: u32,
-    pub limbs: u32,
-    pub first_prime: u32,
+    pub basis: Basis,
 }
 
 /// Polynomials that are computed as they are read. Those from `count` on are zero.
@@ -111,6 +156,7 @@ pub(crate) struct Forward {
     pub input: Polys,
     pub input_prime: u32,
     pub epilogue: Epilogue,
+    pub fused: u32,
 }
 
 /// Transforms back to coefficients, with a scale per limb in place of 1/N.
@@ -135,26 +181,45 @@ pub(crate) struct Inverse {
 pub(crate) struct Convert {
     pub target: Target,
     pub input: Polys,
+    /// The limbs of each input polynomial.
     pub sources: u32,
+    /// If this is not 0, the input is one polynomial of this many limbs, and each of its digits is
+    /// converted. The last digit may have fewer sources.
+    pub digit_limbs: u32,
     pub constants: u32,
+    /// The words from one digit's constants to the next one's.
+    pub digit_constants: u32,
     pub epilogue: Epilogue,
     pub fused: u32,
-    /// In a fused conversion, the prime of the input's first limb, and the inverse's scales from that limb on.
-    pub first_source: u32,
+    /// In a fused conversion, the primes and the scales of the inverse transform.
+    pub source_basis: Basis,
     pub scales: u32,
+    /// Whether a fused conversion's readers have each digit at hand at its own primes.
+    pub skips_own_limbs: u32,
+}
+
+impl Convert {
+    /// The number of limbs that polynomial `poly` of the target is converted from.
+    pub fn source_count(&self, poly: usize) -> usize {
+        let sources = self.sources as usize;
+        match self.digit_limbs as usize {
+            0 => sources,
+            limbs => sources.min(limbs - poly * sources),
+        }
+    }
 }
 
 /// Transforms each digit and accumulates its products with both components of a key.
 ///
-/// The target has `data_limbs` limbs, then one for each special prime from `first_special`. With a
-/// `digit_width` of 1, digit j is limb j of `digits`, modulo prime j. Otherwise it is polynomial j,
-/// already converted to the target's primes.
+/// The sums are an extended pair of `data_limbs` data limbs, and the target takes its limbs from
+/// `first_limb` on. With a `digit_width` of 1, digit j is limb j of `digits`, modulo prime j. Otherwise
+/// it is polynomial j, already converted to every prime.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct KeyProduct {
     pub target: Target,
+    pub first_limb: u32,
     pub data_limbs: u32,
-    pub first_special: u32,
     pub digits: Polys,
     pub digit_count: u32,
     pub digit_width: u32,
@@ -165,7 +230,20 @@ pub(crate) struct KeyProduct {
     pub key_digit_stride: u32,
     /// The limb of the key that has the first special prime. A trimmed key has it sooner.
     pub key_first_special: u32,
+    pub prologue: Prologue,
     pub fused: u32,
+}
+
+/// What the sums of a key product start from, in their first `limbs` limbs: w·`weighted` + `carried`,
+/// with c added to the first polynomial. Each limb has its own pair of `weights`, w and c.
+#[derive(Clone, Copy, Default, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Prologue {
+    pub limbs: u32,
+    pub weighted: Term,
+    pub weights: u32,
+    pub carried: Polys,
+    pub carried_polys: u32,
 }
 
 /// A key product at the data primes, and a transform that takes its sums as the base of its epilogue.
@@ -200,14 +278,13 @@ pub(crate) struct Dot {
 
 /// Sums of hoisted rotations, each times a diagonal. The rotations never reach memory.
 ///
-/// Sum t goes to the t-th slot from the target's. The target has `data_limbs` limbs, then one for each
-/// special prime from `first_special`.
+/// Sum t goes to the t-th slot from the target's. The target has `data_limbs` limbs, and then the special
+/// ones.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct DiagonalSums {
     pub target: Target,
     pub data_limbs: u32,
-    pub first_special: u32,
     pub digit_count: u32,
     pub step_count: u32,
     pub sum_count: u32,
@@ -215,6 +292,8 @@ pub(crate) struct DiagonalSums {
     pub term_count: u32,
     /// Whether terms have diagonals. If not, each has weight 1.
     pub is_weighted: u32,
+    /// Each word of a diagonal stands for two to this power positions.
+    pub diagonal_shift: u32,
     /// A [`StepRecord`] for each baby step.
     pub steps: u32,
     /// A [`SumRecord`] for each sum.
@@ -245,16 +324,21 @@ pub(crate) struct SumRecord {
     pub first_diagonal: u64,
 }
 
-/// `a` + `b` + the first polynomial of `permuted` under the kernel plan's automorphism. `b` has only
-/// `b_polys` polynomials, and all are transformed.
+/// A weighted sum of tensor products, of pairs and of a constant, all transformed.
+///
+/// The operands lie in consecutive slots: two for each product, and then one for each pair. Each limb
+/// has a weight for every product, for every pair and for the constant. A weight is two residues: one
+/// for each half of the limb.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Accumulate {
+pub(crate) struct Combine {
     pub target: Target,
-    pub a: Polys,
-    pub b: Polys,
-    pub b_polys: u32,
-    pub permuted: Polys,
+    pub first_slot: u32,
+    pub products: u32,
+    pub pairs: u32,
+    /// The limbs that each operand has, which may be more than the target's.
+    pub strides: u32,
+    pub weights: u32,
 }
 
 /// Reads one input coefficient by coefficient.
@@ -297,7 +381,7 @@ pub(crate) enum Pass {
     Linear(Linear),
     Dot(Dot),
     DiagonalSums(DiagonalSums),
-    Accumulate(Accumulate),
+    Combine(Combine),
     /// The kernel plan's automorphism on coefficients.
     Substitute(Map),
     /// Centred values modulo 2^127 − 1 to residues.
@@ -317,7 +401,7 @@ impl Pass {
             | Self::Linear(Linear { target, .. })
             | Self::Dot(Dot { target, .. })
             | Self::DiagonalSums(DiagonalSums { target, .. })
-            | Self::Accumulate(Accumulate { target, .. })
+            | Self::Combine(Combine { target, .. })
             | Self::Substitute(Map { target, .. })
             | Self::Spread(Map { target, .. })
             | Self::Gather(Gather { target, .. })
@@ -327,7 +411,8 @@ impl Pass {
 
     pub fn is_fused(&self) -> bool {
         match self {
-            Self::Inverse(Inverse { fused, .. })
+            Self::Forward(Forward { fused, .. })
+            | Self::Inverse(Inverse { fused, .. })
             | Self::Convert(Convert { fused, .. })
             | Self::KeyProduct(KeyProduct { fused, .. })
             | Self::KeyQuotient(KeyQuotient { product: KeyProduct { fused, .. }, .. }) => {
@@ -354,24 +439,16 @@ impl Pass {
             Self::DiagonalSums(pass) => {
                 f64::from(pass.step_count * pass.digit_count + pass.term_count) * MEMORY
             }
-            Self::Accumulate(_) => 4.0 * MEMORY,
+            Self::Combine(pass) => f64::from(2 * pass.products + pass.pairs) * MEMORY,
             Self::Linear(_) | Self::Substitute(_) | Self::Spread(_) | Self::WideSum(_) => 4.0,
         };
-        let Target { polys, limbs, .. } = self.target();
-        f64::from(polys * limbs) * (per_output + MEMORY)
+        let Target { polys, basis, .. } = self.target();
+        f64::from(polys * basis.limbs) * (per_output + MEMORY)
     }
 }
 
 impl KeyProduct {
-    /// The index of the prime of the target's `limb`.
-    pub fn prime(&self, limb: usize) -> usize {
-        match limb.checked_sub(self.data_limbs as usize) {
-            Some(special) => self.first_special as usize + special,
-            None => limb,
-        }
-    }
-
-    /// The limb of the key that goes with the target's `limb`.
+    /// The limb of the key that goes with this `limb` of the sums.
     pub fn key_limb(&self, limb: usize) -> usize {
         match limb.checked_sub(self.data_limbs as usize) {
             Some(special) => self.key_first_special as usize + special,

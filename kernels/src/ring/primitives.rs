@@ -23,7 +23,7 @@ pub enum Form {
 impl Ring {
     pub(super) fn start(&self, polys: usize, limbs: usize) -> Result<(Builder<'_>, Target)> {
         require((1..=self.data().end).contains(&limbs), "a level that the ring lacks")?;
-        Ok(Builder::new(self, polys, limbs))
+        Ok(Builder::new(self, polys, 0..limbs))
     }
 
     pub(super) fn check_galois(&self, element: u64) -> Result<()> {
@@ -93,7 +93,7 @@ impl Ring {
         require(limbs <= self.data().end, "a level that the ring lacks")?;
         let (mut builder, output) = self.start(2, limbs.saturating_sub(1))?;
         let input = builder.operand(2, limbs);
-        builder.mod_down(output, (input, limbs - 1..limbs), Term::default(), form, multiple);
+        builder.mod_down(output, input, (limbs - 1..limbs).into(), form, multiple);
         Ok(builder.finish("drop_prime"))
     }
 
@@ -148,7 +148,7 @@ impl Ring {
 
         // round(x/Q) = (x − [x]_Q)/Q, which the auxiliary primes hold without wrapping.
         let quotient = builder.temporary(3, auxiliary.clone());
-        builder.mod_down_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
+        builder.divide_coefficients(quotient, high, (low, &divisors), Term::default(), 1);
         let scaled = builder.temporary(3, data);
         builder.mod_up(scaled, quotient.place, &self.moduli(auxiliary));
         let scaled = Term::plain(scaled.place, 3);
@@ -179,7 +179,7 @@ impl Builder<'_> {
         (b, b_polys): (Polys, usize),
         weights: [i128; 2],
     ) {
-        let factors: Vec<_> = (self.ring.moduli(target.primes()).into_iter())
+        let factors: Vec<_> = (self.moduli(target.basis).into_iter())
             .map(|prime| weights.map(|weight| prime.factor(prime.reduce_signed(weight))))
             .collect();
         let weights = self.constants(cast_slice(&factors));

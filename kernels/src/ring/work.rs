@@ -24,7 +24,8 @@ pub struct RingWork {
 }
 
 impl RingWork {
-    /// Binds `buffers`: for each job in turn its outputs, then its operands.
+    /// Binds `buffers`: for each job in turn its outputs, then its operands. Each may be longer than the
+    /// kernel plan needs.
     pub fn new(
         ring: Arc<LoadedRing>,
         kernel_plan: Arc<KernelPlan>,
@@ -36,14 +37,17 @@ impl RingWork {
         require(same_ring, "a kernel plan for another ring")?;
         let sizes = kernel_plan.buffer_words();
         for job in buffers.chunks(sizes.len()) {
-            require(job.iter().map(Buffer::words).eq(sizes.iter().copied()), "buffer sizes")?;
+            let are_long_enough =
+                job.iter().zip(sizes).all(|(buffer, &size)| buffer.words() >= size);
+            require(job.len() == sizes.len() && are_long_enough, "buffer sizes")?;
             let is_repeated = |at: usize| job[at + 1..].iter().any(|later| later.is(&job[at]));
             require(!(0..kernel_plan.outputs()).any(is_repeated), "an output that is named twice")?;
         }
         Ok(Self { ring, kernel_plan, buffers })
     }
 
-    pub(crate) fn shape(&self) -> RingShape {
+    /// What this work can share launches with.
+    pub fn shape(&self) -> RingShape {
         self.kernel_plan.shape
     }
 
@@ -51,7 +55,8 @@ impl RingWork {
         self.buffers.chunks_exact(self.kernel_plan.buffer_words().len())
     }
 
-    pub(crate) fn cost(&self, device: &DeviceInfo) -> Duration {
+    /// Its expected share of a fully busy device.
+    pub fn cost(&self, device: &DeviceInfo) -> Duration {
         self.kernel_plan.cost(device) * self.jobs().len() as u32
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hearth_schemes::ir::{
-    MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Number, Operand, Program, Published, Scale, Source, Step,
-    Values, Weights,
+    Axis, MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Number, Operand, Program, Published, Real, Source,
+    Step, Values, Weights,
 };
 use hearth_schemes::{Result, ensure, refusal};
 
-use super::{Handle, decode_handle};
+use super::{Handle, decode_handle, function};
 use crate::required;
 use crate::v1::{self, operand::Kind, step::Operation};
 
@@ -87,7 +87,25 @@ impl Decoder<'_> {
                 Step::Polynomial(coefficients, self.source(polynomial.operand)?)
             }
             Operation::Rescale(rescale) => {
-                Step::Rescale(self.source(rescale.operand)?, Scale(rescale.scale))
+                Step::Rescale(self.source(rescale.operand)?, Real(rescale.scale))
+            }
+            Operation::BroadcastSum(sum) => {
+                let axis = Axis { length: sum.length as usize, stride: sum.stride as usize };
+                Step::BroadcastSum(self.source(sum.operand)?, axis)
+            }
+            Operation::Bootstrap(operand) => Step::Bootstrap(self.source(Some(operand))?),
+            Operation::Function(applied) => {
+                let function = function::decode(required(applied.function, "the function")?)?;
+                Step::Function(function, self.source(applied.operand)?)
+            }
+            Operation::Maximum(sides) => self.binary(sides, Step::Maximum)?,
+            Operation::Largest(operand) => Step::Largest(self.source(Some(operand))?),
+            Operation::Within(within) => {
+                let interval = required(within.interval, "the interval")?.into();
+                Step::Within(self.source(within.operand)?, interval)
+            }
+            Operation::AssumeError(assumed) => {
+                Step::AssumeError(self.source(assumed.operand)?, Real(assumed.error))
             }
         })
     }

@@ -3,7 +3,11 @@
 use bytes::Bytes;
 use hearth_schemes::ir::{Number, Operand, Source, Step, Values, Weights};
 
-use crate::v1::step::{Binary, MatrixProduct, Operation, Polynomial, Rescale, Rotation};
+use super::function;
+use crate::v1::step::{
+    AssumeError, Binary, BroadcastSum, Function, MatrixProduct, Operation, Polynomial, Rescale,
+    Rotation, Within,
+};
 use crate::v1::{self, operand::Kind};
 
 /// The messages of a program's `steps`, whose inputs have these `handles`. A scalar's imaginary part
@@ -49,6 +53,25 @@ fn operation(step: &Step, handles: &[Bytes]) -> Operation {
         }),
         Step::Rescale(x, scale) => {
             Operation::Rescale(Rescale { operand: Some(vector(x)), scale: scale.0 })
+        }
+        Step::BroadcastSum(x, axis) => Operation::BroadcastSum(BroadcastSum {
+            operand: Some(vector(x)),
+            length: axis.length as u64,
+            stride: axis.stride as u64,
+        }),
+        Step::Bootstrap(x) => Operation::Bootstrap(vector(x)),
+        Step::Function(applied, x) => Operation::Function(Function {
+            operand: Some(vector(x)),
+            function: Some(function::encode(applied)),
+        }),
+        Step::Maximum(a, b) => Operation::Maximum(binary(a, b)),
+        Step::Largest(x) => Operation::Largest(vector(x)),
+        Step::Within(x, interval) => Operation::Within(Within {
+            operand: Some(vector(x)),
+            interval: Some((*interval).into()),
+        }),
+        Step::AssumeError(x, error) => {
+            Operation::AssumeError(AssumeError { operand: Some(vector(x)), error: error.0 })
         }
     }
 }

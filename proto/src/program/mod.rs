@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod function;
 
 pub use decode::{decode_program, published_names};
 pub use encode::encode_steps;

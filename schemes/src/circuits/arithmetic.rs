@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hearth_kernels::ring::Form;
 
+use super::combination::Sum;
 use crate::compile::{
     Aligned, Lowering, NodeId, PlainPart, PlainVector, Plaintext, SlotRules, Value,
 };
@@ -211,6 +212,10 @@ impl Lowering<'_> {
             let is_repeat = matches!(vector, PlainVector::Constant(_))
                 && chunk > 0
                 && values.positions.len() == context.slot_count();
+            if let Some(constant) = lowering.constant_in_every_slot(&values) {
+                let sum = Sum::default().plus(1.0, value.scaled(index)).plus_constant(constant);
+                return Ok(lowering.combine(&sum, limbs, limbs, before.scale)?.node);
+            }
             if !is_repeat {
                 let entry = before.clone();
                 let plaintext = Plaintext::Addend { values, largest, entry, modulus };
@@ -220,6 +225,14 @@ impl Lowering<'_> {
             lowering.op(op, &[value.nodes[index], addend])
         })?;
         Ok(self.checked(sum.with_range(|range| range + largest)))
+    }
+
+    /// The real number that fills all of a CKKS ciphertext's slots, if one does. It needs no encoding.
+    fn constant_in_every_slot(&self, values: &PlainPart) -> Option<f64> {
+        let PlainVector::Constant(constant) = values.vector else { return None };
+        let is_full = values.positions.len() == self.context.slot_count();
+        let constant = constant.complex();
+        (self.is_approximate() && is_full && constant.im == 0.0).then_some(constant.re)
     }
 
     /// A plaintext of `polys` polynomials in all limbs, brought into the scheme's form.

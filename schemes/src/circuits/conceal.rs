@@ -7,7 +7,7 @@ use hearth_kernels::ring::Modulus;
 use rand::RngExt;
 
 use crate::compile::{Lowering, Plaintext, Value};
-use crate::rlwe::ckks::{Estimate, PRIVACY_STEP_BITS};
+use crate::rlwe::ckks::{Domain, Estimate, PRIVACY_STEP_BITS};
 use crate::rlwe::noise::random_norm;
 use crate::rlwe::{
     Bound, Context, ERROR_BITS, Encryption, EvaluationKey, LedgerEntry, Op, Scheme, coarse_ceiling,
@@ -146,6 +146,9 @@ impl Lowering<'_> {
         entry.noise = noise.max(Bound::from_bits(((noise.bits() / step).ceil() * step).min(room)));
         let most = (room - entry.scale.log2()).exp2();
         entry.range = entry.range.map(|range| coarse_range(range, entry.unit, most));
+        let coarse =
+            |domain: Domain| domain.up_to(coarse_range(domain.magnitude(), entry.unit, most));
+        entry.domain = entry.domain.map(coarse);
         let estimate = entry.estimate.with_noise(context.noise.undivided_deviation() / entry.scale);
         let error = coarse_ceiling(estimate.error(), ERROR_STEP_BITS);
         let slots = context.chunk_count(entry) * context.slot_count();

@@ -10,7 +10,7 @@ use hearth_kernels::ring::{HoistedSums, LoadedRing};
 use hearth_kernels::{Buffer, Device, Work};
 use rayon::prelude::*;
 
-use crate::compile::slices;
+use crate::compile::{separate, slices};
 use crate::ir::{Matrix, Number, Summary};
 use crate::rlwe::{Context, LedgerEntry, Op};
 use crate::{Result, ensure};
@@ -204,7 +204,7 @@ impl Encoding {
                 buffers.extend([resident[index].clone(), device.upload(&words)?]);
             }
             let kernel_plan = context.kernel_plan(&self.expansion(context, indices[0]))?;
-            work.extend(slices(device, ring, &kernel_plan, buffers.into_iter())?);
+            work.extend(separate(slices(device, ring, &kernel_plan, buffers.into_iter())?));
         }
         Ok(work)
     }

@@ -220,6 +220,7 @@ impl Transform<'_, '_> {
             steps: used.iter().map(|&step| steps[step].step).collect(),
             sums: groups.iter().map(|terms| terms.iter().map(bit).sum()).collect(),
             is_weighted: true,
+            ..HoistedSums::default()
         }));
         let mut launches = Vec::new();
         for modulus in 0..self.input.entry.moduli.count_ones() as usize {

@@ -2,11 +2,19 @@
 //! What differs between those schemes is left to their rules.
 
 mod arithmetic;
+pub(crate) mod bootstrap;
+mod combination;
+mod comparison;
 pub(crate) mod conceal;
 mod diagonals;
+mod function;
+mod guard;
 mod linear_transform;
 mod polynomial;
 mod rotation;
+mod series;
 mod sum;
 
+pub use bootstrap::{Bootstrapper, SPARSE_WEIGHT};
 pub use diagonals::{Encoding, EncodingKey};
+pub use guard::MAX_GUARDS;

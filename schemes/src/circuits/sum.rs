@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::compile::{Lowering, PlainVector, Value};
-use crate::ir::{Gain, Number};
+use crate::ir::{Axis, Gain, Number};
+use crate::rlwe::ckks::{Estimate, TAIL, encoding_estimate};
 use crate::rlwe::{EvaluationKey, Fill, LedgerEntry};
+use crate::{Result, ensure};
 
 /// A CKKS total of up to this many values keeps their unit.
 const TERMS_IN_A_UNIT: f64 = 1024.0;
@@ -20,7 +21,16 @@ impl Lowering<'_> {
         let bits = period.ilog2()..self.context.row_length().ilog2();
         let rotations = bits.map(|bit| EvaluationKey::Rotation(1 << bit));
         let swap = both_rows.then_some(EvaluationKey::RowSwap);
-        rotations.chain(swap).try_fold(chunk.clone(), |total, key| {
+        self.double_up(chunk, rotations.chain(swap))
+    }
+
+    /// Adds to a vector its move under each of the `keys` in turn.
+    fn double_up(
+        &mut self,
+        value: &Value,
+        mut keys: impl Iterator<Item = EvaluationKey>,
+    ) -> Result<Value> {
+        keys.try_fold(value.clone(), |total, key| {
             let moved = self.automorphism(&total, key)?;
             self.accumulate(&total, &moved)
         })
@@ -45,6 +55,66 @@ impl Lowering<'_> {
         total.entry.length = 1;
         total.entry.fill = Fill::Repeated;
         Ok(total.with_range(|range| range * value.entry.length as f64))
+    }
+
+    /// Replaces each value of a CKKS vector by the total along an `axis`.
+    pub(crate) fn broadcast_sum(&mut self, value: &Value, axis: Axis) -> Result<Value> {
+        let row = self.context.row_length();
+        let Axis { length: count, stride } = axis;
+        let LedgerEntry { length, estimate, unit, .. } = value.entry;
+        let block = count.saturating_mul(stride);
+        ensure!(
+            block.is_power_of_two() && stride <= row && length.is_multiple_of(block),
+            InvalidInput,
+            "an axis of {count} values that are {stride} apart does not suit a vector of {length}: both \
+             must be powers of two, their product must divide the length, and the distance is at most {row}"
+        );
+        if count == 1 {
+            return Ok(value.clone());
+        }
+        let rotation = self.rotation_deviation(&value.entry);
+        let spare = Estimate { spare: 0.0, ..estimate };
+        let slot = spare.total([count, count, count], rotation).slot;
+        let (mut totals, residue) = match block < row {
+            true => self.totals_within_a_row(value, axis)?,
+            false => (self.totals_across_rows(value, axis)?, 0.0),
+        };
+        let errors = Estimate::within(TAIL * (slot + residue), length);
+        totals.entry.estimate = Estimate { spare: residue * (count as f64).sqrt(), ..errors };
+        totals.entry.unit = totals.entry.unit.max(unit * count as f64 / TERMS_IN_A_UNIT);
+        totals.entry.range = value.entry.range;
+        Ok(totals.with_range(|range| range * count as f64))
+    }
+
+    /// The totals along an axis that goes round whole ciphertexts, so that rotating alone repeats them.
+    fn totals_across_rows(&mut self, value: &Value, axis: Axis) -> Result<Value> {
+        let chunks: Vec<_> = (0..value.chunks()).map(|chunk| self.chunk(value, chunk)).collect();
+        let mut totals = Vec::with_capacity(chunks.len());
+        for block in chunks.chunks(axis.length * axis.stride / self.context.row_length()) {
+            let total = self.add_up(block, Self::accumulate)?;
+            totals.extend(vec![self.fold(&total, axis.stride, false)?; block.len()]);
+        }
+        Ok(Self::join(&totals, value.entry.length))
+    }
+
+    /// The totals along a shorter axis. They gather at its start, a mask clears the other places, and
+    /// they spread out again. It also returns the deviation of what that mask leaves in each value.
+    fn totals_within_a_row(&mut self, value: &Value, axis: Axis) -> Result<(Value, f64)> {
+        let row = self.context.row_length() as u32;
+        let distances = (0..axis.length.ilog2()).map(|bit| (axis.stride as u32) << bit);
+        let gathered = self.double_up(value, distances.clone().map(EvaluationKey::Rotation))?;
+        let gathered = gathered.with_range(|range| range * axis.length as f64);
+        let mask = PlainVector::AxisStart(axis);
+        let masked =
+            self.multiply_chunks(&gathered, value.entry.length, Gain::diagonal(1.0), &mask)?;
+        let rightwards = distances.map(|distance| EvaluationKey::Rotation(row - distance));
+        let totals = self.double_up(&masked, rightwards)?;
+
+        let fresh = self.context.fresh_scale();
+        let rounding = encoding_estimate(self.context, 1.0, fresh / 4.0).slot;
+        let rescaling = self.context.noise.rounding_deviation() * value.entry.unit / fresh;
+        let leak = rounding * gathered.entry.range.unwrap_or(1.0);
+        Ok((totals, leak * axis.length as f64 + rescaling))
     }
 
     /// The total of a vector's products with `weights`.

@@ -4,11 +4,17 @@
 use super::check::{Checker, Needs};
 use super::{Allowance, AvailableKeys, Lowering, Options};
 use crate::ir::Program;
-use crate::rlwe::{Context, Encryption, LedgerEntry, Parameters, Scheme};
+use crate::rlwe::{Bootstrapping, Context, Encryption, LedgerEntry, Parameters, Scheme};
 use crate::{Reason, Refusal, Result};
 
 /// Deeper than any parameters allow.
 const MAX_DEPTH: u32 = 128;
+
+const WITHOUT_DOMAIN: &str = "A vector can be bootstrapped only if its bound is not private, so declare \
+    one when encrypting, or assert one with within";
+
+const AFTER_BOOTSTRAPS: &str = "A bootstrap restores levels and never precision, so narrow wide ranges \
+    with within. A loop that corrects its own errors can bound them with assume_error";
 
 pub(super) fn explain(
     context: &Context,
@@ -18,6 +24,18 @@ pub(super) fn explain(
     needs: Needs,
 ) -> Refusal {
     if !matches!(refusal.reason, Reason::NoiseExhausted | Reason::RangeExceeded) {
+        return refusal;
+    }
+    if context.bootstraps() {
+        let advice = match inputs.iter().all(|input| input.domain.is_some()) {
+            _ if refusal.reason == Reason::RangeExceeded => return refusal,
+            true => AFTER_BOOTSTRAPS,
+            false => WITHOUT_DOMAIN,
+        };
+        return refusal.reworded(|fault| fault.advice = Some(advice.into()));
+    }
+    // Under CKKS only a function's domain can be exceeded, and other parameters would not change that.
+    if context.scheme() == Scheme::Ckks && refusal.reason == Reason::RangeExceeded {
         return refusal;
     }
     let is_too_deep = refusal.reason == Reason::NoiseExhausted && needs.depth > context.depth();
@@ -44,7 +62,7 @@ pub(super) fn explain(
 }
 
 /// Presets from the current degree up, whose plaintext moduli hold as much as the current ones and
-/// also `range`. BFV follows BGV, since it holds more.
+/// also `range`. BFV follows BGV, since it holds more, and bootstrapping follows CKKS.
 fn candidates(context: &Context, range: f64) -> impl Iterator<Item = Parameters> {
     let current = context.parameters();
     let held: f64 = current.plain_moduli.iter().map(|&modulus| (modulus as f64).log2()).sum();
@@ -66,17 +84,22 @@ fn candidates(context: &Context, range: f64) -> impl Iterator<Item = Parameters>
             Some(&largest) => preset.with_plain_moduli(count, (largest.ilog2() + 1).max(22)).ok(),
         }
     };
+    let bootstrapping = |_| Parameters::bootstrapping(Bootstrapping::Standard, 1 << 16);
     let degrees = (current.degree.ilog2()..=16).map(|log| 1 << log);
     schemes
         .into_iter()
         .flat_map(move |scheme| degrees.clone().filter_map(move |degree| candidate(scheme, degree)))
         .filter(move |parameters| parameters != current)
+        .chain(
+            std::iter::once(current.scheme).filter(|&x| x == Scheme::Ckks).flat_map(bootstrapping),
+        )
 }
 
 fn describe(parameters: &Parameters) -> String {
     let Parameters { scheme, degree, plain_moduli, .. } = parameters;
     let preset = format!("The {scheme} preset of degree {degree}");
     match plain_moduli[..] {
+        _ if parameters.bootstrapping.is_some() => "The standard bootstrapping preset".into(),
         _ if Parameters::preset(*scheme, *degree).as_ref() == Ok(parameters) => preset,
         [only] => format!("{preset}, with 1 plaintext modulus of {} bits,", only.ilog2() + 1),
         [first, ..] => {
@@ -103,7 +126,7 @@ fn fits(
     let squares: Vec<_> = context.squares(Encryption::PublicKey).collect();
     let mut stand_ins = Vec::new();
     for &input in inputs {
-        let LedgerEntry { length, fill, range, unit, .. } = *input;
+        let LedgerEntry { length, fill, range, domain, unit, .. } = *input;
         let left = current.noise_budget(&LedgerEntry { range: Some(unit), ..input.clone() });
         let depth = budgets.iter().take_while(|&&budget| budget > left + 1.0).count();
         let Some(square) = squares.get(depth) else { return Ok(false) };
@@ -113,6 +136,7 @@ fn fits(
             length,
             fill,
             range,
+            domain,
             scale,
             unit,
             estimate,
@@ -120,8 +144,9 @@ fn fits(
         });
     }
     let options = Options { keys: AvailableKeys::default(), ..options };
-    let mut checker = Checker::new(&context, &Vec::from_iter(&stand_ins), options)?;
-    Ok(checker.run(program).is_ok() && checker.violation.is_none())
+    let (checker, outcome) =
+        Checker::run_best(&context, program, &Vec::from_iter(&stand_ins), options)?;
+    Ok(outcome.is_ok() && checker.violation.is_none())
 }
 
 impl Context {

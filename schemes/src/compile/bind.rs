@@ -1,15 +1,24 @@
 //! From a plan to device work.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hearth_kernels::ring::{KernelPlan, LoadedRing, RingWork};
 use hearth_kernels::{Buffer, Device, SLICE, Work};
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::plan::{Batch, Place};
 use super::{Allowance, Plan};
 use crate::Result;
 use crate::rlwe::{Context, LedgerEntry};
+
+/// From this degree one primitive fills a GPU, so it gains more from following the last one at once than
+/// from sharing its launches with other callers' primitives.
+const CHAINED_DEGREE: usize = 1 << 16;
+
+/// The plaintexts that are encoded side by side.
+const PLAINTEXTS_AT_ONCE: usize = 8;
 
 /// A vector's buffers. Most have one.
 pub type Ciphertexts = SmallVec<[Buffer; 1]>;
@@ -28,6 +37,8 @@ pub struct Resources<'a> {
     pub keys: &'a [Buffer],
     /// The diagonals of each of the plan's matrices.
     pub matrices: &'a [&'a [Buffer]],
+    /// The diagonals of the context's bootstrapper, if the plan bootstraps.
+    pub bootstrap_diagonals: &'a [Buffer],
     /// The bytes of device memory that must stay free.
     pub headroom: usize,
     /// The limit on the time that encoding takes, if there is one.
@@ -47,9 +58,17 @@ impl Plan {
     pub fn bind(&self, resources: &Resources) -> Result<Schedule> {
         let Resources { context, device, ring, inputs, keys, matrices, .. } = *resources;
         let working = device.arena().allocate_leaving(&self.working_words, resources.headroom)?;
-        for (plaintext, buffer) in self.plaintexts.iter().zip(&working) {
+        let batches =
+            self.plaintexts.chunks(PLAINTEXTS_AT_ONCE).zip(working.chunks(PLAINTEXTS_AT_ONCE));
+        for (plaintexts, buffers) in batches {
             resources.allowance.allow(0)?;
-            device.write(buffer, 0, bytemuck::cast_slice(&plaintext.encode(context)?))?;
+            plaintexts.par_iter().zip(buffers).try_for_each(|(plaintext, buffer)| {
+                Result::Ok(device.write(
+                    buffer,
+                    0,
+                    bytemuck::cast_slice(&plaintext.encode(context)?),
+                )?)
+            })?;
         }
         let buffer = |&place: &Place| match place {
             Place::Input { input, ciphertext } => {
@@ -57,6 +76,9 @@ impl Plan {
             }
             Place::Key(index) => keys[index as usize].clone(),
             Place::Diagonal { matrix, index } => matrices[matrix as usize][index as usize].clone(),
+            Place::BootstrapDiagonal(index) => {
+                resources.bootstrap_diagonals[index as usize].clone()
+            }
             Place::Working(index) => working[index as usize].clone(),
         };
         let mut stages = Vec::with_capacity(self.stages.len());
@@ -67,11 +89,49 @@ impl Plan {
             }
             stages.push(stage);
         }
+        let stages = match context.degree() >= CHAINED_DEGREE && stages.len() > 1 {
+            true => chained(stages, device),
+            false => stages.into_iter().map(separate).collect(),
+        };
         let output = |(entry, places): &(LedgerEntry, SmallVec<[Place; 1]>)| {
             (entry.clone(), places.iter().map(buffer).collect())
         };
         Ok(Schedule { stages, outputs: self.outputs.iter().map(output).collect() })
     }
+}
+
+pub(crate) fn separate(stage: Vec<RingWork>) -> Vec<Work> {
+    stage.into_iter().map(Work::Ring).collect()
+}
+
+/// Joins consecutive stages into chains of up to a slice. Others get their turn between two chains.
+fn chained(stages: Vec<Vec<RingWork>>, device: &dyn Device) -> Vec<Vec<Work>> {
+    let mut joined = Vec::<Vec<Work>>::new();
+    let mut chain_cost = Duration::ZERO;
+    for stage in stages {
+        let cost = stage.iter().map(|work| work.cost(device.info())).sum();
+        chain_cost += cost;
+        match joined.last_mut().map(Vec::as_mut_slice) {
+            _ if cost > SLICE => joined.push(separate(stage)),
+            Some([Work::Chain(chain)]) if chain_cost <= SLICE => chain.extend(by_shape(stage)),
+            _ => {
+                chain_cost = cost;
+                joined.push(vec![Work::Chain(by_shape(stage))]);
+            }
+        }
+    }
+    joined
+}
+
+fn by_shape(stage: Vec<RingWork>) -> Vec<Vec<RingWork>> {
+    let mut batches = Vec::<Vec<RingWork>>::new();
+    for work in stage {
+        match batches.iter_mut().find(|batch| batch[0].shape() == work.shape()) {
+            Some(batch) => batch.push(work),
+            None => batches.push(vec![work]),
+        }
+    }
+    batches
 }
 
 /// The jobs of one kernel plan, given by their `buffers`, as work in small pieces. Those leave the
@@ -81,13 +141,13 @@ pub(crate) fn slices(
     ring: &Arc<LoadedRing>,
     kernel_plan: &Arc<KernelPlan>,
     mut buffers: impl ExactSizeIterator<Item = Buffer>,
-) -> Result<Vec<Work>> {
+) -> Result<Vec<RingWork>> {
     let jobs = (SLICE / 4).div_duration_f64(kernel_plan.cost(device.info())).max(1.0) as usize;
     let slice_buffers = jobs.saturating_mul(kernel_plan.buffer_words().len());
     let mut work = Vec::new();
     while buffers.len() > 0 {
         let bound = buffers.by_ref().take(slice_buffers).collect();
-        work.push(Work::Ring(RingWork::new(ring.clone(), kernel_plan.clone(), bound)?));
+        work.push(RingWork::new(ring.clone(), kernel_plan.clone(), bound)?);
     }
     Ok(work)
 }

@@ -3,8 +3,13 @@
 use std::sync::Arc;
 
 use super::lowering::RingGraph;
-use super::{Disclosure, Evaluator, Lowering, MatrixUse, Options, Value, advice, dispatch};
-use crate::ir::{Number, Program, Weights};
+use super::refresh::Refreshing;
+use super::{
+    Approximate, Disclosure, Evaluator, Lowering, MatrixUse, NodeId, Options, Value, advice,
+    dispatch,
+};
+use crate::ir::{Axis, Function, Interval, Number, Operand, Program, Source, Step, Weights};
+use crate::rlwe::ckks::Domain;
 use crate::rlwe::{Context, KeyName, LedgerEntry};
 use crate::{Reason, Refusal, Result};
 
@@ -13,6 +18,8 @@ pub struct Checked {
     pub(super) graph: RingGraph,
     pub(super) outputs: Vec<Value>,
     pub(super) matrices: Vec<MatrixUse>,
+    /// The last node of each bootstrap, with the step that was being lowered.
+    bootstraps: Vec<(NodeId, usize)>,
 }
 
 impl Checked {
@@ -26,7 +33,16 @@ impl Checked {
         self.graph.keys(&self.output_nodes())
     }
 
-    pub(super) fn output_nodes(&self) -> Vec<super::NodeId> {
+    /// For each bootstrap that the program runs, the step that it comes before, within or after.
+    pub fn bootstraps(&self) -> Vec<usize> {
+        if self.bootstraps.is_empty() {
+            return Vec::new();
+        }
+        let is_live = self.graph.live_nodes(&self.output_nodes());
+        self.bootstraps.iter().filter(|&&(node, _)| is_live[node]).map(|&(_, step)| step).collect()
+    }
+
+    pub(super) fn output_nodes(&self) -> Vec<NodeId> {
         self.outputs.iter().flat_map(|value| value.nodes.iter().copied()).collect()
     }
 }
@@ -39,8 +55,7 @@ pub fn check(
     inputs: &[&LedgerEntry],
     options: Options,
 ) -> Result<Checked> {
-    let mut checker = Checker::new(context, inputs, options)?;
-    let outcome = checker.run(program);
+    let (mut checker, outcome) = Checker::run_best(context, program, inputs, options)?;
     let Some(refusal) = checker.violation.take().filter(|_| !options.warn) else { return outcome };
     let needs = checker.needs();
     // The advice runs the ledger again, so this graph is let go first.
@@ -58,19 +73,44 @@ pub(super) struct Needs {
 }
 
 pub(super) struct Checker<'a> {
-    lowering: Lowering<'a>,
+    pub lowering: Lowering<'a>,
     magnitudes: &'a [Option<f64>],
-    inputs: Vec<Value>,
-    steps: Vec<Value>,
+    pub inputs: Vec<Value>,
+    pub steps: Vec<Value>,
+    pub refreshing: Refreshing,
     /// The refusal of the first step that might decrypt wrongly.
     pub violation: Option<Refusal>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(
+    /// Runs the ledger, and again if the program's bootstraps can be placed better. It returns the pass
+    /// that has fewer of them, with its outcome.
+    pub fn run_best(
+        context: &'a Context,
+        program: &Program,
+        inputs: &[&LedgerEntry],
+        options: Options<'a>,
+    ) -> Result<(Self, Result<Checked>)> {
+        let mut first = Self::new(context, inputs, options, Refreshing::default())?;
+        let outcome = first.run(program);
+        let Ok(checked) = &outcome else { return Ok((first, outcome)) };
+        let Some((refreshing, was_pretended)) = first.better_refreshing(program)? else {
+            return Ok((first, outcome));
+        };
+        let mut second = Self::new(context, inputs, options, refreshing)?;
+        let placed = second.run(program);
+        let is_better = |placed: &Checked| placed.bootstraps().len() <= checked.bootstraps().len();
+        Ok(match was_pretended || placed.as_ref().is_ok_and(is_better) {
+            true => (second, placed),
+            false => (first, outcome),
+        })
+    }
+
+    fn new(
         context: &'a Context,
         inputs: &[&LedgerEntry],
         options: Options<'a>,
+        refreshing: Refreshing,
     ) -> Result<Self> {
         let mut lowering = Lowering::new(context, options);
         lowering.hides = options.disclosure == Disclosure::ValuesWithoutOperands;
@@ -80,6 +120,7 @@ impl<'a> Checker<'a> {
             lowering,
             magnitudes: options.magnitudes,
             steps: Vec::new(),
+            refreshing,
             violation: None,
         })
     }
@@ -92,20 +133,39 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn run(&mut self, program: &Program) -> Result<Checked> {
+    /// Lowers one step on the vectors as they are.
+    pub fn lower(&mut self, step: &Step) -> Result<Value> {
+        let mut value = dispatch(&mut self.lowering, step, &self.inputs, &self.steps)?;
+        if self.lowering.is_approximate() {
+            let step = step.try_map(|source| source.find(&self.inputs, &self.steps))?;
+            value.entry.domain = self.lowering.domain(&step, &value);
+        }
+        let known = self.magnitudes.get(self.steps.len()).copied().flatten();
+        let limits = known.into_iter().chain(value.entry.domain.map(Domain::magnitude));
+        value.entry.range = value.entry.range.map(|range| limits.fold(range, f64::min));
+        Ok(self.lowering.checked(value))
+    }
+
+    fn run(&mut self, program: &Program) -> Result<Checked> {
         program.check_size()?;
+        let bootstraps_anywhere = self.lowering.context.bootstraps();
+        for input in (0..self.inputs.len()).filter(|_| bootstraps_anywhere) {
+            self.survey(std::iter::empty(), None, &self.inputs[input].clone());
+            self.follow_choice(Source::Input(input))?;
+        }
         self.steps.reserve(program.steps.len());
+        let mut bootstrapped_steps = Vec::new();
         for (index, step) in program.steps.iter().enumerate() {
             let locate = |refusal| step.locate(index, refusal);
-            let known = self.magnitudes.get(index).copied().flatten().unwrap_or(f64::INFINITY);
-            let value = dispatch(&mut self.lowering, step, &self.inputs, &self.steps);
-            let value = value.map(|mut value| {
-                value.entry.range = value.entry.range.map(|range| range.min(known));
-                self.lowering.checked(value)
-            });
+            let value =
+                if bootstraps_anywhere { self.lower_refreshing(step) } else { self.lower(step) };
             let value = self.note_violation(value, locate)?;
             self.steps.push(self.lowering.retain(value).map_err(locate)?);
+            self.follow_choice(Source::Step(index)).map_err(locate)?;
+            bootstrapped_steps.resize(self.lowering.bootstraps.len(), index);
         }
+
+        let guard = self.lowering.whole_guard()?;
         let mut outputs = Vec::with_capacity(program.outputs.len());
         for &source in &program.outputs {
             let locate = |refusal| program.locate_output(source, refusal);
@@ -113,13 +173,16 @@ impl<'a> Checker<'a> {
             if self.lowering.hides {
                 output = output.and_then(|value| self.lowering.conceal(&value));
             }
-            let output = self.note_violation(output, locate)?;
+            let mut output = self.note_violation(output, locate)?;
+            output.entry.guards = self.lowering.guard.count;
+            output.nodes.extend(guard);
             outputs.push(self.lowering.retain(output).map_err(locate)?);
         }
         Ok(Checked {
             graph: std::mem::take(&mut self.lowering.graph),
             outputs,
             matrices: std::mem::take(&mut self.lowering.matrices),
+            bootstraps: self.lowering.bootstraps.iter().copied().zip(bootstrapped_steps).collect(),
         })
     }
 
@@ -211,5 +274,39 @@ impl Evaluator for Lowering<'_> {
 
     fn shrink(&mut self, x: &Value) -> Result<Value> {
         self.context.rules().slots().map_or(Ok(x.clone()), |rules| rules.shrink(self, x))
+    }
+
+    fn approximate(&mut self) -> Option<&mut dyn Approximate<Value>> {
+        if self.is_approximate() { Some(self) } else { None }
+    }
+}
+
+impl Approximate<Value> for Lowering<'_> {
+    fn broadcast_sum(&mut self, x: &Value, axis: Axis) -> Result<Value> {
+        Lowering::broadcast_sum(self, x, axis)
+    }
+
+    fn bootstrap(&mut self, x: &Value) -> Result<Value> {
+        Lowering::bootstrap(self, x)
+    }
+
+    fn function(&mut self, function: &Function, x: &Value) -> Result<Value> {
+        Lowering::function(self, function, x)
+    }
+
+    fn maximum(&mut self, x: &Value, other: Operand<&Value>) -> Result<Value> {
+        Lowering::maximum(self, x, other)
+    }
+
+    fn largest(&mut self, x: &Value) -> Result<Value> {
+        self.largest_value(x)
+    }
+
+    fn within(&mut self, x: &Value, interval: Interval) -> Result<Value> {
+        Lowering::within(self, x, interval)
+    }
+
+    fn assume_error(&mut self, x: &Value, error: f64) -> Result<Value> {
+        Lowering::assume_error(self, x, error)
     }
 }

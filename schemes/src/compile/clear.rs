@@ -6,7 +6,7 @@ use std::sync::Arc;
 use num_complex::Complex64;
 use zeroize::Zeroizing;
 
-use crate::ir::{Number, Operand, Program, Source, Step, Weights};
+use crate::ir::{Axis, Function, Number, Operand, Program, Source, Step, Weights};
 
 /// The most values that are computed for one program. Later steps are left unknown.
 const MAX_VALUES: usize = 1 << 22;
@@ -47,6 +47,17 @@ impl Clear {
 
     fn sum(&self) -> Option<Self> {
         Self::new([self.values().sum()].into_iter())
+    }
+
+    fn broadcast_sum(&self, Axis { length, stride }: Axis) -> Option<Self> {
+        let block =
+            length.checked_mul(stride).filter(|&block| self.0.len().is_multiple_of(block))?;
+        let line = |index: usize| index / block * stride + index % stride;
+        let mut totals = Zeroizing::new(vec![Number::ZERO; self.0.len() / length]);
+        for (index, value) in self.values().enumerate() {
+            totals[line(index)] = Number::Complex(totals[line(index)].complex() + value);
+        }
+        Self::new((0..self.0.len()).map(|index| totals[line(index)].complex()))
     }
 }
 
@@ -101,7 +112,30 @@ impl Interpreter<'_> {
             Step::Dot(a, b) => self.binary(a, b, |a, b| a * b)?.sum(),
             &Step::Negate(x) => self.source(x)?.map(|value| -value),
             &Step::SwapRows(x) => self.source(x)?.map(|value| value.conj()),
-            &Step::DropPrime(x) | &Step::Shrink(x) | &Step::Rescale(x, _) => self.source(x),
+            &Step::DropPrime(x)
+            | &Step::Shrink(x)
+            | &Step::Rescale(x, _)
+            | &Step::Bootstrap(x)
+            | &Step::Within(x, _)
+            | &Step::AssumeError(x, _) => self.source(x),
+            Step::Maximum(a, b) => self.binary(a, b, |a, b| a.re.max(b.re).into()),
+            &Step::Largest(x) => {
+                let largest = self.source(x)?.values().fold(f64::MIN, |most, x| most.max(x.re));
+                Clear::new([largest.into()].into_iter())
+            }
+            &Step::BroadcastSum(x, axis) => self.source(x)?.broadcast_sum(axis),
+            Step::Function(function, x) => {
+                let x = self.source(*x)?;
+                match function {
+                    Function::Smooth(smooth) => x.map(|value| smooth.at(value.re).into()),
+                    Function::Abs => x.map(|value| value.re.abs().into()),
+                    Function::Relu | Function::CoarseRelu => {
+                        x.map(|value| value.re.max(0.0).into())
+                    }
+                    // Only the series of a caller's function is known, and a sign has no value in its gap.
+                    Function::Series(_) | Function::Sign { .. } => None,
+                }
+            }
             &Step::Sum(x) => self.source(x)?.sum(),
             &Step::Rotate(x, steps) => {
                 let x = self.source(x)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::ir::{Number, Operand, Step, Weights};
+use crate::ir::{Axis, Function, Interval, Number, Operand, Step, Weights};
 use crate::{Result, refusal};
 
 /// A family of schemes, which lowers each operation and works out its ledger entry.
@@ -26,6 +26,26 @@ pub(crate) trait Evaluator {
     fn drop_prime(&mut self, x: &Self::Value) -> Result<Self::Value>;
     fn rescale(&mut self, x: &Self::Value, scale: f64) -> Result<Self::Value>;
     fn shrink(&mut self, x: &Self::Value) -> Result<Self::Value>;
+
+    /// The further operations of CKKS, if that is the scheme.
+    fn approximate(&mut self) -> Option<&mut dyn Approximate<Self::Value>> {
+        None
+    }
+}
+
+/// The operations that only CKKS has.
+pub(crate) trait Approximate<Value> {
+    fn broadcast_sum(&mut self, x: &Value, axis: Axis) -> Result<Value>;
+    fn bootstrap(&mut self, x: &Value) -> Result<Value>;
+    fn function(&mut self, function: &Function, x: &Value) -> Result<Value>;
+    fn maximum(&mut self, x: &Value, other: Operand<&Value>) -> Result<Value>;
+    fn largest(&mut self, x: &Value) -> Result<Value>;
+    fn within(&mut self, x: &Value, interval: Interval) -> Result<Value>;
+    fn assume_error(&mut self, x: &Value, error: f64) -> Result<Value>;
+}
+
+fn ckks<Scheme: Evaluator>(scheme: &mut Scheme) -> Result<&mut dyn Approximate<Scheme::Value>> {
+    scheme.approximate().ok_or_else(|| refusal!(Unsupported, "only ckks has this operation"))
 }
 
 const MINUS_ONE: Number = Number::Integer(-1);
@@ -58,6 +78,16 @@ pub(crate) fn dispatch<Scheme: Evaluator>(
         Step::MatrixProduct(weights, x) => scheme.matrix_product(&weights, x),
         Step::Polynomial(coefficients, x) => scheme.polynomial(&coefficients, x),
         Step::Rescale(x, scale) => scheme.rescale(x, scale.0),
+        Step::BroadcastSum(x, axis) => ckks(scheme)?.broadcast_sum(x, axis),
+        Step::Bootstrap(x) => ckks(scheme)?.bootstrap(x),
+        Step::Function(function, x) => ckks(scheme)?.function(&function, x),
+        Step::Maximum(a, b) => {
+            let (x, other) = encrypted_first(a, b)?;
+            ckks(scheme)?.maximum(x, other)
+        }
+        Step::Largest(x) => ckks(scheme)?.largest(x),
+        Step::Within(x, interval) => ckks(scheme)?.within(x, interval),
+        Step::AssumeError(x, error) => ckks(scheme)?.assume_error(x, error.0),
     }
 }
 
@@ -81,7 +111,7 @@ fn add<Scheme: Evaluator>(
     }
 }
 
-fn subtract<Scheme: Evaluator>(
+pub(crate) fn subtract<Scheme: Evaluator>(
     scheme: &mut Scheme,
     a: Operand<&Scheme::Value>,
     b: Operand<&Scheme::Value>,

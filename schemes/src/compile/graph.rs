@@ -1,5 +1,7 @@
 //! The graph of primitives that a program is lowered to, under any scheme.
 
+use std::collections::HashMap;
+
 use smallvec::SmallVec;
 
 /// A node's place in its graph. It is larger than those of the nodes that it reads.
@@ -16,11 +18,13 @@ pub(crate) enum Node<Leaf, Op> {
 
 pub(crate) struct Graph<Leaf, Op> {
     pub nodes: Vec<Node<Leaf, Op>>,
+    /// For some primitives, an earlier node that they wait for without reading it.
+    pub waits: HashMap<NodeId, NodeId>,
 }
 
 impl<Leaf, Op> Default for Graph<Leaf, Op> {
     fn default() -> Self {
-        Self { nodes: Vec::new() }
+        Self { nodes: Vec::new(), waits: HashMap::new() }
     }
 }
 

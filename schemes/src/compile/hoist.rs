@@ -98,7 +98,7 @@ fn rewrite(graph: &mut RingGraph, root: NodeId, mut sum: RotationSum, form: Form
         }
     }
     let sums = vec![u64::MAX >> (HoistedSums::MAX_SIZE - steps.len())];
-    let sums = Arc::new(HoistedSums { limbs, steps, sums, is_weighted: false });
+    let sums = Arc::new(HoistedSums { limbs, steps, sums, ..HoistedSums::default() });
     let mut replace = |node: NodeId, op, operands: &[NodeId]| {
         graph.nodes[node] = Node::Operation { op, operands: operands.into() };
     };

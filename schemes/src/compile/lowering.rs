@@ -17,6 +17,8 @@ use crate::{Refusal, Result, ensure};
 const MAX_NODES: usize = 1 << 19;
 const MAX_PLAINTEXT_BYTES: usize = 1 << 30;
 
+const BOOTSTRAPS_AT_ONCE: usize = 2;
+
 /// The host memory of a node, with its share of the tables that are kept beside the graph.
 const NODE_BYTES: usize = 4 * size_of::<Node<Leaf, Op>>();
 
@@ -34,6 +36,8 @@ pub(crate) enum Leaf {
         matrix: usize,
         index: usize,
     },
+    /// The diagonal of this index among a bootstrap's, which are resident.
+    BootstrapDiagonal(usize),
 }
 
 pub(crate) type RingGraph = Graph<Leaf, Op>;
@@ -89,6 +93,14 @@ pub(crate) struct KeyUse {
     pub switch: KeySwitch,
 }
 
+/// The terms of a program's guard so far.
+#[derive(Default)]
+pub(crate) struct Guard {
+    pub terms: Vec<NodeId>,
+    /// The assertions in all of them.
+    pub count: u32,
+}
+
 /// A graph under construction.
 pub(crate) struct Lowering<'a> {
     pub context: &'a Context,
@@ -96,6 +108,11 @@ pub(crate) struct Lowering<'a> {
     pub hides: bool,
     pub router: Router<'a>,
     pub matrices: Vec<MatrixUse>,
+    pub guard: Guard,
+    /// The limbs that the current step needs of its operands, if that is more than its result shows.
+    pub limbs_needed: usize,
+    /// The last node of each bootstrap so far.
+    pub(super) bootstraps: Vec<NodeId>,
     pub(super) graph: RingGraph,
     allowance: Option<&'a dyn Allowance>,
     keys: HashMap<KeyName, NodeId>,
@@ -105,7 +122,7 @@ pub(crate) struct Lowering<'a> {
     operand_count: usize,
     retained: usize,
     /// The first thing in the current step that might decrypt wrongly.
-    pub(super) violation: Option<Refusal>,
+    pub violation: Option<Refusal>,
 }
 
 impl<'a> Lowering<'a> {
@@ -115,6 +132,9 @@ impl<'a> Lowering<'a> {
             hides: false,
             router: Router::new(context, options.keys),
             matrices: Vec::new(),
+            guard: Guard::default(),
+            limbs_needed: 0,
+            bootstraps: Vec::new(),
             graph: Graph::default(),
             allowance: options.allowance,
             keys: HashMap::new(),
@@ -154,10 +174,26 @@ impl<'a> Lowering<'a> {
         self.push(Node::Leaf(leaf))
     }
 
+    /// An input of the program. Its guard, if it has one, joins the program's.
     pub fn input(&mut self, input: usize, entry: &LedgerEntry) -> Result<Value> {
-        let ciphertexts = 0..self.context.ciphertext_count(entry);
-        let nodes = ciphertexts.map(|ciphertext| self.leaf(Leaf::Input { input, ciphertext }));
-        Ok(Value { nodes: nodes.collect::<Result<_>>()?, entry: entry.clone() })
+        let count = self.context.ciphertext_count(entry);
+        if entry.guards > 0 {
+            let guard = self.leaf(Leaf::Input { input, ciphertext: count })?;
+            self.guard.terms.push(guard);
+            self.guard.count = self.guard.count.saturating_add(entry.guards);
+        }
+        let nodes = (0..count).map(|ciphertext| self.leaf(Leaf::Input { input, ciphertext }));
+        let entry = LedgerEntry { guards: 0, ..entry.clone() };
+        Ok(Value { nodes: nodes.collect::<Result<_>>()?, entry })
+    }
+
+    /// Records a bootstrap by its `first` and `last` nodes. Each takes much memory, so it waits for all
+    /// but a few of the earlier ones.
+    pub fn note_bootstrap(&mut self, first: NodeId, last: NodeId) {
+        if let Some(earlier) = self.bootstraps.len().checked_sub(BOOTSTRAPS_AT_ONCE) {
+            self.graph.waits.insert(first, self.bootstraps[earlier]);
+        }
+        self.bootstraps.push(last);
     }
 
     pub fn plaintext(&mut self, plaintext: Plaintext) -> Result<NodeId> {
@@ -173,9 +209,17 @@ impl<'a> Lowering<'a> {
     }
 
     /// The key to switch a ciphertext of `limbs` limbs with: the smallest at hand that is enough, or
-    /// else the whole one.
+    /// else the whole one. Above a fresh ciphertext's level, that is a bootstrap's.
     pub fn key(&mut self, key: EvaluationKey, limbs: usize) -> Result<KeyUse> {
-        let name = self.router.find(key, limbs).unwrap_or(key.into());
+        match limbs > self.context.top_limbs() {
+            true => self.named_key(self.context.bootstrapper()?.eval_mod_key(key), limbs),
+            false => self.named_key(key.into(), limbs),
+        }
+    }
+
+    /// The smallest form of a key at hand that can switch `limbs` limbs, or else the `usual` one.
+    pub fn named_key(&mut self, usual: KeyName, limbs: usize) -> Result<KeyUse> {
+        let name = self.router.find(usual.key, limbs).unwrap_or(usual);
         let node = match self.keys.get(&name) {
             Some(&node) => node,
             None => self.leaf(Leaf::Key(name))?,
@@ -242,6 +286,11 @@ impl<'a> Lowering<'a> {
         self.build(a, entry, |lowering, index, modulus| {
             lowering.op(op(key.switch, modulus), &[a.nodes[index], b.nodes[index], key.node])
         })
+    }
+
+    /// Notes why the current step might decrypt wrongly, unless it has a cause already.
+    pub fn violate(&mut self, refusal: Refusal) {
+        self.violation.get_or_insert(refusal);
     }
 
     /// Notes a value that might decrypt wrongly. Lowering goes on, to learn what the rest needs.

@@ -11,23 +11,26 @@ mod bind;
 mod check;
 mod clear;
 mod dispatch;
+mod domain;
 mod fingerprint;
 mod graph;
 mod hoist;
 mod keys;
 mod lowering;
+mod placement;
 mod plaintext;
 mod plan;
+mod refresh;
 mod rules;
 mod schedule;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use bind::slices;
 pub use bind::{Ciphertexts, Resources, Schedule};
+pub(crate) use bind::{separate, slices};
 pub use check::{Checked, check};
 pub use clear::{Clear, in_the_clear};
-pub(crate) use dispatch::{Evaluator, dispatch};
+pub(crate) use dispatch::{Approximate, Evaluator, dispatch, subtract};
 pub use fingerprint::fingerprint;
 pub use graph::NodeId;
 pub(crate) use graph::{Graph, Node};

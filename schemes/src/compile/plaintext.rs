@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::circuits::{Encoding, conceal};
-use crate::ir::{Matrix, Number};
+use crate::ir::{Axis, Matrix, Number};
 use crate::rlwe::{Context, LedgerEntry};
 
 /// The values of a plaintext operand.
@@ -15,6 +15,8 @@ pub(crate) enum PlainVector {
     Listed(Arc<[Number]>),
     /// One value in every position.
     Constant(Number),
+    /// One at the first position along an axis, and zero at the others.
+    AxisStart(Axis),
 }
 
 /// What one ciphertext's slots meet of a plaintext operand. The other slots meet zero.
@@ -29,6 +31,10 @@ impl PlainPart {
         match &self.vector {
             PlainVector::Listed(values) => Cow::from(&values[self.positions.clone()]),
             &PlainVector::Constant(value) => Cow::from(vec![value; self.positions.len()]),
+            PlainVector::AxisStart(Axis { length, stride }) => {
+                let is_start = |position: usize| (position / stride).is_multiple_of(*length);
+                self.positions.clone().map(|at| Number::Integer(is_start(at).into())).collect()
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! From a checked program to a plan: stages of independent primitives, over buffers that are reused
 //! as soon as their contents are dead.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use hearth_kernels::ring::KernelPlan;
@@ -26,6 +26,7 @@ pub(super) enum Place {
         matrix: u32,
         index: u32,
     },
+    BootstrapDiagonal(u32),
     /// One of the buffers that binding reserves.
     Working(u32),
 }
@@ -48,6 +49,19 @@ pub struct Plan {
     pub(super) outputs: Vec<(LedgerEntry, SmallVec<[Place; 1]>)>,
     pub(super) keys: Vec<KeyName>,
     pub(super) matrices: Vec<MatrixUse>,
+    pub(super) bootstraps: usize,
+}
+
+/// The working buffers whose contents are dead, by their size.
+#[derive(Default)]
+struct FreeBuffers(BTreeMap<usize, Vec<u32>>);
+
+impl FreeBuffers {
+    /// The smallest with at least `words`. A result is kept, so it takes none that is any larger.
+    fn take(&mut self, words: usize, is_result: bool) -> Option<u32> {
+        let most = if is_result { words } else { 2 * words };
+        self.0.range_mut(words..=most).find_map(|(_, buffers)| buffers.pop())
+    }
 }
 
 impl Plan {
@@ -59,6 +73,11 @@ impl Plan {
     /// The published matrices that the plan reads.
     pub fn matrices(&self) -> &[MatrixUse] {
         &self.matrices
+    }
+
+    /// The number of bootstraps that the plan runs.
+    pub fn bootstraps(&self) -> usize {
+        self.bootstraps
     }
 
     /// The device memory that binding reserves, beside the plan's inputs, keys and matrices.
@@ -97,6 +116,7 @@ impl Checked {
     /// Drops what no output needs, hoists sums of rotations, and lays out stages and buffers.
     pub fn compile(self, context: &Context) -> Result<Plan> {
         let outputs = self.output_nodes();
+        let bootstraps = self.bootstraps().len();
         let mut graph = self.graph;
         hoist_rotation_sums(&mut graph, &outputs, context.form());
         let stages = schedule(&graph, &outputs, |node| expansion_bytes(context, &graph, node));
@@ -107,10 +127,12 @@ impl Checked {
             outputs: Vec::new(),
             keys: graph.keys(&outputs),
             matrices: Vec::new(),
+            bootstraps,
         };
         let mut places = plan.place_leaves(context, &mut graph, &outputs, &self.matrices);
 
-        let mut free = HashMap::<usize, Vec<u32>>::new();
+        let results: HashSet<_> = outputs.iter().collect();
+        let mut free = FreeBuffers::default();
         for stage in stages {
             let mut batches = Vec::<Batch>::new();
             let mut batch_of = HashMap::<&Op, usize>::new();
@@ -125,7 +147,7 @@ impl Checked {
                 let batch = &mut batches[index];
                 let words = batch.kernel_plan.output_words();
                 for output in graph.outputs(node) {
-                    let reused = free.get_mut(&words).and_then(Vec::pop);
+                    let reused = free.take(words, results.contains(&output));
                     places[output] =
                         Place::Working(reused.unwrap_or_else(|| plan.new_buffer(words)));
                 }
@@ -134,7 +156,7 @@ impl Checked {
             }
             for node in stage.spent {
                 if let Place::Working(buffer) = places[node] {
-                    free.entry(plan.working_words[buffer as usize]).or_default().push(buffer);
+                    free.0.entry(plan.working_words[buffer as usize]).or_default().push(buffer);
                 }
             }
             plan.stages.push(batches);
@@ -193,6 +215,7 @@ impl Plan {
                     });
                     Place::Diagonal { matrix, index: index as u32 }
                 }
+                &mut Leaf::BootstrapDiagonal(index) => Place::BootstrapDiagonal(index as u32),
                 Leaf::Plaintext(plaintext) => {
                     let buffer = self.new_buffer(plaintext.words(context));
                     self.plaintexts.push(std::mem::replace(plaintext, Plaintext::Blinding));

@@ -34,7 +34,10 @@ pub(crate) fn schedule<Leaf, Op>(
         match node {
             Node::Leaf(_) => scheduler.ready_at[id] = Some(0),
             Node::Operation { .. } if expansion_bytes(id).is_some() => {}
-            Node::Operation { operands, .. } => scheduler.place(id, operands, &expansion_bytes),
+            Node::Operation { operands, .. } => {
+                let earliest = graph.waits.get(&id).and_then(|&other| scheduler.ready_at[other]);
+                scheduler.place(id, operands, earliest.unwrap_or(0), &expansion_bytes)
+            }
             &Node::FurtherOutput(operation) => {
                 scheduler.ready_at[id] = scheduler.ready_at[operation]
             }
@@ -65,14 +68,16 @@ struct Scheduler {
 }
 
 impl Scheduler {
-    /// Places a primitive, with the expansions that it is the first to read.
+    /// Places a primitive in the `earliest` stage or a later one, with the expansions that it is the first to read.
     fn place(
         &mut self,
         node: NodeId,
         operands: &[NodeId],
+        earliest: usize,
         expansion_bytes: impl Fn(NodeId) -> Option<usize>,
     ) {
-        let mut stage = operands.iter().filter_map(|&x| self.ready_at[x]).max().unwrap_or(0);
+        let mut stage =
+            operands.iter().filter_map(|&x| self.ready_at[x]).fold(earliest, usize::max);
         let waiting = operands.iter().filter(|&&x| self.ready_at[x].is_none());
         let bytes: usize = waiting.filter_map(|&x| expansion_bytes(x)).sum();
         if bytes > 0 {

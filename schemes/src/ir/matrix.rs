@@ -94,7 +94,7 @@ impl Values {
         }
     }
 
-    fn at(&self, index: usize) -> Number {
+    pub(crate) fn at(&self, index: usize) -> Number {
         match self {
             Self::Integers(integers) => Number::Integer(integers[index]),
             Self::Reals { real, imaginary } => Number::Complex(Complex64::new(
@@ -269,7 +269,7 @@ impl Matrix {
     }
 
     /// The indices of the values of each row that has some.
-    pub(super) fn row_spans(&self) -> Vec<Range<usize>> {
+    pub(crate) fn row_spans(&self) -> Vec<Range<usize>> {
         let columns = self.columns;
         let Pattern::Sparse(positions) = &self.pattern else {
             let starts = (0..self.values.count()).step_by(columns);

@@ -1,15 +1,19 @@
 //! Programs over encrypted vectors, as data. Clients build them, the wire carries them, and
 //! [`compile`](crate::compile) checks them and turns them into device work.
 
+mod function;
+mod interval;
 mod matrix;
 mod number;
 mod step;
 mod summary;
 
+pub use function::{Function, MAX_SERIES_DEGREE, Series, Smooth};
+pub use interval::Interval;
 pub use matrix::{Matrix, Published, Values, Weights};
-pub use number::Number;
-pub(crate) use number::round_up;
-pub use step::{Operand, Scale, Source, Step, StepKind};
+pub(crate) use number::{MAX_MAGNITUDE, round_up};
+pub use number::{Number, Real};
+pub use step::{Axis, Operand, Source, Step, StepKind};
 pub use summary::{Gain, Summary};
 
 use crate::{Refusal, Result, ensure};

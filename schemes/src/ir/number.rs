@@ -7,7 +7,17 @@ use num_complex::Complex64;
 use crate::{Result, ensure, refusal};
 
 /// Keeps every product of a number and a scale finite.
-pub(super) const MAX_MAGNITUDE: f64 = 1e30;
+pub(crate) const MAX_MAGNITUDE: f64 = 1e30;
+
+/// A float in a program, which is told from others by its bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Real(pub f64);
+
+impl Hash for Real {
+    fn hash<State: Hasher>(&self, state: &mut State) {
+        self.0.to_bits().hash(state);
+    }
+}
 
 /// A plaintext value. The exact schemes take only whole ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +78,8 @@ impl Number {
         self.complex() == Complex64::ZERO
     }
 
-    pub(crate) fn negated(self) -> Self {
+    /// The value with its sign changed.
+    pub fn negated(self) -> Self {
         match self {
             Self::Integer(value) => Self::Integer(value.saturating_neg()),
             Self::Complex(value) => Self::Complex(-value),

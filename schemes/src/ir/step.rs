@@ -1,11 +1,10 @@
 //! One operation of a program, and its operands.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use strum::{EnumCount, EnumDiscriminants, IntoStaticStr, VariantArray};
 
-use super::{Number, Weights};
+use super::{Function, Interval, Number, Real, Weights};
 use crate::{Fault, Refusal, Result, refusal};
 
 /// An encrypted vector that a step of a program reads.
@@ -43,7 +42,7 @@ pub enum Operand<Vector = Source> {
 }
 
 impl<Vector> Operand<Vector> {
-    fn vector(&self) -> Option<&Vector> {
+    pub(crate) fn vector(&self) -> Option<&Vector> {
         if let Self::Encrypted(vector) = self { Some(vector) } else { None }
     }
 
@@ -63,14 +62,13 @@ impl<Vector> Operand<Vector> {
     }
 }
 
-/// What CKKS values are multiplied by.
-#[derive(Clone, Copy, Debug)]
-pub struct Scale(pub f64);
-
-impl Hash for Scale {
-    fn hash<State: Hasher>(&self, state: &mut State) {
-        self.0.to_bits().hash(state);
-    }
+/// One axis of the array that a vector holds in row-major order.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Axis {
+    /// The number of values along it.
+    pub length: usize,
+    /// The distance between two of them.
+    pub stride: usize,
 }
 
 /// One operation on encrypted vectors, which `Vector` stands for. `proto/hearth/v1/program.proto`
@@ -94,7 +92,14 @@ pub enum Step<Vector = Source> {
     MatrixProduct(Weights, Vector),
     /// The coefficients start with the constant term.
     Polynomial(Arc<[Number]>, Vector),
-    Rescale(Vector, Scale),
+    Rescale(Vector, Real),
+    BroadcastSum(Vector, Axis),
+    Bootstrap(Vector),
+    Function(Function, Vector),
+    Maximum(Operand<Vector>, Operand<Vector>),
+    Largest(Vector),
+    Within(Vector, Interval),
+    AssumeError(Vector, Real),
 }
 
 impl StepKind {
@@ -104,7 +109,7 @@ impl StepKind {
     /// The number of kinds.
     pub const COUNT: usize = <Self as EnumCount>::COUNT;
 
-    /// The word for it in refusals and metrics.
+    /// The word for it in metrics.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -116,12 +121,19 @@ impl<Vector> Step<Vector> {
         self.into()
     }
 
+    /// The word for the step in refusals.
+    pub fn name(&self) -> &'static str {
+        if let Self::Function(function, _) = self { function.name() } else { self.kind().name() }
+    }
+
     /// The encrypted vectors that the step reads.
     pub fn vectors(&self) -> impl Iterator<Item = &Vector> {
         let vectors = match self {
-            Self::Add(a, b) | Self::Subtract(a, b) | Self::Multiply(a, b) | Self::Dot(a, b) => {
-                [a.vector(), b.vector()]
-            }
+            Self::Add(a, b)
+            | Self::Subtract(a, b)
+            | Self::Multiply(a, b)
+            | Self::Dot(a, b)
+            | Self::Maximum(a, b) => [a.vector(), b.vector()],
             Self::Negate(x)
             | Self::Rotate(x, _)
             | Self::RotateRows(x, _)
@@ -131,7 +143,13 @@ impl<Vector> Step<Vector> {
             | Self::Sum(x)
             | Self::MatrixProduct(_, x)
             | Self::Polynomial(_, x)
-            | Self::Rescale(x, _) => [Some(x), None],
+            | Self::Rescale(x, _)
+            | Self::BroadcastSum(x, _)
+            | Self::Bootstrap(x)
+            | Self::Function(_, x)
+            | Self::Largest(x)
+            | Self::Within(x, _)
+            | Self::AssumeError(x, _) => [Some(x), None],
         };
         vectors.into_iter().flatten()
     }
@@ -157,17 +175,27 @@ impl<Vector> Step<Vector> {
             Self::MatrixProduct(weights, x) => Step::MatrixProduct(weights.clone(), change(x)?),
             Self::Polynomial(coefficients, x) => Step::Polynomial(coefficients.clone(), change(x)?),
             Self::Rescale(x, scale) => Step::Rescale(change(x)?, *scale),
+            Self::BroadcastSum(x, axis) => Step::BroadcastSum(change(x)?, *axis),
+            Self::Bootstrap(x) => Step::Bootstrap(change(x)?),
+            Self::Function(function, x) => Step::Function(function.clone(), change(x)?),
+            Self::Maximum(a, b) => Step::Maximum(side(a)?, side(b)?),
+            Self::Largest(x) => Step::Largest(change(x)?),
+            Self::Within(x, interval) => Step::Within(change(x)?, *interval),
+            Self::AssumeError(x, error) => Step::AssumeError(change(x)?, *error),
         })
     }
 
     /// The plaintext values that the step carries, apart from scalars.
     pub fn plain_values(&self) -> usize {
         match self {
-            Self::Add(a, b) | Self::Subtract(a, b) | Self::Multiply(a, b) | Self::Dot(a, b) => {
-                a.plain_values() + b.plain_values()
-            }
+            Self::Add(a, b)
+            | Self::Subtract(a, b)
+            | Self::Multiply(a, b)
+            | Self::Dot(a, b)
+            | Self::Maximum(a, b) => a.plain_values() + b.plain_values(),
             Self::MatrixProduct(Weights::Inline(matrix), _) => matrix.values().count(),
             Self::Polynomial(coefficients, _) => coefficients.len(),
+            Self::Function(Function::Series(series), _) => series.coefficients.len(),
             Self::MatrixProduct(Weights::Published(_), _)
             | Self::Negate(_)
             | Self::Rotate(..)
@@ -176,7 +204,13 @@ impl<Vector> Step<Vector> {
             | Self::DropPrime(_)
             | Self::Shrink(_)
             | Self::Sum(_)
-            | Self::Rescale(..) => 0,
+            | Self::Rescale(..)
+            | Self::BroadcastSum(..)
+            | Self::Bootstrap(_)
+            | Self::Function(..)
+            | Self::Largest(_)
+            | Self::Within(..)
+            | Self::AssumeError(..) => 0,
         }
     }
 
@@ -191,32 +225,30 @@ impl<Vector> Step<Vector> {
             | Self::Sum(_)
             | Self::MatrixProduct(..)
             | Self::Polynomial(..)
-            | Self::Rescale(..) => false,
+            | Self::Rescale(..)
+            | Self::BroadcastSum(..)
+            | Self::Bootstrap(_)
+            | Self::Function(..)
+            | Self::Maximum(..)
+            | Self::Largest(_)
+            | Self::Within(..)
+            | Self::AssumeError(..) => false,
         }
     }
 
     /// Whether the step is one move of slots, which may be routed over several keys.
     pub fn is_a_rotation(&self) -> bool {
-        match self {
-            Self::RotateRows(..) | Self::SwapRows(_) => true,
-            Self::Add(..)
-            | Self::Subtract(..)
-            | Self::Multiply(..)
-            | Self::Dot(..)
-            | Self::Negate(_)
-            | Self::Rotate(..)
-            | Self::DropPrime(_)
-            | Self::Shrink(_)
-            | Self::Sum(_)
-            | Self::MatrixProduct(..)
-            | Self::Polynomial(..)
-            | Self::Rescale(..) => false,
-        }
+        matches!(self, Self::RotateRows(..) | Self::SwapRows(_))
+    }
+
+    /// Whether the step is there to give up primes, so that no bootstrap should make up for it.
+    pub(crate) fn sheds_primes(&self) -> bool {
+        matches!(self, Self::DropPrime(_) | Self::Shrink(_) | Self::Rescale(..))
     }
 
     /// Names this step, which has that `index`, as the cause of `refusal`.
     pub(crate) fn locate(&self, index: usize, refusal: Refusal) -> Refusal {
-        let place = format!("step {index} ({})", self.kind().name());
+        let place = format!("step {index} ({})", self.name());
         let fault = Fault { step: index, place, cause: refusal.message, advice: None };
         Refusal::from_fault(refusal.reason, fault)
     }

@@ -26,6 +26,11 @@ impl Bound {
         self.0
     }
 
+    /// The smaller of the two.
+    pub fn min(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
+
     /// The larger of the two.
     pub fn max(self, other: Self) -> Self {
         Self(self.0.max(other.0))

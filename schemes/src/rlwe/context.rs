@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use super::noise::{Noise, product};
 use super::slots::Slots;
 use super::{Bound, Op, Parameters, Scheme, bfv, bgv, ckks, yashe};
+use crate::circuits::bootstrap::{Bootstrapper, chain};
 use crate::compile::Rules;
 use crate::{Refusal, Result, refusal};
 
@@ -26,6 +27,7 @@ pub struct Context {
     slots: OnceLock<Result<Slots>>,
     ring: OnceLock<Result<Arc<Ring>>>,
     mersenne: OnceLock<Result<MersenneRing>>,
+    bootstrapper: OnceLock<Result<Bootstrapper>>,
     kernel_plans: RwLock<HashMap<Op, Arc<KernelPlan>>>,
 }
 
@@ -50,6 +52,7 @@ impl Context {
             slots: OnceLock::new(),
             ring: OnceLock::new(),
             mersenne: OnceLock::new(),
+            bootstrapper: OnceLock::new(),
             kernel_plans: RwLock::default(),
         })
     }
@@ -74,9 +77,21 @@ impl Context {
         if self.scheme() == Scheme::Ckks { self.degree() / 2 } else { self.degree() }
     }
 
-    /// The limbs of a fresh ciphertext. YASHE's one modulus counts as one.
+    /// The limbs of a fresh ciphertext. YASHE's one modulus counts as one. Only a bootstrap uses the
+    /// primes above them.
     pub fn top_limbs(&self) -> usize {
-        self.parameters.primes.len().max(1)
+        let Parameters { primes, bootstrapping, .. } = &self.parameters;
+        bootstrapping.map_or(primes.len().max(1), chain::fresh_limbs)
+    }
+
+    /// Whether programs under these parameters can bootstrap.
+    pub fn bootstraps(&self) -> bool {
+        self.parameters.bootstrapping.is_some()
+    }
+
+    /// What a bootstrap is made of. It refuses parameters that have none.
+    pub fn bootstrapper(&self) -> Result<&Bootstrapper> {
+        built(&self.bootstrapper, || Bootstrapper::new(self))
     }
 
     /// The limbs of a polynomial that has `limbs` data limbs and the special ones.

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::ckks::{self, Estimate};
+use super::ckks::{self, Domain, Estimate};
 use super::{Bound, Context, Scheme};
 use crate::units::missing_bits;
 use crate::{Result, ensure};
@@ -31,7 +31,8 @@ pub enum Fill {
 
 /// Everything public that is known about an encrypted vector.
 ///
-/// Its ciphertexts are ordered by plaintext modulus, then by position.
+/// Its ciphertexts are ordered by plaintext modulus, then by position. Its guard, if it has one, follows
+/// them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LedgerEntry {
     /// The number of values.
@@ -49,6 +50,11 @@ pub struct LedgerEntry {
     pub noise: Bound,
     /// No value's magnitude exceeds this. Without it, values may wrap around.
     pub range: Option<f64>,
+    /// Where CKKS values lie, if that is public. Unlike `range`, it is the same for client and server, so
+    /// functions and bootstraps go by it.
+    pub domain: Option<Domain>,
+    /// The number of assertions that its guard adds up, or 0 if it has no guard.
+    pub guards: u32,
     /// What CKKS values are multiplied by, and otherwise 1.
     pub scale: f64,
     /// The magnitude that CKKS treats as 1 when it chooses scales, and otherwise 1.
@@ -71,6 +77,8 @@ impl Hash for LedgerEntry {
             depth,
             noise,
             range,
+            domain,
+            guards,
             scale,
             unit,
             estimate,
@@ -78,7 +86,7 @@ impl Hash for LedgerEntry {
             warning,
         } = self;
         let figures = [noise.bits(), *scale, *unit, estimate.slot, estimate.spread, estimate.spare];
-        (length, fill, limbs, moduli, depth, correction, warning).hash(state);
+        (length, fill, limbs, moduli, depth, domain, guards, correction, warning).hash(state);
         (range.map(f64::to_bits), figures.map(f64::to_bits)).hash(state);
     }
 }
@@ -112,6 +120,8 @@ impl Context {
             depth: 0,
             noise: Bound::ZERO,
             range,
+            domain: None,
+            guards: 0,
             scale: self.fresh_scale(),
             unit: 1.0,
             estimate: Estimate::default(),
@@ -182,6 +192,12 @@ impl Context {
             let fits = if scheme == Scheme::Ckks { ckks::is_usable(factor) } else { factor == 1.0 };
             ensure!(fits, InvalidInput, "{scheme} cannot have a {name} of {factor:e}");
         }
+        entry.domain.map(|domain| domain.interval().check()).transpose()?;
+        ensure!(
+            scheme == Scheme::Ckks || (entry.domain.is_none() && entry.guards == 0),
+            InvalidInput,
+            "only ckks vectors have a domain or a guard"
+        );
         ensure!(
             entry.estimate.is_valid(),
             InvalidInput,

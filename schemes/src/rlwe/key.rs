@@ -24,6 +24,13 @@ pub enum EvaluationKey {
     /// For substituting X to this odd power, from 3 to 2N − 1, for X. If that is a rotation or the row
     /// swap, it is the same key.
     Galois(u32),
+    /// All of the keys that a bootstrap needs. It names no key of its own.
+    Bootstrapping,
+    /// For switching to a bootstrap's sparse secret. It has only the first prime and one special prime,
+    /// since that secret could not protect a larger modulus.
+    ToSparse,
+    /// For switching back from the sparse secret, with X to this odd power substituted for X.
+    FromSparse(u32),
 }
 
 impl fmt::Display for EvaluationKey {
@@ -34,6 +41,9 @@ impl fmt::Display for EvaluationKey {
             Self::RowSwap => formatter.write_str("row swap"),
             Self::Public => formatter.write_str("public"),
             Self::Galois(element) => write!(formatter, "Galois element {element}"),
+            Self::Bootstrapping => formatter.write_str("bootstrapping"),
+            Self::ToSparse => formatter.write_str("to-sparse"),
+            Self::FromSparse(element) => write!(formatter, "from-sparse {element}"),
         }
     }
 }
@@ -62,6 +72,17 @@ impl fmt::Display for KeyName {
     }
 }
 
+/// The size of an evaluation key.
+#[derive(Clone, Copy)]
+pub struct KeyShape {
+    /// Its data primes, from the first.
+    pub limbs: usize,
+    /// Its special primes, from the first.
+    pub special: usize,
+    /// The data primes of each digit.
+    pub digit_width: usize,
+}
+
 /// The refusal of a program that needs these keys, which its session lacks.
 pub fn missing_keys(missing: &[KeyName]) -> Refusal {
     if missing.contains(&EvaluationKey::Public.into()) {
@@ -81,14 +102,25 @@ pub fn missing_keys(missing: &[KeyName]) -> Refusal {
 }
 
 impl Context {
-    /// The power of X that a key substitutes for X, or `None` if it moves no slots. Refuses a key
-    /// that these parameters have no use for.
+    /// The power of X that a key substitutes for X, or `None` if it is not for moving slots. Refuses
+    /// a key that these parameters have no use for.
     pub fn galois_element(&self, key: EvaluationKey) -> Result<Option<u64>> {
         let order = 2 * self.degree() as u64;
         let element = match key {
             EvaluationKey::Relinearization => return Ok(None),
             EvaluationKey::RowSwap => Some(order - 1),
             EvaluationKey::Public => None,
+            EvaluationKey::Bootstrapping => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "the bootstrapping keys must be named one by one"
+                ));
+            }
+            EvaluationKey::ToSparse | EvaluationKey::FromSparse(_) => {
+                let is_used = self.bootstrapper()?.keys().iter().any(|name| name.key == key);
+                ensure!(is_used, InvalidInput, "a bootstrap uses no {key} key");
+                None
+            }
             EvaluationKey::Rotation(steps) => {
                 let most = order / 4 - 1;
                 ensure!(
@@ -128,12 +160,17 @@ impl Context {
         let top = self.top_limbs() as u32;
         let primes = primes.filter(|&primes| primes != top);
         if let Some(primes) = primes {
+            let most = self.parameters().primes.len() as u32;
             ensure!(
-                (1..top).contains(&primes),
+                (1..=most).contains(&primes),
                 InvalidInput,
-                "a key can be trimmed to from 1 to {top} primes, not {primes}"
+                "a key can be trimmed to from 1 to {most} primes, not {primes}"
             );
-            ensure!(key != EvaluationKey::Public, InvalidInput, "the public key cannot be trimmed");
+            let is_fixed = matches!(
+                key,
+                EvaluationKey::Public | EvaluationKey::ToSparse | EvaluationKey::FromSparse(_)
+            );
+            ensure!(!is_fixed, InvalidInput, "the {key} key cannot be trimmed");
         }
         Ok(KeyName { key, primes })
     }
@@ -145,13 +182,50 @@ impl Context {
 
     /// The data limbs of a key.
     pub fn key_limbs(&self, name: KeyName) -> usize {
-        name.primes.map_or(self.top_limbs(), |primes| primes as usize)
+        self.key_shape(name).limbs
+    }
+
+    /// The primes and the digits of a key.
+    pub fn key_shape(&self, name: KeyName) -> KeyShape {
+        let one_digit = |limbs| KeyShape { limbs, special: 1, digit_width: limbs };
+        let special = self.parameters().special_primes.len();
+        let limbs = name.primes.map_or(self.top_limbs(), |primes| primes as usize);
+        match name.key {
+            EvaluationKey::ToSparse => one_digit(1),
+            EvaluationKey::FromSparse(_) => one_digit(self.parameters().primes.len()),
+            EvaluationKey::Public => KeyShape { limbs, special, digit_width: limbs },
+            _ => KeyShape { limbs, special, digit_width: special },
+        }
     }
 
     /// The wire form of each digit of a key, and the number of digits.
     pub fn key_layout(&self, name: KeyName, seeded: bool) -> Result<(WireFormat, usize)> {
-        let name = self.canonical_name(name)?;
-        let (format, digits) = self.trimmed_key_format(self.key_limbs(name), seeded)?;
-        Ok((format, if name.key == EvaluationKey::Public { 1 } else { digits }))
+        self.shaped_key_format(self.key_shape(self.canonical_name(name)?), seeded)
+    }
+
+    /// The bytes that a key takes on the wire, as a secret key's holder sends it.
+    pub fn key_bytes(&self, name: KeyName) -> Result<usize> {
+        let is_seeded = self.scheme() != Scheme::Yashe;
+        let (format, digits) = self.shaped_key_format(self.key_shape(name), is_seeded)?;
+        Ok(digits * format.bytes())
+    }
+
+    /// The bytes that a key takes on a device.
+    pub fn resident_key_bytes(&self, name: KeyName) -> Result<usize> {
+        let (format, digits) = self.shaped_key_format(self.key_shape(name), false)?;
+        Ok(digits * format.words() * size_of::<u64>())
+    }
+
+    /// The keys that these `names` are asked for by. Those of a bootstrap count as one.
+    pub fn key_requests(&self, names: &[KeyName]) -> Vec<EvaluationKey> {
+        let own = self.bootstrapper().map(|bootstrapper| bootstrapper.keys()).unwrap_or_default();
+        let request = |name: &KeyName| match own.contains(name) {
+            true => EvaluationKey::Bootstrapping,
+            false => name.key,
+        };
+        let mut keys: Vec<_> = names.iter().map(request).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 }

@@ -32,6 +32,16 @@ impl fmt::Display for Scheme {
     }
 }
 
+/// A CKKS preset whose programs may have any depth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Bootstrapping {
+    /// A bootstrap leaves 14 levels, and 18 bits of its vector's range.
+    Standard,
+    /// A bootstrap leaves 12 levels, and 22 bits of its vector's range.
+    Precise,
+}
+
 /// Start from [`Parameters::preset`], and change any field. They are checked when they are used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -48,6 +58,8 @@ pub struct Parameters {
     pub plain_moduli: Vec<u64>,
     /// log2 of a fresh CKKS ciphertext's scale, and 0 for the other schemes.
     pub scale_bits: u32,
+    /// Which preset of [`Parameters::bootstrapping`] these are, if any. No field of one can be changed.
+    pub bootstrapping: Option<Bootstrapping>,
 }
 
 const MAX_PLAIN_MODULI: usize = 8;
@@ -76,10 +88,25 @@ impl Parameters {
     /// Parameters with no moduli yet, to be spelled out field by field.
     pub fn empty(scheme: Scheme, degree: usize) -> Self {
         let (primes, special_primes, plain_moduli) = Default::default();
-        Self { scheme, degree, primes, special_primes, plain_moduli, scale_bits: 0 }
+        Self {
+            scheme,
+            degree,
+            primes,
+            special_primes,
+            plain_moduli,
+            scale_bits: 0,
+            bootstrapping: None,
+        }
     }
 
     pub(super) fn check(&self, allow_insecure: bool) -> Result<()> {
+        if let Some(preset) = self.bootstrapping {
+            ensure!(
+                *self == Self::bootstrapping(preset, self.degree)?,
+                InvalidInput,
+                "parameters that bootstrap must be exactly those of their preset"
+            );
+        }
         if self.scheme == Scheme::Yashe {
             return yashe::check(self, allow_insecure);
         }

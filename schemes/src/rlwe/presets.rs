@@ -4,7 +4,8 @@ use hearth_kernels::ring::{is_prime, ntt_primes};
 
 use super::parameters::{check_degree, total_bits};
 use super::yashe;
-use super::{Parameters, Scheme};
+use super::{Bootstrapping, Parameters, Scheme};
+use crate::circuits::bootstrap::chain;
 use crate::{Result, ensure, refusal};
 
 /// Runs of primes, as (count, bits).
@@ -127,6 +128,27 @@ impl Parameters {
             special_primes: source.take(special),
             plain_moduli,
             scale_bits,
+            bootstrapping: None,
+        })
+    }
+
+    /// CKKS parameters under which Hearth bootstraps wherever a program needs it. They have 128-bit
+    /// security at degree 65536. Smaller degrees are insecure, and are only for tests.
+    pub fn bootstrapping(preset: Bootstrapping, degree: usize) -> Result<Self> {
+        check_degree(degree)?;
+        let mut source = PrimeSource { degree, taken: Vec::new() };
+        let rescaling = chain::fresh_limbs(preset) - 1;
+        let primes = [
+            source.take(&[(1, chain::FIRST_BITS)]),
+            source.take_rescaling(rescaling, chain::SCALE_BITS),
+            source.take(&chain::upper_primes(preset)),
+        ];
+        Ok(Self {
+            primes: primes.concat(),
+            special_primes: source.take(&[chain::SPECIAL_PRIMES]),
+            scale_bits: chain::SCALE_BITS,
+            bootstrapping: Some(preset),
+            ..Self::empty(Scheme::Ckks, degree)
         })
     }
 
@@ -141,7 +163,7 @@ impl Parameters {
         let special_primes = primes.split_off(primes.len() - 1);
         let scale_bits = if scheme == Scheme::Ckks { scale_bits } else { 0 };
         let plain_moduli = default_plain_moduli(scheme, degree);
-        Ok(Self { scheme, degree, primes, special_primes, plain_moduli, scale_bits })
+        Ok(Self { primes, special_primes, plain_moduli, scale_bits, ..Self::empty(scheme, degree) })
     }
 
     /// Replaces the plaintext moduli with `count` primes of `bits` bits. Larger ones hold larger
@@ -213,6 +235,21 @@ mod tests {
             let primes = [preset.primes, preset.special_primes].concat();
             assert!((limit - 8.0..=limit).contains(&total_bits(&primes)), "{scheme}-{degree}");
             assert!(primes.iter().all(|prime| prime >> 50 == 0));
+        }
+    }
+
+    #[test]
+    fn bootstrapping_presets_are_secure_only_at_full_size_and_cannot_be_changed() {
+        for (preset, bits) in [(Bootstrapping::Standard, 1728.0), (Bootstrapping::Precise, 1744.0)]
+        {
+            let mut parameters = Parameters::bootstrapping(preset, 65_536).unwrap();
+            parameters.check(false).unwrap();
+            let total = total_bits(parameters.primes.iter().chain(&parameters.special_primes));
+            assert_eq!(total.round(), bits);
+            parameters.primes.pop();
+            assert!(parameters.check(true).unwrap_err().message.contains("exactly those"));
+            let small = Parameters::bootstrapping(preset, 32_768).unwrap();
+            assert_eq!(small.check(false).unwrap_err().reason, crate::Reason::Insecure);
         }
     }
 

@@ -3,12 +3,14 @@
 //! Each limb is packed at its modulus's bit length, least significant bits first. In the *seeded*
 //! form a 32-byte seed comes first and stands for the second polynomial, which is uniform.
 
+use std::sync::Arc;
+
 use hearth_kernels::ring::mersenne;
 use rayon::prelude::*;
 use shake::Shake128;
 use shake::digest::{ExtendableOutput, Update, XofReader};
 
-use super::{Context, Scheme};
+use super::{Context, EvaluationKey, KeyShape, LedgerEntry, Scheme};
 use crate::{Result, ensure};
 
 const SEED_BYTES: usize = 32;
@@ -46,24 +48,38 @@ impl Context {
         })
     }
 
-    /// The format of each digit of a whole evaluation key, and their number.
-    pub fn key_format(&self, seeded: bool) -> Result<(WireFormat, usize)> {
-        self.trimmed_key_format(self.top_limbs(), seeded)
+    /// The format of each of a vector's ciphertexts, and then that of its guard if it has one.
+    pub fn vector_formats(
+        &self,
+        entry: &LedgerEntry,
+        seeded: bool,
+    ) -> Result<Vec<Arc<WireFormat>>> {
+        let format = Arc::new(self.ciphertext_format(entry.limbs, seeded)?);
+        let mut formats = vec![format; self.ciphertext_count(entry)];
+        if entry.guards > 0 {
+            formats.push(self.ciphertext_format(1, seeded)?.into());
+        }
+        Ok(formats)
     }
 
-    /// The format of each digit of a key of `limbs` data limbs, and their number.
-    pub(super) fn trimmed_key_format(
+    /// The format of each digit of a whole evaluation key, and their number.
+    pub fn key_format(&self, seeded: bool) -> Result<(WireFormat, usize)> {
+        self.shaped_key_format(self.key_shape(EvaluationKey::Relinearization.into()), seeded)
+    }
+
+    /// The format of each digit of a key of this `shape`, and their number.
+    pub(super) fn shaped_key_format(
         &self,
-        limbs: usize,
+        shape: KeyShape,
         seeded: bool,
     ) -> Result<(WireFormat, usize)> {
-        let mut format = self.ciphertext_format(limbs, seeded)?;
+        let mut format = self.ciphertext_format(shape.limbs, seeded)?;
         if self.scheme() == Scheme::Yashe {
             return Ok((format, mersenne::DIGITS));
         }
-        let special = &self.parameters().special_primes;
+        let special = &self.parameters().special_primes[..shape.special];
         format.largest.extend(special.iter().map(|prime| prime - 1));
-        Ok((format, limbs.div_ceil(special.len())))
+        Ok((format, shape.limbs.div_ceil(shape.digit_width)))
     }
 }
 

@@ -149,6 +149,6 @@ impl Item {
 /// Nothing can ask for an item's encodings once it is gone.
 impl Drop for Item {
     fn drop(&mut self) {
-        self.compute.main.memory.diagonals.retain(|key| key.item != self.id);
+        self.compute.main.memory.diagonals.retain(|key| !key.is_of_item(self.id));
     }
 }

@@ -16,6 +16,7 @@ use super::cache::DeviceCache;
 use super::fair_queue::{FairQueue, QueuePermit};
 use super::scheduler::Caller;
 use super::scheduler::policy::Tenant;
+use super::turns::Turns;
 use crate::quota::Quota;
 
 /// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
@@ -30,14 +31,29 @@ const CPU_HASH_TABLE_BYTES: usize = 32 << 20;
 /// A hash group, with its tenant unless it has the default seed, which all tenants share.
 pub(crate) type HashKey = (Option<Tenant>, HashParameters);
 
-/// One encoding of a published matrix.
+/// One set of encoded diagonals. No tenant shares one with another.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct DiagonalsKey {
     pub tenant: Tenant,
-    /// It tells one version of one tenant's item from all others.
-    pub item: u128,
     pub parameters: Parameters,
-    pub encoding: EncodingKey,
+    pub source: DiagonalsSource,
+}
+
+/// What diagonals were encoded from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum DiagonalsSource {
+    Matrix {
+        /// It tells one version of one tenant's item from all others.
+        item: u128,
+        encoding: EncodingKey,
+    },
+    Bootstrap,
+}
+
+impl DiagonalsKey {
+    pub fn is_of_item(&self, id: u128) -> bool {
+        matches!(self.source, DiagonalsSource::Matrix { item, .. } if item == id)
+    }
 }
 
 pub(crate) struct DeviceMemory {
@@ -46,6 +62,8 @@ pub(crate) struct DeviceMemory {
     pub workspace: FairQueue,
     /// What registered matrices may take. Beyond that they are streamed from the host.
     pub matrices: Quota,
+    /// The keys of the sessions that are bootstrapping may take two thirds of the memory.
+    pub turns: Turns,
     pub hashers: DeviceCache<HashKey, Hasher>,
     pub diagonals: DeviceCache<DiagonalsKey, Vec<Buffer>>,
 }
@@ -58,6 +76,7 @@ impl DeviceMemory {
             device,
             workspace: FairQueue::new(budget / 2, budget / HEADROOM_SHARE),
             matrices: Quota::new(matrix_bytes.unwrap_or(budget / 4 * 3)),
+            turns: Turns::new(budget / 3 * 2),
             hashers: DeviceCache::new(budget / 4)?,
             diagonals: DeviceCache::new(budget)?,
         })

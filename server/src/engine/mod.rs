@@ -5,6 +5,7 @@ pub(crate) mod fair_queue;
 mod memory;
 mod pool;
 pub(crate) mod scheduler;
+pub(crate) mod turns;
 mod worker;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use num_bigint::BigUint;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cache::clock;
-pub(crate) use self::memory::{DeviceMemory, DiagonalsKey};
+pub(crate) use self::memory::{DeviceMemory, DiagonalsKey, DiagonalsSource};
 pub(crate) use self::pool::{Compute, InFlight};
 use self::scheduler::policy::Tenant;
 use self::scheduler::{Caller, Scheduler};

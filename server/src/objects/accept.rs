@@ -11,6 +11,8 @@ use hearth_proto::{Ledgered, required, v1};
 use hearth_schemes::matvec::MatrixShape;
 use hearth_schemes::multiexp::BasesShape;
 use hearth_schemes::retrieval::TableShape;
+use hearth_schemes::rlwe::Scheme;
+use hearth_schemes::rlwe::ckks::Domain;
 use hearth_schemes::{Reason, Result};
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -36,9 +38,15 @@ impl Session {
             SessionScheme::None => return Err(SessionScheme::missing()),
             SessionScheme::Ring(tables) => {
                 let context = &tables.context;
-                let entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
-                let words = context.ciphertext_format(entry.limbs, header.seeded)?.words();
-                (context.encode_ledger(&entry), 8 * words * context.ciphertext_count(&entry))
+                let mut entry = context.admit(context.decode_ledger(claimed)?, encryption, warn)?;
+                if context.scheme() == Scheme::Ckks && claimed.sealed.is_empty() {
+                    entry.domain = entry.domain.or(entry.range.map(Domain::Complex));
+                }
+                let formats = context.vector_formats(&entry, header.seeded)?;
+                (
+                    context.encode_ledger(&entry),
+                    formats.iter().map(|format| 8 * format.words()).sum(),
+                )
             }
             SessionScheme::Paillier(context, _) => {
                 let entry = context.admit(context.decode_ledger(claimed)?, warn)?;

@@ -44,13 +44,14 @@ pub(crate) fn export(
         }
         SessionScheme::Ring(tables) => {
             let vector = object.ring()?;
-            let count = vector.ciphertexts.len();
-            let format = tables.context.ciphertext_format(vector.entry.limbs, false)?;
-            let size = format.bytes();
+            let formats = tables.context.vector_formats(&vector.entry, false)?;
+            let count = formats.len();
+            let size = formats[0].bytes();
             let read = move |device: &dyn Device, run: Range<usize>| {
                 let mut bytes = Vec::with_capacity(run.len() * size);
-                for buffer in &object.ring()?.ciphertexts[run] {
-                    format.pack(&device.read(buffer)?, &mut bytes);
+                for index in run {
+                    let words = device.read(&object.ring()?.ciphertexts[index])?;
+                    formats[index].pack(&words, &mut bytes);
                 }
                 Ok(bytes.into())
             };

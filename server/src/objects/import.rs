@@ -72,11 +72,16 @@ pub(super) async fn import(
 }
 
 impl Import<'_> {
-    /// Unpacks one ciphertext into each place, given as a buffer and a byte offset.
-    async fn unpack(&mut self, format: WireFormat, places: Arc<[(Buffer, usize)]>) -> Result<()> {
+    /// Unpacks one ciphertext into each place, given as a buffer and a byte offset. This many bytes are
+    /// `following` them.
+    async fn unpack(
+        &mut self,
+        format: Arc<WireFormat>,
+        places: Arc<[(Buffer, usize)]>,
+        following: usize,
+    ) -> Result<()> {
         let compute = self.compute;
         let size = format.bytes();
-        let format = Arc::new(format);
         let store = |first, bytes: Bytes| {
             let format = format.clone();
             let places = places.clone();
@@ -92,7 +97,7 @@ impl Import<'_> {
                 )
             })
         };
-        self.data.receive((places.len(), size), store).await
+        self.data.receive_part((places.len(), size), following, store).await
     }
 
     async fn ring(
@@ -102,14 +107,21 @@ impl Import<'_> {
         seeded: bool,
     ) -> Result<Object> {
         let entry = context.decode_ledger(ledger)?;
-        let format = context.ciphertext_format(entry.limbs, seeded)?;
-        let sizes = vec![format.words(); context.ciphertext_count(&entry)];
+        let formats = context.vector_formats(&entry, seeded)?;
+        let sizes: Vec<_> = formats.iter().map(|format| format.words()).collect();
         let ciphertexts = self
             .compute
             .main
             .with_device(move |device| Ok(device.arena().allocate_all(&sizes)?))
             .await?;
-        self.unpack(format, ciphertexts.iter().map(|buffer| (buffer.clone(), 0)).collect()).await?;
+        let whole = |buffers: &[Buffer]| buffers.iter().map(|buffer| (buffer.clone(), 0)).collect();
+        let count = context.ciphertext_count(&entry);
+        let guard = formats.get(count);
+        let guard_bytes = guard.map_or(0, |format| format.bytes());
+        self.unpack(formats[0].clone(), whole(&ciphertexts[..count]), guard_bytes).await?;
+        if let Some(format) = guard {
+            self.unpack(format.clone(), whole(&ciphertexts[count..]), 0).await?;
+        }
         Ok(Object::Ring(RingVector { entry, ciphertexts: ciphertexts.into() }))
     }
 
@@ -126,8 +138,8 @@ impl Import<'_> {
             .main
             .with_device(move |device| Ok(device.arena().allocate(digits * words)?))
             .await?;
-        self.unpack(format, (0..digits).map(|digit| (key.clone(), 8 * digit * words)).collect())
-            .await?;
+        let places = (0..digits).map(|digit| (key.clone(), 8 * digit * words)).collect();
+        self.unpack(format.into(), places, 0).await?;
         if tables.context.keeps_keys_as_sent() {
             return Ok(Object::Key(name, key));
         }

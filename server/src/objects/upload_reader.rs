@@ -28,10 +28,20 @@ impl UploadReader {
     /// of whole items, with the number of its first.
     pub async fn receive<Storing: Future<Output = Result<()>>>(
         &mut self,
+        items: (usize, usize),
+        store: impl FnMut(usize, Bytes) -> Storing,
+    ) -> Result<()> {
+        self.receive_part(items, 0, store).await
+    }
+
+    /// The same for a part of the data, which this many bytes are `following`.
+    pub async fn receive_part<Storing: Future<Output = Result<()>>>(
+        &mut self,
         (count, size): (usize, usize),
+        following: usize,
         mut store: impl FnMut(usize, Bytes) -> Storing,
     ) -> Result<()> {
-        let expected = count * size;
+        let expected = self.received + count * size + following;
         let run = (RUN_BYTES / size).max(1);
         for first in (0..count).step_by(run) {
             let bytes = self.take(run.min(count - first) * size, expected).await?;
@@ -42,7 +52,7 @@ impl UploadReader {
             store(first, bytes).await?;
         }
         ensure!(
-            !self.has_more().await?,
+            following > 0 || !self.has_more().await?,
             InvalidInput,
             "the upload goes on past its {expected} bytes"
         );

@@ -37,6 +37,7 @@ use self::refresh::Freshness;
 pub(crate) use self::refresh::MAX_AGE;
 pub(crate) use self::registry::{Registry, Sessions};
 pub(crate) use self::scheme::{RingContext, SessionScheme};
+use crate::engine::turns::Seat;
 use crate::objects::StoredObject;
 use crate::quota::Permit;
 use crate::store::ScopedStore;
@@ -55,6 +56,8 @@ pub(crate) struct Session {
     pub session_config: v1::CreateSessionRequest,
     pub scheme: SessionScheme,
     pub scope: Option<ScopedStore>,
+    /// Its turn on the device, while it bootstraps.
+    pub seat: Seat,
     /// The digest of the session's secret, once it has one.
     owner: OnceLock<Bytes>,
     expires_at: AtomicU64,

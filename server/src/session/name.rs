@@ -71,6 +71,8 @@ impl fmt::Display for Name {
                     EvaluationKey::Rotation(steps) => write!(formatter, "key-{steps}"),
                     EvaluationKey::Galois(element) => write!(formatter, "key-galois-{element}"),
                     EvaluationKey::RowSwap => formatter.write_str("key-swap"),
+                    EvaluationKey::ToSparse => formatter.write_str("key-sparse"),
+                    EvaluationKey::FromSparse(element) => write!(formatter, "key-sparse-{element}"),
                     EvaluationKey::Public => formatter.write_str("key-public"),
                     _ => formatter.write_str("key-relinearization"),
                 }?;
@@ -85,12 +87,14 @@ fn parse_key(text: &str) -> Option<KeyName> {
         Some((key, primes)) => (key, Some(primes.parse().ok()?)),
         None => (text, None),
     };
-    let key = match (key, key.strip_prefix("galois-")) {
-        ("swap", _) => EvaluationKey::RowSwap,
-        ("public", _) => EvaluationKey::Public,
-        ("relinearization", _) => EvaluationKey::Relinearization,
-        (_, Some(element)) => EvaluationKey::Galois(element.parse().ok()?),
-        (steps, None) => EvaluationKey::Rotation(steps.parse().ok()?),
+    let key = match key.split_once('-').unwrap_or((key, "")) {
+        ("swap", "") => EvaluationKey::RowSwap,
+        ("public", "") => EvaluationKey::Public,
+        ("relinearization", "") => EvaluationKey::Relinearization,
+        ("sparse", "") => EvaluationKey::ToSparse,
+        ("sparse", element) => EvaluationKey::FromSparse(element.parse().ok()?),
+        ("galois", element) => EvaluationKey::Galois(element.parse().ok()?),
+        _ => EvaluationKey::Rotation(key.parse().ok()?),
     };
     Some(KeyName { key, primes })
 }
@@ -109,7 +113,7 @@ impl Name {
 #[test]
 fn a_keys_name_survives_its_file() {
     use EvaluationKey::*;
-    for key in [Relinearization, Rotation(7), RowSwap, Public, Galois(5)] {
+    for key in [Relinearization, Rotation(7), RowSwap, Public, Galois(5), ToSparse, FromSparse(1)] {
         for name in [None, Some(3)].map(|primes| Name::Key(KeyName { key, primes })) {
             assert!(Name::parse(&name.to_string()) == Some(name), "{name}");
         }

@@ -186,6 +186,7 @@ impl Registry {
             owner,
             expires_at: expires_at.into(),
             freshness,
+            seat: Default::default(),
             listing: Default::default(),
             listing_turn: Default::default(),
             collection_turn: Default::default(),

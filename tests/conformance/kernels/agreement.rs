@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
-use hearth_kernels::ring::{BabyStep, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring};
+use hearth_kernels::ring::{
+    BabyStep, Combination, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring, Weight,
+};
 use hearth_kernels::{Device, Result};
 use rand::{RngExt, SeedableRng};
 
@@ -22,6 +24,7 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     many_digits,
     many_special_primes,
     one_digit_of_several_primes,
+    the_primes_of_a_bootstrap,
     a_batch_larger_than_the_scratch,
 ];
 
@@ -74,7 +77,7 @@ fn hoisted_sums(ring: &Ring, limbs: usize, scalar: u64) -> Result<KernelPlan> {
     let rotation = |step| BabyStep::Rotate { galois: galois(scalar + step), key_limbs: limbs };
     let steps = [[rotation(0), rotation(2)].as_slice(), &[BabyStep::Stay; 7]].concat();
     let sums = vec![0x1ff, 1, 2, 4, 8, 16, 32, 64, 0x101];
-    ring.hoisted_sums(&HoistedSums { limbs, steps, sums, is_weighted: true })
+    ring.hoisted_sums(&HoistedSums { limbs, steps, sums, is_weighted: true, ..Default::default() })
 }
 
 fn hoisted_operands(limbs: usize) -> Vec<Primes> {
@@ -86,7 +89,7 @@ fn hoisted_operands(limbs: usize) -> Vec<Primes> {
 fn rotation_sum(ring: &Ring, limbs: usize, scalar: u64) -> Result<KernelPlan> {
     let mut steps = vec![BabyStep::Stay; HoistedSums::MAX_SIZE];
     steps[0] = BabyStep::Rotate { galois: galois(scalar), key_limbs: limbs };
-    ring.hoisted_sums(&HoistedSums { limbs, steps, sums: vec![u64::MAX], is_weighted: false })
+    ring.hoisted_sums(&HoistedSums { limbs, steps, sums: vec![u64::MAX], ..Default::default() })
 }
 
 fn rotation_sum_operands(limbs: usize) -> Vec<Primes> {
@@ -94,7 +97,59 @@ fn rotation_sum_operands(limbs: usize) -> Vec<Primes> {
     [&rotation[..], &[First(limbs); HoistedSums::MAX_SIZE - 1]].concat()
 }
 
-const PRIMITIVES: [Primitive; 22] = [
+/// A sum of this many `products` and `pairs`, divided by one prime.
+fn combination(
+    ring: &Ring,
+    limbs: usize,
+    scalar: u64,
+    [products, pairs]: [usize; 2],
+) -> Result<KernelPlan> {
+    let is_lone = products + pairs == 1;
+    let weight =
+        if is_lone { Weight::ONE } else { Weight { real: -1e25, imaginary: scalar as f64 } };
+    ring.combine(&Combination {
+        limbs,
+        dropped: 1,
+        products: vec![(weight, [limbs; 2]); products],
+        pairs: vec![(weight, limbs); pairs],
+        constant: Weight::whole(scalar as f64),
+        key_limbs: ring.data().end,
+    })
+}
+
+/// Three baby steps in this many `sums`, which a GPU keeps in registers.
+fn few_sums(ring: &Ring, limbs: usize, scalar: u64, sums: usize) -> Result<KernelPlan> {
+    let rotation = |step| BabyStep::Rotate { galois: galois(scalar + step), key_limbs: limbs };
+    let steps = vec![rotation(0), rotation(2), BabyStep::Stay];
+    let sums = [0b111, 0b101, 0b010, 0b110][..sums].into();
+    ring.hoisted_sums(&HoistedSums { limbs, steps, sums, is_weighted: true, ..Default::default() })
+}
+
+fn few_sums_operands(limbs: usize) -> Vec<Primes> {
+    let rotation = [First(limbs), Extended(limbs), Extended(limbs)];
+    [&rotation[..], &rotation, &[First(limbs)], &[Extended(limbs); 8]].concat()
+}
+
+const PRIMITIVES: [Primitive; 29] = [
+    ("two sums", |ring, limbs, t| few_sums(ring, limbs, t, 2), few_sums_operands),
+    ("four sums", |ring, limbs, t| few_sums(ring, limbs, t, 4), few_sums_operands),
+    ("combine pairs", |ring, limbs, t| combination(ring, limbs, t, [0, 3]), |n| vec![First(n); 3]),
+    (
+        "combine one product",
+        |ring, limbs, t| combination(ring, limbs, t, [1, 0]),
+        |n| vec![First(n), First(n), Key],
+    ),
+    (
+        "combine products and pairs",
+        |ring, limbs, t| combination(ring, limbs, t, [2, 2]),
+        |n| [&[First(n); 6][..], &[Key]].concat(),
+    ),
+    ("mod raise", |ring, limbs, _| ring.mod_raise(limbs), |_| vec![First(1)]),
+    (
+        "mod down and rescale",
+        |ring, limbs, _| ring.mod_down_and_rescale(limbs),
+        |n| vec![Extended(n)],
+    ),
     MULTIPLY,
     MULTIPLY_SCALED,
     ROTATE,
@@ -248,6 +303,15 @@ fn many_special_primes(gpu: Arc<dyn Device>) {
         let sizes = [&[50; 19][..], &vec![50; special], &[]];
         let rings = [0, 1].map(|skip| make_ring(log_degree, sizes, skip));
         compare(&*gpu, &rings, 19, &[MULTIPLY], [2, 0]);
+    }
+}
+
+/// Eight special primes, over a whole digit and a ragged one.
+fn the_primes_of_a_bootstrap(gpu: Arc<dyn Device>) {
+    let data = [48, 40, 40, 40, 50, 50, 41, 46, 46, 50, 40];
+    let rings = [0, 12].map(|skip| make_ring(16, [&data, &[48; 8], &[50; 12]], skip));
+    for limbs in [3, 11] {
+        compare(&*gpu, &rings, limbs, &PRIMITIVES, [2, 0]);
     }
 }
 

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use hearth_kernels::Device;
-use hearth_kernels::ring::{BabyStep, Form, HoistedSums, Modulus};
+use hearth_kernels::ring::{BabyStep, Combination, Form, HoistedSums, Modulus, Weight};
+use num_bigint::BigInt;
 
-use super::oracle::Poly;
+use super::oracle::{Poly, tensor};
 use super::ring::{DEGREE, FORMS, Level, T, levels};
 use crate::backend::Checks;
 
 pub const CHECKS: Checks<Arc<dyn Device>> =
-    crate::checks![raising_and_lowering_the_modulus, sums_of_baby_steps, giant_steps];
+    crate::checks![raising_and_lowering_the_modulus, sums_of_baby_steps, giant_steps, combinations];
 
 /// A pair whose coefficients are far past the extended modulus.
 fn extended_pair(level: &mut Level) -> Vec<Poly> {
@@ -36,6 +37,14 @@ fn raising_and_lowering_the_modulus(device: Arc<dyn Device>) {
             let expected = level.words(&divided, form);
             level.expect(ring.mod_down(*limbs, form, T), vec![extended(&a)], expected);
         }
+        let divisor = level.product(ring.special()) * level.product(limbs - 1..*limbs);
+        let rescaled = [0, 1].map(|i| a[i].divide(&divisor, 1));
+        let expected = level.words_at(&rescaled, limbs - 1, Form::Transformed);
+        level.expect(ring.mod_down_and_rescale(*limbs), vec![extended(&a)], expected);
+        let lowest = [0, 1].map(|i| pair[i].centre(&level.product(0..1)));
+        let operands = vec![level.words_at(&lowest, 1, Form::Transformed)];
+        level.expect(ring.mod_raise(*limbs), operands, extended(&lowest));
+
         let operands = vec![extended(&a), extended(&b)];
         level.expect(ring.add_extended(*limbs), operands, extended(&add(&a, &b)));
 
@@ -66,7 +75,7 @@ fn sums_of_baby_steps(device: Arc<dyn Device>) {
         ];
         let rotation = BabyStep::Rotate { galois: GALOIS as u64, key_limbs: *key_limbs };
         let steps = vec![BabyStep::Stay, rotation];
-        let plain = HoistedSums { limbs: *limbs, steps, sums: vec![0b11], is_weighted: false };
+        let plain = HoistedSums { limbs: *limbs, steps, sums: vec![0b11], ..Default::default() };
         let expected = extended(&add(&stayed, &rotated));
         level.expect(ring.hoisted_sums(&plain), operands.clone(), expected);
 
@@ -95,5 +104,50 @@ fn giant_steps(device: Arc<dyn Device>) {
         level.expect(kernel_plan(false), operands.clone(), extended(&moved));
         operands.push(extended(&near));
         level.expect(kernel_plan(true), operands, extended(&add(&moved, &near)));
+    }
+}
+
+fn combinations(device: Arc<dyn Device>) {
+    const WIDE: f64 = -3e30;
+    for mut level in levels(device) {
+        let [a, b, c] = [(); 3].map(|()| level.pair());
+        let Level { ring, limbs, key_limbs, .. } = &level;
+        let polynomial = |real: i128, imaginary: i128| {
+            let mut coefficients = vec![BigInt::ZERO; DEGREE];
+            coefficients[0] = real.into();
+            coefficients[DEGREE / 2] = imaginary.into();
+            Poly(coefficients)
+        };
+        let times = |polys: &[Poly], weight: Poly| -> Vec<Poly> {
+            polys.iter().map(|poly| poly.multiply(&weight)).collect()
+        };
+        let constant = [polynomial(WIDE as i128, 0), polynomial(0, 0)];
+        let linear = add(&times(&c, polynomial(5, -7)), &constant);
+        let pairs = Combination {
+            limbs: *limbs,
+            pairs: vec![(Weight { real: 5.0, imaginary: -7.0 }, *limbs)],
+            constant: Weight::whole(WIDE),
+            key_limbs: *key_limbs,
+            ..Combination::default()
+        };
+        let words = |pair: &[Poly]| level.words(pair, Form::Transformed);
+        level.expect(ring.combine(&pairs), vec![words(&c)], words(&linear));
+
+        let special = level.product(ring.special());
+        let divisor = &special * level.product(limbs - 1..*limbs);
+        let rescaled = |triple: &[Poly], addend: &[Poly]| {
+            let raised = add(triple, addend).into_iter().map(|poly| poly.map(|x| x * &special));
+            let sum = add(&Vec::from_iter(raised), &level.key_product(&triple[2]));
+            let pair = [0, 1].map(|i| sum[i].divide(&divisor, 1));
+            level.words_at(&pair, limbs - 1, Form::Transformed)
+        };
+        let product = |weight| vec![(Weight::whole(weight), [*limbs; 2])];
+        let whole = Combination { dropped: 1, products: product(3.0), ..pairs };
+        let operands = vec![words(&a), words(&b), words(&c), level.key_words()];
+        let expected = rescaled(&times(&tensor(&a, &b), polynomial(3, 0)), &linear);
+        level.expect(ring.combine(&whole), operands, expected);
+        let lone = Combination { products: product(1.0), pairs: Vec::new(), ..whole };
+        let operands = vec![words(&a), words(&b), level.key_words()];
+        level.expect(ring.combine(&lone), operands, rescaled(&tensor(&a, &b), &constant));
     }
 }

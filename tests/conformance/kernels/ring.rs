@@ -118,7 +118,7 @@ impl Level {
         words
     }
 
-    fn words_at(&self, polys: &[Poly], limbs: usize, form: Form) -> Vec<u64> {
+    pub fn words_at(&self, polys: &[Poly], limbs: usize, form: Form) -> Vec<u64> {
         self.words_modulo(polys, &Vec::from_iter(0..limbs), form)
     }
 

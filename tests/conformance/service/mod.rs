@@ -2,9 +2,12 @@
 
 mod bare;
 mod bases;
+mod bootstraps;
 mod cases;
 mod coding;
 mod depth;
+mod functions;
+mod guards;
 mod integrity;
 mod leaks;
 mod linear;
@@ -25,8 +28,8 @@ mod transforms;
 use std::fmt::Debug;
 
 use hearth_client::{
-    BigUint, Client, Element, Error, Expr, KeyParameters, Parameters, Plaintext, Reason, Scheme,
-    SecretKey, Session, SessionOptions,
+    BigUint, Bootstrapping, Client, Element, Error, Expr, Handle, KeyParameters, Parameters,
+    Plaintext, Reason, Scheme, SecretKey, Session, SessionOptions, Tolerance,
 };
 use hearth_server::{Config, DeviceChoice, MetricsAddress, Server};
 use libtest_mimic::Trial;
@@ -40,9 +43,12 @@ const EXACT: [Scheme; 2] = [Scheme::Bgv, Scheme::Bfv];
 pub fn trials() -> Vec<Trial> {
     let suites = [
         bases::CHECKS,
+        bootstraps::CHECKS,
         cases::CHECKS,
         coding::CHECKS,
         depth::CHECKS,
+        functions::CHECKS,
+        guards::CHECKS,
         integrity::CHECKS,
         leaks::CHECKS,
         lwe::CHECKS,
@@ -83,7 +89,7 @@ impl Rig {
             listen: loopback,
             metrics_listen: MetricsAddress(Some(loopback)),
             device: if backend == Backend::Cpu { DeviceChoice::Cpu } else { DeviceChoice::Cuda },
-            memory: "3 GiB".parse().ok(),
+            memory: if backend == Backend::Cpu { "3 GiB" } else { "12 GiB" }.parse().ok(),
             allow_insecure: true,
             ..Config::load(None).unwrap()
         };
@@ -118,6 +124,16 @@ impl Rig {
 
     async fn session(&self, scheme: Scheme, degree: usize) -> Session {
         self.keyed(preset(scheme, degree), false).await.1
+    }
+
+    /// The degree to bootstrap at. A full-size bootstrap would take two cores most of a minute.
+    fn bootstrapping_degree(&self) -> usize {
+        if self.backend == Backend::Cpu { 4096 } else { 65_536 }
+    }
+
+    async fn bootstrapping(&self, preset: Bootstrapping) -> (SecretKey, Session) {
+        self.keyed(Parameters::bootstrapping(preset, self.bootstrapping_degree()).unwrap(), false)
+            .await
     }
 
     async fn memory_used(&self) -> u64 {
@@ -181,6 +197,30 @@ async fn assert_close(session: &Session, expr: Expr<f64>, expected: &[f64]) {
     for (found, expected) in found.iter().zip(expected) {
         assert!((found - expected).abs() <= bound, "{found} is not within {bound} of {expected}");
     }
+}
+
+async fn between(session: &Session, low: f64, high: f64, values: &[f64]) -> Handle<f64> {
+    session.encrypt(Plaintext::new(values).with_interval(low, high)).await.unwrap()
+}
+
+/// How far each value of a CKKS result is from the `expected` one, before any output noise. It checks
+/// that no error is above what the client or the server reports, with that noise or without.
+async fn errors(session: &Session, result: &Handle<f64>, expected: &[f64]) -> Vec<f64> {
+    let distances = |found: Vec<f64>| {
+        assert_eq!(found.len(), expected.len());
+        Vec::from_iter(found.iter().zip(expected).map(|(found, expected)| (found - expected).abs()))
+    };
+    let own = session.error_estimate(result).await.unwrap().unwrap();
+    let reported = own.min(result.description().error_estimate.unwrap());
+    let blurred = distances(session.decrypt_within(result, Tolerance::ANY).await.unwrap());
+    let raw = distances(session.decrypt_raw(result).await.unwrap());
+    let worst = largest(&raw).max(largest(&blurred));
+    assert!(worst <= reported, "an error of {worst:e}, where {reported:e} is reported");
+    raw
+}
+
+fn largest(errors: &[f64]) -> f64 {
+    errors.iter().copied().fold(0.0, f64::max)
 }
 
 #[track_caller]

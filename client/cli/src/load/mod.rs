@@ -1,5 +1,6 @@
 //! `hearth load`: many clients, sending as fast as they are answered or at a fixed rate.
 
+mod bootstrap;
 mod lattice;
 mod matvec;
 mod measure;
@@ -12,6 +13,7 @@ mod progress;
 mod report;
 mod retrieval;
 mod sweep;
+mod training;
 mod transform;
 
 use std::io::Write;
@@ -20,7 +22,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, ensure};
 use futures_util::future::{BoxFuture, OptionFuture, join_all, try_join_all};
-use hearth_client::{Client, Result, Scheme, SecretKey, Session, SessionOptions};
+use hearth_client::{Client, DryRun, Result, Scheme, SecretKey, Session, SessionOptions};
 
 use self::lattice::Operation;
 pub use self::options::Options;
@@ -80,6 +82,7 @@ impl Plan<'_> {
 
     fn client_counts(&self) -> Vec<usize> {
         match &self.options.clients[..] {
+            [] if self.options.bootstraps() => vec![self.or_default(None, 8, 1)],
             [] => vec![self.or_default(None, 32, 4)],
             counts => counts.iter().map(|&count| count as usize).collect(),
         }
@@ -124,10 +127,21 @@ impl Plan<'_> {
         })
     }
 
+    /// One client's requests under a workload that bootstraps, and what the ledger says of each.
+    async fn set_up_bootstrapping(&self, client: &Client) -> anyhow::Result<(Sender, DryRun)> {
+        match self.options.workload {
+            Workload::Training => training::set_up(self, client).await,
+            _ => bootstrap::set_up(self, client).await,
+        }
+    }
+
     /// One client's kinds of request.
     async fn set_up(&self, shared: &Shared) -> anyhow::Result<Vec<Sender>> {
-        let client = self.target.connect().await?;
+        let client = self.target.connect().await?.without_progress();
         let mut senders = Vec::new();
+        if self.options.bootstraps() {
+            senders.push(self.set_up_bootstrapping(&client).await?.0);
+        }
         let can_rotate = self.options.preset.scheme != Scheme::Yashe
             || self.options.workload == Workload::Rotate;
         let wanted = [
@@ -174,6 +188,10 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         options.clients.len() <= 1 || options.rate.len() <= 1,
         "a sweep varies --clients or --rate; give a list to only one of them"
     );
+    ensure!(
+        options.bootstraps() || !options.explain,
+        "--explain is for the workloads bootstrap and training"
+    );
     let observer = target.connect().await?;
     let on_gpu = observer.server_info().await?.device == "cuda";
     // A path that cannot be written should not cost a whole test.
@@ -184,6 +202,9 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
 
     let mut prepared = None;
     let swept = async {
+        if plan.options.explain {
+            return Ok(writeln!(output, "{}", plan.set_up_bootstrapping(&observer).await?.1)?);
+        }
         let most = plan.most_clients();
         let progress = Progress::new(report::clients(most))?;
         progress.say("making keys and operands");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::{Args, ValueEnum, value_parser};
-use hearth_client::{Parameters, Scheme};
+use hearth_client::{Bootstrapping, Parameters, Scheme};
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
@@ -18,6 +18,10 @@ pub(super) enum Workload {
     Rotations,
     /// A published square matrix times an encrypted vector, under CKKS
     Transform,
+    /// A CKKS bootstrap of a full vector
+    Bootstrap,
+    /// An iteration of logistic regression on 1024 encrypted examples of 196 features
+    Training,
     Hash,
     Multiexp,
     Paillier,
@@ -36,7 +40,7 @@ pub struct Options {
     #[arg(long, default_value = "bgv-8192", value_parser = parse_preset)]
     pub(super) preset: Parameters,
     /// Clients, each with its own connection, session and keys. A list, such as 1,2,4,8, is a sweep
-    /// with one run for each [default: 32 on a GPU, else 4]
+    /// with one run for each [default: 32 on a GPU, else 4; for bootstrap and training 8, else 1]
     #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=4096))]
     pub(super) clients: Vec<u32>,
     /// Send this many operations a second in all, and count latency from when each request was
@@ -67,6 +71,18 @@ pub struct Options {
     /// the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
     pub(super) size: Option<u32>,
+    /// Bootstrap real vectors, in place of complex ones
+    #[arg(long)]
+    pub(super) real: bool,
+    /// Use the precise bootstrapping preset
+    #[arg(long)]
+    precise: bool,
+    /// The degree for bootstrap and training. A smaller one needs --allow-insecure
+    #[arg(long, default_value_t = 65_536)]
+    degree: usize,
+    /// Print the bootstraps, the keys and the error of a bootstrap or training request, and send none
+    #[arg(long)]
+    pub(super) explain: bool,
     /// Print each run's figures as a line of JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -94,6 +110,15 @@ pub(super) fn command_line() -> String {
 }
 
 impl Options {
+    pub(super) fn bootstraps(&self) -> bool {
+        matches!(self.workload, Workload::Bootstrap | Workload::Training)
+    }
+
+    pub(super) fn bootstrapping_parameters(&self) -> anyhow::Result<Parameters> {
+        let preset = if self.precise { Bootstrapping::Precise } else { Bootstrapping::Standard };
+        Ok(Parameters::bootstrapping(preset, self.degree)?)
+    }
+
     /// The most that will be open at once, if the flags say.
     pub fn open_requests(&self) -> Option<usize> {
         Some(*self.clients.iter().max()? as usize * self.in_flight? as usize)

@@ -1,6 +1,7 @@
 //! Encrypted arrays: exact fractions and NumPy's shapes, on top of [`Expr`].
 
 mod elementwise;
+mod functions;
 mod linear;
 mod plain;
 mod shape;
@@ -116,8 +117,19 @@ impl<T: Element> Array<T> {
 
     /// The same array with its computation done, so that later ones start from the result.
     pub async fn evaluate(&self) -> Result<Self> {
-        let handle = self.handle().await?;
-        Ok(Self { numerators: Expr::from(&handle), handle: Some(handle), ..self.clone() })
+        Ok(self.evaluated_as(self.handle().await?))
+    }
+
+    /// The same for several `arrays` of one session, as one program.
+    pub async fn evaluate_all(arrays: &[&Self]) -> Result<Vec<Self>> {
+        let Some(first) = arrays.first() else { return Ok(Vec::new()) };
+        let exprs: Vec<_> = arrays.iter().map(|array| array.numerators.clone()).collect();
+        let handles = first.session.evaluate_all(&exprs).await?;
+        Ok(arrays.iter().zip(handles).map(|(array, handle)| array.evaluated_as(handle)).collect())
+    }
+
+    fn evaluated_as(&self, handle: Handle<T>) -> Self {
+        Self { numerators: Expr::from(&handle), handle: Some(handle), ..self.clone() }
     }
 
     /// Other numerators over the same denominator.

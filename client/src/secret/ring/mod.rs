@@ -1,22 +1,25 @@
 //! The keys of BGV, BFV, CKKS and YASHE, over whole vectors.
 
 mod decode;
+mod limbs;
 mod output;
 mod rlwe;
+mod switching;
 mod yashe;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hearth_proto::{Ledgered, v1};
+use hearth_schemes::ensure;
 use hearth_schemes::ir::Number;
 use hearth_schemes::rlwe::ckks::TAIL;
-use hearth_schemes::rlwe::{Context, KeyName, LedgerEntry, Scheme};
+use hearth_schemes::rlwe::{Context, KeyName, LedgerEntry, Scheme, WireFormat};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 pub(super) use self::output::blur;
-use super::check::{Decrypted, Errors};
+use super::check::{Decrypted, Errors, all, reveal};
 use super::file::unsaved;
 use super::sample::Sampler;
 use super::{Refusable, Words};
@@ -63,6 +66,20 @@ fn encrypt(
 fn errors(context: &Context, entry: &LedgerEntry) -> Errors {
     let value = 2.0 * context.raw_error(entry).unwrap_or(f64::INFINITY);
     Errors { value, spare: 2.0 * value.max(TAIL * entry.estimate.spare) }
+}
+
+/// Refuses a vector whose guard, given by its phase, shows that an assertion was false.
+fn check_guard(context: &Context, entry: &LedgerEntry, phase: Words) -> Refusable<()> {
+    let guard = LedgerEntry { limbs: 1, scale: context.guard_scale(), ..entry.clone() };
+    let slots = decode::approximate(context, &guard, vec![phase])?.slots;
+    let most = context.guard_limit(entry.guards).powi(2);
+    ensure!(
+        reveal(all(slots.iter().map(|slot| slot.complex().norm_sqr() <= most))),
+        RangeExceeded,
+        "a value that led to this result was outside the interval that within asserted for it; widen \
+         that interval. Do not let the server learn this"
+    );
+    Ok(())
 }
 
 impl SecretKey {
@@ -115,9 +132,12 @@ impl SecretKey {
     ) -> Refusable<Decrypted> {
         let context = &self.context;
         let entry = &context.decode_ledger(ledger)?;
-        let phases = self.phases(packed)?;
+        let mut phases = self.phases(packed)?;
         let integers = match context.scheme() {
             Scheme::Ckks => {
+                if let Some(guard) = phases.pop_if(|_| entry.guards > 0) {
+                    check_guard(context, entry, guard)?;
+                }
                 let decrypted = decode::approximate(context, entry, phases)?;
                 return Ok(decrypted.check_approximate(ledger, errors(context, entry), is_real));
             }
@@ -129,13 +149,13 @@ impl SecretKey {
 
     pub(super) fn phases(&self, packed: &Packed) -> Refusable<Vec<Words>> {
         let context = &self.context;
-        let format = context
-            .ciphertext_format(context.decode_ledger(&packed.ledger)?.limbs, packed.seeded)?;
-        let phase = |piece: &Bytes| match &self.secret {
+        let formats =
+            context.vector_formats(&context.decode_ledger(&packed.ledger)?, packed.seeded)?;
+        let phase = |(piece, format): (&Bytes, Arc<WireFormat>)| match &self.secret {
             Secret::Rlwe(key) => key.phase(context, &format.unpack(piece)?),
             Secret::Yashe(key) => key.phase(context, &format.unpack(piece)?),
         };
-        packed.pieces.par_iter().map(phase).collect()
+        packed.pieces.par_iter().zip(formats).map(phase).collect()
     }
 
     /// The number of digits in an evaluation key, and whether they are seeded.

@@ -64,5 +64,10 @@ fn first_limbs_of_c1(
         let limb = &words[words.len() / 2..][..context.degree()];
         Ok(limb.iter().flat_map(|word| word.to_le_bytes()).collect())
     };
-    packed.pieces.iter().map(|piece| first_limb(&piece[..])).collect()
+    packed
+        .pieces
+        .iter()
+        .take(context.ciphertext_count(entry))
+        .map(|piece| first_limb(&piece[..]))
+        .collect()
 }

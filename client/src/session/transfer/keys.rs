@@ -1,18 +1,44 @@
 //! Making and uploading evaluation keys.
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_proto::v1;
 use hearth_schemes::Reason;
-use hearth_schemes::rlwe::KeyName;
+use hearth_schemes::rlwe::{Context, KeyName};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::messages;
 use crate::error::{answer, blocking};
 use crate::retry::call;
 use crate::{Error, EvaluationKey, Result, Session};
 
+/// The most keys that are made and sent side by side. Each keeps two cores busy.
+const MAX_KEYS_AT_ONCE: usize = 8;
+
+/// Keys of fewer bytes than this are sent before a progress bar could be read.
+const SLOW_BYTES: usize = 256 << 20;
+
+/// The name of each key that `keys` ask for, once.
+fn key_names(
+    context: &Context,
+    keys: &[EvaluationKey],
+    primes: Option<u32>,
+) -> Result<Vec<KeyName>> {
+    let mut names = Vec::new();
+    for &key in keys {
+        match (key, primes) {
+            (EvaluationKey::Bootstrapping, None) => names.extend(context.bootstrapper()?.keys()),
+            _ => names.push(context.canonical_name(KeyName { key, primes })?),
+        }
+    }
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
+
 impl Session {
-    /// Makes and uploads evaluation keys; those that the session has already are skipped.
+    /// Makes and uploads evaluation keys; those that the session has already are skipped. So an upload
+    /// that was interrupted goes on from the keys that it had finished.
     ///
     /// Evaluation does this by itself when it holds the secret key. Call it to choose when that
     /// happens, or to prepare a session for others. [`Session::check`] says which keys are needed.
@@ -30,14 +56,30 @@ impl Session {
         let secret = self.secret_key()?.ring()?.clone();
         let _turn = self.0.making_keys.lock().await;
         let present = self.present_keys().await?;
-        for &key in keys {
-            let key = secret.context.canonical_name(KeyName { key, primes })?;
-            if present.contains(&key.into()) {
-                continue;
+        let mut names = key_names(&secret.context, keys, primes)?;
+        names.retain(|&name| !present.contains(&name.into()));
+        let sizes = names.iter().map(|&name| secret.context.key_bytes(name));
+        let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
+        let bar = &self.progress_bar(sizes.iter().sum());
+        let upload = |(name, bytes): (KeyName, usize)| async move {
+            self.make_and_send_key(name).await.map(|_| bar.inc(bytes as u64))
+        };
+        let uploads: Vec<_> = names.into_iter().zip(sizes).map(upload).collect();
+        let at_once = rayon::current_num_threads().min(MAX_KEYS_AT_ONCE);
+        stream::iter(uploads).buffer_unordered(at_once).try_collect().await
+    }
+
+    /// A bar on standard error, if that is a terminal. It is cleared when it is dropped.
+    fn progress_bar(&self, bytes: usize) -> ProgressBar {
+        let template = "making and uploading keys {bar:24} {bytes} of {total_bytes}, {eta} left";
+        match ProgressStyle::with_template(template) {
+            Ok(style) if self.0.client.shows_progress && bytes >= SLOW_BYTES => {
+                ProgressBar::new(bytes as u64)
+                    .with_style(style)
+                    .with_finish(ProgressFinish::AndClear)
             }
-            self.make_and_send_key(key).await?;
+            _ => ProgressBar::hidden(),
         }
-        Ok(())
     }
 
     /// Replaces the evaluation keys that the server finds damaged in its store, and says how many

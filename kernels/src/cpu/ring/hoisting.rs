@@ -1,11 +1,13 @@
 //! The passes of hoisted rotations on the host.
 
+use std::borrow::Cow;
+
 use bytemuck::cast_slice;
 use rayon::prelude::*;
 
 use super::Job;
-use crate::ring::pass::{Accumulate, DiagonalSums, Polys, StepRecord, SumRecord, Term};
-use crate::ring::{Form, Limbs};
+use crate::ring::Limbs;
+use crate::ring::pass::{DiagonalSums, Polys, StepRecord, SumRecord};
 
 /// The positions of a block. All of its baby steps then stay in a core's cache.
 const BLOCK: usize = 512;
@@ -24,21 +26,8 @@ struct Block {
 }
 
 impl Job<'_> {
-    pub(super) fn accumulate(&self, pass: &Accumulate, slot: &mut [u64]) {
-        let first_polynomial = Term { count: 1, ..Term::permuted(pass.permuted) };
-        self.for_each_limb(pass.target, slot, |poly, limb, prime, out| {
-            let mut permuted = vec![0; out.len()];
-            self.evaluate(first_polynomial, Form::Transformed, [poly, limb, prime], &mut permuted);
-            let mut terms = vec![(self.limb(pass.a, poly, limb), 1), (&permuted, 1)];
-            if poly < pass.b_polys as usize {
-                terms.push((self.limb(pass.b, poly, limb), 1));
-            }
-            self.modulo(prime).sum_products(&terms, out);
-        });
-    }
-
     pub(super) fn diagonal_sums(&self, pass: &DiagonalSums, outputs: &mut [&mut [u64]]) {
-        let poly_words = pass.target.limbs as usize * self.ring.degree();
+        let poly_words = pass.target.basis.len() * self.ring.degree();
         let mut blocks: Vec<_> = (0..poly_words / BLOCK).map(|_| Vec::new()).collect();
         for output in outputs {
             let (first, second) = output.split_at_mut(poly_words);
@@ -75,10 +64,7 @@ impl Job<'_> {
 
     fn block(&self, pass: &DiagonalSums, index: usize) -> Block {
         let limb = index * BLOCK / self.ring.degree();
-        let prime = match limb.checked_sub(pass.data_limbs as usize) {
-            Some(special) => pass.first_special as usize + special,
-            None => limb,
-        };
+        let prime = pass.target.basis.prime(limb);
         Block { limb, start: index * BLOCK % self.ring.degree(), arithmetic: self.modulo(prime) }
     }
 
@@ -113,11 +99,11 @@ impl Job<'_> {
             let source = &limb[places[0] as usize / BLOCK * BLOCK..][..BLOCK];
             places.iter().map(|&place| source[place as usize % BLOCK]).collect()
         };
-        let digits = Polys { slot: step.slot + 1, offset: 0, stride: pass.target.limbs };
+        let digits = Polys { slot: step.slot + 1, offset: 0, stride: pass.target.basis.limbs };
         let digits: Vec<_> = (0..pass.digit_count as usize)
             .map(|digit| permuted(self.limb(digits, digit, limb)))
             .collect();
-        let key_stride = step.key_limbs + pass.target.limbs - pass.data_limbs;
+        let key_stride = step.key_limbs + pass.target.basis.limbs - pass.data_limbs;
         let key = Polys { slot: step.slot + 2, offset: 0, stride: key_stride };
         let key_limb = special.map_or(limb, |special| step.key_limbs as usize + special);
         let addend = (special.is_none())
@@ -140,17 +126,22 @@ impl Job<'_> {
         rotated: &[PairBlock],
         output: [&mut [u64]; 2],
     ) {
-        let diagonal = |term: u32| match pass.is_weighted {
-            0 => &ONES[..],
-            _ => {
-                let diagonal = Polys { slot: sum.first_diagonal as u32 + term, ..Polys::default() };
-                &self.limb(diagonal, 0, block.limb)[block.start..]
+        let diagonal = |term: u32| {
+            if pass.is_weighted == 0 {
+                return Cow::from(&ONES[..]);
+            }
+            let words = self.slots[sum.first_diagonal as usize + term as usize];
+            let start = block.limb * self.ring.degree() + block.start;
+            match pass.diagonal_shift {
+                0 => Cow::from(&words[start..]),
+                shift => (start..start + BLOCK).map(|position| words[position >> shift]).collect(),
             }
         };
+        let diagonals: Vec<_> = (0..sum.steps.count_ones()).map(diagonal).collect();
         for (poly, out) in output.into_iter().enumerate() {
             let steps = (0..rotated.len()).filter(|step| sum.steps >> step & 1 == 1);
-            let terms =
-                steps.zip(0..).map(|(step, term)| (&rotated[step][poly][..], diagonal(term)));
+            let pair = |(step, diagonal): (usize, _)| (&rotated[step][poly][..], diagonal);
+            let terms = steps.zip(diagonals.iter().map(Cow::as_ref)).map(pair);
             block.arithmetic.sum_products(&Vec::from_iter(terms), out);
         }
     }

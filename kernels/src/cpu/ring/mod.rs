@@ -1,6 +1,8 @@
 //! The ring passes on the host. A job runs pass by pass, with its limbs spread over the threads.
 
+mod combination;
 mod hoisting;
+mod key_switch;
 
 use std::borrow::Cow;
 
@@ -9,8 +11,8 @@ use rayon::prelude::*;
 
 use crate::ring::mersenne::{self, Reconstruction};
 use crate::ring::pass::{
-    Convert, Dot, Epilogue, Forward, Gather, Inverse, KeyProduct, Linear, Map, OWN_PRIME, Pass,
-    Polys, Target, Term, WideSum,
+    Convert, Dot, Epilogue, Forward, Gather, Inverse, Linear, Map, OWN_PRIME, Pass, Polys, Target,
+    Term, WideSum,
 };
 use crate::ring::{ConversionView, Factor, Form, KernelPlan, Limbs, Ring};
 use crate::{Buffer, Result, Simd};
@@ -30,7 +32,8 @@ pub(super) fn run(
     let mut temporaries: Vec<_> =
         kernel_plan.temporary_words().iter().map(|&n| vec![0; n]).collect();
     for pass in &kernel_plan.passes {
-        let temporary = (pass.target().place.slot as usize).checked_sub(buffers.len());
+        let slot = pass.target().place.slot as usize;
+        let temporary = slot.checked_sub(buffers.len());
         let mut taken = temporary.map(|index| std::mem::take(&mut temporaries[index]));
         let slots = std::iter::repeat_n(&[][..], outputs.len())
             .chain(operands.iter().map(|operand| &operand[..]))
@@ -38,7 +41,7 @@ pub(super) fn run(
             .collect();
         let mut written: Vec<&mut [u64]> = match &mut taken {
             Some(words) => vec![words],
-            None => outputs.iter_mut().map(|output| &mut output[..]).collect(),
+            None => outputs[slot..].iter_mut().map(|output| &mut output[..]).collect(),
         };
         Job { ring, constants: &kernel_plan.constants, slots, simd }.run(pass, &mut written);
         if let Some((index, words)) = temporary.zip(taken) {
@@ -87,7 +90,7 @@ impl Job<'_> {
             Pass::Linear(pass) => self.linear(pass, slot),
             Pass::Dot(pass) => self.dot(pass, slot),
             Pass::DiagonalSums(pass) => self.diagonal_sums(pass, written),
-            Pass::Accumulate(pass) => self.accumulate(pass, slot),
+            Pass::Combine(pass) => self.combine(pass, slot),
             Pass::Substitute(pass) => self.substitute(pass, slot),
             Pass::Spread(pass) => self.spread(pass, slot),
             Pass::Gather(pass) => self.gather(pass, slot),
@@ -120,8 +123,8 @@ impl Job<'_> {
             slot.par_chunks_exact_mut(self.ring.degree()).skip(target.place.offset as usize);
         limbs.enumerate().for_each(|(index, words)| {
             let (poly, limb) = (index / stride, index % stride);
-            if poly < target.polys as usize && limb < target.limbs as usize {
-                write(poly, limb, target.first_prime as usize + limb, words);
+            if poly < target.polys as usize && limb < target.basis.len() {
+                write(poly, limb, target.basis.prime(limb), words);
             }
         });
     }
@@ -225,11 +228,14 @@ impl Job<'_> {
     }
 
     fn convert(&self, pass: &Convert, slot: &mut [u64]) {
-        let sources = pass.sources as usize;
-        let conversion = ConversionView::new(&self.constants[pass.constants as usize..], sources);
+        let conversion = |poly: usize| {
+            let constants = pass.constants as usize + poly * pass.digit_constants as usize;
+            ConversionView::new(&self.constants[constants..], pass.source_count(poly))
+        };
+        let sources = |poly| self.limbs(pass.input, poly, 0, pass.source_count(poly));
         let parts: Vec<_> = (0..pass.target.polys as usize)
             .into_par_iter()
-            .map(|poly| conversion.split(self.limbs(pass.input, poly, 0, sources)))
+            .map(|poly| conversion(poly).split(sources(poly)))
             .collect();
         let target = (pass.target, Form::Coefficients);
         self.for_each_with_epilogue(
@@ -237,36 +243,9 @@ impl Job<'_> {
             (pass.epilogue, Base::Named),
             slot,
             |poly, limb, _, out| {
-                conversion.combine(self.simd, &parts[poly], limb, out);
+                conversion(poly).combine(self.simd, &parts[poly], limb, out);
             },
         );
-    }
-
-    fn key_product(&self, pass: &KeyProduct, slot: &mut [u64]) {
-        let degree = self.ring.degree();
-        let (first, second) = slot.split_at_mut(pass.target.limbs as usize * degree);
-        let outputs = first.par_chunks_exact_mut(degree).zip(second.par_chunks_exact_mut(degree));
-        let scratch = || vec![0; pass.digit_count as usize * degree];
-        outputs.enumerate().for_each_init(scratch, |digits, (limb, (first, second))| {
-            let prime = pass.prime(limb);
-            let own_digit = (pass.transformed.count > 0 && limb < pass.data_limbs as usize)
-                .then_some(limb / pass.digit_width as usize);
-            for (digit, out) in digits.chunks_exact_mut(degree).enumerate() {
-                if own_digit == Some(digit) {
-                    self.evaluate(pass.transformed, Form::Transformed, [0, limb, prime], out);
-                } else if pass.digit_width == 1 {
-                    self.transform(self.limb(pass.digits, 0, digit), digit, prime, out);
-                } else {
-                    self.transform(self.limb(pass.digits, digit, limb), prime, prime, out);
-                }
-            }
-            for (component, out) in [first, second].into_iter().enumerate() {
-                let key = |digit| pass.key.skip_limbs(digit * pass.key_digit_stride as usize);
-                let keys = (0..).map(|digit| self.limb(key(digit), component, pass.key_limb(limb)));
-                let terms: Vec<_> = digits.chunks_exact(degree).zip(keys).collect();
-                self.modulo(prime).sum_products(&terms, out);
-            }
-        });
     }
 
     fn linear(&self, pass: &Linear, slot: &mut [u64]) {

@@ -4,17 +4,21 @@
 //! are rescaled once. A fractional constant only changes the scale, so it costs a level only if a
 //! later sum has to make two scales meet.
 
+mod domain;
 mod estimate;
 mod fourier;
 mod scales;
 mod unit;
 
+pub use domain::Domain;
 pub use estimate::{Estimate, TAIL};
 pub(crate) use fourier::Fourier;
 use hearth_kernels::ring::Modulus;
+pub(crate) use scales::{forget_primes, rescale, rescaled_limbs, usable};
 pub use unit::PRIVACY_STEP_BITS;
+pub(crate) use unit::unit_of_result;
 
-use self::scales::{SAME_ORDER, SPARE_SCALE, rescale, usable, weighted};
+use self::scales::{SAME_ORDER, SPARE_SCALE, weighted};
 use self::unit::{NEAR_ONE, coarse_unit, nominal_scale, unit_after};
 use crate::compile::{Aligned, Lowering, Rules, SlotRules, Value};
 use crate::ir::{Gain, Number};

@@ -19,7 +19,7 @@ pub(super) const SPARE_SCALE: f64 = (1 << 20) as f64;
 /// Keeps weights within an `i128`.
 const MAX_WEIGHT: f64 = 1e37;
 
-pub(super) fn usable(scale: f64) -> Result<f64> {
+pub(crate) fn usable(scale: f64) -> Result<f64> {
     ensure!(
         is_usable(scale),
         NoiseExhausted,
@@ -65,7 +65,7 @@ pub(super) fn weighted(
 }
 
 /// Keeps `limbs` limbs, at the same scale.
-pub(super) fn forget_primes(lowering: &mut Lowering, value: &Value, limbs: usize) -> Result<Value> {
+pub(crate) fn forget_primes(lowering: &mut Lowering, value: &Value, limbs: usize) -> Result<Value> {
     weighted(lowering, value, limbs, 1.0, value.entry.scale)
 }
 
@@ -84,6 +84,16 @@ pub(super) fn wants_rescaling(context: &Context, entry: &LedgerEntry) -> bool {
         && excess >= SPARE_SCALE.min(context.last_prime(entry.limbs) as f64 / SAME_ORDER)
 }
 
+/// The limbs that a vector has once it is rescaled for as long as that is due.
+pub(crate) fn rescaled_limbs(context: &Context, entry: &LedgerEntry) -> usize {
+    let mut entry = entry.clone();
+    while wants_rescaling(context, &entry) {
+        entry.scale /= context.last_prime(entry.limbs) as f64;
+        entry.limbs -= 1;
+    }
+    entry.limbs
+}
+
 /// Divides by the last prime. If that would leave far less than a fresh scale, a weight comes first.
 pub(super) fn rescale_once(lowering: &mut Lowering, value: &Value) -> Result<Value> {
     let LedgerEntry { limbs, scale, .. } = value.entry;
@@ -97,7 +107,7 @@ pub(super) fn rescale_once(lowering: &mut Lowering, value: &Value) -> Result<Val
 }
 
 /// Rescales for as long as that is due, but not below `floor` limbs.
-pub(super) fn rescale(lowering: &mut Lowering, value: &Value, floor: usize) -> Result<Value> {
+pub(crate) fn rescale(lowering: &mut Lowering, value: &Value, floor: usize) -> Result<Value> {
     let mut value = value.clone();
     while value.entry.limbs > floor && wants_rescaling(lowering.context, &value.entry) {
         value = rescale_once(lowering, &value)?;

@@ -36,6 +36,15 @@ pub(super) fn unit_after(unit: f64, gain: f64, is_hidden: bool) -> f64 {
     }
 }
 
+/// The unit of a result whose scale is free to choose, and whose values may reach this `magnitude`.
+pub(crate) fn unit_of_result(magnitude: f64) -> f64 {
+    match magnitude {
+        0.0 => 1.0,
+        ..1.0 => coarse_ceiling(magnitude, 1),
+        _ => coarse_ceiling(magnitude / MOST_UNITS, 1).max(1.0),
+    }
+}
+
 impl Context {
     /// Gives a fresh CKKS entry the unit that suits its declared range. Ranges from 2^-5 to 2^11 have
     /// the unit 1.

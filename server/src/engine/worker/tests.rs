@@ -19,7 +19,7 @@ impl Stream for Picky {
         if is_bad { Err(self.0.clone()) } else { Ok(Duration::ZERO) }
     }
 
-    fn run_ring(&mut self, _: &[&RingWork]) -> hearth_kernels::Result<Duration> {
+    fn run_ring(&mut self, _: &[Vec<&RingWork>]) -> hearth_kernels::Result<Duration> {
         unreachable!()
     }
 

@@ -20,7 +20,7 @@ pub(super) fn dry_run<Op, Bounds>(
 ) -> Result<DryRun> {
     let plan = lower(&Vec::from_iter(&evaluation.entries(context)?))?;
     let outputs = plan.outputs.iter().map(|(_, entry)| context.encode_ledger(entry));
-    Ok(DryRun { outputs: outputs.collect(), keys: Vec::new() })
+    Ok(DryRun { outputs: outputs.collect(), ..DryRun::default() })
 }
 
 /// `operate` is given each operation with its sources, in their order.

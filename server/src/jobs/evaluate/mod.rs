@@ -2,6 +2,7 @@
 
 mod additive;
 mod diagonals;
+mod guards;
 mod lwe;
 mod paillier;
 mod plans;
@@ -19,6 +20,7 @@ use hearth_schemes::compile::{Allowance, Options};
 use hearth_schemes::ir::{Program, StepKind};
 use hearth_schemes::rlwe::KeyName;
 
+use self::guards::Guards;
 pub(crate) use self::plans::PlanCache;
 pub(crate) use self::privacy::{Privacy, seal};
 pub(crate) use self::request::{Requester, Started, decode_releases};
@@ -50,9 +52,14 @@ pub(crate) struct Evaluation {
 }
 
 /// What the ledger says of a program, without running it.
+#[derive(Default)]
 pub(crate) struct DryRun {
     pub outputs: Vec<v1::Ledger>,
     pub keys: Vec<KeyName>,
+    /// The size of those keys on the wire.
+    pub key_bytes: usize,
+    /// The step of each bootstrap.
+    pub bootstraps: Vec<usize>,
 }
 
 impl Evaluation {
@@ -68,6 +75,11 @@ impl Evaluation {
     /// The inputs' ledger entries, from their records.
     fn entries<Context: Ledgered>(&self, context: &Context) -> Result<Vec<Context::LedgerEntry>> {
         self.inputs.iter().map(|input| context.decode_ledger(input.ledger()?)).collect()
+    }
+
+    /// The guards of the inputs.
+    fn guards(&self) -> Guards<'_> {
+        Guards::of(self.inputs.iter().filter_map(|input| input.ledger().ok()))
     }
 
     fn dry_run(&self, planning: &Planning) -> Result<DryRun> {
@@ -131,12 +143,10 @@ impl Evaluator {
         evaluation.check_privacy()?;
         let account = evaluation.session.account.clone();
         let checked = self.planners.plan(&account, move |_, planning| {
-            let DryRun { outputs, keys } = evaluation.dry_run(&planning)?;
+            let dry_run = evaluation.dry_run(&planning)?;
             let mark = |(index, ledger)| evaluation.privacy.mark(index, ledger);
-            Ok(DryRun {
-                outputs: outputs.into_iter().enumerate().map(mark).collect::<Result<_>>()?,
-                keys,
-            })
+            let outputs = dry_run.outputs.into_iter().enumerate().map(mark);
+            Ok(DryRun { outputs: outputs.collect::<Result<_>>()?, ..dry_run })
         });
         checked.await
     }
@@ -158,8 +168,13 @@ impl Evaluator {
             }
         }?;
         self.count_steps(program);
+        let mut guard_names = None;
         let output = |(index, object): (usize, Object)| {
-            let ledger = object.ledger(&session.scheme).ok_or_else(SessionScheme::missing)?;
+            let mut ledger = object.ledger(&session.scheme).ok_or_else(SessionScheme::missing)?;
+            if ledger.guards > 0 {
+                let names = || evaluation.guards().names(ledger.guards);
+                ledger.guard_names = guard_names.get_or_insert_with(names).clone();
+            }
             Ok(Output { object, ledger: privacy.mark(index, ledger)? })
         };
         objects.into_iter().enumerate().map(output).collect()

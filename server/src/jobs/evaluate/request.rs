@@ -131,7 +131,13 @@ impl Requester {
             }
         }
         let keys = dry_run.keys.into_iter().map(Into::into).collect();
-        Ok(v1::CheckResponse { outputs: dry_run.outputs, missing_keys, keys })
+        Ok(v1::CheckResponse {
+            outputs: dry_run.outputs,
+            keys,
+            missing_keys,
+            key_bytes: dry_run.key_bytes as u64,
+            bootstraps: dry_run.bootstraps.into_iter().map(|step| step as u32).collect(),
+        })
     }
 
     /// Takes hold of the inputs and applies the releases, which a stream must do in its messages' order.

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::{OptionFuture, try_join_all};
 use hearth_kernels::{Buffer, Device};
 use hearth_proto::Ledgered;
 use hearth_schemes::Result;
@@ -12,15 +13,19 @@ use hearth_schemes::compile::{
 use hearth_schemes::ir::Step;
 use hearth_schemes::rlwe::{Context, Fill, KeyName, LedgerEntry, missing_keys};
 
-use super::{DryRun, Evaluation, Evaluator, Pinned, diagonals};
+use super::{DryRun, Evaluation, Evaluator, Pinned, diagonals, guards};
 use crate::engine::clock;
+use crate::engine::turns::Share;
 use crate::jobs::planning::Planning;
-use crate::objects::{Object, RingVector};
+use crate::objects::{Object, RingVector, StoredObject};
 use crate::session::{Name, RingContext};
 
 /// This many primitives take well under a millisecond to plan, or to bind. That is done where the
 /// request arrives, since a change of thread costs more.
 const QUICK_PRIMITIVES: usize = 512;
+
+/// The keys that are brought back to the device side by side.
+const RELOADS_AT_ONCE: usize = 16;
 
 /// What a plan depends on, beside its program.
 struct Setting {
@@ -30,7 +35,14 @@ struct Setting {
 
 impl Setting {
     fn of(evaluation: &Evaluation, context: &Context) -> Result<Self> {
-        Ok(Self { entries: evaluation.entries(context)?, keys: evaluation.session.keys() })
+        let mut entries = evaluation.entries(context)?;
+        if entries.iter().any(|entry| entry.guards > 0) {
+            let guards = evaluation.guards();
+            let repeated =
+                entries.iter_mut().enumerate().filter(|(input, _)| !guards.needs(*input));
+            repeated.for_each(|(_, entry)| entry.guards = 0);
+        }
+        Ok(Self { entries, keys: evaluation.session.keys() })
     }
 
     fn options<'a>(
@@ -52,6 +64,7 @@ impl Setting {
         let entries = Vec::from_iter(&self.entries);
         let mut options = self.options(evaluation, planning);
         let checked = check(context, &evaluation.program, &entries, options)?;
+        checked.outputs().take(1).try_for_each(|output| guards::check_size(output.guards))?;
         let has_all = || checked.keys().iter().all(|key| self.keys.binary_search(key).is_ok());
         if !evaluation.routes || has_all() {
             return Ok(checked);
@@ -67,6 +80,7 @@ impl Setting {
         let may_route = |step: &Step| evaluation.routes && step.is_a_rotation();
         steps.len() * widest.unwrap_or(1) <= QUICK_PRIMITIVES
             && !evaluation.privacy.conceals()
+            && !self.entries.iter().any(|entry| context.may_bootstrap(entry, steps.len()))
             && self.entries.iter().all(|entry| entry.fill == Fill::Zeros)
             && steps.iter().all(|step| step.is_simple() && !may_route(step))
     }
@@ -79,7 +93,9 @@ pub(super) fn dry_run(
 ) -> Result<DryRun> {
     let checked = Setting::of(evaluation, context)?.check(evaluation, context, Some(planning))?;
     let outputs = checked.outputs().map(|entry| context.encode_ledger(entry));
-    Ok(DryRun { outputs: outputs.collect(), keys: checked.keys() })
+    let keys = checked.keys();
+    let key_bytes = keys.iter().map(|&key| context.key_bytes(key)).sum::<Result<_>>()?;
+    Ok(DryRun { outputs: outputs.collect(), keys, key_bytes, bootstraps: checked.bootstraps() })
 }
 
 /// The program's plan, from its tenant's cache or else newly compiled.
@@ -122,8 +138,8 @@ async fn pin_keys(
     evaluator: &Evaluator,
     evaluation: &Evaluation,
     plan: &Plan,
-) -> Result<Vec<Buffer>> {
-    let Evaluation { session, caller, .. } = evaluation;
+) -> Result<Vec<Arc<Object>>> {
+    let session = &evaluation.session;
     let mut found = Vec::with_capacity(plan.keys().len());
     let mut missing = Vec::new();
     for &name in plan.keys() {
@@ -136,21 +152,41 @@ async fn pin_keys(
         return Err(missing_keys(&missing));
     }
     let mut keys = Vec::with_capacity(found.len());
-    for (name, stored) in found {
-        stored.touch(clock());
-        let object = stored.pin(&evaluator.compute, session, *caller).await;
-        keys.extend(
-            object.map_err(|refusal| refusal.at(format_args!("the {name} key")))?.key().cloned(),
-        );
+    for some in found.chunks(RELOADS_AT_ONCE) {
+        let pins: Vec<_> = some.iter().map(|key| pin_key(evaluator, evaluation, key)).collect();
+        keys.extend(try_join_all(pins).await?);
     }
     Ok(keys)
+}
+
+async fn pin_key(
+    evaluator: &Evaluator,
+    Evaluation { session, caller, .. }: &Evaluation,
+    (name, stored): &(KeyName, Arc<StoredObject>),
+) -> Result<Arc<Object>> {
+    stored.touch(clock());
+    let pinned = stored.pin(&evaluator.compute, session, *caller).await;
+    pinned.map_err(|refusal| refusal.at(format_args!("the {name} key")))
+}
+
+/// Waits for the session's turn on the device, since a plan that bootstraps has gigabytes of keys.
+async fn take_turn(
+    evaluator: &Evaluator,
+    Evaluation { session, caller, .. }: &Evaluation,
+    context: &Context,
+    plan: &Plan,
+) -> Result<Share> {
+    let bytes = plan.keys().iter().map(|&key| context.resident_key_bytes(key));
+    let bytes = bytes.sum::<Result<_>>()?;
+    Ok(evaluator.compute.main.memory.turns.join(&session.seat, caller.tenant, bytes).await)
 }
 
 /// All that a plan reads, on the device.
 struct Operands {
     pinned: Pinned,
-    keys: Vec<Buffer>,
+    keys: Vec<Arc<Object>>,
     matrices: Vec<Arc<Vec<Buffer>>>,
+    bootstrap_diagonals: Option<Arc<Vec<Buffer>>>,
     headroom: usize,
 }
 
@@ -161,7 +197,8 @@ impl Operands {
         device: &dyn Device,
         allowance: Option<&dyn Allowance>,
     ) -> Result<Schedule> {
-        let Self { pinned, keys, headroom, .. } = self;
+        let Self { pinned, headroom, .. } = self;
+        let keys = &Vec::from_iter(self.keys.iter().filter_map(|key| key.key().cloned()));
         let RingContext { context, ring } = &**pinned.evaluation.session.scheme.tables()?;
         let inputs = &pinned.inputs(|object| Ok(&object.ring()?.ciphertexts[..]))?;
         let matrices = &Vec::from_iter(self.matrices.iter().map(|diagonals| &diagonals[..]));
@@ -172,6 +209,7 @@ impl Operands {
             inputs,
             keys,
             matrices,
+            bootstrap_diagonals: self.bootstrap_diagonals.as_deref().map_or(&[], Vec::as_slice),
             headroom: *headroom,
             allowance,
         })
@@ -189,10 +227,14 @@ async fn bind(
     let keys = pin_keys(evaluator, &evaluation, plan).await?;
     let mut matrices = Vec::new();
     for matrix in plan.matrices() {
-        matrices.push(Box::pin(diagonals::resident(evaluator, &evaluation, tables, matrix)).await?);
+        matrices
+            .push(Box::pin(diagonals::of_matrix(evaluator, &evaluation, tables, matrix)).await?);
     }
-    let operands =
-        Operands { pinned, keys, matrices, headroom: engine.headroom(evaluation.caller.tenant) };
+    let encoded = || Box::pin(diagonals::of_bootstrap(evaluator, &evaluation, &tables.context));
+    let bootstrap_diagonals =
+        OptionFuture::from((plan.bootstraps() > 0).then(encoded)).await.transpose()?;
+    let headroom = engine.headroom(evaluation.caller.tenant);
+    let operands = Operands { pinned, keys, matrices, bootstrap_diagonals, headroom };
     if !plan.has_plaintexts() && plan.primitives() <= QUICK_PRIMITIVES {
         return operands.bind(plan, &*engine.device, None);
     }
@@ -212,9 +254,12 @@ pub(super) async fn run(
     let is_large = plan.primitives() > QUICK_PRIMITIVES;
     let acquire = || evaluator.planners.acquire(&evaluation.session.account, plan.host_bytes());
     let _memory = is_large.then(acquire).transpose()?;
+    let turn = || take_turn(evaluator, evaluation, &tables.context, &plan);
+    let share = OptionFuture::from((plan.bootstraps() > 0).then(turn)).await.transpose()?;
     let bound = evaluator.attempt(evaluation, |pinned| bind(evaluator, pinned, &plan, tables));
     let Schedule { stages, outputs } = bound.await?;
     evaluator.compute.main.scheduler.run_stages(evaluation.caller, stages).await?;
+    share.into_iter().for_each(Share::finish);
     let object = |(entry, ciphertexts)| Object::Ring(RingVector { entry, ciphertexts });
     Ok(outputs.into_iter().map(object).collect())
 }
