@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use hearth_server::policy::{Lane, Policy, QueuedTask, Tenant};
 
-const TICKETS: u64 = 1024;
+const TASKS: u64 = 1024;
 
 fn policy(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("tasks");
-    group.throughput(Throughput::Elements(TICKETS));
+    group.throughput(Throughput::Elements(TASKS));
     for (tenants, shapes) in [(1, 1), (32, 1), (32, 7), (256, 7)] {
         let (mut policy, now) = (Policy::new(Duration::from_millis(4), 7), Instant::now());
         group.bench_function(format!("{tenants} tenants, {shapes} shapes"), |bencher| {
             bencher.iter(|| {
-                for item in 0..TICKETS {
+                for item in 0..TASKS {
                     let (tenant, cost) = (Tenant(item % tenants), Duration::from_micros(150));
                     policy.push(QueuedTask {
                         tenant,

@@ -14,6 +14,7 @@ from ._array import EncryptedArray
 from ._catalog import Matrix
 from ._client import Client, connect
 from ._columns import Columns, read_table
+from ._functions import gelu, greater, relu, sigmoid, sign
 from ._keys import PublicKey, SecretKey
 from ._session import Session, Table
 from .errors import (
@@ -64,7 +65,12 @@ __all__ = [
     "UnsupportedError",
     "WrongKeyError",
     "connect",
+    "gelu",
+    "greater",
     "phe",
     "read_table",
+    "relu",
     "seal",
+    "sigmoid",
+    "sign",
 ]

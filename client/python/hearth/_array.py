@@ -6,11 +6,12 @@ import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NoReturn
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from . import _native, _numbers, _pandas
+from . import _native, _numbers, _pandas, _ufuncs
 from ._arguments import count
 from ._caller import caller
 from ._numbers import Array, Plain, Values
@@ -20,6 +21,8 @@ from .errors import UnsupportedError
 if TYPE_CHECKING:
     from ._session import Session
 
+_ROOTS = {0.5: "sqrt", -0.5: "inverse_sqrt", -1.0: "inverse"}
+
 
 class EncryptedArray:
     """An array on the server, from `Session.encrypt`, or a computation on such arrays.
@@ -27,8 +30,8 @@ class EncryptedArray:
     Operators only build a program. It runs, as a whole, when its result is first needed.
     """
 
-    # Makes NumPy leave `plain + encrypted` to the methods here.
-    __array_ufunc__ = None
+    # These make masked arrays and pandas leave `plain + encrypted` to the methods here.
+    __array_priority__ = 1000
     __pandas_priority__ = _pandas.PRIORITY
 
     def __init__(self, session: Session, native: _native.Array, kind: type) -> None:
@@ -64,6 +67,10 @@ class EncryptedArray:
         def __array__(self, *_: object, **__: object) -> NoReturn:
             raise TypeError("NumPy cannot read an encrypted array; use its methods, or decrypt it")
 
+        def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **more: Any) -> Any:
+            is_plain_call = method == "__call__" and not more
+            return _ufuncs.call(self, ufunc, inputs) if is_plain_call else NotImplemented
+
         # Without this, pandas' methods would take the array for one value, and repeat it.
         def __iter__(self) -> NoReturn:
             raise TypeError("an encrypted array's values cannot be read; use its operators")
@@ -72,6 +79,10 @@ class EncryptedArray:
         """Runs the program now, so that later ones start from its result. Returns this array."""
         self._native = self._session._native.evaluate(self._native)
         return self
+
+    def explain(self) -> str:
+        """The bootstraps, the keys and the error of the steps that have not run yet."""
+        return self._session._native.explain(self._native)
 
     def decrypt(self, rtol: float = 1e-3, atol: float = 1e-6) -> Any:
         """A NumPy array, or a Python number if the shape is `()`.
@@ -150,17 +161,34 @@ class EncryptedArray:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Values) -> EncryptedArray:
-        """Divides by plain values. The exact schemes lose nothing, and do no work for a scalar."""
+    def __truediv__(self, divisor: EncryptedArray | Values) -> EncryptedArray:
+        """The exact schemes divide only by plain values. They lose nothing, and do no work for one."""
         if isinstance(divisor, EncryptedArray):
-            self.__rtruediv__(divisor)
+            return divisor.__rtruediv__(self)
         return self._derive((self * _numbers.reciprocals(divisor))._native, float)
 
-    def __rtruediv__(self, _: object) -> NoReturn:
-        raise UnsupportedError("only plain values can be divided by, and not an encrypted array")
+    def __rtruediv__(self, dividend: EncryptedArray | Values) -> EncryptedArray:
+        if self._session._is_exact:
+            raise UnsupportedError(
+                "only plain values can be divided by, and not an encrypted array; ckks can do both"
+            )
+        return self._map("inverse") * dividend
 
-    def __pow__(self, exponent: int) -> EncryptedArray:
-        return self._derive(self._native.pow(count("the power", exponent)))
+    def __pow__(self, exponent: float) -> EncryptedArray:
+        """The exact schemes take whole powers from 1 to 255, and CKKS takes any."""
+        if self._session._is_exact or (isinstance(exponent, Integral) and exponent > 0):
+            return self._derive(self._native.pow(count("the power", cast(int, exponent))))
+        if exponent in _ROOTS:
+            return self._map(_ROOTS[exponent])
+        if float(exponent).is_integer() and exponent > 0:
+            return self ** int(exponent)
+        return self.apply(lambda x: np.power(x, float(exponent)))
+
+    def __rpow__(self, base: float) -> EncryptedArray:
+        return self.apply(lambda x: np.power(float(base), x))
+
+    def __abs__(self) -> EncryptedArray:
+        return self._map("abs")
 
     def __matmul__(self, other: EncryptedArray | Values) -> EncryptedArray:
         if isinstance(getattr(other, "_native", None), _native.Matrix):
@@ -183,9 +211,68 @@ class EncryptedArray:
         """Moves the values right, cyclically, as `numpy.roll` does."""
         return self._derive(self._native.rotate(-operator.index(shift) % self.size))
 
-    def _derive(self, native: _native.Array, kind: type = int) -> EncryptedArray:
+    def broadcast_sum(self, axis: int) -> EncryptedArray:
+        """CKKS: replaces each value by the total along an axis, and so keeps the shape.
+
+        That axis and those after it have lengths that are powers of two.
+        """
+        return self._derive(self._functions.broadcast_sum(axis))
+
+    def max(self) -> EncryptedArray:
+        """CKKS: the largest value."""
+        return self._derive(self._functions.max())
+
+    def min(self) -> EncryptedArray:
+        """CKKS: the smallest value."""
+        return self._derive(self._functions.min())
+
+    def apply(self, function: Callable[[float], float]) -> EncryptedArray:
+        """CKKS: a smooth function of each value. It is fitted here to the array's interval."""
+        # A value that is not finite is refused by name.
+        with np.errstate(all="ignore"):
+            return self._derive(self._functions.apply(self._session._native, function))
+
+    def within(self, low: float, high: float) -> EncryptedArray:
+        """CKKS: asserts a narrower interval than the bounds of the inputs imply.
+
+        If a value is far enough outside it to matter, decrypting any result that follows from this
+        one raises `RangeError`. The server cannot tell.
+        """
+        return self._derive(self._functions.map("within", [low, high]), is_narrowed=True)
+
+    def assume_error(self, error: float) -> EncryptedArray:
+        """CKKS: asserts that the values are this near to the true ones. Nothing checks that.
+
+        It is for loops that correct their own errors, as gradient descent does. The ledger cannot
+        know that, and would refuse them for an error that only grows.
+        """
+        return self._map("assume_error", error)
+
+    def bootstrap(self) -> EncryptedArray:
+        """Restores the levels now. A key that can bootstrap does that by itself where it must."""
+        return self._map("bootstrap")
+
+    @property
+    def _functions(self) -> _native.Functions:
+        return _native.Functions.of(self._native)
+
+    def _map(self, name: str, *numbers: float) -> EncryptedArray:
+        return self._derive(self._functions.map(name, list(numbers)))
+
+    def _maximum(self, other: EncryptedArray | Values) -> EncryptedArray:
+        return self._combine(self._functions.maximum, self._operand(other))
+
+    def _minimum(self, other: EncryptedArray | Values) -> EncryptedArray:
+        return self._combine(self._functions.minimum, self._operand(other))
+
+    def _derive(
+        self, native: _native.Array, kind: type = int, *, is_narrowed: bool = False
+    ) -> EncryptedArray:
         """A result whose values are of this array's kind, or of `kind` if that is wider."""
-        return EncryptedArray(self._session, native, _numbers.wider(self._kind, kind))
+        result = EncryptedArray(self._session, native, _numbers.wider(self._kind, kind))
+        if self._session._pending:
+            self._session._pending.add(result, is_narrowed=is_narrowed)
+        return result
 
     def _operand(self, other: EncryptedArray | Values) -> EncryptedArray | Plain:
         return other if isinstance(other, EncryptedArray) else self._session._plain(other)

@@ -20,6 +20,8 @@ class SecretKey:
         size: int | None = None,
         plain_bits: int | None = None,
         scale_bits: int | None = None,
+        bootstrap: bool | Literal["precise"] = False,
+        allow_insecure: bool = False,
     ) -> None:
         """Makes a new key.
 
@@ -27,12 +29,17 @@ class SecretKey:
         A larger degree allows more products in a row. `plain_bits` is the room for each exact
         value, with its sign and decimals: 96 by default, or 32 for BGV. `scale_bits`, from 30 to
         58, sets the precision of CKKS: each bit halves the error, and fewer products fit.
+
+        With `bootstrap`, a CKKS program may have any depth. The degree is then 65536, and the
+        evaluation keys take gigabytes. `allow_insecure` admits weak parameters, for research.
         """
         self._native = _native.SecretKey.generate(
             scheme,
             optional_count("size", size),
             optional_count("plain_bits", plain_bits),
             optional_count("scale_bits", scale_bits),
+            bootstrap if isinstance(bootstrap, str) else "standard" if bootstrap else None,
+            allow_insecure,
         )
 
     @staticmethod

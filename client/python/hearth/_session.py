@@ -5,15 +5,22 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
-from typing import Literal
+from fractions import Fraction
+from typing import Literal, cast
+
+import numpy as np
 
 from . import _native, _numbers
 from ._arguments import big_endian, identifier
 from ._array import EncryptedArray
 from ._keys import PublicKey, SecretKey
+from ._loops import Pending
 from ._numbers import Plain, Values
 from ._reference import Reference
 from .errors import InvalidInputError, RangeError
+
+
+Bound = float | tuple[float, float]
 
 
 class Session:
@@ -22,6 +29,7 @@ class Session:
     def __init__(self, native: _native.Session, public: PublicKey | None, *, owns: bool) -> None:
         self._native, self._public, self._owns = native, public, owns
         self._is_exact = native.is_exact()
+        self._pending = Pending() if native.bootstraps() else None
 
     @property
     def id(self) -> str:
@@ -38,7 +46,7 @@ class Session:
         self._native.claim()
 
     def encrypt(
-        self, values: Values, *, decimals: int | None = None, bound: float | None = None
+        self, values: Values, *, decimals: int | None = None, bound: Bound | None = None
     ) -> EncryptedArray:
         """Encrypts an array or a scalar, and uploads it.
 
@@ -46,11 +54,13 @@ class Session:
         server learns `decimals`, and `bound`, which no magnitude may exceed. Without them, the
         magnitude and the decimals are private, and only the secret key's holder can compute on the
         array. Whole numbers need no `decimals`.
+
+        `bound` may also be `(low, high)`. CKKS fits functions to it, and needs it to bootstrap.
         """
         if decimals is not None and not self._is_exact:
             raise InvalidInputError("ckks is approximate, so it takes no decimals")
         plain = self._plain(values, decimals)
-        limit = None if bound is None else _scaled_bound(bound, plain, self._is_exact)
+        limit = None if bound is None else self._declared(bound, plain)
         secret = 1
         if decimals is None and plain.denominator > 1:
             # A bound on the numerators would show their denominator.
@@ -100,11 +110,27 @@ class Session:
         if self._owns:
             self.close()
 
+    def _declared(self, bound: Bound, plain: Plain) -> Bound:
+        """What the server is told of the numerators."""
+        if np.ndim(bound) == 0:
+            magnitude = _scaled_bound(cast(float, bound), plain, self._is_exact)
+            return magnitude if self._is_exact or plain.kind is complex else (-magnitude, magnitude)
+        ends = [_numbers.fraction(end) for end in cast(Iterable[float], bound)]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise InvalidInputError(f"the bound is a magnitude or (low, high), not {bound}")
+        low, high = ends
+        if not self._is_exact:
+            return float(low), float(high)
+        least, most = (int(end) for end in (plain.units.min(), plain.units.max()))
+        if least < low * plain.denominator or most > high * plain.denominator:
+            raise RangeError(f"a value lies outside the declared range of {bound}")
+        return _scaled_bound(max(-low, high), plain, is_exact=True)
+
     def _plain(self, values: Values, decimals: int | None = None) -> Plain:
         return _numbers.exact(values, decimals) if self._is_exact else _numbers.approximate(values)
 
 
-def _scaled_bound(bound: float, plain: Plain, is_exact: bool) -> float:
+def _scaled_bound(bound: float | Fraction, plain: Plain, is_exact: bool) -> float:
     """The bound on the numerators, never rounded down. It refuses exact values that are past it."""
     scaled = _numbers.fraction(bound) * plain.denominator
     if not 0 <= scaled < 1 << 1000:

@@ -1,7 +1,9 @@
 //! Refusals in the words of Python's `SecretKey`. A key is named only once the computation has been
 //! rehearsed under it.
 
-use hearth_client::{Element, Error, Expr, KeyParameters, Reason, Refusal, Scheme, Session};
+use hearth_client::{
+    Bootstrapping, Element, Error, Expr, KeyParameters, Reason, Refusal, Scheme, Session,
+};
 
 use crate::keys::Recipe;
 
@@ -9,7 +11,13 @@ const SIZES: [u32; 4] = [8192, 16_384, 32_768, 65_536];
 
 /// The keys worth trying in place of one with `current` parameters, the cheapest first.
 fn candidates(current: &KeyParameters) -> Vec<Recipe<'static>> {
-    let recipe = |scheme, size, plain_bits| Recipe { scheme, size, plain_bits, scale_bits: None };
+    let recipe = |scheme, size, plain_bits| Recipe {
+        scheme,
+        size,
+        plain_bits,
+        scale_bits: None,
+        bootstrapping: None,
+    };
     let sized = |scheme, least: usize, plain_bits: &[Option<u32>]| -> Vec<_> {
         let sizes = SIZES.into_iter().filter(|&size| size as usize >= least);
         sizes
@@ -19,7 +27,14 @@ fn candidates(current: &KeyParameters) -> Vec<Recipe<'static>> {
     let bfv = |least| sized("bfv", least, &[None, Some(126)]);
     match current {
         KeyParameters::Ring(ring) => match ring.scheme {
-            Scheme::Ckks => sized("ckks", ring.degree, &[None]),
+            Scheme::Ckks => {
+                let bootstrapping =
+                    [Bootstrapping::Standard, Bootstrapping::Precise].map(|preset| Recipe {
+                        bootstrapping: Some(preset),
+                        ..recipe("ckks", None, None)
+                    });
+                [sized("ckks", ring.degree, &[None]), bootstrapping.into()].concat()
+            }
             Scheme::Bgv => {
                 [sized("bgv", ring.degree, &[None, Some(48), Some(60)]), bfv(ring.degree)].concat()
             }
@@ -32,10 +47,21 @@ fn candidates(current: &KeyParameters) -> Vec<Recipe<'static>> {
     }
 }
 
+/// Whether the session's key can bootstrap.
+pub fn bootstraps(session: &Session) -> bool {
+    session.parameters().and_then(|key| key.ring()?.bootstrapping).is_some()
+}
+
 /// Has a refusal for noise or range name a key that fits `expr`.
 pub fn name_a_key<T: Element>(session: &Session, expr: &Expr<T>, error: Error) -> Error {
     let Error::Refused(refusal) = error else { return error };
-    if !matches!(refusal.reason, Reason::NoiseExhausted | Reason::RangeExceeded) {
+    let has_other_keys = match refusal.reason {
+        Reason::NoiseExhausted => !bootstraps(session),
+        // Under CKKS only a function's domain can be exceeded.
+        Reason::RangeExceeded => T::IS_EXACT,
+        _ => false,
+    };
+    if !has_other_keys {
         return refusal.into();
     }
     let rehearse = |key: KeyParameters| session.rehearse(expr, key);
@@ -63,9 +89,10 @@ pub fn name_a_scale<T: Element>(session: &Session, expr: &Expr<T>, error: Error)
     let Error::Refused(refusal) = error else { return error };
     let Some(imprecision) = refusal.imprecision else { return refusal.into() };
     let keys = session.parameters().iter().flat_map(candidates).collect::<Vec<_>>();
-    let mut precise = keys
-        .into_iter()
-        .flat_map(|key| [50, 58].map(|bits| Recipe { scale_bits: Some(bits), ..key }));
+    let mut precise = keys.into_iter().flat_map(|key| match key.bootstrapping {
+        Some(_) => vec![key],
+        None => [50, 58].map(|bits| Recipe { scale_bits: Some(bits), ..key }).into(),
+    });
     let is_enough = |recipe: &Recipe| {
         let rehearsed = recipe.parameters().and_then(|key| session.rehearse(expr, key));
         rehearsed.is_ok_and(|result| {
@@ -74,6 +101,9 @@ pub fn name_a_scale<T: Element>(session: &Session, expr: &Expr<T>, error: Error)
     };
     let key = match precise.find(is_enough) {
         Some(recipe) => format!("{recipe} would be precise enough"),
+        None if bootstraps(session) => {
+            "tighter intervals, by bound= or within, give less error".into()
+        }
         None => "a larger scale_bits=, or a tight bound= on the inputs, gives less error".into(),
     };
     let message = format!(

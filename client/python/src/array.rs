@@ -73,14 +73,14 @@ impl Plain {
 }
 
 #[derive(FromPyObject)]
-enum Operand {
+pub enum Operand {
     Encrypted(Py<Array>),
     Plain(Plain),
 }
 
 impl Operand {
     /// The operand as a side of an operation. A plain one is unpacked into `unpacked`.
-    fn side<'a, T: Packed>(
+    pub fn side<'a, T: Packed>(
         &'a self,
         unpacked: &'a mut Option<PlainArray<T>>,
     ) -> Result<Side<'a, T>> {
@@ -111,7 +111,7 @@ macro_rules! typed {
 pub(crate) use typed;
 
 /// Builds a step without the interpreter's lock.
-fn build<T: Packed>(
+pub fn build<T: Packed>(
     py: Python,
     step: impl FnOnce() -> Result<array::Array<T>> + Send,
 ) -> PyResult<Array> {
@@ -141,6 +141,11 @@ impl Array {
     /// Has refusals call the steps that are not yet named by `label`.
     fn at(&self, label: &str) {
         typed!(self, |x| drop(x.numerators().clone().at(label)))
+    }
+
+    /// The steps that have not run yet.
+    fn step_count(&self) -> usize {
+        typed!(self, |x| x.numerators().step_count())
     }
 
     fn negate(&self) -> Self {

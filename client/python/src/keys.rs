@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use hearth_client::{KeyParameters, PaillierParameters, Parameters, Result, Scheme};
+use hearth_client::{Bootstrapping, KeyParameters, PaillierParameters, Parameters, Result, Scheme};
 use hearth_schemes::{ensure, refusal};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::runtime::compute;
+use crate::runtime::{compute, raise};
 
 /// The arguments of Python's `SecretKey`.
 #[derive(Clone, Copy)]
@@ -16,11 +16,20 @@ pub struct Recipe<'a> {
     pub size: Option<u32>,
     pub plain_bits: Option<u32>,
     pub scale_bits: Option<u32>,
+    pub bootstrapping: Option<Bootstrapping>,
 }
 
 impl Recipe<'_> {
     pub fn parameters(self) -> Result<KeyParameters> {
-        let Self { scheme, size, plain_bits, scale_bits } = self;
+        let Self { scheme, size, plain_bits, scale_bits, bootstrapping } = self;
+        if let Some(preset) = bootstrapping {
+            ensure!(
+                scheme == "ckks" && plain_bits.or(scale_bits).is_none(),
+                InvalidInput,
+                "only ckks can bootstrap, and it then takes no plain_bits or scale_bits"
+            );
+            return Ok(Parameters::bootstrapping(preset, size.unwrap_or(65_536) as usize)?.into());
+        }
         let degree = size.unwrap_or(8192) as usize;
         let exact = |scheme, default_bits| {
             Parameters::preset(scheme, degree)?.with_plain_bits(plain_bits.unwrap_or(default_bits))
@@ -65,7 +74,22 @@ impl fmt::Display for Recipe<'_> {
         {
             value.iter().try_for_each(|value| write!(formatter, ", {name}={value}"))?;
         }
-        formatter.write_str(")")
+        formatter.write_str(match self.bootstrapping {
+            None => ")",
+            Some(Bootstrapping::Precise) => ", bootstrap=\"precise\")",
+            Some(_) => ", bootstrap=True)",
+        })
+    }
+}
+
+fn preset(name: &str) -> Result<Bootstrapping> {
+    match name {
+        "standard" => Ok(Bootstrapping::Standard),
+        "precise" => Ok(Bootstrapping::Precise),
+        _ => {
+            Err(refusal!(InvalidInput, "bootstrap is True, False or \"precise\", not {name:?}")
+                .into())
+        }
     }
 }
 
@@ -81,9 +105,16 @@ impl SecretKey {
         size: Option<u32>,
         plain_bits: Option<u32>,
         scale_bits: Option<u32>,
+        bootstrap: Option<&str>,
+        allow_insecure: bool,
     ) -> PyResult<Self> {
-        let recipe = Recipe { scheme, size, plain_bits, scale_bits };
-        compute(py, || hearth_client::SecretKey::generate(recipe.parameters()?)).map(Self)
+        let bootstrapping = bootstrap.map(preset).transpose().map_err(raise)?;
+        let recipe = Recipe { scheme, size, plain_bits, scale_bits, bootstrapping };
+        let generate = match allow_insecure {
+            true => hearth_client::SecretKey::generate_insecure,
+            false => hearth_client::SecretKey::generate,
+        };
+        compute(py, || generate(recipe.parameters()?)).map(Self)
     }
 
     #[staticmethod]

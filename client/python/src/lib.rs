@@ -5,6 +5,7 @@ mod advice;
 mod array;
 mod client;
 mod columns;
+mod functions;
 mod interop;
 mod keys;
 mod runtime;
@@ -18,6 +19,8 @@ mod _native {
     use crate::client::{Client, Matrix};
     #[pymodule_export]
     use crate::columns::Columns;
+    #[pymodule_export]
+    use crate::functions::Functions;
     #[pymodule_export]
     use crate::interop::{PheKey, SealSession, read_phe_number};
     #[pymodule_export]

@@ -8,7 +8,7 @@ use hearth_client::{
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::advice::{name_a_key, name_a_scale};
+use crate::advice::{bootstraps, name_a_key, name_a_scale};
 use crate::array::{Array, Packed, Plain, Typed, pack, typed, unpack};
 use crate::keys::{PublicKey, SecretKey};
 use crate::runtime::{raise, wait};
@@ -25,6 +25,13 @@ pub fn coarse_decimals(decimals: u32) -> u32 {
     hearth_client::planner::coarse_decimals(decimals)
 }
 
+/// What the server is told of the values: their largest magnitude, or the ends of a real interval.
+#[derive(Clone, Copy, FromPyObject)]
+enum Declared {
+    Magnitude(f64),
+    Interval(f64, f64),
+}
+
 fn denominator(value: &[u8], secret: &[u8]) -> Denominator {
     Denominator { value: BigUint::from_bytes_be(value), secret: BigUint::from_bytes_be(secret) }
 }
@@ -39,11 +46,15 @@ impl Session {
         &self,
         Plain(numerators, lengths, value): &Plain,
         secret: &[u8],
-        range: Option<f64>,
+        range: Option<Declared>,
         key: Option<&PublicKey>,
     ) -> Result<Array> {
         let values = unpack::<T>(numerators);
-        let plaintext = range.into_iter().fold(Plaintext::new(&values), Plaintext::with_range);
+        let plaintext = match range {
+            None => Plaintext::new(&values),
+            Some(Declared::Magnitude(range)) => Plaintext::new(&values).with_range(range),
+            Some(Declared::Interval(low, high)) => Plaintext::new(&values).with_interval(low, high),
+        };
         let handle = match key {
             Some(key) => self.0.upload(&key.0.encrypt(plaintext)?).await?,
             None => self.0.encrypt(plaintext).await?,
@@ -92,12 +103,16 @@ impl Session {
         ring.is_none_or(|ring| ring.scheme != Scheme::Ckks)
     }
 
+    fn bootstraps(&self) -> bool {
+        bootstraps(&self.0)
+    }
+
     fn encrypt(
         &self,
         py: Python,
         values: Plain,
         secret: &[u8],
-        range: Option<f64>,
+        range: Option<Declared>,
         key: Option<&PublicKey>,
     ) -> PyResult<Array> {
         match self.is_exact() {
@@ -110,6 +125,16 @@ impl Session {
         typed!(array, |x| wait(py, async {
             let outcome = x.evaluate().await.map(Packed::wrap);
             outcome.map_err(|error| name_a_key(&self.0, x.numerators(), error))
+        }))
+    }
+
+    /// The plan of the steps that have not run yet, in words.
+    fn explain(&self, py: Python, array: &Array) -> PyResult<String> {
+        typed!(array, |x| wait(py, async {
+            let expr = x.numerators();
+            let program = if expr.step_count() == 0 { -(-expr) } else { expr.clone() };
+            let outcome = self.0.check(&[program]).await.map(|dry_run| dry_run.to_string());
+            outcome.map_err(|error| name_a_key(&self.0, expr, error))
         }))
     }
 

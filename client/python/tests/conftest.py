@@ -16,7 +16,7 @@ def url(tmp_path_factory):
     """A server of the tests' own, on a loopback port."""
     log = tmp_path_factory.mktemp("server") / "log"
     command = [PROGRAMS / "hearthd", "--listen", "127.0.0.1:0", "--metrics-listen", "off"]
-    command += ["--store", log.with_name("store")]
+    command += ["--store", log.with_name("store"), "--allow-insecure"]
     with log.open("w") as file, subprocess.Popen(command, env=ENVIRONMENT, stderr=file) as server:
         try:
             deadline = time.monotonic() + 60

@@ -7,10 +7,12 @@ extern "C" __global__ void combine(Batch batch, Combine pass) {
     const Position<> at;
     const Field field(job.prime(pass.target.basis.prime(at.limb)));
     const u32 terms = pass.products + pass.pairs;
-    const u64* weights = job.constants(pass.weights + 2 * (terms + 1) * at.limb + at.index / (N / 2));
+    const u64* weights =
+        job.constants(pass.weights + 2 * (terms + 1) * at.limb + at.index / (N / 2));
     const auto weight = [&](u32 term) { return field.load(__ldg(weights + 2 * term)); };
     const auto operand = [&](u32 number, u32 poly) {
-        const Polys polys = {pass.first_slot + number, 0, u32(*job.constants(pass.strides + number))};
+        const Polys polys = {pass.first_slot + number, 0,
+                             u32(*job.constants(pass.strides + number))};
         return field.load(__ldg(job.limb(polys, poly, at.limb) + at.index));
     };
 

@@ -128,8 +128,7 @@ INLINE void convert_pair(const Job& job, const Convert& pass, const Source* sour
         const auto relax = [&] { first.relax(prime), second.relax(prime); };
         weights += sizeof(Modulus) / 8;
         in_runs(
-            count + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); },
-            relax);
+            count + 1, [&](u32 i) { add(parts[i * CONVERT_THREADS], __ldg(weights + i)); }, relax);
         weights += count + 1;
         if (epilogue.enabled) {
             add({Sum::load(base.x), Sum::load(base.y)},

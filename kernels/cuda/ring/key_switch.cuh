@@ -45,7 +45,8 @@ INLINE void sum_key_products(const Job& job, const KeyProduct& pass, Values& fir
 #pragma unroll 1
         for (int poly = 1; poly >= 0; poly--) {
             start_sum(job, field, pass.prologue, poly, limb, start, first);
-            if (poly == 1) FOR_EACH_VALUE(i) second(i) = first[i];
+            if (poly == 1)
+                FOR_EACH_VALUE(i) second(i) = first[i];
         }
     } else {
         FOR_EACH_VALUE(i) first[i] = second(i) = 0;

@@ -147,7 +147,8 @@ template <u32 STEPS> struct TensorConversion {
         const double low = to_double(pair(0) + (u64(pair(1)) << 16));
         const u64 high = pair(2) + (u64(pair(3)) << 16);
         // Under this exponent, the last bit of a double is worth 2^32.
-        const double shifted = __dsub_rn(__longlong_as_double(high | 0x4530000000000000ull), 0x1p84);
+        const double shifted =
+            __dsub_rn(__longlong_as_double(high | 0x4530000000000000ull), 0x1p84);
         return __dadd_rn(field.reduce(shifted), low);
     }
 
@@ -185,7 +186,8 @@ template <u32 STEPS> struct TensorConversion {
         constexpr u32 BLOCK_ROWS = TENSOR_THREADS / QUAD;
 #pragma unroll 1
         for (u32 round = 0; round < TENSOR_ROUNDS; round++) {
-            const u32 index = (blockIdx.x * TENSOR_ROUNDS + round) * BLOCK_ROWS + threadIdx.x / QUAD;
+            const u32 index =
+                (blockIdx.x * TENSOR_ROUNDS + round) * BLOCK_ROWS + threadIdx.x / QUAD;
             Parts parts;
             load(index, parts);
             // The table is made while the first loads are under way.

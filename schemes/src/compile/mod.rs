@@ -12,6 +12,8 @@ mod check;
 mod clear;
 mod dispatch;
 mod domain;
+#[cfg(test)]
+mod extreme_tests;
 mod fingerprint;
 mod graph;
 mod hoist;

@@ -85,6 +85,21 @@ impl Plan {
         size_of::<u64>() * self.working_words.iter().sum::<usize>()
     }
 
+    /// The device memory that the plan's keys take.
+    pub fn key_bytes(&self, context: &Context) -> Result<usize> {
+        self.keys.iter().map(|&key| context.resident_key_bytes(key)).sum()
+    }
+
+    /// All of the device memory that the plan needs at once, beside its inputs.
+    pub fn device_bytes(&self, context: &Context) -> Result<usize> {
+        let matrices = self.matrices.iter().map(|matrix| &matrix.encoding);
+        let mut words: usize = matrices.map(|matrix| matrix.count() * matrix.words(context)).sum();
+        if self.bootstraps > 0 {
+            words += context.bootstrapper()?.diagonal_words(context).iter().sum::<usize>();
+        }
+        Ok(size_of::<u64>() * words + self.key_bytes(context)? + self.working_bytes())
+    }
+
     /// The number of primitives that the plan runs.
     pub fn primitives(&self) -> usize {
         let jobs = |batch: &Batch| batch.places.len() / batch.kernel_plan.buffer_words().len();

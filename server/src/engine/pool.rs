@@ -15,7 +15,7 @@ use crate::quota::Quota;
 use crate::telemetry::Metrics;
 use crate::{Config, DeviceChoice};
 
-const DEFAULT_CPU_MEMORY: usize = 4 << 30;
+const LEAST_CPU_MEMORY: usize = 4 << 30;
 
 /// On the CPU, moving data to the host gains nothing, so there it has no default.
 const DEFAULT_HOST_MEMORY: usize = 16 << 30;
@@ -42,6 +42,15 @@ pub(crate) struct Compute {
 /// A big-number job that is under way. One that is alone may spend the idle devices on its latency.
 pub(crate) struct InFlight<'a>(&'a Compute);
 
+/// Half of the machine's memory, or of its container's. A bootstrap alone needs more than the least.
+fn default_cpu_memory() -> usize {
+    let total = sysinfo::System::new().map_or(0, |mut system| {
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    (total as usize / 2).max(LEAST_CPU_MEMORY)
+}
+
 fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
     let budget = config.memory.map(bytes);
     let host_budget = config.host_memory.map(bytes);
@@ -60,7 +69,7 @@ fn open_device(config: &Config) -> anyhow::Result<Arc<dyn Device>> {
             Err(error) => tracing::info!("using the CPU, because {error}"),
         }
     }
-    let cpu = CpuDevice::new(budget.unwrap_or(DEFAULT_CPU_MEMORY), Simd::detect());
+    let cpu = CpuDevice::new(budget.unwrap_or_else(default_cpu_memory), Simd::detect());
     Ok(Arc::new(cpu.with_host_budget(host_budget.unwrap_or(0))))
 }
 

@@ -85,7 +85,7 @@ pub(crate) struct BatchSpans(Vec<Span>);
 
 impl BatchSpans {
     pub fn open(batch: &Batch) -> Self {
-        let jobs = batch.iter().map(|ticket| &ticket.item);
+        let jobs = batch.iter().map(|task| &task.item);
         let mut traced = jobs.clone().filter(|job| !job.span.is_disabled()).peekable();
         if traced.peek().is_none() {
             return Self(Vec::new());

@@ -125,6 +125,12 @@ async fn what_cannot_be_bootstrapped_is_refused(rig: Rig) {
     let x = exact.encrypt(within(1.0, &[1i64])).await.unwrap();
     assert_refused(exact.evaluate(x.bootstrap()).await, Reason::Unsupported, &["only ckks"]);
 
+    let small = Rig::start(rig.backend, |config| config.memory = "192 MiB".parse().ok()).await;
+    let parameters = Parameters::bootstrapping(Bootstrapping::Standard, 4096).unwrap();
+    let (_, session) = small.keyed(parameters, false).await;
+    let x = between(&session, -1.0, 1.0, &[0.5]).await;
+    assert_refused(session.evaluate(x.bootstrap()).await, Reason::OutOfCapacity, &["at once"]);
+
     let (_, session) = rig.bootstrapping(Bootstrapping::Standard).await;
     let private = session.encrypt(&[0.5]).await.unwrap();
     assert_refused(session.evaluate(private.bootstrap()).await, Reason::InvalidInput, &["private"]);

@@ -7,6 +7,7 @@ use crate::backend::{Backend, Checks};
 
 pub const CHECKS: Checks<Backend> = crate::service_checks![
     smooth_functions_have_their_precision,
+    reciprocals_and_roots_have_their_relative_precision,
     any_smooth_function_can_be_applied,
     signs_are_right_outside_their_gap,
     magnitudes_and_maxima,
@@ -59,9 +60,9 @@ async fn check_case(session: &Session, (name, step, exact, [low, high], bits): C
 }
 
 async fn smooth_functions_have_their_precision(rig: Rig) {
-    use Bits::{Absolute, Relative};
+    use Bits::Absolute;
     let (_, session) = rig.bootstrapping(Bootstrapping::Standard).await;
-    let cases: [Case; 11] = [
+    let cases: [Case; 7] = [
         ("sigmoid", Expr::sigmoid, sigmoid, [-8.0, 8.0], Absolute(18.3)),
         ("sigmoid", Expr::sigmoid, sigmoid, [-16.0, 16.0], Absolute(18.7)),
         ("tanh", Expr::tanh, f64::tanh, [-4.0, 4.0], Absolute(18.3)),
@@ -69,6 +70,18 @@ async fn smooth_functions_have_their_precision(rig: Rig) {
         ("gelu", Expr::gelu, gelu, [-32.0, 32.0], Absolute(14.1)),
         ("exp", Expr::exp, f64::exp, [-16.0, 0.0], Absolute(20.8)),
         ("log", Expr::log, f64::ln, [1.0, 100.0], Absolute(16.0)),
+    ];
+    for case in cases {
+        check_case(&session, case).await;
+    }
+}
+
+/// Their series are more precise than a scale of 2^40 can show, so this key has one of 2^55.
+async fn reciprocals_and_roots_have_their_relative_precision(rig: Rig) {
+    use Bits::Relative;
+    let (_, session) =
+        rig.keyed(Parameters::seal_default(Scheme::Ckks, 32_768).unwrap(), false).await;
+    let cases: [Case; 4] = [
         ("inverse", Expr::inverse, f64::recip, [1.0, 100.0], Relative(17.5)),
         ("inverse", Expr::inverse, f64::recip, [-3.0, -0.5], Relative(17.5)),
         ("inverse root", Expr::inverse_sqrt, |x| x.sqrt().recip(), [1.0, 100.0], Relative(19.8)),

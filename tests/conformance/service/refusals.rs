@@ -231,6 +231,7 @@ async fn a_refused_program_keeps_its_inputs(rig: Rig) {
 }
 
 async fn uploads(rig: Rig) {
+    let rig = Rig::start(rig.backend, |config| config.memory = "3 GiB".parse().ok()).await;
     let mut bare = Bare::new(&rig).await;
     let (ledger, size) = (v1::Ledger { length: 1, ..Default::default() }, 4 * 35 * 512);
     let uploads = [

@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use hearth_proto::v1::operand::Kind;
-use hearth_proto::v1::step::{Binary, MatrixProduct, Operation, Polynomial, Rotation};
+use hearth_proto::v1::step::{
+    AssumeError, Binary, BroadcastSum, MatrixProduct, Operation, Polynomial, Rotation,
+};
 use hearth_proto::v1::{self, registration};
 use prost::Message;
 
@@ -97,6 +99,11 @@ fn programs(session: u8) -> Vec<Call> {
         ),
         call("Download", session, v1::DownloadRequest { handle: handle(1), shrink: true }),
     ];
+    if session == CKKS {
+        let assumed = Operation::AssumeError(AssumeError { operand: Some(x()), error: 1e-3 });
+        let totals = BroadcastSum { operand: Some(x()), length: 1, stride: 1 };
+        calls.push(call("Check", CKKS, program(vec![assumed, Operation::BroadcastSum(totals)])));
+    }
     if session == BGV {
         let cubic = Polynomial { coefficients: Some(plain(&[1, 2, 1])), operand: Some(x()) };
         calls.push(call("Evaluate", BGV, program(vec![Operation::Polynomial(cubic)])));

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures_util::future::{OptionFuture, try_join_all};
 use hearth_kernels::{Buffer, Device};
 use hearth_proto::Ledgered;
-use hearth_schemes::Result;
 use hearth_schemes::compile::{
     Allowance, AvailableKeys, Checked, Options, Plan, Resources, Schedule, check, fingerprint,
 };
 use hearth_schemes::ir::Step;
 use hearth_schemes::rlwe::{Context, Fill, KeyName, LedgerEntry, missing_keys};
+use hearth_schemes::units::size;
+use hearth_schemes::{Result, ensure};
 
 use super::{DryRun, Evaluation, Evaluator, Pinned, diagonals, guards};
 use crate::engine::clock;
@@ -176,9 +177,18 @@ async fn take_turn(
     context: &Context,
     plan: &Plan,
 ) -> Result<Share> {
-    let bytes = plan.keys().iter().map(|&key| context.resident_key_bytes(key));
-    let bytes = bytes.sum::<Result<_>>()?;
-    Ok(evaluator.compute.main.memory.turns.join(&session.seat, caller.tenant, bytes).await)
+    let memory = &evaluator.compute.main.memory;
+    // Its parts would each fit, and would only evict each other.
+    let needed = plan.device_bytes(context)?;
+    ensure!(
+        needed <= memory.budget(),
+        OutOfCapacity,
+        "the program needs {} of device memory at once, and this server has {}; raise its `memory` \
+         setting",
+        size(needed),
+        size(memory.budget())
+    );
+    Ok(memory.turns.join(&session.seat, caller.tenant, plan.key_bytes(context)?).await)
 }
 
 /// All that a plan reads, on the device.
