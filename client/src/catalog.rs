@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::stream;
-use hearth_proto::catalog::encode_publication;
-use hearth_proto::v1;
+use hearth_proto::catalog::{encode_publication, not_a};
+use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::Published;
 
 use crate::error::{answer, blocking};
@@ -22,6 +22,7 @@ pub struct PublishedMatrix(pub(crate) Arc<Published>);
 
 impl PublishedMatrix {
     fn decode(item: &v1::Item) -> Result<Self> {
+        item.matrix.as_ref().ok_or_else(|| not_a("matrix", &item.name))?;
         Ok(Self(Arc::new(item.try_into().map_err(Error::protocol)?)))
     }
 
@@ -66,14 +67,21 @@ pub struct Item {
     pub name: String,
     /// It rises with each change.
     pub version: u64,
-    /// The rows of its matrix.
-    pub rows: usize,
-    /// The columns of its matrix.
-    pub columns: usize,
+    /// What it is.
+    pub kind: ItemKind,
     /// What it takes of the tenant's quota.
     pub bytes: u64,
     /// When this version was published.
     pub published_at: SystemTime,
+}
+
+/// What an [`Item`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ItemKind {
+    Matrix { rows: usize, columns: usize },
+    Model { layers: usize },
 }
 
 /// What the holders of a use-only token may have together. 0 stands for the server's default.
@@ -98,12 +106,16 @@ pub struct ItemGrant {
 }
 
 fn decode_item(item: v1::Item) -> Item {
-    let matrix = item.matrix.unwrap_or_default();
+    let kind = match item.matrix {
+        Some(matrix) => {
+            ItemKind::Matrix { rows: matrix.rows as usize, columns: matrix.columns as usize }
+        }
+        None => ItemKind::Model { layers: item.model.map_or(0, |model| model.layers.len()) },
+    };
     Item {
         name: item.name,
         version: item.version,
-        rows: matrix.rows as usize,
-        columns: matrix.columns as usize,
+        kind,
         bytes: item.bytes,
         published_at: SystemTime::UNIX_EPOCH
             + Duration::from_secs(item.published_at.min(u32::MAX.into())),
@@ -124,11 +136,14 @@ impl Client {
         name: &str,
         rows: &[impl AsRef<[T]>],
     ) -> Result<PublishedMatrix> {
-        let client = self.for_item(name)?;
         let matrix = dense_matrix(rows)?;
         let name = name.to_owned();
         let (header, data) = blocking(move || Ok(encode_publication(&name, &matrix)?)).await?;
-        let data = Bytes::from(data);
+        PublishedMatrix::decode(&self.publish(header, data.into()).await?)
+    }
+
+    pub(crate) async fn publish(&self, header: Header, data: Bytes) -> Result<v1::Item> {
+        let client = self.for_item(&header.name)?;
         let attempt = || {
             let first = v1::PublishRequest { header: Some(header.clone()), data: Bytes::new() };
             let wrap = |data| v1::PublishRequest { header: None, data };
@@ -136,13 +151,16 @@ impl Client {
             let mut rpc = client.rpc();
             async move { answer(rpc.publish(request).await) }
         };
-        PublishedMatrix::decode(&client.retry(attempt).await?)
+        client.retry(attempt).await
+    }
+
+    pub(crate) async fn describe_item(&self, name: &str) -> Result<v1::Item> {
+        call!(self.for_item(name)?, describe_item, v1::DescribeItemRequest { name: name.into() })
     }
 
     /// The published matrix of this name.
     pub async fn open_matrix(&self, name: &str) -> Result<PublishedMatrix> {
-        let request = v1::DescribeItemRequest { name: name.into() };
-        PublishedMatrix::decode(&call!(self.for_item(name)?, describe_item, request)?)
+        PublishedMatrix::decode(&self.describe_item(name).await?)
     }
 
     /// Lists what the tenant has published, and the use-only tokens for that.

@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hearth_proto::catalog::check_item_name;
@@ -21,6 +22,8 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use tower::util::MapRequest;
 
 use self::connection::{Connection, root_cause};
+use crate::model::ModelSessions;
+use crate::progress::{Display, Progress};
 use crate::retry::call;
 use crate::{Result, SessionId, SessionSecret};
 
@@ -40,8 +43,9 @@ pub struct Client {
     allow_plaintext: bool,
     pub(crate) retry_for: Duration,
     pub(crate) announces_retries: bool,
-    pub(crate) shows_progress: bool,
+    pub(crate) display: Display,
     pub(crate) allow_insecure: bool,
+    pub(crate) model_sessions: ModelSessions,
 }
 
 /// The settings of a [`Client`].
@@ -179,7 +183,8 @@ impl ClientBuilder {
             allow_plaintext: self.allow_plaintext,
             retry_for: self.retry_for,
             announces_retries: self.announces_retries,
-            shows_progress: true,
+            display: Display::Terminal,
+            model_sessions: ModelSessions::default(),
             allow_insecure: self.allow_insecure,
         })
     }
@@ -206,9 +211,14 @@ impl Client {
         }
     }
 
-    /// This connection, without the progress bar that a long upload of keys shows on a terminal.
+    /// This connection, without the progress bar that long work shows on a terminal.
     pub fn without_progress(self) -> Self {
-        Self { shows_progress: false, ..self }
+        Self { display: Display::Nowhere, ..self }
+    }
+
+    /// This connection, with `show` in place of that bar.
+    pub fn with_progress(self, show: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { display: Display::Caller(Arc::new(show)), ..self }
     }
 
     /// Asks the server about itself.
@@ -241,7 +251,9 @@ impl Client {
         let mut secret =
             secret.and_then(|secret| AsciiMetadataValue::try_from(secret.reveal()).ok());
         secret.iter_mut().for_each(|value| value.set_sensitive(true));
-        Self { session: id.to_string().try_into().ok(), secret, ..self.clone() }
+        // A session that held its client's sessions would keep itself alive.
+        let model_sessions = ModelSessions::default();
+        Self { session: id.to_string().try_into().ok(), secret, model_sessions, ..self.clone() }
     }
 
     /// This connection, with every call naming an item of the catalog.

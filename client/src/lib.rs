@@ -37,15 +37,17 @@ mod handle;
 mod interop;
 mod ledger;
 mod lineage;
+pub mod model;
 mod numbers;
 pub mod planner;
+mod progress;
 mod registered;
 mod retry;
 mod secret;
 mod session;
 mod tolerance;
 
-pub use catalog::{Catalog, Item, ItemGrant, ItemQuota, PublishedMatrix};
+pub use catalog::{Catalog, Item, ItemGrant, ItemKind, ItemQuota, PublishedMatrix};
 pub use ciphertext::Ciphertext;
 pub use client::{Client, ClientBuilder, ServerInfo};
 pub use element::{Element, Plaintext};
@@ -62,6 +64,7 @@ pub use hearth_schemes::{Fault, Imprecision, KeyParameters, Reason, Refusal};
 pub use interop::{phe, seal};
 pub use num_bigint::BigUint;
 pub use num_complex::Complex64;
+pub use progress::Progress;
 pub use registered::{Bases, Matrix, Registered, Registrable, Table};
 pub use secret::{Answer, PublicKey, Query, SecretKey};
 pub use session::{

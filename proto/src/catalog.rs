@@ -1,9 +1,10 @@
 //! The catalog's items.
 
+use hearth_schemes::ir::model::Circuit;
 use hearth_schemes::ir::{Gain, Matrix, Published, Summary, Values};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
+use prost::Message;
 
-use crate::required;
 use crate::v1::{self, publish_request::Header};
 
 /// The most entries in a published matrix.
@@ -11,6 +12,9 @@ pub const MAX_PUBLISHED_ENTRIES: usize = 1 << 26;
 
 /// The bytes of a published entry.
 pub const ENTRY_BYTES: usize = 8;
+
+/// The most that a model's interface and circuit take together.
+const MAX_MODEL_HEADER_BYTES: usize = 8 << 20;
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -32,6 +36,14 @@ impl Header {
     /// The number of entries. It refuses a name or a shape that cannot be published.
     pub fn entries(&self) -> Result<usize> {
         check_item_name(&self.name)?;
+        if let Some(circuit) = &self.circuit {
+            ensure!(
+                self.encoded_len() <= MAX_MODEL_HEADER_BYTES,
+                LimitExceeded,
+                "a model may take {MAX_MODEL_HEADER_BYTES} bytes to describe"
+            );
+            return Ok(Circuit::try_from(circuit)?.weight_count());
+        }
         Matrix::check_shape(self.rows as usize, self.columns as usize)?;
         let count = (self.rows * self.columns) as usize;
         ensure!(
@@ -40,6 +52,11 @@ impl Header {
             "the matrix has {count} entries; the limit is {MAX_PUBLISHED_ENTRIES}"
         );
         Ok(count)
+    }
+
+    /// The bytes of each entry.
+    pub fn entry_bytes(&self) -> usize {
+        if self.circuit.is_some() { size_of::<f32>() } else { ENTRY_BYTES }
     }
 
     /// A list with room for the matrix's entries, and none in it.
@@ -70,6 +87,7 @@ pub fn encode_publication(name: &str, matrix: &Matrix) -> Result<(Header, Vec<u8
         rows: matrix.rows() as u64,
         columns: matrix.columns() as u64,
         integers: matches!(matrix.values(), Values::Integers(_)),
+        ..Header::default()
     };
     let mut data = Vec::with_capacity(ENTRY_BYTES * header.entries()?);
     match matrix.values() {
@@ -87,6 +105,11 @@ pub fn encode_publication(name: &str, matrix: &Matrix) -> Result<(Header, Vec<u8
         }
     }
     Ok((header, data))
+}
+
+/// The refusal of the item of this `name`, which is not of this `kind`.
+pub fn not_a(kind: &str, name: &str) -> Refusal {
+    refusal!(InvalidInput, "the item {name:?} is not a {kind}")
 }
 
 impl From<&Summary> for v1::MatrixSummary {
@@ -110,7 +133,7 @@ impl TryFrom<&v1::Item> for Published {
     type Error = Refusal;
 
     fn try_from(item: &v1::Item) -> Result<Self> {
-        let matrix = required(item.matrix.as_ref(), "the item's matrix")?;
+        let matrix = item.matrix.as_ref().ok_or_else(|| not_a("matrix", &item.name))?;
         let v1::MatrixSummary { largest, row_sum, row_norm, operator_norm, typical, .. } = *matrix;
         let summary = Summary {
             rows: matrix.rows as usize,

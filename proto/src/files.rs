@@ -16,6 +16,23 @@ pub const PUBLIC_KEY_HEADER: &[u8; 12] = b"HEARTHPK\0\0\0\x01";
 /// What a collection's file starts with.
 pub const COLLECTION_HEADER: &[u8; 12] = b"HEARTHCO\0\0\0\x01";
 
+/// What a ciphertext's file starts with.
+pub const CIPHERTEXT_HEADER: &[u8; 12] = b"HEARTHCT\0\0\0\x01";
+
+/// An encrypted vector.
+#[derive(Clone, Message)]
+pub struct Ciphertext {
+    /// As it would be uploaded.
+    #[prost(message, required, tag = "1")]
+    pub header: v1::upload_request::Header,
+    /// Each of its ciphertexts, in its wire form.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub pieces: Vec<Bytes>,
+    /// What its writer keeps with it, such as an array's shape.
+    #[prost(string, tag = "3")]
+    pub note: String,
+}
+
 /// A secret or a public key.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]

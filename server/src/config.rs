@@ -24,7 +24,7 @@ pub(crate) fn parse_seconds(name: &str, seconds: f64) -> anyhow::Result<Duration
 }
 
 /// Hearth's folder in one of the user's XDG base directories, which count only if they are absolute.
-fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+pub fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
     let base = named.or_else(|| Some(std::env::home_dir()?.join(in_home)))?;
     Some(base.join("hearth"))
@@ -197,6 +197,21 @@ impl Config {
             self.store = Some(location.into());
         }
         Ok(())
+    }
+
+    /// The settings of a server that runs inside its only client: the environment's, but on a free loopback
+    /// port, with no metrics, tokens or TLS.
+    pub fn embedded(allow_insecure: bool) -> anyhow::Result<Self> {
+        Ok(Self {
+            listen: ([127, 0, 0, 1], 0).into(),
+            metrics_listen: MetricsAddress(None),
+            allow_insecure,
+            tokens_file: None,
+            tls_cert: None,
+            tls_key: None,
+            tls_client_ca: None,
+            ..Self::load(None)?
+        })
     }
 
     /// The store's folder or URL, or `None` if nothing is to be stored.

@@ -21,7 +21,7 @@ mod tasks;
 mod telemetry;
 mod tenants;
 
-pub use config::{Config, DeviceChoice, MetricsAddress};
+pub use config::{Config, DeviceChoice, MetricsAddress, user_folder};
 pub use engine::scheduler::policy;
 pub use server::Server;
 pub use store::StoreCommand;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::ensure;
 use bytesize::ByteSize;
-use hearth_client::{Catalog, CredentialId, Item, ItemGrant, ItemQuota};
+use hearth_client::{Catalog, CredentialId, Item, ItemGrant, ItemKind, ItemQuota};
 use hearth_schemes::units::size;
 use humantime::format_rfc3339_seconds;
 use serde_json::json;
@@ -51,15 +51,22 @@ fn grants_for<'a>(catalog: &'a Catalog, item: &'a Item) -> impl Iterator<Item = 
 fn print_json(catalog: &Catalog, output: &mut impl Write) -> std::io::Result<()> {
     let grant = |ItemGrant { id, quota, .. }: &ItemGrant| json!({"id": format!("{:032x}", id.0), "sessions": quota.sessions, "bytes": quota.bytes});
     let item = |item: &Item| {
-        json!({
+        let mut fields = json!({
             "name": item.name,
             "version": item.version,
-            "rows": item.rows,
-            "columns": item.columns,
             "bytes": item.bytes,
             "published": format_rfc3339_seconds(item.published_at).to_string(),
             "grants": Vec::from_iter(grants_for(catalog, item).map(grant)),
-        })
+        });
+        match item.kind {
+            ItemKind::Matrix { rows, columns } => {
+                fields["rows"] = rows.into();
+                fields["columns"] = columns.into();
+            }
+            ItemKind::Model { layers } => fields["layers"] = layers.into(),
+            _ => {}
+        }
+        fields
     };
     let items: Vec<_> = catalog.items.iter().map(item).collect();
     writeln!(output, "{}", json!({ "items": items, "damaged": catalog.damaged }))
@@ -70,13 +77,16 @@ fn print_table(catalog: &Catalog, output: &mut impl Write) -> std::io::Result<()
     let width = names.map(String::len).fold("NAME".len(), usize::max);
     writeln!(output, "{:width$}  VERSION  {:>10}  {:20}  WHAT", "NAME", "SIZE", "PUBLISHED")?;
     for item in &catalog.items {
-        let Item { name, version, rows, columns, .. } = item;
+        let Item { name, version, .. } = item;
+        let what = match item.kind {
+            ItemKind::Matrix { rows, columns } => format!("{rows} by {columns} matrix"),
+            ItemKind::Model { layers: 1 } => "linear model".into(),
+            ItemKind::Model { layers } => format!("model of {layers} layers"),
+            _ => String::new(),
+        };
         let bytes = size(item.bytes as usize).to_string();
         let time = format_rfc3339_seconds(item.published_at);
-        writeln!(
-            output,
-            "{name:width$}  {version:>7}  {bytes:>10}  {time}  {rows} by {columns} matrix"
-        )?;
+        writeln!(output, "{name:width$}  {version:>7}  {bytes:>10}  {time}  {what}")?;
         for ItemGrant { id, quota, .. } in grants_for(catalog, item) {
             let bytes = size(quota.bytes as usize);
             writeln!(output, "  token {:032x}, for {} sessions and {bytes}", id.0, quota.sessions)?;

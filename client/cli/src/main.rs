@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arrays;
 mod catalog;
 mod code;
 mod demo;
@@ -12,6 +13,7 @@ mod interrupt;
 mod key_file;
 mod load;
 mod matvec;
+mod model;
 mod multiexp;
 mod pir;
 mod plain;
@@ -68,6 +70,9 @@ enum Command {
     /// List or remove a tenant's published items, and let outsiders use one
     #[command(subcommand)]
     Catalog(catalog::Command),
+    /// Publish an ONNX model, or get its predictions on encrypted examples
+    #[command(subcommand)]
+    Model(model::Command),
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
     /// Encode, recode, verify or decode a file's blocks under its manifest
@@ -91,7 +96,7 @@ impl Command {
         match self {
             Self::Keygen(options) => !options.explains(),
             Self::Put(_) | Self::Run(_) | Self::Get(_) | Self::Manage(_) => true,
-            Self::Sessions(_) | Self::Catalog(_) => true,
+            Self::Sessions(_) | Self::Catalog(_) | Self::Model(_) => true,
             _ => false,
         }
     }
@@ -135,6 +140,7 @@ async fn dispatch(
         Command::Manage(options) => table::manage::run(target, options, output).await,
         Command::Sessions(command) => sessions::run(target, command, output).await,
         Command::Catalog(command) => catalog::run(target, command, output).await,
+        Command::Model(command) => model::run(target, command, output).await,
         Command::Hash(options) => hash::run(target, options, output).await,
         Command::Code(command) => code::run(target, command, output).await,
         Command::Multiexp(options) => multiexp::run(target, options, output).await,

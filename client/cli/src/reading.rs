@@ -10,7 +10,7 @@ use crate::input::unreadable;
 use crate::table::unshield;
 
 /// Where a file's text is. These flags also suit a file that is served back.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Source {
     /// The sheet of a workbook [default: the only one with data]
@@ -22,7 +22,7 @@ pub struct Source {
 }
 
 /// How to read a table's rows and cells, where the file does not show it.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Reading {
     #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hearth_client::{Client, ClientBuilder, KeyParameters, SecretKey};
-use hearth_server::{Config, MetricsAddress, Server};
+use hearth_server::{Config, Server};
 
 use crate::input::read;
 
@@ -45,6 +45,8 @@ pub struct Target {
     pub allow_insecure: bool,
     /// Whether what is uploaded outlives this process.
     lasts: bool,
+    /// The server and the token, which together decide what the caller can see.
+    pub account: String,
     _own_server: Option<Server>,
 }
 
@@ -54,22 +56,12 @@ impl Target {
         let server = options.named_server().map(str::to_owned);
         let Options { token, ca_cert, tls_cert, tls_key, allow_insecure, allow_plaintext, .. } =
             options;
+        let account = format!("{server:?} {token:?}");
         let mut lasts = true;
         let (url, own_server) = match server {
             Some(url) => (url, None),
             None => {
-                let listen = ([127, 0, 0, 1], 0).into();
-                let metrics_listen = MetricsAddress(None);
-                let mut config = Config {
-                    listen,
-                    metrics_listen,
-                    allow_insecure,
-                    tokens_file: None,
-                    tls_cert: None,
-                    tls_key: None,
-                    tls_client_ca: None,
-                    ..Config::load(None)?
-                };
+                let mut config = Config::embedded(allow_insecure)?;
                 if needs_store {
                     config.use_default_store()?;
                 }
@@ -88,7 +80,7 @@ impl Target {
         if let Some((certificate, key)) = tls_cert.zip(tls_key).filter(|_| own_server.is_none()) {
             builder = builder.identity(read(&certificate).await?, read(&key).await?);
         }
-        Ok(Self { builder, allow_insecure, lasts, _own_server: own_server })
+        Ok(Self { builder, allow_insecure, lasts, account, _own_server: own_server })
     }
 
     pub fn check_lasts(&self) -> anyhow::Result<()> {

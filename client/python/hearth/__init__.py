@@ -2,7 +2,7 @@
 
 import hearth
 
-with hearth.connect("http://127.0.0.1:50051").session(hearth.SecretKey()) as session:
+with hearth.connect().session(hearth.SecretKey()) as session:
     prices = session.encrypt([1.25, 7.5, 30])
     print((prices @ [2, 10, 1]).decrypt())
 """
@@ -12,10 +12,12 @@ from pkgutil import extend_path
 from . import phe, seal
 from ._array import EncryptedArray
 from ._catalog import Matrix
+from ._ciphertext import Ciphertext
 from ._client import Client, connect
 from ._columns import Columns, read_table
 from ._functions import gelu, greater, relu, sigmoid, sign
 from ._keys import PublicKey, SecretKey
+from ._model import Model, Prediction
 from ._session import Session, Table
 from .errors import (
     AccessError,
@@ -41,6 +43,7 @@ __path__ = extend_path(__path__, __name__)
 
 __all__ = [
     "AccessError",
+    "Ciphertext",
     "Client",
     "Columns",
     "DataLossError",
@@ -52,9 +55,11 @@ __all__ = [
     "LimitError",
     "Matrix",
     "MissingKeyError",
+    "Model",
     "NoiseError",
     "NotFoundError",
     "PrecisionError",
+    "Prediction",
     "PublicKey",
     "RangeError",
     "SecretKey",

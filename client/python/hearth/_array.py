@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,15 +12,18 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from . import _native, _numbers, _pandas, _ufuncs
-from ._arguments import count
+from . import _native, _numbers, _numpy, _pandas, _ufuncs
+from ._arguments import FilePath, count
 from ._caller import caller
-from ._numbers import Array, Plain, Values
+from ._ciphertext import Ciphertext
+from ._numbers import Plain, Values
 from ._reference import Reference
-from .errors import UnsupportedError
+from .errors import HearthError, InvalidInputError, UnsupportedError
 
 if TYPE_CHECKING:
     from ._session import Session
+
+Axes = int | tuple[int, ...] | None
 
 _ROOTS = {0.5: "sqrt", -0.5: "inverse_sqrt", -1.0: "inverse"}
 
@@ -50,8 +54,22 @@ class EncryptedArray:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a single value has no length")
+        return self.shape[0]
+
     def __repr__(self) -> str:
-        return f"EncryptedArray(shape={self.shape}, {self._kind.__name__})"
+        divisor = float(min(self._reference().denominator, 1 << 1000))
+        try:
+            summary = self._session._native.summary(self._native, divisor)
+        except HearthError as error:
+            summary = f"to be refused with {type(error).__name__}"
+        return f"EncryptedArray(shape={self.shape}, {self._kind.__name__}, {summary})"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an encrypted array has no truth value; decrypt it first")
@@ -59,6 +77,10 @@ class EncryptedArray:
     def __eq__(self, other: object) -> NoReturn:
         raise TypeError("encrypted arrays cannot be compared; decrypt them first")
 
+    def __lt__(self, other: object) -> NoReturn:
+        raise TypeError("a comparison needs a gap; use hearth.greater(x, y, gap=...) under ckks")
+
+    __le__ = __gt__ = __ge__ = __lt__
     __hash__ = object.__hash__
 
     # A type checker that saw this would take `plain + encrypted` for a plain array.
@@ -71,9 +93,12 @@ class EncryptedArray:
             is_plain_call = method == "__call__" and not more
             return _ufuncs.call(self, ufunc, inputs) if is_plain_call else NotImplemented
 
+        def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+            return _numpy.call(EncryptedArray, function, arguments, dict(options))
+
         # Without this, pandas' methods would take the array for one value, and repeat it.
         def __iter__(self) -> NoReturn:
-            raise TypeError("an encrypted array's values cannot be read; use its operators")
+            raise TypeError("an encrypted array cannot be iterated over; index it, or decrypt it")
 
     def evaluate(self) -> EncryptedArray:
         """Runs the program now, so that later ones start from its result. Returns this array."""
@@ -105,8 +130,8 @@ class EncryptedArray:
         if not self._session._is_exact:
             raise UnsupportedError("ckks is approximate; use decrypt and error_estimate")
         units = _numbers.unpack_integers(self._decrypt(None)).tolist()
-        denominator = self._denominator()
-        return self._shaped(np.array([Fraction(unit, denominator) for unit in units]))
+        array = self._reference()
+        return array.shaped(np.array([Fraction(unit, array.denominator) for unit in units]))
 
     def error_bound(self) -> float:
         """How far a decrypted value can be from the true one at worst: 0 except under CKKS."""
@@ -118,30 +143,61 @@ class EncryptedArray:
 
     def keep(self) -> str:
         """Leaves the array on the server, and returns a reference for `Session.open`."""
-        handle = self._session._native.keep(self.evaluate()._native)
+        return str(self._reference(self._session._native.keep(self.evaluate()._native)))
+
+    def download(self) -> Ciphertext:
+        """The array as a `Ciphertext`, which is also what pickling it gives."""
+        note = str(self.evaluate()._reference())
+        return Ciphertext(self._session._native.download(self._native, note))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the array's ciphertext to a file, for `Ciphertext.load`."""
+        self.download().save(path)
+
+    def __reduce__(self) -> tuple[type[Ciphertext], tuple[bytes]]:
+        return self.download().__reduce__()
+
+    def copy(self, _memo: object = None) -> EncryptedArray:
+        """The same array, since none ever changes."""
+        return self
+
+    __copy__ = __deepcopy__ = copy
+
+    def _reference(self, handle: int = 0) -> Reference:
         denominator, secret = (int.from_bytes(x, "big") for x in self._native.denominator())
         strides = self._native.strides()
-        return str(Reference(handle, self._kind, list(self.shape), strides, denominator, secret))
-
-    def _denominator(self) -> int:
-        return int.from_bytes(self._native.denominator()[0], "big")
+        return Reference(handle, self._kind, list(self.shape), strides, denominator, secret)
 
     def _values(self, tolerance: tuple[float, float] | None) -> Any:
-        data = self._decrypt(tolerance)
-        if not self._session._is_exact:
-            values = np.frombuffer(data, "<c16")
-            return self._shaped(np.array(values if self._kind is complex else values.real))
-        units = _numbers.unpack_integers(data)
-        if self._kind is int:
-            return self._shaped(units)
-        return self._shaped((units.astype(object) / self._denominator()).astype(np.float64))
+        return self._reference().values(self._decrypt(tolerance), is_exact=self._session._is_exact)
 
     def _decrypt(self, tolerance: tuple[float, float] | None) -> bytes:
         is_real = self._kind is not complex
         return self._session._native.decrypt(self.evaluate()._native, is_real, tolerance)
 
-    def _shaped(self, values: Array) -> Any:
-        return values.reshape(self.shape) if self.shape else values.item()
+    def __getitem__(self, index: Any) -> EncryptedArray:
+        return _numpy.moved(self, lambda picks: picks[index])
+
+    def reshape(self, *shape: Any) -> EncryptedArray:
+        return _numpy.moved(self, lambda picks: picks.reshape(*shape))
+
+    def ravel(self) -> EncryptedArray:
+        return self.reshape(-1)
+
+    flatten = ravel
+
+    def transpose(self, *axes: Any) -> EncryptedArray:
+        return _numpy.moved(self, lambda picks: picks.transpose(*axes))
+
+    @property
+    def T(self) -> EncryptedArray:  # noqa: N802
+        return self.transpose()
+
+    def squeeze(self, axis: Axes = None) -> EncryptedArray:
+        return _numpy.moved(self, lambda picks: picks.squeeze(axis))
+
+    def __pos__(self) -> EncryptedArray:
+        return self
 
     def __neg__(self) -> EncryptedArray:
         return self._derive(self._native.negate())
@@ -199,13 +255,43 @@ class EncryptedArray:
         plain = self._session._plain(other)
         return self._derive(self._native.left_matmul(plain.packed()), plain.kind)
 
-    def sum(self, axis: int | None = None) -> EncryptedArray:
-        """The total of all values, or the totals along one axis."""
-        return self._derive(self._native.sum(axis))
+    def dot(self, other: EncryptedArray | Values) -> EncryptedArray:
+        return cast(EncryptedArray, _numpy.dot(self, other))
 
-    def mean(self, axis: int | None = None) -> EncryptedArray:
-        """The mean of all values, or the means along one axis."""
-        return self._derive(self._native.mean(axis), float)
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> EncryptedArray:
+        """The total of all values, or the totals along some axes."""
+        return self._reduce(axis, keepdims, lambda x, one: x._derive(x._native.sum(one)))
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> EncryptedArray:
+        """The mean of all values, or the means along some axes."""
+        return self._reduce(axis, keepdims, lambda x, one: x._derive(x._native.mean(one), float))
+
+    def var(self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> EncryptedArray:
+        """The variance of real values, over their number less `ddof`."""
+        self._check_real("var")
+        means = self.mean(axis, keepdims=keepdims)
+        number = self.size // means.size
+        if number <= ddof:
+            raise InvalidInputError(f"a variance of {number} values cannot have ddof={ddof}")
+        variances = (self * self).mean(axis, keepdims=keepdims) - means * means
+        return variances * Fraction(number, number - ddof)
+
+    def _reduce(
+        self,
+        axis: Axes,
+        keepdims: bool,
+        along: Callable[[EncryptedArray, int | None], EncryptedArray],
+    ) -> EncryptedArray:
+        """Reduces some axes, by a function that takes one of them, or all."""
+        named = range(self.ndim) if axis is None else np.atleast_1d(axis).tolist()
+        if missing := [number for number in named if not -self.ndim <= number < self.ndim]:
+            raise InvalidInputError(f"an array of shape {self.shape} has no axis {missing[0]}")
+        axes = sorted({number % self.ndim for number in named}, reverse=True)
+        if len(axes) < len(named):
+            raise InvalidInputError(f"the axes {axis} name one twice")
+        result = functools.reduce(along, [None] if len(axes) == self.ndim else axes, self)
+        kept = [1 if number in axes else length for number, length in enumerate(self.shape)]
+        return result.reshape(kept) if keepdims else result
 
     def roll(self, shift: int) -> EncryptedArray:
         """Moves the values right, cyclically, as `numpy.roll` does."""
@@ -218,19 +304,39 @@ class EncryptedArray:
         """
         return self._derive(self._functions.broadcast_sum(axis))
 
-    def max(self) -> EncryptedArray:
-        """CKKS: the largest value."""
-        return self._derive(self._functions.max())
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> EncryptedArray:
+        """CKKS: the largest value, or the largest along some axes."""
+        return self._reduce(axis, keepdims, EncryptedArray._largest)
 
-    def min(self) -> EncryptedArray:
-        """CKKS: the smallest value."""
-        return self._derive(self._functions.min())
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> EncryptedArray:
+        """CKKS: the smallest value, or the smallest along some axes."""
+        return -(-self).max(axis, keepdims=keepdims)
+
+    def _largest(self, axis: int | None) -> EncryptedArray:
+        if axis is None:
+            return self._derive(self._functions.max())
+        rivals = _numpy.moved(self, lambda picks: np.moveaxis(picks, axis, 0))
+        while len(rivals) > 1:
+            half = (len(rivals) + 1) // 2
+            rivals = rivals[:half]._maximum(rivals[-half:])
+        return rivals[0]
+
+    def clip(self, min: Values | None = None, max: Values | None = None) -> EncryptedArray:
+        """CKKS: each value, brought up to `min` and down to `max`."""
+        raised = self if min is None else self._maximum(min)
+        return raised if max is None else raised._minimum(max)
 
     def apply(self, function: Callable[[float], float]) -> EncryptedArray:
-        """CKKS: a smooth function of each value. It is fitted here to the array's interval."""
+        """CKKS: a smooth, real function of each value. It is fitted here to the array's interval."""
+
+        def real(x: float) -> float:
+            if np.iscomplexobj(value := function(x)):
+                raise InvalidInputError(f"the function must be real, and at {x:.4g} it is {value}")
+            return value
+
         # A value that is not finite is refused by name.
         with np.errstate(all="ignore"):
-            return self._derive(self._functions.apply(self._session._native, function))
+            return self._derive(self._functions.apply(self._session._native, real))
 
     def within(self, low: float, high: float) -> EncryptedArray:
         """CKKS: asserts a narrower interval than the bounds of the inputs imply.
@@ -238,6 +344,7 @@ class EncryptedArray:
         If a value is far enough outside it to matter, decrypting any result that follows from this
         one raises `RangeError`. The server cannot tell.
         """
+        self._check_real("within")
         return self._derive(self._functions.map("within", [low, high]), is_narrowed=True)
 
     def assume_error(self, error: float) -> EncryptedArray:
@@ -255,6 +362,10 @@ class EncryptedArray:
     @property
     def _functions(self) -> _native.Functions:
         return _native.Functions.of(self._native)
+
+    def _check_real(self, name: str) -> None:
+        if self._kind is complex:
+            raise InvalidInputError(f"{name} takes only real values, and these are complex")
 
     def _map(self, name: str, *numbers: float) -> EncryptedArray:
         return self._derive(self._functions.map(name, list(numbers)))

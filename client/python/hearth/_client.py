@@ -1,25 +1,33 @@
 """The connection, and the calls that need no session."""
 
 import os
+import socket
 from collections.abc import Iterable
 from typing import SupportsIndex
 
-from . import _native
+from . import _model, _native, _progress
 from ._arguments import File, big_endian, contents, count, identifier
 from ._catalog import Matrix, entries
 from ._keys import PublicKey, SecretKey
+from ._model import Model, ModelProto
 from ._numbers import Values
 from ._session import Session
 from .errors import InvalidInputError
 
 Integers = Iterable[SupportsIndex]
 
+_USUAL_ADDRESS = ("127.0.0.1", 50051)
+
 
 class Client:
     """One connection, from `connect`. Threads may share it."""
 
-    def __init__(self, native: _native.Client) -> None:
+    def __init__(self, native: _native.Client, server: str) -> None:
         self._native = native
+        self._server = server
+
+    def __repr__(self) -> str:
+        return f"Client({self._server})"
 
     def device(self) -> str:
         """What the server computes on: "cpu" or "cuda"."""
@@ -69,6 +77,19 @@ class Client:
         """The published matrix of this name."""
         return Matrix(self._native.open_matrix(name))
 
+    def publish_model(self, name: str, onnx: File | ModelProto, calibration: Values) -> Model:
+        """Compiles an ONNX model, and puts it in the tenant's catalog. The server sees it.
+
+        `calibration` has typical examples, one to a row. They set the range of each layer.
+        """
+        network = _model.network(onnx)
+        examples = _model.packed(calibration, network.feature_names())
+        return Model(*network.publish(self._native, name, examples))
+
+    def model(self, name: str) -> Model:
+        """The published model of this name."""
+        return Model(_native.Model.open(self._native, name))
+
     def hash(
         self,
         data: bytes | bytearray | memoryview,
@@ -117,7 +138,9 @@ def connect(
     """Connects to a server.
 
     `url` and `token` default to HEARTH_SERVER and HEARTH_TOKEN, and then to this machine's port
-    50051. `ca_cert` is a PEM certificate to trust, and `identity` a PEM certificate and its key for
+    50051. If nothing listens there and there is no token, a server starts in this process.
+
+    `ca_cert` is a PEM certificate to trust, and `identity` a PEM certificate and its key for
     mutual TLS. Each call may take `timeout` seconds, and is tried again for `retry_for` seconds
     while the server is overloaded or out of reach.
 
@@ -128,7 +151,20 @@ def connect(
         None if ca_cert is None else contents(ca_cert),
         None if identity is None else [contents(file) for file in identity],
     )
-    url = url or os.environ.get("HEARTH_SERVER") or "http://127.0.0.1:50051"
+    url = url or os.environ.get("HEARTH_SERVER")
     token = (os.environ.get("HEARTH_TOKEN") if token is None else token) or None
+    if url or token or any(tls) or _is_listening(_USUAL_ADDRESS):
+        url = server = url or "http://{}:{}".format(*_USUAL_ADDRESS)
+    else:
+        url = _native.own_server(allow_insecure)
+        server = "a server in this process"
     seconds = (timeout, retry_for)
-    return Client(_native.Client.connect(url, token, tls, seconds, allow_insecure, allow_plaintext))
+    native = _native.Client.connect(url, token, tls, seconds, allow_insecure, allow_plaintext)
+    if _progress.is_in_a_notebook():
+        native = native.with_progress(_progress.show)
+    return Client(native, server)
+
+
+def _is_listening(address: tuple[str, int]) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0

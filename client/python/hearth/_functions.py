@@ -4,24 +4,30 @@ from ._array import EncryptedArray
 from ._numbers import Values
 
 
+def _encrypted(x: object) -> EncryptedArray:
+    if not isinstance(x, EncryptedArray):
+        raise TypeError(f"this function takes an encrypted array, and not {type(x).__name__}")
+    return x
+
+
 def sigmoid(x: EncryptedArray) -> EncryptedArray:
     """1 / (1 + exp(-x)) of each value."""
-    return x._map("sigmoid")
+    return _encrypted(x)._map("sigmoid")
 
 
 def relu(x: EncryptedArray) -> EncryptedArray:
     """Each value, or zero if it is negative."""
-    return x._map("relu")
+    return _encrypted(x)._map("relu")
 
 
 def gelu(x: EncryptedArray) -> EncryptedArray:
     """Each value times the chance that a standard Gaussian is below it."""
-    return x._map("gelu")
+    return _encrypted(x)._map("gelu")
 
 
 def sign(x: EncryptedArray, *, gap: float) -> EncryptedArray:
     """-1 or 1 for values at least `gap` from zero, and something between them for the others."""
-    return x._map("sign", gap)
+    return _encrypted(x)._map("sign", gap)
 
 
 def greater(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NoReturn
 
 from . import _native
 from ._arguments import File, FilePath, contents, optional_count
+from ._ciphertext import Ciphertext
 
 
 class SecretKey:
@@ -59,6 +60,17 @@ class SecretKey:
         """Makes a key that others encrypt with."""
         return PublicKey(self._native.public_key())
 
+    def decrypt(self, ciphertext: Ciphertext, rtol: float = 1e-3, atol: float = 1e-6) -> Any:
+        """What `EncryptedArray.decrypt` would give, with no server."""
+        array = ciphertext._reference
+        layout = (array.shape, array.strides)
+        is_real = array.kind is not complex
+        data = self._native.decrypt(bytes(ciphertext), layout, is_real, (rtol, atol))
+        return array.values(data, is_exact=self._native.is_exact())
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a secret key is never pickled, lest it leak; use its save method")
+
     def __repr__(self) -> str:
         return repr(self._native)
 
@@ -79,6 +91,9 @@ class PublicKey:
 
     def __bytes__(self) -> bytes:
         return self._native.to_bytes()
+
+    def __reduce__(self) -> tuple[Any, tuple[bytes]]:
+        return PublicKey.load, (bytes(self),)
 
     def __repr__(self) -> str:
         return repr(self._native)

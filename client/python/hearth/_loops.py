@@ -29,7 +29,7 @@ class Pending:
         """Notes a new array, and evaluates it if its computation has grown long."""
         self._arrays[id(array)] = array
         most = _ENOUGH_STEPS if is_narrowed else _MOST_STEPS
-        if array._native.step_count() >= most and not self._is_futile:
+        if not self._is_futile and array._native.step_count() >= most:
             self._evaluate(array)
 
     def _evaluate(self, last: EncryptedArray) -> None:

@@ -2,7 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from ._numbers import Array, unpack_integers
 from .errors import InvalidInputError
 
 _KINDS = {kind.__name__: kind for kind in (int, float, complex)}
@@ -46,6 +50,20 @@ class Reference:
             denominator=int(match["denominator"]),
             secret=int(match["secret"] or 1),
         )
+
+    def values(self, data: bytes, *, is_exact: bool) -> Any:
+        """The array that its decrypted numerators stand for."""
+        if not is_exact:
+            values = np.frombuffer(data, "<c16")
+            return self.shaped(np.array(values if self.kind is complex else values.real))
+        units = unpack_integers(data)
+        if self.kind is int:
+            return self.shaped(units)
+        return self.shaped((units.astype(object) / self.denominator).astype(np.float64))
+
+    def shaped(self, values: Array) -> Any:
+        """A NumPy array, or a Python number if the shape is `()`."""
+        return values.reshape(self.shape) if self.shape else values.item()
 
     def __str__(self) -> str:
         axes = [self.shape, self.strides] if self.strides else [self.shape]

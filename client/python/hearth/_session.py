@@ -13,6 +13,7 @@ import numpy as np
 from . import _native, _numbers
 from ._arguments import big_endian, identifier
 from ._array import EncryptedArray
+from ._ciphertext import Ciphertext
 from ._keys import PublicKey, SecretKey
 from ._loops import Pending
 from ._numbers import Plain, Values
@@ -78,12 +79,19 @@ class Session:
     def open(self, reference: str) -> EncryptedArray:
         """The array that `EncryptedArray.keep` gave this reference to."""
         kept = Reference.parse(reference)
+        return self._array(kept.handle, kept)
+
+    def upload(self, ciphertext: Ciphertext) -> EncryptedArray:
+        """The array that was downloaded or pickled, from any session with the same key."""
+        return self._array(bytes(ciphertext), ciphertext._reference)
+
+    def _array(self, numerators: int | bytes, array: Reference) -> EncryptedArray:
         denominator = (
-            big_endian("a denominator", kept.denominator),
-            big_endian("a factor", kept.secret),
+            big_endian("a denominator", array.denominator),
+            big_endian("a factor", array.secret),
         )
-        native = self._native.open(kept.handle, kept.shape, kept.strides, denominator)
-        return EncryptedArray(self, native, kept.kind)
+        native = self._native.open(numerators, (array.shape, array.strides), denominator)
+        return EncryptedArray(self, native, array.kind)
 
     def create_token(self, role: Literal["upload", "compute"]) -> str:
         """A token for `connect` that allows only this work, and only in this session."""

@@ -35,6 +35,8 @@ _BINARY = {
     "add": ("__add__", "__radd__"),
     "divide": ("__truediv__", "__rtruediv__"),
     "matmul": ("__matmul__", "__rmatmul__"),
+    "fmax": ("_maximum", "_maximum"),
+    "fmin": ("_minimum", "_minimum"),
     "maximum": ("_maximum", "_maximum"),
     "minimum": ("_minimum", "_minimum"),
     "multiply": ("__mul__", "__rmul__"),
@@ -48,12 +50,16 @@ _JUMPS = {
     "sign": "hearth.sign(x, gap=...)",
 }
 
+_STEPS = {"ceil", "floor", "rint", "trunc"}
+
 
 def call(x: EncryptedArray, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     """The result of a ufunc, of whose `inputs` `x` is the first that is encrypted."""
     name = ufunc.__name__
     if name in _JUMPS:
         raise UnsupportedError(f"numpy.{name} jumps, so it needs a gap; use {_JUMPS[name]}")
+    if name in _STEPS:
+        raise UnsupportedError(f"numpy.{name} is not smooth, so no polynomial follows it")
     if name in _BINARY:
         left, right = inputs
         own, reflected = _BINARY[name]

@@ -184,6 +184,13 @@ impl Array {
         typed!(self, |x| build(py, || x.mean(axis)))
     }
 
+    /// `picks` are little-endian 64-bit indices. A negative one stands for a zero.
+    fn take(&self, py: Python, lengths: Vec<usize>, picks: &[u8]) -> PyResult<Self> {
+        let pick = |&bytes: &[u8; 8]| usize::try_from(i64::from_le_bytes(bytes)).ok();
+        let picks: Vec<_> = picks.as_chunks().0.iter().map(pick).collect();
+        typed!(self, |x| build(py, || x.take(lengths, &picks)))
+    }
+
     fn rotate(&self, py: Python, steps: i64) -> PyResult<Self> {
         typed!(self, |x| build(py, || x.rotate(steps)))
     }

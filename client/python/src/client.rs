@@ -95,6 +95,15 @@ impl Client {
         wait(py, builder.connect()).map(Self)
     }
 
+    /// This connection, whose long work calls `show` with its name, its finished part and its whole.
+    fn with_progress(&self, show: Py<PyAny>) -> Self {
+        Self(self.0.clone().with_progress(move |progress| {
+            let arguments = (progress.work, progress.done, progress.total);
+            // A display that fails is no reason to stop the work.
+            Python::attach(|py| drop(show.call1(py, arguments)));
+        }))
+    }
+
     fn device(&self, py: Python) -> PyResult<String> {
         wait(py, self.0.server_info()).map(|info| info.device)
     }

@@ -50,7 +50,7 @@ impl Functions {
             ("bootstrap", []) => x.bootstrap(),
             ("sign", &[gap]) => x.sign(gap),
             ("assume_error", &[error]) => x.assume_error(error),
-            ("within", &[low, high]) => x.within(low, high),
+            ("within", &[low, high]) => return build(py, || dense.within(low, high)),
             _ => return Err(raise(refusal!(Internal, "{name} is no function of {numbers:?}"))),
         };
         build(py, || dense.map(|_| result))
@@ -78,10 +78,6 @@ impl Functions {
 
     fn max(&self, py: Python) -> PyResult<Array> {
         build(py, || self.0.reduce(Vector::max))
-    }
-
-    fn min(&self, py: Python) -> PyResult<Array> {
-        build(py, || self.0.reduce(Vector::min))
     }
 
     fn broadcast_sum(&self, py: Python, axis: isize) -> PyResult<Array> {

@@ -2,12 +2,17 @@
 
 use std::fmt;
 
-use hearth_client::{Bootstrapping, KeyParameters, PaillierParameters, Parameters, Result, Scheme};
+use hearth_client::array::Shape;
+use hearth_client::{
+    Bootstrapping, Ciphertext, Complex64, Element, KeyParameters, PaillierParameters, Parameters,
+    Result, Scheme, Tolerance,
+};
 use hearth_schemes::{ensure, refusal};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::runtime::{compute, raise};
+use crate::session::{Layout, gather};
 
 /// The arguments of Python's `SecretKey`.
 #[derive(Clone, Copy)]
@@ -82,6 +87,10 @@ impl fmt::Display for Recipe<'_> {
     }
 }
 
+pub fn is_exact(parameters: KeyParameters) -> bool {
+    parameters.ring().is_none_or(|ring| ring.scheme != Scheme::Ckks)
+}
+
 fn preset(name: &str) -> Result<Bootstrapping> {
     match name {
         "standard" => Ok(Bootstrapping::Standard),
@@ -95,6 +104,23 @@ fn preset(name: &str) -> Result<Bootstrapping> {
 
 #[pyclass(frozen)]
 pub struct SecretKey(pub hearth_client::SecretKey);
+
+impl SecretKey {
+    fn values<T: Element>(
+        &self,
+        file: &[u8],
+        shape: &Shape,
+        tolerance: Tolerance,
+    ) -> Result<Vec<T>> {
+        let values = self.0.decrypt_within(&Ciphertext::from_bytes(file)?.0, tolerance)?;
+        ensure!(
+            values.len() == shape.span(),
+            InvalidInput,
+            "the ciphertext does not have the shape {shape}"
+        );
+        Ok(values)
+    }
+}
 
 #[pymethods]
 impl SecretKey {
@@ -124,6 +150,33 @@ impl SecretKey {
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         compute(py, || self.0.to_bytes()).map(|bytes| PyBytes::new(py, &bytes))
+    }
+
+    fn is_exact(&self) -> bool {
+        is_exact(self.0.parameters())
+    }
+
+    /// The values in a ciphertext's `file`. `tolerance` is `rtol` and `atol`.
+    fn decrypt(
+        &self,
+        py: Python,
+        file: &[u8],
+        layout: Layout,
+        is_real: bool,
+        tolerance: (f64, f64),
+    ) -> PyResult<Vec<u8>> {
+        let shape = layout.shape()?;
+        compute(py, || {
+            let tolerance = Tolerance::new(tolerance.0, tolerance.1)?;
+            Ok(match (self.is_exact(), is_real) {
+                (true, _) => gather(&shape, &self.values::<i128>(file, &shape, tolerance)?),
+                (_, false) => gather(&shape, &self.values::<Complex64>(file, &shape, tolerance)?),
+                _ => {
+                    let reals = self.values::<f64>(file, &shape, tolerance)?;
+                    gather(&shape, &Vec::from_iter(reals.into_iter().map(Complex64::from)))
+                }
+            })
+        })
     }
 
     fn public_key(&self, py: Python) -> PyResult<PublicKey> {

@@ -5,9 +5,11 @@ mod advice;
 mod array;
 mod client;
 mod columns;
+mod embedded;
 mod functions;
 mod interop;
 mod keys;
+mod model;
 mod runtime;
 mod session;
 
@@ -20,11 +22,15 @@ mod _native {
     #[pymodule_export]
     use crate::columns::Columns;
     #[pymodule_export]
+    use crate::embedded::own_server;
+    #[pymodule_export]
     use crate::functions::Functions;
     #[pymodule_export]
     use crate::interop::{PheKey, SealSession, read_phe_number};
     #[pymodule_export]
     use crate::keys::{PublicKey, SecretKey};
     #[pymodule_export]
-    use crate::session::{Session, Table, coarse_decimals};
+    use crate::model::{Model, Network};
+    #[pymodule_export]
+    use crate::session::{Session, Table, ciphertext_note, coarse_decimals};
 }

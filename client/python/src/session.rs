@@ -2,7 +2,7 @@
 
 use hearth_client::array::{self, Denominator, Shape};
 use hearth_client::{
-    BigUint, Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role, Scheme,
+    BigUint, Ciphertext, Complex64, Element, Handle, HandleId, Plaintext, Registered, Result, Role,
     Tolerance,
 };
 use pyo3::prelude::*;
@@ -10,8 +10,8 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::advice::{bootstraps, name_a_key, name_a_scale};
 use crate::array::{Array, Packed, Plain, Typed, pack, typed, unpack};
-use crate::keys::{PublicKey, SecretKey};
-use crate::runtime::{raise, wait};
+use crate::keys::{PublicKey, SecretKey, is_exact};
+use crate::runtime::{compute, raise, wait};
 
 #[pyclass(frozen)]
 pub struct Session(pub hearth_client::Session);
@@ -36,8 +36,35 @@ fn denominator(value: &[u8], secret: &[u8]) -> Denominator {
     Denominator { value: BigUint::from_bytes_be(value), secret: BigUint::from_bytes_be(secret) }
 }
 
+/// The note in a ciphertext's file.
+#[pyfunction]
+pub fn ciphertext_note(file: &[u8]) -> PyResult<String> {
+    Ciphertext::<i128>::from_bytes(file).map(|(_, note)| note).map_err(raise)
+}
+
+/// An array's lengths, and its strides if it has gaps.
+#[derive(FromPyObject)]
+pub struct Layout(Vec<usize>, Option<Vec<usize>>);
+
+impl Layout {
+    pub fn shape(self) -> PyResult<Shape> {
+        let shape = match self.1 {
+            Some(strides) => Shape::strided(self.0, strides),
+            None => Shape::dense(self.0),
+        };
+        shape.map_err(raise)
+    }
+}
+
+/// Where an array's numerators are: on the server, or in a ciphertext's file.
+#[derive(FromPyObject)]
+enum Numerators {
+    Kept(u128),
+    Saved(PyBackedBytes),
+}
+
 /// The values among a decrypted `vector`, without the gaps.
-fn gather<T: Packed>(shape: &Shape, vector: &[T]) -> Vec<u8> {
+pub fn gather<T: Packed>(shape: &Shape, vector: &[T]) -> Vec<u8> {
     pack(shape.positions().into_iter().filter_map(|position| vector.get(position).copied()))
 }
 
@@ -76,11 +103,15 @@ impl Session {
 
     async fn reopen<T: Packed>(
         &self,
-        id: HandleId,
+        numerators: Numerators,
         shape: Shape,
         denominator: Denominator,
     ) -> Result<Array> {
-        array::Array::new(&self.0, self.0.open::<T>(id).await?, shape, denominator).map(T::wrap)
+        let handle = match numerators {
+            Numerators::Kept(id) => self.0.open::<T>(HandleId(id)).await?,
+            Numerators::Saved(file) => self.0.upload(&Ciphertext::from_bytes(&file)?.0).await?,
+        };
+        array::Array::new(&self.0, handle, shape, denominator).map(T::wrap)
     }
 }
 
@@ -99,8 +130,7 @@ impl Session {
     }
 
     fn is_exact(&self) -> bool {
-        let ring = self.0.parameters().and_then(|parameters| parameters.ring());
-        ring.is_none_or(|ring| ring.scheme != Scheme::Ckks)
+        self.0.parameters().is_none_or(is_exact)
     }
 
     fn bootstraps(&self) -> bool {
@@ -171,6 +201,18 @@ impl Session {
         typed!(array, |x| Ok(wait(py, x.handle())?.description().error_bound))
     }
 
+    /// The array's scheme, range and depth, in words. Its numerators are over this `divisor`.
+    fn summary(&self, py: Python, array: &Array, divisor: f64) -> PyResult<String> {
+        typed!(array, |x| compute(py, || self.0.summary(x.numerators(), divisor)))
+    }
+
+    /// The file of the array's ciphertext, with this `note`.
+    fn download(&self, py: Python, array: &Array, note: &str) -> PyResult<Vec<u8>> {
+        typed!(array, |x| wait(py, async {
+            Ok(self.0.download(&x.handle().await?).await?.to_bytes(note))
+        }))
+    }
+
     fn keep(&self, py: Python, array: &Array) -> PyResult<u128> {
         typed!(array, |x| wait(py, async { self.0.persist(&x.handle().await?).await }))
             .map(|id| id.0)
@@ -179,20 +221,15 @@ impl Session {
     fn open(
         &self,
         py: Python,
-        id: u128,
-        shape: Vec<usize>,
-        strides: Option<Vec<usize>>,
+        numerators: Numerators,
+        layout: Layout,
         denominator: (PyBackedBytes, PyBackedBytes),
     ) -> PyResult<Array> {
-        let shape = match strides {
-            Some(strides) => Shape::strided(shape, strides),
-            None => Shape::dense(shape),
-        };
-        let shape = shape.map_err(raise)?;
+        let shape = layout.shape()?;
         let denominator = self::denominator(&denominator.0, &denominator.1);
         match self.is_exact() {
-            true => wait(py, self.reopen::<i128>(HandleId(id), shape, denominator)),
-            false => wait(py, self.reopen::<Complex64>(HandleId(id), shape, denominator)),
+            true => wait(py, self.reopen::<i128>(numerators, shape, denominator)),
+            false => wait(py, self.reopen::<Complex64>(numerators, shape, denominator)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The steps that only CKKS has.
 
 use hearth_schemes::ir::{self, Axis, Function, Number, Real, Smooth, Step};
+use hearth_schemes::refusal;
 
 use super::{Expr, Operand};
 use crate::{Element, Interval, Series};
@@ -141,6 +142,11 @@ impl<T: Element> Expr<T> {
     /// matter, every result that follows from it is refused when it is decrypted.
     #[track_caller]
     pub fn within(&self, low: f64, high: f64) -> Self {
+        // Under a private bound the server cannot know, and a guard does not watch imaginary parts.
+        if T::IS_COMPLEX {
+            let cause = "within takes only real values, and these may be complex";
+            return Self::invalid(refusal!(InvalidInput, "{cause}"));
+        }
         self.then(|x| Step::Within(x, Interval { low, high }))
     }
 

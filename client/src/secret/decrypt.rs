@@ -7,7 +7,7 @@ use hearth_schemes::{Reason, ensure};
 
 use super::check::{all, damaged, reveal};
 use super::{Numbers, Refusable, Secret, SecretKey, ring};
-use crate::element::largest_magnitude;
+use crate::element::{check_type, largest_magnitude};
 use crate::ledger::OwnEntry;
 use crate::{Ciphertext, Element, Refusal, Result, Tolerance};
 
@@ -64,6 +64,10 @@ impl SecretKey {
         ciphertext: &Ciphertext<T>,
         ledger: &v1::Ledger,
     ) -> Refusable<Numbers> {
+        check_type::<T>(&self.system())?;
+        if !ciphertext.is_whole(&self.system()) {
+            return Err(damaged(""));
+        }
         let packed = &ciphertext.packed;
         // Only damage makes a ciphertext's bytes malformed.
         let malformed = |refusal: Refusal| match refusal.reason {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hearth_proto::Ledgered;
 use hearth_schemes::rlwe::KeyName;
 use hearth_schemes::units::size;
 use hearth_schemes::{System, refusal};
@@ -48,6 +49,28 @@ impl Session {
     ) -> Result<Description> {
         let outputs = rehearse(&self.program_of(expr)?, System::without_key(parameters.into())?)?;
         Ok(Description::new(&outputs[0].ledger))
+    }
+
+    /// The scheme, the range and the depth that is left of what `expr` would give, in a few words. Its values
+    /// are numerators over this `divisor`. It calls no server.
+    pub fn summary<T: Element>(&self, expr: &Expr<T>, divisor: f64) -> Result<String> {
+        let system = self.system()?;
+        let program = self.program_of(expr)?;
+        let own = &program.checked(self.rules()?)?.outputs[0];
+        let description = own.describe(&own.ledger);
+        let range = match (description.interval, description.range) {
+            (Some(interval), _) => format!("from {interval}"),
+            (_, Some(range)) => format!("from {}", Interval::symmetric(range / divisor)),
+            _ => "of a private range".into(),
+        };
+        let depth = match system {
+            System::Ring(context) if context.bootstraps() => "any depth".into(),
+            System::Ring(context) => {
+                format!("depth {} left", context.depth_left(&context.decode_ledger(&own.ledger)?))
+            }
+            _ => "no products".into(),
+        };
+        Ok(format!("{system}, {range}, {depth}"))
     }
 
     /// Where the server would know the values of a real CKKS vector to lie. It calls no server.

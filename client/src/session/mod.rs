@@ -6,6 +6,7 @@ mod decrypt;
 mod dry_run;
 mod evaluate;
 mod matrices;
+mod models;
 mod open;
 mod overview;
 mod owner;
@@ -192,7 +193,7 @@ impl Session {
         })
     }
 
-    fn secret_key(&self) -> Result<SecretKey, Refusal> {
+    pub(crate) fn secret_key(&self) -> Result<SecretKey, Refusal> {
         self.0.key.clone().ok_or_else(|| {
             refusal!(WrongKey, "this needs the secret key, and the session was joined without it")
         })

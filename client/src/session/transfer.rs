@@ -5,12 +5,11 @@ mod keys;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use hearth_proto::{CHUNK_BYTES, Ledgered, v1};
-use hearth_schemes::System;
+use hearth_proto::{CHUNK_BYTES, v1};
 use hearth_schemes::rlwe::Encryption;
 
 use super::Session;
-use crate::ciphertext::Packed;
+use crate::ciphertext::{Packed, wire_sizes};
 use crate::element::check_type;
 use crate::error::{answer, blocking};
 use crate::retry::idempotency_key;
@@ -24,24 +23,6 @@ pub(crate) fn messages<T: Send + 'static>(
 ) -> impl Stream<Item = T> + Send + 'static {
     let chunks = data.flat_map(|bytes| stream::iter(hearth_proto::chunks(bytes, CHUNK_BYTES)));
     stream::iter([header]).chain(chunks.map(wrap))
-}
-
-/// The bytes of each ciphertext in a download.
-fn wire_sizes(system: &System, ledger: &v1::Ledger) -> hearth_schemes::Result<Vec<usize>> {
-    Ok(match system {
-        System::Ring(context) => {
-            let formats = context.vector_formats(&context.decode_ledger(ledger)?, false)?;
-            formats.iter().map(|format| format.bytes()).collect()
-        }
-        System::Lwe(context) => {
-            vec![context.ciphertext_bytes(); context.decode_ledger(ledger)?.length]
-        }
-        System::Paillier(context) => {
-            let entry = context.decode_ledger(ledger)?;
-            let count = context.ciphertext_count(entry.length, &entry.bounds);
-            vec![context.level.ciphertext_bytes(); count]
-        }
-    })
 }
 
 impl Session {
@@ -59,13 +40,10 @@ impl Session {
     /// Uploads a ciphertext of the session's key.
     pub async fn upload<T: Element>(&self, ciphertext: &Ciphertext<T>) -> Result<Handle<T>> {
         self.release(&[]).await?;
-        let Packed { ledger, encryption, seeded, pieces } = &ciphertext.packed;
+        let pieces = &ciphertext.packed.pieces;
         let header = v1::upload_request::Header {
-            key_fingerprint: ciphertext.fingerprint.to_vec().into(),
-            ledger: Some(ledger.clone()),
-            encryption: v1::Encryption::from(*encryption).into(),
-            seeded: *seeded,
             idempotency_key: idempotency_key(),
+            ..ciphertext.header()
         };
         let attempt = || {
             let first = v1::UploadRequest { header: Some(header.clone()), data: Bytes::new() };
@@ -121,7 +99,7 @@ impl Session {
         if ledger.length != handle.description().length as u64 {
             return Err(Error::protocol("a vector of another length than its handle's"));
         }
-        let sizes = wire_sizes(self.system()?, &ledger).map_err(Error::protocol)?;
+        let sizes = wire_sizes(self.system()?, &ledger, false).map_err(Error::protocol)?;
         let expected: usize = sizes.iter().sum();
 
         let mut data = first.data.to_vec();

@@ -4,36 +4,40 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hearth_schemes::ir::{
-    Axis, MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Number, Operand, Program, Published, Real, Source,
-    Step, Values, Weights,
+    Axis, Item, MAX_PLAIN_VALUES, MAX_STEPS, Matrix, Number, Operand, Program, Real, Source, Step,
+    Values, Weights,
 };
 use hearth_schemes::{Result, ensure, refusal};
 
 use super::{Handle, decode_handle, function};
+use crate::catalog::not_a;
 use crate::required;
 use crate::v1::{self, operand::Kind, step::Operation};
 
-/// The name of each published matrix that `steps` read, once, with the highest version that any of
+/// The name of each published item that `steps` read, once, with the highest version that any of
 /// them asks for.
 pub fn published_names(steps: &[v1::Step]) -> Vec<(String, u64)> {
     let mut names = HashMap::<&str, u64>::default();
     for step in steps.iter().take(MAX_STEPS) {
-        if let Some(Operation::MatrixProduct(product)) = &step.operation
-            && !product.published.is_empty()
-        {
-            let version = names.entry(&product.published).or_default();
-            *version = product.version.max(*version);
-        }
+        let (name, version) = match &step.operation {
+            Some(Operation::MatrixProduct(product)) if !product.published.is_empty() => {
+                (&product.published, product.version)
+            }
+            Some(Operation::Model(model)) => (&model.published, model.version),
+            _ => continue,
+        };
+        let highest = names.entry(name).or_default();
+        *highest = version.max(*highest);
     }
     names.into_iter().map(|(name, version)| (name.into(), version)).collect()
 }
 
-/// A program, and the handle of each of its inputs. `published` has the current version of each matrix
+/// A program, and the handle of each of its inputs. `published` has the current version of each item
 /// that the steps name.
 pub fn decode_program(
     steps: Vec<v1::Step>,
     outputs: &[u32],
-    published: &[Arc<Published>],
+    published: &[Item],
 ) -> Result<(Program, Vec<Handle>)> {
     let count = outputs.len();
     ensure!(
@@ -53,7 +57,7 @@ pub fn decode_program(
 
 #[derive(Default)]
 struct Decoder<'a> {
-    published: &'a [Arc<Published>],
+    published: &'a [Item],
     handles: Vec<Handle>,
     inputs: HashMap<Handle, usize>,
     plain_values: usize,
@@ -107,6 +111,13 @@ impl Decoder<'_> {
             Operation::AssumeError(assumed) => {
                 Step::AssumeError(self.source(assumed.operand)?, Real(assumed.error))
             }
+            Operation::Model(v1::step::Model { operand, published, version, stamp }) => {
+                let Item::Model(model) = self.item(&published)?.clone() else {
+                    return Err(not_a("model", &published));
+                };
+                check_current(&published, [version, stamp], [model.version, model.stamp])?;
+                Step::Model(model, self.source(operand)?)
+            }
         })
     }
 
@@ -142,16 +153,16 @@ impl Decoder<'_> {
             InvalidInput,
             "a matrix has entries or a published name, not both"
         );
-        let current = self.published.iter().find(|current| current.name == published);
-        let current =
-            current.ok_or_else(|| refusal!(LimitExceeded, "the program has too many steps"))?;
-        ensure!(
-            [0, current.version].contains(&version) && [0, current.stamp].contains(&stamp),
-            Superseded,
-            "{published:?} has changed since the program was made for it, and is at version {}",
-            current.version
-        );
+        let Item::Matrix(current) = self.item(&published)? else {
+            return Err(not_a("matrix", &published));
+        };
+        check_current(&published, [version, stamp], [current.version, current.stamp])?;
         Ok(Weights::Published(current.clone()))
+    }
+
+    fn item(&self, name: &str) -> Result<&Item> {
+        let item = self.published.iter().find(|item| item.name() == name);
+        item.ok_or_else(|| refusal!(LimitExceeded, "the program has too many steps"))
     }
 
     fn source(&mut self, operand: Option<v1::Operand>) -> Result<Source> {
@@ -213,6 +224,17 @@ impl Decoder<'_> {
         }
         wide.map(wide_integer).collect::<Result<_>>().map(Values::Integers)
     }
+}
+
+/// Refuses an item whose `current` version and stamp are not those `asked` for, where any is.
+fn check_current(name: &str, asked: [u64; 2], current: [u64; 2]) -> Result<()> {
+    ensure!(
+        asked.into_iter().zip(current).all(|(asked, current)| asked == 0 || asked == current),
+        Superseded,
+        "{name:?} has changed since the program was made for it, and is at version {}",
+        current[0]
+    );
+    Ok(())
 }
 
 fn wide_integer(bytes: &[u8]) -> Result<i128> {

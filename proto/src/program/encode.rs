@@ -5,8 +5,8 @@ use hearth_schemes::ir::{Number, Operand, Source, Step, Values, Weights};
 
 use super::function;
 use crate::v1::step::{
-    AssumeError, Binary, BroadcastSum, Function, MatrixProduct, Operation, Polynomial, Rescale,
-    Rotation, Within,
+    AssumeError, Binary, BroadcastSum, Function, MatrixProduct, Model, Operation, Polynomial,
+    Rescale, Rotation, Within,
 };
 use crate::v1::{self, operand::Kind};
 
@@ -73,6 +73,12 @@ fn operation(step: &Step, handles: &[Bytes]) -> Operation {
         Step::AssumeError(x, error) => {
             Operation::AssumeError(AssumeError { operand: Some(vector(x)), error: error.0 })
         }
+        Step::Model(model, x) => Operation::Model(Model {
+            operand: Some(vector(x)),
+            published: model.name.clone(),
+            version: model.version,
+            stamp: model.stamp,
+        }),
     }
 }
 

@@ -1,10 +1,31 @@
 //! Functions, to and from their messages.
 
 use hearth_schemes::ir::{Function, Real, Series, Smooth};
-use hearth_schemes::{Result, refusal};
+use hearth_schemes::{Refusal, Result, refusal};
 
 use crate::required;
 use crate::v1::step::function::{self, Function as Message, Name};
+
+impl From<&Series> for function::Series {
+    fn from(series: &Series) -> Self {
+        let Series { interval, coefficients, error } = series.clone();
+        Self { interval: Some(interval.into()), coefficients, error }
+    }
+}
+
+impl TryFrom<function::Series> for Series {
+    type Error = Refusal;
+
+    fn try_from(
+        function::Series { interval, coefficients, error }: function::Series,
+    ) -> Result<Self> {
+        Ok(Self {
+            interval: required(interval, "the series' interval")?.into(),
+            coefficients,
+            error,
+        })
+    }
+}
 
 pub(super) fn encode(function: &Function) -> Message {
     let name = match function {
@@ -20,11 +41,7 @@ pub(super) fn encode(function: &Function) -> Message {
         Function::Relu => Name::Relu,
         Function::CoarseRelu => Name::CoarseRelu,
         Function::Sign { gap } => return Message::SignGap(gap.0),
-        Function::Series(series) => {
-            let Series { interval, coefficients, error } = Series::clone(series);
-            let interval = Some(interval.into());
-            return Message::Series(function::Series { interval, coefficients, error });
-        }
+        Function::Series(series) => return Message::Series((&**series).into()),
     };
     Message::Name(name.into())
 }
@@ -33,10 +50,7 @@ pub(super) fn decode(message: Message) -> Result<Function> {
     Ok(match message {
         Message::Name(number) => named(number)?,
         Message::SignGap(gap) => Function::Sign { gap: Real(gap) },
-        Message::Series(function::Series { interval, coefficients, error }) => {
-            let interval = required(interval, "the series' interval")?.into();
-            Function::Series(Series { interval, coefficients, error }.into())
-        }
+        Message::Series(series) => Function::Series(Series::try_from(series)?.into()),
     })
 }
 

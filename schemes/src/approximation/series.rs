@@ -16,7 +16,7 @@ const DEFAULT_BITS: f64 = 21.0;
 /// A coefficient below this share of the largest value is only the rounding of a zero.
 const NEGLIGIBLE: f64 = 1e-14;
 
-/// A caller's function that no series follows to this share of its largest value is not smooth.
+/// A caller's function that no series follows to this share of its variation is not smooth.
 const ROUGHEST: f64 = 1.0 / 64.0;
 
 /// A function at the points of a [`grid`], and the polynomial through every other one of them.
@@ -84,12 +84,14 @@ impl Series {
         };
         let interpolant = Interpolant::new(&mut function, interval, MAX_NODES)?;
         let largest = interpolant.largest;
+        let variation: f64 = interpolant.coefficients[1..].iter().map(|weight| weight.abs()).sum();
         let series =
             interpolant.truncated(interval, largest / DEFAULT_BITS.exp2(), MAX_SERIES_DEGREE);
         ensure!(
-            series.error <= ROUGHEST * largest,
+            series.error
+                <= (ROUGHEST * variation.min(largest)).max(2.0 * largest / DEFAULT_BITS.exp2()),
             InvalidInput,
-            "the function is not smooth from {interval}: a series of degree {MAX_SERIES_DEGREE} is \
+            "the function is not smooth from {interval}, or that is too wide: a series of degree {MAX_SERIES_DEGREE} is \
              still {:.1e} away from it",
             series.error
         );
@@ -98,7 +100,7 @@ impl Series {
 
     /// The shortest series that is within `tolerance` of a `function` with no narrow features, or else
     /// the one of `max_degree`.
-    pub(super) fn fit_within(
+    pub fn fit_within(
         function: impl Fn(f64) -> f64,
         interval: Interval,
         tolerance: f64,
@@ -141,6 +143,7 @@ mod tests {
     #[test]
     fn jumps_and_poles_are_refused() {
         assert!(fit(f64::signum, -1.0, 2.0).unwrap_err().message.contains("not smooth"));
+        assert!(fit(f64::floor, 99_990.0, 100_010.0).unwrap_err().message.contains("not smooth"));
         assert!(fit(f64::ln, -1.0, 2.0).unwrap_err().message.contains("the function is NaN"));
     }
 }

@@ -11,6 +11,9 @@ const MARGIN: f64 = 1.0 / 32.0;
 /// Its margin takes at most this share of the way to a singularity.
 const APPROACH: f64 = 1.0 / 8.0;
 
+/// The margin above an exponential's interval is at most this, since its tolerance follows its top.
+const MAX_EXP_MARGIN: f64 = 0.25;
+
 /// Where GELU is least.
 const GELU_DIP: f64 = -0.751_791_524_693_564_5;
 
@@ -53,7 +56,8 @@ impl Smooth {
             is_inside,
             RangeExceeded,
             "it takes only values {domain}, and these may be from {interval}; declare both ends of \
-             their bound, or narrow it with within"
+             their bound. within leaves a margin, so it keeps values from 0 only if its nearer end is at \
+             least 1/3000 of its further one"
         );
         Ok(())
     }
@@ -89,6 +93,9 @@ impl Smooth {
         } else if self.is_singular_at_zero() {
             fitted.high = fitted.high.min(interval.high * (1.0 - APPROACH));
         }
+        if self == Self::Exp {
+            fitted.high = fitted.high.min(interval.high + MAX_EXP_MARGIN.max(least_margin));
+        }
         Series::fit_within(|x| self.at(x), fitted, self.tolerance(self.image(fitted)), max_degree)
     }
 }
@@ -109,6 +116,7 @@ mod tests {
             (Gelu, -8.0, 8.0, 13.4),
             (Gelu, -32.0, 32.0, 14.1),
             (Exp, -16.0, 0.0, 20.8),
+            (Exp, -200.0, 0.0, 20.8),
             (Log, 1.0, 100.0, 17.0),
             (Inverse, 1.0, 100.0, 17.5),
             (Inverse, -100.0, -1.0, 17.5),

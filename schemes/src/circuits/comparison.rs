@@ -2,12 +2,14 @@
 //!
 //! They may be deeper than one bootstrap leaves room for, so they bootstrap between their stages.
 
+use num_complex::Complex64;
+
 use super::combination::{Scaled, Sum};
 use super::function::real_interval;
 use super::series::series_depth;
 use crate::approximation::SignChain;
 use crate::compile::{Lowering, Value, subtract};
-use crate::ir::{Interval, Operand};
+use crate::ir::{Interval, Number, Operand};
 use crate::rlwe::ckks::{Domain, Estimate, TAIL, rescale, rescaled_limbs, unit_of_result};
 use crate::rlwe::{Bound, EvaluationKey, Fill, LedgerEntry};
 use crate::{Result, ensure, refusal};
@@ -35,12 +37,17 @@ struct Kink<'a> {
     image: Interval,
 }
 
-fn chain_depth(chain: &SignChain) -> usize {
+pub(super) fn chain_depth(chain: &SignChain) -> usize {
     chain.stages.iter().map(|stage| series_depth(&stage.coefficients)).sum()
 }
 
+/// What values of up to this `magnitude` are divided by, before a chain.
+pub(super) fn chain_radius(magnitude: f64) -> f64 {
+    magnitude / (1.0 - MARGIN)
+}
+
 /// The same vector, as if it had no error yet.
-fn taken_as_exact(value: &Value) -> Value {
+pub(super) fn taken_as_exact(value: &Value) -> Value {
     let entry =
         LedgerEntry { noise: Bound::ZERO, estimate: Estimate::default(), ..value.entry.clone() };
     Value { entry, nodes: value.nodes.clone() }
@@ -63,7 +70,12 @@ impl Lowering<'_> {
             "a gap is above 0, and cannot be {gap}"
         );
         let interval = real_interval(value)?;
-        let radius = interval.magnitude().max(gap) / (1.0 - MARGIN);
+        ensure!(
+            gap <= interval.magnitude(),
+            InvalidInput,
+            "the values are from {interval}, so none is outside a gap of {gap}"
+        );
+        let radius = chain_radius(interval.magnitude());
         let chain = SignChain::for_gap(gap * (1.0 - GAP_SHARE) / radius).ok_or_else(|| {
             refusal!(
                 LimitExceeded,
@@ -83,27 +95,38 @@ impl Lowering<'_> {
         Ok(signs.lying_in(Interval::STANDARD))
     }
 
-    pub(super) fn abs(&mut self, value: &Value) -> Result<Value> {
+    /// Each value, times `slope` if it is negative. A slope of −1 gives its magnitude.
+    pub(super) fn relu(&mut self, value: &Value, slope: f64, chain: &SignChain) -> Result<Value> {
         let interval = real_interval(value)?;
-        let image = interval.map(f64::abs).including(0f64.clamp(interval.low, interval.high).abs());
-        let chain = self.best_chain(value);
-        self.kink(
-            value,
-            Kink { base: None, linear: 0.0, absolute: 1.0, chain, hidden_error: 0.0, image },
-        )
+        let at = |x: f64| x.max(slope * x);
+        let image = interval.map(at).including(at(0f64.clamp(interval.low, interval.high)));
+        let linear = (1.0 + slope) / 2.0;
+        let absolute = (1.0 - slope) / 2.0;
+        self.kink(value, Kink { base: None, linear, absolute, chain, hidden_error: 0.0, image })
     }
 
-    pub(super) fn relu(&mut self, value: &Value, chain: &SignChain) -> Result<Value> {
-        let image = real_interval(value)?.map(|end| end.max(0.0));
-        self.kink(
-            value,
-            Kink { base: None, linear: 0.5, absolute: 0.5, chain, hidden_error: 0.0, image },
-        )
+    /// What a `chain` makes of every slot of a vector from −1 to 1.
+    pub(super) fn sign_of_slots(&mut self, value: &Value, chain: &SignChain) -> Result<Value> {
+        let x = self.chain_input(value, chain_radius(1.0))?;
+        let scale = self.context.fresh_scale();
+        self.run_chain(chain, x, MARGIN, 0, |_, _| scale)
     }
 
     /// The larger of each value and its counterpart in `other`.
     pub(crate) fn maximum(&mut self, value: &Value, other: Operand<&Value>) -> Result<Value> {
         let own = real_interval(value)?;
+        // A plaintext far below the values never wins, and would only widen the comparison.
+        let raised = |number: Number| match number.complex() {
+            lower if lower.re < own.low => Number::Complex(Complex64::new(own.low, lower.im)),
+            _ => number,
+        };
+        let other = match other {
+            Operand::Plain(numbers) => {
+                Operand::Plain(numbers.iter().copied().map(raised).collect())
+            }
+            Operand::Scalar(number) => Operand::Scalar(raised(number)),
+            encrypted => encrypted,
+        };
         let (others, other_estimate) = match &other {
             Operand::Encrypted(other) => {
                 (Domain::Real(real_interval(other)?), other.entry.estimate)
@@ -149,7 +172,9 @@ impl Lowering<'_> {
         }
         // Once no value is negative, the spare slots cannot win.
         let lifted = interval.map(|end| end - interval.low);
-        let value = self.add_real(value, -interval.low)?.lying_in(lifted);
+        let unit = value.entry.unit;
+        let mut value = self.add_real(value, -interval.low)?.lying_in(lifted);
+        value.entry.unit = unit;
         let chunks: Vec<_> = (0..value.chunks()).map(|chunk| self.chunk(&value, chunk)).collect();
         let mut most =
             self.add_up(&chunks, |lowering, a, b| lowering.maximum(a, Operand::Encrypted(b)))?;
@@ -240,7 +265,7 @@ impl Lowering<'_> {
     fn kink(&mut self, difference: &Value, kink: Kink) -> Result<Value> {
         let Kink { base, linear, absolute, chain, hidden_error, image } = kink;
         let magnitude = real_interval(difference)?.magnitude();
-        let radius = magnitude.max(difference.entry.unit * MARGIN) / (1.0 - MARGIN);
+        let radius = chain_radius(magnitude.max(difference.entry.unit * MARGIN));
         let x = self.chain_input(difference, radius)?;
         let base = base.map(|base| {
             let base = self.with_levels(base, 1)?;

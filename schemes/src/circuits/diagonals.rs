@@ -21,7 +21,7 @@ const MAX_DIAGONALS: usize = 1 << 19;
 const ROTATION_COST: usize = 16;
 
 /// Baby steps below this have keys of their own. Larger ones start from an ordinary rotation.
-pub(super) const HOISTED_STEPS: usize = 8;
+const HOISTED_STEPS: usize = 8;
 
 /// With this few offsets, every rotation comes after the products, where its noise matters least.
 const FEW_OFFSETS: usize = 4;
@@ -88,8 +88,12 @@ pub struct Encoding {
     pub(crate) packing: Packing,
     /// In order. Every output has at least one.
     pub(crate) diagonals: Vec<Diagonal>,
-    limbs: usize,
-    scale: f64,
+    /// Baby steps below this have keys of their own.
+    pub(super) hoisted_steps: usize,
+    /// Each word of a diagonal stands for two to this power positions of its transform.
+    pub(super) shift: u32,
+    pub(super) limbs: usize,
+    pub(super) scale: f64,
     /// The indices of the plaintext moduli.
     moduli: Vec<usize>,
 }
@@ -123,7 +127,30 @@ impl Encoding {
         diagonals.sort_unstable();
         diagonals.dedup();
         let moduli = input.modulus_indices().collect();
-        Ok(Self { packing, diagonals, limbs: input.limbs, scale, moduli })
+        let limbs = input.limbs;
+        Ok(Self {
+            packing,
+            diagonals,
+            hoisted_steps: HOISTED_STEPS,
+            shift: 0,
+            limbs,
+            scale,
+            moduli,
+        })
+    }
+
+    /// CKKS `diagonals` whose slots repeat every `period`, and whose baby steps all have their own keys.
+    pub(super) fn periodic(
+        context: &Context,
+        diagonals: Vec<Diagonal>,
+        period: usize,
+        limbs: usize,
+        scale: f64,
+    ) -> Self {
+        let hoisted_steps = context.row_length();
+        let shift = (context.slot_count() / period.max(2)).ilog2();
+        let packing = Packing::Direct;
+        Self { packing, diagonals, hoisted_steps, shift, limbs, scale, moduli: vec![0] }
     }
 
     /// What tells this encoding from the matrix's others.
@@ -139,7 +166,7 @@ impl Encoding {
 
     /// The length of each polynomial on a device.
     pub fn words(&self, context: &Context) -> usize {
-        context.extended_limbs(self.limbs) * context.degree()
+        (context.extended_limbs(self.limbs) * context.degree()) >> self.shift
     }
 
     pub(crate) fn host_bytes(&self) -> usize {

@@ -74,9 +74,9 @@ impl Lowering<'_> {
                 self.series(series, value, image)
             }
             Function::Sign { gap } => self.sign(value, gap.0),
-            Function::Abs => self.abs(value),
-            Function::Relu => self.relu(value, self.best_chain(value)),
-            Function::CoarseRelu => self.relu(value, SignChain::coarse()),
+            Function::Abs => self.relu(value, -1.0, self.best_chain(value)),
+            Function::Relu => self.relu(value, 0.0, self.best_chain(value)),
+            Function::CoarseRelu => self.relu(value, 0.0, SignChain::coarse()),
         }
     }
 
@@ -122,6 +122,9 @@ impl Lowering<'_> {
             return Ok(x);
         }
         self.check_levels(limbs, 1)?;
+        // The weight is whole, or its rounding would make every value wrong by one factor.
+        let prime = self.context.last_prime(limbs) as f64;
+        let wanted = ((wanted * prime / scale).floor().max(1.0) * scale / prime).min(wanted);
         let lowered = self.map_scaled(&x, |lowering, index| {
             lowering.combine(&Sum::default().plus(1.0, x.scaled(index)), limbs, limbs - 1, wanted)
         })?;

@@ -1,7 +1,7 @@
 //! Ranges that a caller asserts, and the guard that lets the key's holder check them.
 //!
 //! With the asserted interval mapped onto that from −1 to 1, the square of a Chebyshev polynomial is at
-//! most 1 inside it, and soars outside. A program adds all such squares into one ciphertext of one limb,
+//! most 1 inside it, and soars outside. A program adds all such squares into one ciphertext of two limbs,
 //! its *guard*, which travels with every result. The server cannot read it.
 
 use hearth_kernels::ring::Combination;
@@ -20,8 +20,15 @@ pub const MAX_GUARDS: u32 = 1 << 16;
 /// A guard passes up to this many times its assertions, which leaves room for its noise.
 const ALLOWANCE: f64 = 1.25;
 
-/// A guard's scale leaves this factor of the first prime for its values.
-const ROOM: f64 = 16.0 * MAX_GUARDS as f64;
+/// The limbs of a guard. Its last product is not rescaled, which leaves it room for large values.
+pub const GUARD_LIMBS: usize = 2;
+
+/// What a guard's values are multiplied by.
+pub const GUARD_SCALE: f64 = (1u64 << 50) as f64;
+
+/// The fewest bits in a guard's primes. A value that wraps around those has so much noise that it cannot
+/// come out small in every slot, even if all of them hold it.
+const LEAST_BITS: f64 = 83.9;
 
 /// The polynomial's degree is two to one of these powers. A higher one watches more closely.
 const DOUBLINGS: std::ops::RangeInclusive<usize> = 4..=8;
@@ -30,11 +37,6 @@ const DOUBLINGS: std::ops::RangeInclusive<usize> = 4..=8;
 const SLACK_SHARE: f64 = 1.0 / 24.0;
 
 impl Context {
-    /// What a guard's values are multiplied by.
-    pub fn guard_scale(&self) -> f64 {
-        self.last_prime(1) as f64 / ROOM
-    }
-
     /// The most that a slot of a guard holds, if all of this many `assertions` are true.
     pub fn guard_limit(&self, assertions: u32) -> f64 {
         ALLOWANCE * f64::from(assertions.min(MAX_GUARDS))
@@ -42,12 +44,12 @@ impl Context {
 }
 
 /// How one assertion is guarded.
-struct Watch {
+pub(super) struct Watch {
     doublings: usize,
     /// What is mapped onto the interval from −1 to 1.
     watched: Interval,
     /// Where the values lie if the guard passes, however many assertions it has.
-    proven: Interval,
+    pub proven: Interval,
 }
 
 impl Watch {
@@ -59,15 +61,15 @@ impl Watch {
     }
 
     /// The cheapest watch, unless that would lose an assertion that values keep away from zero.
-    fn new(asserted: Interval) -> Self {
+    pub fn new(asserted: Interval) -> Self {
         let distance = |interval: Interval| interval.low.max(-interval.high).max(0.0);
         let keeps_away = |watch: &Self| distance(watch.proven) >= distance(asserted) / 2.0;
         let mut watches = DOUBLINGS.map(|doublings| Self::with_doublings(asserted, doublings));
         watches.find(keeps_away).unwrap_or_else(|| Self::with_doublings(asserted, *DOUBLINGS.end()))
     }
 
-    /// The levels that it takes: to standardise, to double, and to square.
-    fn depth(&self) -> usize {
+    /// The levels that it takes: to standardise, to double, and one that its square keeps.
+    pub fn depth(&self) -> usize {
         self.doublings + 2
     }
 }
@@ -118,6 +120,11 @@ impl Lowering<'_> {
     fn watch(&mut self, value: &Value, watch: &Watch) -> Result<Vec<NodeId>> {
         let rescaled = rescale(self, value, 1)?;
         self.check_levels(rescaled.entry.limbs, watch.depth())?;
+        ensure!(
+            self.context.modulus(GUARD_LIMBS).bits() >= LEAST_BITS,
+            NoiseExhausted,
+            "the modulus runs out: a guard needs {LEAST_BITS:.0} bits in the key's first two primes"
+        );
         let limbs = watch.depth() + 1;
         let low = forget_primes(self, &rescaled, limbs)?;
         // The vector's own range may be far wider than what is asserted, and is no concern of the guard's.
@@ -125,9 +132,8 @@ impl Lowering<'_> {
         let centred = self.add_real(&low, -watch.watched.centre())?;
         self.violation = before;
 
-        let scale = self.context.guard_scale();
-        let root_scale = (scale * self.divisor(2, 1)).sqrt();
-        let first_scale = self.scale_before_doubling(watch.doublings, 2, root_scale);
+        let first_scale =
+            self.scale_before_doubling(watch.doublings, GUARD_LIMBS, GUARD_SCALE.sqrt());
         let radius = watch.watched.radius();
         let square = |index| {
             let input = Scaled { bound: radius, ..centred.scaled(index) };
@@ -143,7 +149,8 @@ impl Lowering<'_> {
                 "precision runs out: the vector's scale is too far from what a guard needs"
             );
             let root = self.double_angles(x, watch.doublings)?;
-            Ok(self.combine(&Sum::default().plus_product(1.0, root, root), 2, 1, scale)?.node)
+            let square = Sum::default().plus_product(1.0, root, root);
+            Ok(self.combine(&square, GUARD_LIMBS, GUARD_LIMBS, GUARD_SCALE)?.node)
         };
         (0..value.nodes.len()).map(square).collect()
     }
@@ -151,13 +158,18 @@ impl Lowering<'_> {
     /// The program's guard: the sum of its inputs' guards and of its own assertions, if there are any.
     pub(crate) fn whole_guard(&mut self) -> Result<Option<NodeId>> {
         let mut terms = std::mem::take(&mut self.guard.terms);
-        let term =
-            |&node: &NodeId| Scaled { node, limbs: 1, scale: 1.0, bound: 1.0, deviation: 0.0 };
+        let term = |&node: &NodeId| Scaled {
+            node,
+            limbs: GUARD_LIMBS,
+            scale: 1.0,
+            bound: 1.0,
+            deviation: 0.0,
+        };
         while terms.len() > 1 {
             let add = |some: &[NodeId]| {
                 let sum =
                     some.iter().map(term).fold(Sum::default(), |sum, term| sum.plus(1.0, term));
-                Ok(self.combine(&sum, 1, 1, 1.0)?.node)
+                Ok(self.combine(&sum, GUARD_LIMBS, GUARD_LIMBS, 1.0)?.node)
             };
             terms = terms.chunks(Combination::MAX_TERMS).map(add).collect::<Result<_>>()?;
         }
@@ -172,9 +184,14 @@ impl Lowering<'_> {
             InvalidInput,
             "an error is above 0, and cannot be {error}"
         );
+        ensure!(
+            !self.hides,
+            Unsupported,
+            "a guest cannot assume an error, since that lowers the noise that hides the owner's key"
+        );
         let mut value = value.clone();
         let entry = &mut value.entry;
-        // No assumption makes the noise of the last rounding go away, and output noise must cover that.
+        // No assumption makes the noise of the last rounding go away.
         let rounding = TAIL * self.context.noise.rounding_deviation() * entry.unit
             / self.context.fresh_scale();
         let error = error.max(rounding);

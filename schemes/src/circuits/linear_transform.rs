@@ -10,8 +10,8 @@ use std::sync::Arc;
 use hearth_kernels::ring::{BabyStep, HoistedSums};
 
 use super::Encoding;
-use super::diagonals::{HOISTED_STEPS, Packing, Shift};
-use crate::compile::{EXPANSION_BYTES, Leaf, Lowering, MatrixUse, NodeId, Plaintext, Value};
+use super::diagonals::{Packing, Shift};
+use crate::compile::{EXPANSION_BYTES, Leaf, Lowering, NodeId, Plaintext, Resident, Value};
 use crate::ir::{Gain, Matrix, Weights};
 use crate::rlwe::ckks::{Estimate, encoding_estimate};
 use crate::rlwe::{Bound, EvaluationKey, Fill, LedgerEntry, Op};
@@ -23,8 +23,11 @@ const RESIDENT_TILE_BYTES: usize = 2 << 30;
 /// Where a transform's diagonals come from.
 enum Diagonals {
     Inline(Arc<Matrix>),
-    /// The plan's matrix of this index.
-    Resident(usize),
+    /// Those of the plan's `matrix` of this index, from the `first`.
+    Resident {
+        matrix: usize,
+        first: usize,
+    },
 }
 
 /// A baby step that is ready to be hoisted.
@@ -78,9 +81,8 @@ impl Lowering<'_> {
         let diagonals = match weights {
             Weights::Inline(matrix) => Diagonals::Inline(matrix.clone()),
             Weights::Published(published) => {
-                let matrix = MatrixUse { published: published.clone(), encoding: encoding.clone() };
-                self.matrices.push(matrix);
-                Diagonals::Resident(self.matrices.len() - 1)
+                self.matrices.push(Resident::Matrix(published.clone(), encoding.clone()));
+                Diagonals::Resident { matrix: self.matrices.len() - 1, first: 0 }
             }
         };
         let shifted = HashMap::new();
@@ -92,6 +94,27 @@ impl Lowering<'_> {
             Packing::Folded { .. } => self.mask(&product, summary.rows),
             _ => Ok(product),
         }
+    }
+
+    /// The first `rows` values of a product with the plan's latest resident diagonals, from the `first`.
+    /// Its range and its estimate are left to the caller.
+    pub(super) fn resident_transform(
+        &mut self,
+        encoding: &Arc<Encoding>,
+        first: usize,
+        input: Value,
+        rows: usize,
+    ) -> Result<Value> {
+        let transform = Transform {
+            diagonals: Diagonals::Resident { matrix: self.matrices.len() - 1, first },
+            lowering: self,
+            input,
+            encoding: encoding.clone(),
+            gain: Gain::diagonal(1.0),
+            scale: encoding.scale,
+            shifted: HashMap::new(),
+        };
+        transform.run(rows)
     }
 
     /// Repeats a short vector every `period` slots, in the slots of the first `rows` results.
@@ -203,7 +226,7 @@ impl Transform<'_, '_> {
     fn groups_in_a_tile(&self, groups: &[Vec<Term>]) -> usize {
         let budget = match self.diagonals {
             Diagonals::Inline(_) => EXPANSION_BYTES,
-            Diagonals::Resident(_) => RESIDENT_TILE_BYTES,
+            Diagonals::Resident { .. } => RESIDENT_TILE_BYTES,
         };
         let terms = groups.iter().map(Vec::len).max().unwrap_or(1);
         let group_bytes = terms * size_of::<u64>() * self.encoding.words(self.lowering.context);
@@ -220,6 +243,7 @@ impl Transform<'_, '_> {
             steps: used.iter().map(|&step| steps[step].step).collect(),
             sums: groups.iter().map(|terms| terms.iter().map(bit).sum()).collect(),
             is_weighted: true,
+            diagonal_shift: self.encoding.shift,
             ..HoistedSums::default()
         }));
         let mut launches = Vec::new();
@@ -248,7 +272,9 @@ impl Transform<'_, '_> {
     /// The extended polynomial at this `index` of the encoding.
     fn diagonal(&mut self, index: usize) -> Result<NodeId> {
         match &self.diagonals {
-            &Diagonals::Resident(matrix) => self.lowering.leaf(Leaf::Diagonal { matrix, index }),
+            &Diagonals::Resident { matrix, first } => {
+                self.lowering.leaf(Leaf::Diagonal { matrix, index: first + index })
+            }
             Diagonals::Inline(matrix) => {
                 let encoding = self.encoding.clone();
                 let expansion = encoding.expansion(self.lowering.context, index);
@@ -262,7 +288,7 @@ impl Transform<'_, '_> {
     /// Prepares a baby step: an ordinary rotation, and then a small hoisted one if it has a key.
     fn hoisted(&mut self, shift: Shift) -> Result<Hoisted> {
         let limbs = self.input.entry.limbs;
-        let small = shift.offset % HOISTED_STEPS;
+        let small = shift.offset % self.encoding.hoisted_steps;
         let key = EvaluationKey::Rotation(small as u32);
         let small = if small > 0 && self.lowering.router.would_use(key, limbs) { small } else { 0 };
         let source = self.shifted(Shift { offset: shift.offset - small, ..shift })?;

@@ -10,6 +10,7 @@ mod diagonals;
 mod function;
 mod guard;
 mod linear_transform;
+mod model;
 mod polynomial;
 mod rotation;
 mod series;
@@ -17,4 +18,5 @@ mod sum;
 
 pub use bootstrap::{Bootstrapper, SPARSE_WEIGHT};
 pub use diagonals::{Encoding, EncodingKey};
-pub use guard::MAX_GUARDS;
+pub use guard::{GUARD_LIMBS, GUARD_SCALE, MAX_GUARDS};
+pub use model::{LayerNoise, LayerPlan, ModelPlan, OUTPUT_RANGE, fitted_interval};

@@ -25,7 +25,7 @@ impl Lowering<'_> {
     }
 
     /// Adds to a vector its move under each of the `keys` in turn.
-    fn double_up(
+    pub(super) fn double_up(
         &mut self,
         value: &Value,
         mut keys: impl Iterator<Item = EvaluationKey>,

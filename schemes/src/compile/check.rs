@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::lowering::RingGraph;
 use super::refresh::Refreshing;
 use super::{
-    Approximate, Disclosure, Evaluator, Lowering, MatrixUse, NodeId, Options, Value, advice,
+    Approximate, Disclosure, Evaluator, Lowering, NodeId, Options, Resident, Value, advice,
     dispatch,
 };
-use crate::ir::{Axis, Function, Interval, Number, Operand, Program, Source, Step, Weights};
+use crate::ir::{Axis, Function, Interval, Model, Number, Operand, Program, Source, Step, Weights};
 use crate::rlwe::ckks::Domain;
 use crate::rlwe::{Context, KeyName, LedgerEntry};
 use crate::{Reason, Refusal, Result};
@@ -17,7 +17,7 @@ use crate::{Reason, Refusal, Result};
 pub struct Checked {
     pub(super) graph: RingGraph,
     pub(super) outputs: Vec<Value>,
-    pub(super) matrices: Vec<MatrixUse>,
+    pub(super) matrices: Vec<Resident>,
     /// The last node of each bootstrap, with the step that was being lowered.
     bootstraps: Vec<(NodeId, usize)>,
 }
@@ -308,5 +308,9 @@ impl Approximate<Value> for Lowering<'_> {
 
     fn assume_error(&mut self, x: &Value, error: f64) -> Result<Value> {
         Lowering::assume_error(self, x, error)
+    }
+
+    fn model(&mut self, model: &Arc<Model>, x: &Value) -> Result<Value> {
+        Lowering::model(self, model, x)
     }
 }

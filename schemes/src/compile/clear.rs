@@ -150,7 +150,7 @@ impl Interpreter<'_> {
                 Clear::new(is_kept.then(|| matrix.times(&Vec::from_iter(x.values())))?.into_iter())
             }
             // Only the server has its entries.
-            Step::MatrixProduct(Weights::Published(_), _) => None,
+            Step::MatrixProduct(Weights::Published(_), _) | Step::Model(..) => None,
             Step::Polynomial(coefficients, x) => self.source(*x)?.map(|value| {
                 let horner = |sum, coefficient: &Number| sum * value + coefficient.complex();
                 coefficients.iter().rfold(Complex64::ZERO, horner)

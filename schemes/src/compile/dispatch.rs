@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::ir::{Axis, Function, Interval, Number, Operand, Step, Weights};
+use crate::ir::{Axis, Function, Interval, Model, Number, Operand, Step, Weights};
 use crate::{Result, refusal};
 
 /// A family of schemes, which lowers each operation and works out its ledger entry.
@@ -42,6 +42,7 @@ pub(crate) trait Approximate<Value> {
     fn largest(&mut self, x: &Value) -> Result<Value>;
     fn within(&mut self, x: &Value, interval: Interval) -> Result<Value>;
     fn assume_error(&mut self, x: &Value, error: f64) -> Result<Value>;
+    fn model(&mut self, model: &Arc<Model>, x: &Value) -> Result<Value>;
 }
 
 fn ckks<Scheme: Evaluator>(scheme: &mut Scheme) -> Result<&mut dyn Approximate<Scheme::Value>> {
@@ -88,6 +89,7 @@ pub(crate) fn dispatch<Scheme: Evaluator>(
         Step::Largest(x) => ckks(scheme)?.largest(x),
         Step::Within(x, interval) => ckks(scheme)?.within(x, interval),
         Step::AssumeError(x, error) => ckks(scheme)?.assume_error(x, error.0),
+        Step::Model(model, x) => ckks(scheme)?.model(&model, x),
     }
 }
 

@@ -35,9 +35,11 @@ impl Lowering<'_> {
             | Step::Rescale(x, _)
             | Step::Bootstrap(x)
             | Step::AssumeError(x, _) => x.entry.domain?,
-            Step::Function(..) | Step::Maximum(..) | Step::Largest(_) | Step::Within(..) => {
-                result.entry.domain?
-            }
+            Step::Function(..)
+            | Step::Maximum(..)
+            | Step::Largest(_)
+            | Step::Within(..)
+            | Step::Model(..) => result.entry.domain?,
         })
     }
 

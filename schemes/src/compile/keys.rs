@@ -32,11 +32,13 @@ pub(crate) struct Router<'a> {
     routes: HashMap<usize, Routes>,
     /// The most key switches that one rotation has taken so far.
     pub most_hops: usize,
+    /// Whether each rotation asks for a key of its own, which is trimmed to its level.
+    pub is_frugal: bool,
 }
 
 impl<'a> Router<'a> {
     pub fn new(context: &'a Context, available: AvailableKeys<'a>) -> Self {
-        Self { context, available, routes: HashMap::new(), most_hops: 1 }
+        Self { context, available, routes: HashMap::new(), most_hops: 1, is_frugal: false }
     }
 
     /// The smallest form of `key` at hand that can switch `limbs` limbs.
@@ -50,7 +52,7 @@ impl<'a> Router<'a> {
 
     /// Whether to use a key that would only save time: if it is at hand, or the caller will make it.
     pub fn would_use(&self, key: EvaluationKey, limbs: usize) -> bool {
-        !self.available.routes || self.find(key, limbs).is_some()
+        self.is_frugal || !self.available.routes || self.find(key, limbs).is_some()
     }
 
     /// The keys that together move the slots as `key` does. Where there is no route, that is `key`

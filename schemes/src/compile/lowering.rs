@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::keys::Router;
 use super::{Allowance, Graph, Node, NodeId, Options, Plaintext};
-use crate::circuits::Encoding;
+use crate::circuits::{Encoding, ModelPlan};
 use crate::ir::Published;
 use crate::rlwe::{Context, EvaluationKey, KeyName, LedgerEntry, Op};
 use crate::units::size;
@@ -31,7 +31,7 @@ pub(crate) enum Leaf {
     Key(KeyName),
     /// It is encoded and uploaded for each request.
     Plaintext(Box<Plaintext>),
-    /// An extended polynomial of one of the plan's [`MatrixUse`]s, which is resident.
+    /// An extended polynomial of one of the plan's [`Resident`]s, which is resident.
     Diagonal {
         matrix: usize,
         index: usize,
@@ -56,13 +56,29 @@ impl RingGraph {
     }
 }
 
-/// A published matrix, in the encoding that a plan reads it in.
+/// The diagonals of a published item, as a plan reads them.
 #[derive(Clone)]
-pub struct MatrixUse {
-    /// Which matrix.
-    pub published: Arc<Published>,
-    /// Its diagonals, their level and their scale.
-    pub encoding: Arc<Encoding>,
+#[allow(missing_docs)]
+pub enum Resident {
+    Matrix(Arc<Published>, Arc<Encoding>),
+    Model(Arc<ModelPlan>),
+}
+
+impl Resident {
+    /// The length of each diagonal on a device.
+    pub fn diagonal_words(&self, context: &Context) -> Vec<usize> {
+        match self {
+            Self::Matrix(_, encoding) => vec![encoding.words(context); encoding.count()],
+            Self::Model(plan) => plan.diagonal_words(context),
+        }
+    }
+
+    pub(super) fn host_bytes(&self) -> usize {
+        match self {
+            Self::Matrix(_, encoding) => encoding.host_bytes(),
+            Self::Model(plan) => plan.host_bytes(),
+        }
+    }
 }
 
 /// An encrypted vector during lowering.
@@ -107,7 +123,7 @@ pub(crate) struct Lowering<'a> {
     /// Whether the ledger entries of its outputs must not show its plaintext operands.
     pub hides: bool,
     pub router: Router<'a>,
-    pub matrices: Vec<MatrixUse>,
+    pub matrices: Vec<Resident>,
     pub guard: Guard,
     /// The limbs that the current step needs of its operands, if that is more than its result shows.
     pub limbs_needed: usize,
@@ -213,6 +229,10 @@ impl<'a> Lowering<'a> {
     pub fn key(&mut self, key: EvaluationKey, limbs: usize) -> Result<KeyUse> {
         match limbs > self.context.top_limbs() {
             true => self.named_key(self.context.bootstrapper()?.eval_mod_key(key), limbs),
+            false if self.router.is_frugal && matches!(key, EvaluationKey::Rotation(_)) => {
+                let trimmed = KeyName { key, primes: Some(limbs as u32) };
+                self.named_key(self.context.canonical_name(trimmed)?, limbs)
+            }
             false => self.named_key(key.into(), limbs),
         }
     }

@@ -10,6 +10,7 @@ mod advice;
 mod bind;
 mod check;
 mod clear;
+mod depth;
 mod dispatch;
 mod domain;
 #[cfg(test)]
@@ -37,7 +38,7 @@ pub use fingerprint::fingerprint;
 pub use graph::NodeId;
 pub(crate) use graph::{Graph, Node};
 pub use keys::AvailableKeys;
-pub use lowering::MatrixUse;
+pub use lowering::Resident;
 pub(crate) use lowering::{Leaf, Lowering, Value};
 pub(crate) use plaintext::{PlainPart, PlainVector, Plaintext};
 pub use plan::Plan;

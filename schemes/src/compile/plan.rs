@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::hoist::hoist_rotation_sums;
 use super::lowering::RingGraph;
-use super::{Checked, Leaf, MatrixUse, Node, NodeId, Plaintext, schedule};
+use super::{Checked, Leaf, Node, NodeId, Plaintext, Resident, schedule};
 use crate::Result;
 use crate::rlwe::{Context, KeyName, LedgerEntry, Op};
 
@@ -48,7 +48,7 @@ pub struct Plan {
     pub(super) plaintexts: Vec<Plaintext>,
     pub(super) outputs: Vec<(LedgerEntry, SmallVec<[Place; 1]>)>,
     pub(super) keys: Vec<KeyName>,
-    pub(super) matrices: Vec<MatrixUse>,
+    pub(super) matrices: Vec<Resident>,
     pub(super) bootstraps: usize,
 }
 
@@ -70,8 +70,8 @@ impl Plan {
         &self.keys
     }
 
-    /// The published matrices that the plan reads.
-    pub fn matrices(&self) -> &[MatrixUse] {
+    /// The published matrices and models that the plan reads.
+    pub fn matrices(&self) -> &[Resident] {
         &self.matrices
     }
 
@@ -92,8 +92,8 @@ impl Plan {
 
     /// All of the device memory that the plan needs at once, beside its inputs.
     pub fn device_bytes(&self, context: &Context) -> Result<usize> {
-        let matrices = self.matrices.iter().map(|matrix| &matrix.encoding);
-        let mut words: usize = matrices.map(|matrix| matrix.count() * matrix.words(context)).sum();
+        let diagonals = self.matrices.iter().flat_map(|matrix| matrix.diagonal_words(context));
+        let mut words: usize = diagonals.sum();
         if self.bootstraps > 0 {
             words += context.bootstrapper()?.diagonal_words(context).iter().sum::<usize>();
         }
@@ -114,7 +114,7 @@ impl Plan {
     /// About the host memory that the plan takes, apart from its program's plaintext values.
     pub fn host_bytes(&self) -> usize {
         let batch = |batch: &Batch| size_of_val(&batch.places[..]) + batch.kernel_plan.host_bytes();
-        let matrices = self.matrices.iter().map(|matrix| matrix.encoding.host_bytes());
+        let matrices = self.matrices.iter().map(Resident::host_bytes);
         size_of::<Self>()
             + self.stages.iter().flatten().map(batch).chain(matrices).sum::<usize>()
             + size_of_val(&self.working_words[..])
@@ -210,7 +210,7 @@ impl Plan {
         context: &Context,
         graph: &mut RingGraph,
         outputs: &[NodeId],
-        matrices: &[MatrixUse],
+        matrices: &[Resident],
     ) -> Vec<Place> {
         const NOWHERE: Place = Place::Key(u32::MAX);
         let is_live = graph.live_nodes(outputs);

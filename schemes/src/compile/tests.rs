@@ -95,6 +95,13 @@ fn steps_that_no_output_needs_are_dropped_with_their_keys_and_plaintexts() {
     assert!(plan.keys().is_empty() && !plan.has_plaintexts());
 }
 
+fn resident_diagonals(plan: &Plan) -> usize {
+    let [lowering::Resident::Matrix(_, encoding)] = plan.matrices() else {
+        panic!("the plan has one published matrix");
+    };
+    encoding.count()
+}
+
 #[test]
 fn a_published_square_matrix_is_one_launch_between_its_baby_and_giant_steps() {
     let plan = plan(Scheme::Ckks, 4096, published_product(4096, 4096));
@@ -104,7 +111,7 @@ fn a_published_square_matrix_is_one_launch_between_its_baby_and_giant_steps() {
     );
     assert_eq!(plan.keys(), rotations((1..8).chain(powers_of_two(3..12))));
     assert_eq!(plan.stages.len(), 12);
-    assert_eq!(plan.matrices()[0].encoding.count(), 4096);
+    assert_eq!(resident_diagonals(&plan), 4096);
     assert!(!plan.has_plaintexts());
 }
 
@@ -123,7 +130,7 @@ fn tall_and_wide_matrices_have_as_many_diagonals_as_their_short_side() {
         [(4000, 3, 4), (100_000, 384, 25 * 512), (10, 100_000, 25 * 16)]
     {
         let plan = plan(Scheme::Ckks, columns, published_product(rows, columns));
-        assert_eq!(plan.matrices()[0].encoding.count(), diagonals, "{rows} by {columns}");
+        assert_eq!(resident_diagonals(&plan), diagonals, "{rows} by {columns}");
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Interval {
 
 impl Interval {
     /// From −1 to 1, where Chebyshev polynomials stay small.
-    pub(crate) const STANDARD: Self = Self::symmetric(1.0);
+    pub const STANDARD: Self = Self::symmetric(1.0);
 
     /// The interval from `-magnitude` to `magnitude`.
     pub const fn symmetric(magnitude: f64) -> Self {
@@ -37,7 +37,7 @@ impl Interval {
 
     /// The smallest interval that holds all of the `values`, of which there must be one. What has
     /// overflowed counts as the largest float.
-    pub(crate) fn around(values: impl IntoIterator<Item = f64>) -> Self {
+    pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let empty = Self { low: f64::MAX, high: f64::MIN };
         values.into_iter().fold(empty, |interval, value| match value.clamp(f64::MIN, f64::MAX) {
             value if value.is_nan() => Self::symmetric(f64::MAX),
@@ -55,11 +55,13 @@ impl Interval {
         [self.low, self.high]
     }
 
-    pub(crate) fn centre(self) -> f64 {
+    /// The point halfway between its ends.
+    pub fn centre(self) -> f64 {
         self.low / 2.0 + self.high / 2.0
     }
 
-    pub(crate) fn radius(self) -> f64 {
+    /// Half of its length.
+    pub fn radius(self) -> f64 {
         self.high / 2.0 - self.low / 2.0
     }
 
@@ -68,17 +70,17 @@ impl Interval {
     }
 
     /// The interval with `margin` more at each end.
-    pub(crate) fn widened(self, margin: f64) -> Self {
+    pub fn widened(self, margin: f64) -> Self {
         Self::around([self.low - margin, self.high + margin])
     }
 
     /// The smallest interval that holds this one and `value`.
-    pub(crate) fn including(self, value: f64) -> Self {
+    pub fn including(self, value: f64) -> Self {
         Self::around([self.low, self.high, value])
     }
 
     /// The image under a function that never turns back.
-    pub(crate) fn map(self, monotone: impl Fn(f64) -> f64) -> Self {
+    pub fn map(self, monotone: impl Fn(f64) -> f64) -> Self {
         Self::around(self.ends().map(monotone))
     }
 

@@ -4,6 +4,7 @@
 mod function;
 mod interval;
 mod matrix;
+pub mod model;
 mod number;
 mod step;
 mod summary;
@@ -11,6 +12,7 @@ mod summary;
 pub use function::{Function, MAX_SERIES_DEGREE, Series, Smooth};
 pub use interval::Interval;
 pub use matrix::{Matrix, Published, Values, Weights};
+pub use model::{Item, Model};
 pub(crate) use number::{MAX_MAGNITUDE, round_up};
 pub use number::{Number, Real};
 pub use step::{Axis, Operand, Source, Step, StepKind};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use strum::{EnumCount, EnumDiscriminants, IntoStaticStr, VariantArray};
 
-use super::{Function, Interval, Number, Real, Weights};
+use super::{Function, Interval, Model, Number, Real, Weights};
 use crate::{Fault, Refusal, Result, refusal};
 
 /// An encrypted vector that a step of a program reads.
@@ -100,6 +100,7 @@ pub enum Step<Vector = Source> {
     Largest(Vector),
     Within(Vector, Interval),
     AssumeError(Vector, Real),
+    Model(Arc<Model>, Vector),
 }
 
 impl StepKind {
@@ -149,7 +150,8 @@ impl<Vector> Step<Vector> {
             | Self::Function(_, x)
             | Self::Largest(x)
             | Self::Within(x, _)
-            | Self::AssumeError(x, _) => [Some(x), None],
+            | Self::AssumeError(x, _)
+            | Self::Model(_, x) => [Some(x), None],
         };
         vectors.into_iter().flatten()
     }
@@ -182,6 +184,7 @@ impl<Vector> Step<Vector> {
             Self::Largest(x) => Step::Largest(change(x)?),
             Self::Within(x, interval) => Step::Within(change(x)?, *interval),
             Self::AssumeError(x, error) => Step::AssumeError(change(x)?, *error),
+            Self::Model(model, x) => Step::Model(model.clone(), change(x)?),
         })
     }
 
@@ -210,7 +213,8 @@ impl<Vector> Step<Vector> {
             | Self::Function(..)
             | Self::Largest(_)
             | Self::Within(..)
-            | Self::AssumeError(..) => 0,
+            | Self::AssumeError(..)
+            | Self::Model(..) => 0,
         }
     }
 
@@ -232,7 +236,8 @@ impl<Vector> Step<Vector> {
             | Self::Maximum(..)
             | Self::Largest(_)
             | Self::Within(..)
-            | Self::AssumeError(..) => false,
+            | Self::AssumeError(..)
+            | Self::Model(..) => false,
         }
     }
 
@@ -241,9 +246,9 @@ impl<Vector> Step<Vector> {
         matches!(self, Self::RotateRows(..) | Self::SwapRows(_))
     }
 
-    /// Whether the step is there to give up primes, so that no bootstrap should make up for it.
+    /// Whether the step gives up primes on purpose, so that no bootstrap should make up for it.
     pub(crate) fn sheds_primes(&self) -> bool {
-        matches!(self, Self::DropPrime(_) | Self::Shrink(_) | Self::Rescale(..))
+        matches!(self, Self::DropPrime(_) | Self::Shrink(_) | Self::Rescale(..) | Self::Model(..))
     }
 
     /// Names this step, which has that `index`, as the cause of `refusal`.

@@ -55,6 +55,31 @@ impl Context {
         ))
     }
 
+    /// The transform, modulo the `primes` of these indices, of a CKKS factor whose `values` repeat two to
+    /// the power `shift` times. It has one word for each run of that many equal ones.
+    pub(crate) fn encode_periodic(
+        &self,
+        values: &[Number],
+        scale: f64,
+        primes: impl Iterator<Item = usize>,
+        shift: u32,
+    ) -> Result<Vec<u64>> {
+        let coefficients = self.encode_complex(values, scale)?;
+        let mut words = Vec::new();
+        let mut limb = vec![0; self.degree()];
+        for prime in primes {
+            let ntt = &self.ring()?.transforms()[prime];
+            limb.fill(0);
+            // The other coefficients are only the roundings of zeros.
+            for (word, &coefficient) in limb.iter_mut().zip(&*coefficients).step_by(1 << shift) {
+                *word = coefficient.rem_euclid(ntt.modulus().value() as i64) as u64;
+            }
+            ntt.forward(&mut limb);
+            words.extend(limb.iter().step_by(1 << shift));
+        }
+        Ok(words)
+    }
+
     /// The slots of a real polynomial, as real and imaginary parts.
     pub fn decode_complex(&self, coefficients: &[f64]) -> Result<Zeroizing<Vec<[f64; 2]>>> {
         let slots = self.slots()?;

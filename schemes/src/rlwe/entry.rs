@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ckks::{self, Domain, Estimate};
 use super::{Bound, Context, Scheme};
+use crate::circuits::GUARD_LIMBS;
 use crate::units::missing_bits;
 use crate::{Result, ensure};
 
@@ -197,6 +198,11 @@ impl Context {
             scheme == Scheme::Ckks || (entry.domain.is_none() && entry.guards == 0),
             InvalidInput,
             "only ckks vectors have a domain or a guard"
+        );
+        ensure!(
+            entry.guards == 0 || self.top_limbs() >= GUARD_LIMBS,
+            InvalidInput,
+            "a guard needs {GUARD_LIMBS} primes"
         );
         ensure!(
             entry.estimate.is_valid(),

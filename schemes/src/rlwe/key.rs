@@ -216,6 +216,14 @@ impl Context {
         Ok(digits * format.words() * size_of::<u64>())
     }
 
+    /// The widest form of each key among these `names`. It serves wherever the others would.
+    pub fn widest_keys(&self, names: &[KeyName]) -> Vec<KeyName> {
+        let mut names = names.to_vec();
+        names.sort_by_key(|&name| (name.key, std::cmp::Reverse(self.key_limbs(name))));
+        names.dedup_by_key(|name| name.key);
+        names
+    }
+
     /// The keys that these `names` are asked for by. Those of a bootstrap count as one.
     pub fn key_requests(&self, names: &[KeyName]) -> Vec<EvaluationKey> {
         let own = self.bootstrapper().map(|bootstrapper| bootstrapper.keys()).unwrap_or_default();

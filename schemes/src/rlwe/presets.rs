@@ -47,6 +47,15 @@ const NARROWEST_BITS: u32 = 22;
 /// Wider BFV moduli would cost depth, and narrower ones more ciphertexts.
 const BFV_MODULUS_BITS: u32 = 24;
 
+/// The scales of parameters that are fitted to a depth.
+const FITTED_SCALE_BITS: std::ops::RangeInclusive<u32> = 26..=40;
+
+/// Their keys have at most this many digits.
+const MAX_DIGITS: usize = 8;
+
+/// Their special primes are this much wider than their first, so that a key switch adds little noise.
+const SPECIAL_EXCESS_BITS: u32 = 2;
+
 /// Hands out distinct primes for one degree.
 struct PrimeSource {
     degree: usize,
@@ -214,6 +223,26 @@ impl Parameters {
         let primes = [source.take(&[(1, widest)]), source.take_rescaling(count, bits)].concat();
         let special_primes = source.take(&[(special, widest)]);
         Ok(Self { primes, special_primes, scale_bits: bits, ..preset })
+    }
+
+    /// CKKS parameters of this degree with exactly `depth` levels, and the largest scale that leaves
+    /// values `room` bits at the end. There are none if that scale would be too small for any use.
+    pub fn for_depth(degree: usize, depth: usize, room: u32) -> Option<Self> {
+        let preset = Self::preset(Scheme::Ckks, degree).ok()?;
+        let allowed = (total_bits(&preset.primes) + total_bits(&preset.special_primes)) as usize;
+        let special_bits = |bits: u32| (bits + room + SPECIAL_EXCESS_BITS).min(50);
+        let special_count = |bits: u32| {
+            let data_bits = (depth + 1) * bits as usize + room as usize;
+            allowed.saturating_sub(data_bits) / special_bits(bits) as usize
+        };
+        let fits = |&bits: &u32| special_count(bits) >= (depth + 1).div_ceil(MAX_DIGITS);
+        let bits = FITTED_SCALE_BITS.rev().find(fits)?;
+        let special = special_count(bits).min(depth.div_ceil(2)).min(MAX_DIGITS);
+        let mut source = PrimeSource { degree, taken: Vec::new() };
+        let primes =
+            [source.take(&[(1, bits + room)]), source.take_rescaling(depth, bits)].concat();
+        let special_primes = source.take(&[(special, special_bits(bits))]);
+        Some(Self { primes, special_primes, scale_bits: bits, ..preset })
     }
 }
 

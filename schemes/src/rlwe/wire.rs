@@ -11,6 +11,7 @@ use shake::Shake128;
 use shake::digest::{ExtendableOutput, Update, XofReader};
 
 use super::{Context, EvaluationKey, KeyShape, LedgerEntry, Scheme};
+use crate::circuits::GUARD_LIMBS;
 use crate::{Result, ensure};
 
 const SEED_BYTES: usize = 32;
@@ -57,7 +58,7 @@ impl Context {
         let format = Arc::new(self.ciphertext_format(entry.limbs, seeded)?);
         let mut formats = vec![format; self.ciphertext_count(entry)];
         if entry.guards > 0 {
-            formats.push(self.ciphertext_format(1, seeded)?.into());
+            formats.push(self.ciphertext_format(GUARD_LIMBS, seeded)?.into());
         }
         Ok(formats)
     }

@@ -30,6 +30,10 @@ pub(super) async fn list(call: Call) -> Result<v1::ListItemsResponse> {
     let (items, damaged) = catalog.items().await?;
     let mut items: Vec<_> = items.iter().map(|item| item.description.clone()).collect();
     items.iter_mut().flat_map(|item| &mut item.matrix).for_each(|matrix| matrix.bands.clear());
+    for model in items.iter_mut().flat_map(|item| &mut item.model) {
+        *model =
+            v1::ModelInterface { layers: std::mem::take(&mut model.layers), ..Default::default() };
+    }
     Ok(v1::ListItemsResponse { items, damaged, grants: catalog.grants(&call.state.tenants).await? })
 }
 

@@ -1,13 +1,15 @@
-//! One version of a published matrix.
+//! One version of a published matrix or model.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use hearth_proto::catalog::decode_entries;
 use hearth_proto::stored::{self, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
-use hearth_schemes::ir::{Matrix, Published};
-use hearth_schemes::{Reason, Refusal, Result, refusal};
+use hearth_schemes::ir::{self, Matrix, Model};
+use hearth_schemes::rlwe::Parameters;
+use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 
 use super::Catalog;
 use crate::engine::Compute;
@@ -36,36 +38,63 @@ pub(super) fn name_damage(name: &str, refusal: Refusal) -> Refusal {
     }
 }
 
-/// Reads a matrix's entries, as they are published.
-pub(super) async fn receive_matrix(header: &Header, data: &mut UploadReader) -> Result<Matrix> {
-    let mut values = header.empty_values()?;
-    let entries = (header.entries()?, hearth_proto::catalog::ENTRY_BYTES);
-    let received = data.receive(entries, |_, bytes| {
-        decode_entries(&bytes, &mut values);
-        std::future::ready(Ok(()))
-    });
-    received.await?;
-    Matrix::dense(header.columns as usize, values)
+/// An item's entries, in memory.
+#[derive(Clone)]
+pub(crate) enum Loaded {
+    Matrix(Arc<Matrix>),
+    /// The weights of a model's diagonals.
+    Model(Arc<Vec<f32>>),
 }
 
-/// The host memory of a matrix's entries while they are read or encoded.
+/// Reads an item's entries, as they are published.
+pub(super) async fn receive_entries(header: &Header, data: &mut UploadReader) -> Result<Loaded> {
+    let entries = (header.entries()?, header.entry_bytes());
+    if header.circuit.is_none() {
+        let mut values = header.empty_values()?;
+        let received = data.receive(entries, |_, bytes| {
+            decode_entries(&bytes, &mut values);
+            ready(Ok(()))
+        });
+        received.await?;
+        return Ok(Loaded::Matrix(Matrix::dense(header.columns as usize, values)?.into()));
+    }
+    let mut weights = Vec::with_capacity(entries.0);
+    let received = data.receive(entries, |_, bytes| {
+        weights.extend(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
+        ready(Ok(()))
+    });
+    received.await?;
+    Ok(Loaded::Model(weights.into()))
+}
+
+/// The host memory of an item's entries while they are read or encoded.
 pub(super) fn loaded_bytes(header: &Header) -> usize {
-    let entry_bytes = if header.integers { size_of::<i128>() } else { size_of::<f64>() };
+    let entry_bytes = if header.integers { size_of::<i128>() } else { header.entry_bytes() };
     header.entries().unwrap_or(0) * entry_bytes
+}
+
+/// An item as programs read it.
+fn published(header: &Header, description: &v1::Item) -> Result<ir::Item> {
+    let Some(circuit) = &header.circuit else {
+        return Ok(ir::Item::Matrix(Arc::new(description.try_into()?)));
+    };
+    let v1::Item { ref name, version, stamp, .. } = *description;
+    let model = Model { name: name.clone(), version, stamp, circuit: circuit.try_into()? };
+    Ok(ir::Item::Model(model.into()))
 }
 
 /// Where an item's entries are.
 pub(super) enum Entries {
     Stored(ScopedStore),
     /// A server without a store keeps them in memory.
-    Held(Arc<Matrix>),
+    Held(Loaded),
 }
 
 /// It never changes. A request that holds it goes on with it, whatever is published meanwhile.
 pub(crate) struct Item {
     /// It tells this item's encodings from all others.
     pub id: u128,
-    pub published: Arc<Published>,
+    pub published: ir::Item,
     pub description: v1::Item,
     pub(super) record: Record,
     header: Header,
@@ -87,7 +116,7 @@ impl Item {
         };
         Ok(Self {
             id: rand::random(),
-            published: Arc::new((&description).try_into()?),
+            published: published(&header, &description)?,
             description,
             record,
             header,
@@ -112,16 +141,28 @@ impl Item {
         if let Entries::Stored(_) = self.entries { loaded_bytes(&self.header) } else { 0 }
     }
 
-    /// The matrix with its entries, which a server with a store reads each time.
-    pub async fn load(&self) -> Result<Arc<Matrix>> {
+    /// Refuses a key whose `parameters` are not those that the item, if it is a model, was compiled for.
+    pub fn check_parameters(&self, parameters: &Parameters) -> Result<()> {
+        let Some(interface) = &self.description.model else { return Ok(()) };
+        ensure!(
+            interface.parameters == Some(parameters.into()),
+            InvalidInput,
+            "the model {:?} needs a key with the parameters in its interface",
+            self.description.name
+        );
+        Ok(())
+    }
+
+    /// The item's entries, which a server with a store reads each time.
+    pub async fn load(&self) -> Result<Loaded> {
         let scope = match &self.entries {
-            Entries::Held(matrix) => return Ok(matrix.clone()),
+            Entries::Held(loaded) => return Ok(loaded.clone()),
             Entries::Stored(scope) => scope,
         };
-        let Published { name, version, .. } = &*self.published;
+        let v1::Item { name, version, .. } = &self.description;
         let blob = self.record.data.clone().unwrap_or_default();
         let read = async {
-            receive_matrix(&self.header, &mut UploadReader::new(scope.read_data(&blob).await?))
+            receive_entries(&self.header, &mut UploadReader::new(scope.read_data(&blob).await?))
                 .await
         };
         match read.await {
@@ -134,7 +175,7 @@ impl Item {
                     ),
                 })
             }
-            outcome => outcome.map(Arc::new),
+            outcome => outcome,
         }
     }
 

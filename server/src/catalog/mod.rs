@@ -17,7 +17,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::grants::Outsider;
 use self::grants::StoredGrant;
-pub(crate) use self::item::Item;
+pub(crate) use self::item::{Item, Loaded};
 use self::item::{parse_record_name, record_name};
 use crate::engine::Compute;
 use crate::engine::scheduler::policy::Tenant;
@@ -123,7 +123,7 @@ impl Access {
             }
         }
         let catalog = &self.catalog;
-        if let Some(item) = catalog.recent(name).filter(|item| item.published.version >= known) {
+        if let Some(item) = catalog.recent(name).filter(|item| item.description.version >= known) {
             return Ok(item);
         }
         let asked = Instant::now();
@@ -194,7 +194,8 @@ impl Catalog {
         let mut items = Vec::new();
         let mut damaged = Vec::new();
         for (name, version) in names {
-            if let Some(item) = self.cached(&name).filter(|item| item.published.version == version)
+            if let Some(item) =
+                self.cached(&name).filter(|item| item.description.version == version)
             {
                 items.push(item);
                 continue;

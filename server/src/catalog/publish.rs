@@ -1,19 +1,20 @@
-//! Taking in a matrix: it is checked, charged and stored, and only then becomes the current version.
+//! Taking in an item: it is checked, charged and stored, and only then becomes the current version.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use hearth_proto::catalog::ENTRY_BYTES;
+use hearth_proto::required;
 use hearth_proto::stored::{self, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
-use hearth_schemes::ir::{Matrix, Summary};
+use hearth_schemes::ir::Summary;
+use hearth_schemes::ir::model::MAX_WEIGHT;
 use hearth_schemes::units::size;
 use hearth_schemes::{Reason, Result, ensure};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use super::item::{Entries, loaded_bytes, parse_record_name, receive_matrix, record_name};
+use super::item::{Entries, Loaded, loaded_bytes, parse_record_name, receive_entries, record_name};
 use super::{Catalog, Item, Read};
 use crate::jobs::planning::Planners;
 use crate::objects::{QuotaPermits, UploadReader};
@@ -25,6 +26,9 @@ const MAX_BANDS: usize = 1024;
 
 /// About the host memory of an item's record with that many.
 const FOOTPRINT: usize = 64 << 10;
+
+/// About how many times its header a model's record takes in host memory.
+const MODEL_COPIES: usize = 8;
 
 const MAX_ITEMS: usize = 1024;
 
@@ -38,11 +42,28 @@ fn bounded(summary: &Summary) -> v1::MatrixSummary {
     summary
 }
 
-/// A matrix that has arrived, and has no version yet.
+/// What callers are told of an item's contents. It refuses entries that cannot be computed with.
+fn describe(interface: Option<v1::ModelInterface>, loaded: &Loaded) -> Result<v1::Item> {
+    let mut description = v1::Item::default();
+    match loaded {
+        Loaded::Matrix(matrix) => description.matrix = Some(bounded(matrix.summary()?)),
+        Loaded::Model(weights) => {
+            ensure!(
+                weights.iter().all(|weight| weight.abs() <= MAX_WEIGHT),
+                InvalidInput,
+                "a model's weights are finite, and at most {MAX_WEIGHT}"
+            );
+            description.model = Some(required(interface, "the model's interface")?);
+        }
+    }
+    Ok(description)
+}
+
+/// An item that has arrived, and has no version yet.
 struct Draft {
     item: stored::Item,
     record: Record,
-    matrix: Arc<Matrix>,
+    loaded: Loaded,
     quota: QuotaPermits,
 }
 
@@ -55,7 +76,7 @@ impl Draft {
 }
 
 impl Catalog {
-    /// Publishes a matrix, and returns the version that has it. If that is the current one already,
+    /// Publishes an item, and returns the version that has it. If that is the current one already,
     /// nothing changes, so a retry is safe.
     pub async fn publish(
         &self,
@@ -87,7 +108,7 @@ impl Catalog {
             }
             None => {
                 let record = draft.record(self.next_unstored_version(&name));
-                Item::new(self, record, Entries::Held(draft.matrix), draft.quota)?
+                Item::new(self, record, Entries::Held(draft.loaded), draft.quota)?
             }
         };
         let value = Arc::new(item);
@@ -110,14 +131,14 @@ impl Catalog {
         mut data: UploadReader,
     ) -> Result<Draft> {
         let account = &self.account;
-        let bytes = header.entries()? * ENTRY_BYTES;
+        let bytes = header.entries()? * header.entry_bytes();
         // The summary of integers is worked out on a copy in floating point.
         let working_bytes = loaded_bytes(&header) + if header.integers { bytes } else { 0 };
         let most = account.request_bytes.limit() / 2;
         ensure!(
             working_bytes <= most,
             OutOfCapacity,
-            "the matrix takes {} of host memory while it is read, and a request may have {}; split \
+            "the item takes {} of host memory while it is read, and a request may have {}; split \
              it, or raise the server's `request_memory` setting",
             size(working_bytes),
             size(most)
@@ -129,15 +150,17 @@ impl Catalog {
             "the catalog has its limit of {MAX_ITEMS} items; remove some"
         );
         drop(items);
-        let quota = account.allotment().acquire(bytes, FOOTPRINT)?;
+        let quota =
+            account.allotment().acquire(bytes, FOOTPRINT + MODEL_COPIES * header.encoded_len())?;
         let _memory = planners.acquire(account, working_bytes)?;
 
         data.fingerprinter = Some(Fingerprinter::default());
         data.writer = self.scope.as_ref().map(ScopedStore::writer);
-        let matrix = Arc::new(receive_matrix(&header, &mut data).await?);
-        let summarised = matrix.clone();
-        let summary =
-            planners.plan(account, move |_, _turn| summarised.summary().map(bounded)).await?;
+        let loaded = receive_entries(&header, &mut data).await?;
+        let described = loaded.clone();
+        let interface = header.interface.clone();
+        let contents =
+            planners.plan(account, move |_, _turn| describe(interface, &described)).await?;
 
         let seen = data.fingerprinter.unwrap_or_default();
         let origin = Sha256::new_with_prefix(header.encode_to_vec()).chain_update(seen.checksum());
@@ -151,13 +174,12 @@ impl Catalog {
         }
         let description = v1::Item {
             name: header.name.clone(),
-            version: 0,
             stamp: rand::random_range(1..=u64::MAX),
             bytes: bytes as u64,
             published_at: now(),
-            matrix: Some(summary),
+            ..contents
         };
-        Ok(Draft { item: stored::Item { header, description }, record, matrix, quota })
+        Ok(Draft { item: stored::Item { header, description }, record, loaded, quota })
     }
 }
 

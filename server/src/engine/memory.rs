@@ -47,12 +47,15 @@ pub(crate) enum DiagonalsSource {
         item: u128,
         encoding: EncodingKey,
     },
+    Model {
+        item: u128,
+    },
     Bootstrap,
 }
 
 impl DiagonalsKey {
     pub fn is_of_item(&self, id: u128) -> bool {
-        matches!(self.source, DiagonalsSource::Matrix { item, .. } if item == id)
+        matches!(self.source, DiagonalsSource::Matrix { item, .. } | DiagonalsSource::Model { item } if item == id)
     }
 }
 

@@ -13,6 +13,7 @@ mod leaks;
 mod linear;
 mod lwe;
 mod matvec;
+mod models;
 mod noise;
 mod numbers;
 mod operations;
@@ -53,6 +54,7 @@ pub fn trials() -> Vec<Trial> {
         leaks::CHECKS,
         lwe::CHECKS,
         matvec::CHECKS,
+        models::CHECKS,
         numbers::CHECKS,
         operations::CHECKS,
         paillier::CHECKS,

@@ -193,7 +193,13 @@ fn stateless() -> Vec<Call> {
 /// An item's whole life.
 fn catalog() -> Vec<Call> {
     let name = || "weights".to_owned();
-    let header = v1::publish_request::Header { name: name(), rows: 1, columns: 2, integers: true };
+    let header = v1::publish_request::Header {
+        name: name(),
+        rows: 1,
+        columns: 2,
+        integers: true,
+        ..Default::default()
+    };
     let data = [3i64, -4].into_iter().flat_map(i64::to_le_bytes).collect();
     let operand = Some(Kind::Handle(handle(1)).into());
     let product = MatrixProduct { published: name(), operand, ..Default::default() };
@@ -209,6 +215,35 @@ fn catalog() -> Vec<Call> {
         call("ListItems", 0, ()),
         call("RevokeItemGrant", 0, v1::RevokeCredentialRequest { id: handle(1) }),
         call("RemoveItem", 0, v1::RemoveItemRequest { name: name() }),
+    ]
+}
+
+/// A model of one weight and a square, which is published.
+fn model() -> Vec<Call> {
+    use v1::model_circuit::layer::{Activation, Name};
+    let name = || "model".to_owned();
+    let layer = v1::model_circuit::Layer {
+        sources: vec![0],
+        size: 1,
+        diagonals: vec![0; 3],
+        guarded: None,
+        activation: Some(Activation::Name(Name::Square.into())),
+    };
+    let header = v1::publish_request::Header {
+        name: name(),
+        interface: Some(v1::ModelInterface::default()),
+        circuit: Some(v1::ModelCircuit {
+            slots: 2048,
+            input_size: 1,
+            layers: vec![layer],
+            noise: 0.0,
+        }),
+        ..Default::default()
+    };
+    let data = 0.5f32.to_le_bytes().to_vec().into();
+    vec![
+        call("Publish", 0, v1::PublishRequest { header: Some(header), data }),
+        call("DescribeItem", 0, v1::DescribeItemRequest { name: name() }),
     ]
 }
 
@@ -272,6 +307,7 @@ pub async fn all() -> Vec<Call> {
     let world = World::start().await;
     let mut calls = stateless();
     calls.extend(catalog());
+    calls.extend(model());
     calls.extend((BGV..=KEYLESS).flat_map(reading));
     for session in BGV..=LWE {
         calls.extend(imitating(&world, session).await);

@@ -4,6 +4,7 @@ mod bootstrap;
 mod lattice;
 mod matvec;
 mod measure;
+mod model;
 mod numbers;
 mod options;
 mod pace;
@@ -66,6 +67,19 @@ struct Shared {
     table: Option<retrieval::Records>,
     matrix: Option<matvec::Matrix>,
     weights: Option<transform::Weights>,
+    model: Option<Arc<model::Published>>,
+}
+
+impl Shared {
+    /// Takes what was published out of the catalog.
+    async fn withdraw(&self, client: &Client) -> Result<()> {
+        let matrix = self.weights.as_ref().map(transform::Weights::name);
+        let model = self.model.as_ref().map(|model| model.name());
+        for name in matrix.into_iter().chain(model.as_deref()) {
+            client.remove_item(name).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Plan<'_> {
@@ -82,7 +96,9 @@ impl Plan<'_> {
 
     fn client_counts(&self) -> Vec<usize> {
         match &self.options.clients[..] {
-            [] if self.options.bootstraps() => vec![self.or_default(None, 8, 1)],
+            [] if self.options.bootstraps() || self.has(Workload::Model) => {
+                vec![self.or_default(None, 8, 1)]
+            }
             [] => vec![self.or_default(None, 32, 4)],
             counts => counts.iter().map(|&count| count as usize).collect(),
         }
@@ -119,11 +135,13 @@ impl Plan<'_> {
         let matrix = self.has(Workload::Matvec).then(|| matvec::Matrix::register(self, client));
         let weights =
             self.has(Workload::Transform).then(|| transform::Weights::publish(self, client));
+        let model = self.has(Workload::Model).then(|| model::Published::publish(self, client));
         Ok(Shared {
             hashing,
             table: OptionFuture::from(table).await.transpose()?,
             matrix: OptionFuture::from(matrix).await.transpose()?,
             weights: OptionFuture::from(weights).await.transpose()?,
+            model: OptionFuture::from(model).await.transpose()?,
         })
     }
 
@@ -172,6 +190,9 @@ impl Plan<'_> {
         }
         if let Some(weights) = &shared.weights {
             senders.push(weights.sender(self, &client).await?);
+        }
+        if let Some(model) = &shared.model {
+            senders.push(model.sender(self, &client).await?);
         }
         Ok(senders)
     }
@@ -228,8 +249,8 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
     let swept = swept.await;
     let written = write_page(plan.options.report.as_deref(), &reports);
     let closed = try_join_all(opened.try_iter().map(Session::close)).await;
-    let weights = prepared.as_ref().and_then(|shared| shared.weights.as_ref());
-    let removed = OptionFuture::from(weights.map(|weights| weights.remove(&observer))).await;
+    let removed =
+        OptionFuture::from(prepared.as_ref().map(|shared| shared.withdraw(&observer))).await;
     swept.and(written).and(closed.and(removed.transpose()).map(drop).map_err(Into::into))
 }
 

@@ -22,6 +22,8 @@ pub(super) enum Workload {
     Bootstrap,
     /// An iteration of logistic regression on 1024 encrypted examples of 196 features
     Training,
+    /// A prediction of a small convolutional network, or of --model
+    Model,
     Hash,
     Multiexp,
     Paillier,
@@ -40,7 +42,7 @@ pub struct Options {
     #[arg(long, default_value = "bgv-8192", value_parser = parse_preset)]
     pub(super) preset: Parameters,
     /// Clients, each with its own connection, session and keys. A list, such as 1,2,4,8, is a sweep
-    /// with one run for each [default: 32 on a GPU, else 4; for bootstrap and training 8, else 1]
+    /// with one run for each [default: 32 on a GPU, else 4; for bootstrap, training and model 8, else 1]
     #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=4096))]
     pub(super) clients: Vec<u32>,
     /// Send this many operations a second in all, and count latency from when each request was
@@ -71,6 +73,12 @@ pub struct Options {
     /// the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
     pub(super) size: Option<u32>,
+    /// The ONNX file for the workload model
+    #[arg(long, value_name = "FILE", requires = "calibrate")]
+    pub(super) model: Option<PathBuf>,
+    /// Its calibration data, which the clients also send as their examples
+    #[arg(long, value_name = "FILE", requires = "model")]
+    pub(super) calibrate: Option<PathBuf>,
     /// Bootstrap real vectors, in place of complex ones
     #[arg(long)]
     pub(super) real: bool,
@@ -99,8 +107,8 @@ pub(super) fn command_line() -> String {
     for word in std::env::args_os().skip(1) {
         let word = word.to_string_lossy();
         if let Some(flag) = word.strip_prefix("--").and_then(|flag| flag.split('=').next()) {
-            is_shown =
-                flag != "report" && load.get_arguments().any(|own| own.get_long() == Some(flag));
+            is_shown = !["report", "model", "calibrate"].contains(&flag)
+                && load.get_arguments().any(|own| own.get_long() == Some(flag));
         }
         if is_shown {
             line = line + " " + &word;

@@ -45,8 +45,8 @@ impl Weights {
         Ok(Self { published: client.publish_matrix(&name, &rows).await?, rows })
     }
 
-    pub async fn remove(&self, client: &Client) -> Result<()> {
-        client.remove_item(self.published.name()).await.map(drop)
+    pub fn name(&self) -> &str {
+        self.published.name()
     }
 
     async fn case(&self, session: &Session) -> Result<Case> {

@@ -10,7 +10,7 @@ use num_traits::One;
 use super::{Array, Denominator, PlainArray, Shape, Side};
 use crate::expr::algebra::power;
 use crate::expr::fraction::{common_unit, to_float, weight};
-use crate::{Element, Error, Expr, Result};
+use crate::{Element, Expr, Result};
 
 impl<T: Element> Array<T> {
     /// Every value with its sign changed.
@@ -100,22 +100,17 @@ impl<T: Element> Array<T> {
 
     /// The numerators for a product that is laid out as `target`. A single value fills its gaps too.
     pub(super) fn factor(&self, target: &Shape) -> Result<Expr<T>> {
-        match self.shape.size() {
-            size if size == target.size() => self.moved_to(target),
+        match self.shape.size() == 1 && target.size() > 1 {
             // A total combines with vectors of any length.
-            1 => Ok(self.numerators.sum()),
-            _ => Err(Error::from(hearth_schemes::refusal!(
-                Unsupported,
-                "an encrypted {} cannot be repeated to {target}",
-                self.shape
-            ))),
+            true => Ok(self.numerators.sum()),
+            false => self.moved_to(target),
         }
     }
 
     /// The numerators for a sum that is laid out as `target`.
     fn term(&self, target: &Shape) -> Result<Expr<T>> {
         let numerators = self.factor(target)?;
-        if self.shape.size() == target.size() || target.is_dense() {
+        if self.shape.size() > 1 || target.is_dense() {
             return Ok(numerators);
         }
         let ones = PlainArray::scalar(T::from_number(Number::ONE), Rational::one());

@@ -21,6 +21,11 @@ impl<T: Element> Array<T> {
         Ok(dense.derive(function(&dense.numerators), dense.shape.clone()))
     }
 
+    /// The same array, whose values the caller knows to be real, and asserts to be from `low` to `high`.
+    pub fn within(&self, low: f64, high: f64) -> Result<Self> {
+        self.map(|x| x.cast::<f64>().within(low, high).cast())
+    }
+
     /// The array that a `function` of each value and its counterpart gives, such as [`Expr::maximum`].
     pub fn zip_with(
         &self,

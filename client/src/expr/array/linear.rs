@@ -1,13 +1,10 @@
-//! Sums, matrix products and moves of arrays.
+//! Matrix products of arrays.
 
-use hearth_schemes::ir::{MAX_PLAIN_VALUES, Number};
-use hearth_schemes::{Refusal, ensure, refusal};
+use hearth_schemes::{Refusal, ensure};
 
+use super::moves::{FEW_VALUES, check_entries};
 use super::{Array, PlainArray, Shape, Side};
 use crate::{Element, Expr, PublishedMatrix, Result};
-
-/// A result with at most this many values has its gaps closed, since that takes few rotations.
-const FEW_VALUES: usize = 32;
 
 /// The axis of the right side that a matrix product sums over: the last but one, if there are two.
 fn inner_axis(right: &Shape) -> usize {
@@ -31,22 +28,6 @@ fn check_product(left: &Shape, right: &Shape, weights: &Shape) -> Result<(), Ref
 }
 
 impl<T: Element> Array<T> {
-    /// The total of all values, or the totals along one `axis`. A negative axis counts from the last.
-    pub fn sum(&self, axis: Option<isize>) -> Result<Self> {
-        match axis.map(|axis| self.shape.axis(axis)).transpose()? {
-            Some(axis) if self.shape.lengths().len() > 1 => {
-                self.contract(axis, None, |_, _| T::from_number(Number::ONE))
-            }
-            _ => Ok(self.derive(self.numerators.sum(), Shape::SCALAR)),
-        }
-    }
-
-    /// The mean of all values, or the means along one `axis`.
-    pub fn mean(&self, axis: Option<isize>) -> Result<Self> {
-        let sums = self.sum(axis)?;
-        sums.divide(self.shape.size() / sums.shape.size())
-    }
-
     /// Moves the values `steps` places left, cyclically and in row-major order.
     pub fn rotate(&self, steps: i64) -> Result<Self> {
         let dense = Shape::dense(self.shape.lengths().into())?;
@@ -56,24 +37,48 @@ impl<T: Element> Array<T> {
         })
     }
 
-    /// The matrix product with `other` on the right. Both may be encrypted only if both are vectors.
+    /// The matrix product with `other` on the right.
     pub fn matmul(&self, other: Side<T>) -> Result<Self> {
         check_product(&self.shape, other.shape(), other.shape())?;
         let last = self.shape.lengths().len() - 1;
+        let inputs = self.shape.lengths()[last];
         let columns = other.shape().lengths().get(1).copied();
         match other {
             _ if last == 0 && columns.is_none() => self.dot(other),
             Side::Plain(weights) => {
                 let width = columns.unwrap_or(1);
-                let entry = |output, input| weights.numerators[input * width + output];
-                self.contract(last, columns, entry)?.over_both(other)
+                let term =
+                    |output, input| Some((input, weights.numerators[input * width + output]));
+                self.contract(last, columns, inputs, term)?.over_both(other)
             }
-            Side::Encrypted(_) => Err(refusal!(
-                Unsupported,
-                "both sides of @ can be encrypted only if both are vectors"
-            )
-            .into()),
+            Side::Encrypted(_) if columns.is_none() => self.multiply(other)?.sum(Some(-1)),
+            Side::Encrypted(right) if last == 0 => {
+                let column = self.take(vec![inputs, 1], &Vec::from_iter((0..inputs).map(Some)))?;
+                column.multiply(Side::Encrypted(right))?.sum(Some(0))
+            }
+            Side::Encrypted(right) => self.outer_products(right)?.over_both(other),
         }
+    }
+
+    /// The sum of the products of each column of this array with that row of the matrix on the `right`.
+    fn outer_products(&self, right: &Self) -> Result<Self> {
+        self.check_session(Side::Encrypted(right))?;
+        let last = self.shape.lengths().len() - 1;
+        let [inputs, columns] = [0, 1].map(|axis| right.shape.lengths()[axis]);
+        let lengths = |width| self.shape.resized(last, width).lengths().to_vec();
+        // Rows that stay in their places take few diagonals.
+        let target = Shape::dense(lengths(inputs.max(columns)))?.resized(last, columns);
+        check_entries(target.size().saturating_mul(2 * inputs))?;
+        let product = |input: usize| -> Result<Expr<T>> {
+            let picks = (input..self.shape.size()).step_by(inputs).map(Some);
+            let column = self.take(lengths(1), &Vec::from_iter(picks))?;
+            let picks = (input * columns..).take(columns).map(Some);
+            let row = right.take(vec![columns], &Vec::from_iter(picks))?;
+            Ok(column.moved_to(&target)? * row.moved_to(&target)?)
+        };
+        let total =
+            (1..inputs).try_fold(product(0)?, |total, input| product(input).map(|x| total + x))?;
+        Ok(self.derive(total, target))
     }
 
     /// The matrix product with `weights` on the left.
@@ -85,8 +90,8 @@ impl<T: Element> Array<T> {
         if self.shape.lengths().len() == 1 && rows.is_none() {
             return self.dot(Side::Plain(weights));
         }
-        let entry = |output, input| weights.numerators[output * width + input];
-        self.contract(axis, rows, entry)?.over_both(Side::Plain(weights))
+        let term = |output, input| Some((input, weights.numerators[output * width + input]));
+        self.contract(axis, rows, width, term)?.over_both(Side::Plain(weights))
     }
 
     /// The product of a matrix in the catalog with this vector.
@@ -112,55 +117,40 @@ impl<T: Element> Array<T> {
         self.derive(product, Shape::SCALAR).over_both(other)
     }
 
-    /// The numerators at the positions of `target`, which has as many values.
-    pub(super) fn moved_to(&self, target: &Shape) -> Result<Expr<T>> {
-        if self.shape.is_dense() && target.is_dense() {
-            return Ok(self.numerators.clone());
-        }
-        let one = T::from_number(Number::ONE);
-        let moves = target.positions().into_iter().zip(self.shape.positions());
-        let entries: Vec<_> = moves.map(|(to, from)| (to, from, one)).collect();
-        Ok(match entries.iter().all(|(to, from, _)| to == from) {
-            true => self.numerators.clone(),
-            false => self.numerators.sparse_product(target.span(), self.shape.span(), &entries),
-        })
-    }
-
-    /// Applies a matrix along one `axis`. It has this many `rows`, or is a single row that takes the
-    /// axis away, and `entry` gives its value in each row and column.
+    /// Applies a matrix along one `axis`. It has this many `rows`, or is a single row that takes the axis
+    /// away. A row has up to this many `terms`, and `term` gives the column and the value of each.
     ///
     /// Where it can, each result stays in the place of its first term. The whole then has only the
     /// matrix's own diagonals, however long the other axes are.
-    fn contract(
+    pub(super) fn contract(
         &self,
         axis: usize,
         rows: Option<usize>,
-        entry: impl Fn(usize, usize) -> T,
+        terms: usize,
+        term: impl Fn(usize, usize) -> Option<(usize, T)>,
     ) -> Result<Self> {
         let inputs = self.shape.lengths()[axis];
         let outputs = rows.unwrap_or(1);
-        let count = self.shape.size().saturating_mul(outputs);
-        ensure!(
-            count <= MAX_PLAIN_VALUES,
-            LimitExceeded,
-            "this takes a matrix of {count} entries, and the limit is {MAX_PLAIN_VALUES}; split the \
-             array, or publish the matrix"
-        );
+        check_entries((self.shape.size() / inputs).saturating_mul(outputs).saturating_mul(terms))?;
         let mut target = self.shape.resized(axis, outputs);
         if !self.is_in_a_ring() || outputs > inputs || target.size() <= FEW_VALUES {
             target = Shape::dense(target.lengths().into())?;
         }
 
-        let mut entries = Vec::with_capacity(count);
+        let source = self.unrepeated_source();
+        let dense = Shape::dense(self.shape.lengths().into())?;
+        let mut entries = Vec::new();
         let starts = target.without(axis).positions().into_iter();
-        for (first_row, first_column) in starts.zip(self.shape.without(axis).positions()) {
+        for (first_row, first) in starts.zip(dense.without(axis).positions()) {
             for output in 0..outputs {
                 let row = first_row + output * target.strides()[axis];
-                let column = |input| first_column + input * self.shape.strides()[axis];
-                entries.extend((0..inputs).map(|input| (row, column(input), entry(output, input))));
+                let entry = |(input, value): (usize, T)| {
+                    Some((row, source.positions[first + input * dense.strides()[axis]]?, value))
+                };
+                entries.extend((0..terms).filter_map(|index| entry(term(output, index)?)));
             }
         }
-        let product = self.numerators.sparse_product(target.span(), self.shape.span(), &entries);
+        let product = source.vector.sparse_product(target.span(), source.span, &entries);
         Ok(self.derive(product, if rows.is_some() { target } else { target.without(axis) }))
     }
 }

@@ -3,8 +3,12 @@
 mod elementwise;
 mod functions;
 mod linear;
+mod moves;
 mod plain;
 mod shape;
+mod totals;
+
+use std::sync::Arc;
 
 use hearth_schemes::ensure;
 use hearth_schemes::formula::Rational;
@@ -12,6 +16,7 @@ use num_bigint::{BigInt, BigUint};
 use num_integer::Integer;
 use num_traits::Zero;
 
+use self::moves::Source;
 pub use self::plain::PlainArray;
 use self::plain::unit_of;
 pub use self::shape::Shape;
@@ -40,6 +45,8 @@ pub struct Array<T> {
     numerators: Expr<T>,
     /// The numerators, once they are on the server.
     handle: Option<Handle<T>>,
+    /// Where its numerators were moved from, if that is all that has been done to them.
+    source: Option<Arc<Source<T>>>,
     shape: Shape,
     unit: Rational,
     /// The secret factor of the unit's denominator.
@@ -83,6 +90,7 @@ impl<T: Element> Array<T> {
             session: session.clone(),
             numerators: Expr::from(&handle),
             handle: Some(handle),
+            source: None,
             shape,
             unit: unit_of::<T>(value)?,
             secret: secret.into(),
@@ -129,12 +137,12 @@ impl<T: Element> Array<T> {
     }
 
     fn evaluated_as(&self, handle: Handle<T>) -> Self {
-        Self { numerators: Expr::from(&handle), handle: Some(handle), ..self.clone() }
+        Self { numerators: Expr::from(&handle), handle: Some(handle), source: None, ..self.clone() }
     }
 
     /// Other numerators over the same denominator.
     fn derive(&self, numerators: Expr<T>, shape: Shape) -> Self {
-        Self { numerators, handle: None, shape, ..self.clone() }
+        Self { numerators, handle: None, source: None, shape, ..self.clone() }
     }
 
     /// These numerators over the product of their own denominator and that of `other`.

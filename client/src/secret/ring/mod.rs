@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hearth_proto::{Ledgered, v1};
+use hearth_schemes::circuits::{GUARD_LIMBS, GUARD_SCALE};
 use hearth_schemes::ensure;
 use hearth_schemes::ir::Number;
 use hearth_schemes::rlwe::ckks::TAIL;
@@ -70,14 +71,14 @@ fn errors(context: &Context, entry: &LedgerEntry) -> Errors {
 
 /// Refuses a vector whose guard, given by its phase, shows that an assertion was false.
 fn check_guard(context: &Context, entry: &LedgerEntry, phase: Words) -> Refusable<()> {
-    let guard = LedgerEntry { limbs: 1, scale: context.guard_scale(), ..entry.clone() };
+    let guard = LedgerEntry { limbs: GUARD_LIMBS, scale: GUARD_SCALE, ..entry.clone() };
     let slots = decode::approximate(context, &guard, vec![phase])?.slots;
     let most = context.guard_limit(entry.guards).powi(2);
     ensure!(
         reveal(all(slots.iter().map(|slot| slot.complex().norm_sqr() <= most))),
         RangeExceeded,
-        "a value that led to this result was outside the interval that within asserted for it; widen \
-         that interval. Do not let the server learn this"
+        "in a program that led to this result, a value was outside the interval that within asserted for \
+         it; widen that interval. Do not let the server learn this"
     );
     Ok(())
 }

@@ -5,10 +5,10 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_proto::v1;
 use hearth_schemes::Reason;
 use hearth_schemes::rlwe::{Context, KeyName};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::messages;
 use crate::error::{answer, blocking};
+use crate::progress::Display;
 use crate::retry::call;
 use crate::{Error, EvaluationKey, Result, Session};
 
@@ -53,33 +53,30 @@ impl Session {
     }
 
     async fn upload_named_keys(&self, keys: &[EvaluationKey], primes: Option<u32>) -> Result<()> {
+        self.upload_missing_keys(key_names(&self.secret_key()?.ring()?.context, keys, primes)?)
+            .await
+    }
+
+    /// Makes and uploads the keys of these `names` that the session lacks.
+    pub(in crate::session) async fn upload_missing_keys(
+        &self,
+        mut names: Vec<KeyName>,
+    ) -> Result<()> {
         let secret = self.secret_key()?.ring()?.clone();
         let _turn = self.0.making_keys.lock().await;
         let present = self.present_keys().await?;
-        let mut names = key_names(&secret.context, keys, primes)?;
         names.retain(|&name| !present.contains(&name.into()));
         let sizes = names.iter().map(|&name| secret.context.key_bytes(name));
         let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
-        let bar = &self.progress_bar(sizes.iter().sum());
+        let bytes = sizes.iter().sum();
+        let display = if bytes >= SLOW_BYTES { &self.0.client.display } else { &Display::Nowhere };
+        let meter = &display.start("making and uploading keys", bytes);
         let upload = |(name, bytes): (KeyName, usize)| async move {
-            self.make_and_send_key(name).await.map(|_| bar.inc(bytes as u64))
+            self.make_and_send_key(name).await.map(|_| meter.advance(bytes))
         };
         let uploads: Vec<_> = names.into_iter().zip(sizes).map(upload).collect();
         let at_once = rayon::current_num_threads().min(MAX_KEYS_AT_ONCE);
         stream::iter(uploads).buffer_unordered(at_once).try_collect().await
-    }
-
-    /// A bar on standard error, if that is a terminal. It is cleared when it is dropped.
-    fn progress_bar(&self, bytes: usize) -> ProgressBar {
-        let template = "making and uploading keys {bar:24} {bytes} of {total_bytes}, {eta} left";
-        match ProgressStyle::with_template(template) {
-            Ok(style) if self.0.client.shows_progress && bytes >= SLOW_BYTES => {
-                ProgressBar::new(bytes as u64)
-                    .with_style(style)
-                    .with_finish(ProgressFinish::AndClear)
-            }
-            _ => ProgressBar::hidden(),
-        }
     }
 
     /// Replaces the evaluation keys that the server finds damaged in its store, and says how many

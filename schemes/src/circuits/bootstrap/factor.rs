@@ -145,17 +145,7 @@ impl Factor {
         let diagonal = self.diagonal(offset);
         let values: Vec<_> =
             diagonal.iter().cycle().take(self.slots).enumerate().map(in_usual_order).collect();
-        let coefficients = context.encode_complex(&values, self.scale)?;
-        let mut words = Vec::with_capacity(self.diagonal_words(context));
-        for prime in self.primes(context) {
-            let ntt = &context.ring()?.transforms()[prime];
-            let modulus = ntt.modulus().value() as i64;
-            let mut limb: Vec<_> =
-                coefficients.iter().map(|c| c.rem_euclid(modulus) as u64).collect();
-            ntt.forward(&mut limb);
-            words.extend(limb.into_iter().step_by(1 << self.diagonal_shift()));
-        }
-        Ok(words)
+        context.encode_periodic(&values, self.scale, self.primes(context), self.diagonal_shift())
     }
 }
 

@@ -162,7 +162,7 @@ impl Bootstrapper {
 
     /// The deviation of the noise that a bootstrap adds to one part of a value, over the vector's range.
     /// `scale` is that of the result, times its range.
-    fn deviation(&self, context: &Context, scale: f64) -> f64 {
+    pub(crate) fn deviation(&self, context: &Context, scale: f64) -> f64 {
         let rounding = context.noise.rounding_deviation();
         let sine = SINE_NOISE_GAIN * rounding / 50f64.exp2() * self.ratio / TAU;
         let noise = sine.hypot(rounding / scale).hypot(DIAGONAL_NOISE * self.ratio);

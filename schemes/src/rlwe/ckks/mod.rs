@@ -36,7 +36,7 @@ const TRANSFORM_DEVIATION: f64 = 4.0 * f64::EPSILON;
 
 /// How far output noise and rounding can move a value, in raw errors: √2 for noise of up to one in
 /// each part, and half of that for rounding.
-pub(crate) const OUTPUT_NOISE: f64 = 2.2;
+pub const OUTPUT_NOISE: f64 = 2.2;
 
 /// Relative error of one operation on a scale.
 const SCALE_ERROR: f64 = 2.0 * f64::EPSILON;

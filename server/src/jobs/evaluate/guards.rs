@@ -56,7 +56,7 @@ pub(super) fn check_size(assertions: u32) -> Result<()> {
         assertions <= MAX_GUARDS,
         LimitExceeded,
         "the results would rest on {assertions} assertions, counting each ciphertext; the limit is \
-         {MAX_GUARDS}, so assert less often"
+         {MAX_GUARDS}, so assert less often, and evaluate all of a loop's variables in one program"
     );
     Ok(())
 }

@@ -44,7 +44,7 @@ pub(crate) struct Evaluation {
     pub caller: Caller,
     pub program: Program,
     pub inputs: Vec<Arc<StoredObject>>,
-    /// The published matrices that it reads.
+    /// The published items that it reads.
     pub items: Vec<Arc<Item>>,
     pub privacy: Privacy,
     /// Whether a rotation that has no key of its own may be made of those that have.

@@ -96,7 +96,7 @@ pub(crate) struct Started {
 }
 
 impl Requester {
-    /// Each published matrix is looked up once, so that the program sees one version of it.
+    /// Each published item is looked up once, so that the program sees one version of it.
     async fn decode(&self, request: v1::EvaluateRequest) -> Result<Decoded> {
         let privacy = Privacy::of_request(&self.creator, self.is_guest, &request);
         let routes = !request.own_keys && privacy.sealed.is_empty();

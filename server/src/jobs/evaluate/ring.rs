@@ -36,6 +36,7 @@ struct Setting {
 
 impl Setting {
     fn of(evaluation: &Evaluation, context: &Context) -> Result<Self> {
+        evaluation.items.iter().try_for_each(|item| item.check_parameters(context.parameters()))?;
         let mut entries = evaluation.entries(context)?;
         if entries.iter().any(|entry| entry.guards > 0) {
             let guards = evaluation.guards();
@@ -237,8 +238,7 @@ async fn bind(
     let keys = pin_keys(evaluator, &evaluation, plan).await?;
     let mut matrices = Vec::new();
     for matrix in plan.matrices() {
-        matrices
-            .push(Box::pin(diagonals::of_matrix(evaluator, &evaluation, tables, matrix)).await?);
+        matrices.push(Box::pin(diagonals::of_item(evaluator, &evaluation, tables, matrix)).await?);
     }
     let encoded = || Box::pin(diagonals::of_bootstrap(evaluator, &evaluation, &tables.context));
     let bootstrap_diagonals =

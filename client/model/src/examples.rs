@@ -1,0 +1,100 @@
+//! What a model is calibrated on, and what it predicts for.
+
+use hearth_proto::v1::model_interface::Input;
+use hearth_schemes::{Result, ensure, refusal};
+
+use crate::tensor::count;
+
+/// An array whose first axis counts examples.
+#[derive(Clone, Debug)]
+pub struct Examples {
+    /// The shape of one example.
+    shape: Vec<usize>,
+    values: Vec<f64>,
+    count: usize,
+}
+
+/// The number of features in an example that is made of these `inputs`.
+pub(crate) fn feature_count(inputs: &[Input]) -> Result<usize> {
+    inputs.iter().map(|input| count(&lengths(&input.shape))).sum()
+}
+
+/// The names of these `inputs`, if there are several and each is one number.
+pub(crate) fn feature_names(inputs: &[Input]) -> Option<Vec<&str>> {
+    let are_numbers = inputs.len() > 1 && feature_count(inputs) == Ok(inputs.len());
+    are_numbers.then(|| inputs.iter().map(|input| input.name.as_str()).collect())
+}
+
+pub(crate) fn lengths(shape: &[u64]) -> Vec<usize> {
+    shape.iter().map(|&length| length as usize).collect()
+}
+
+impl Examples {
+    /// An array of this `shape`, with its `values` in row-major order.
+    pub fn new(shape: &[usize], values: Vec<f64>) -> Result<Self> {
+        let size = shape.iter().fold(1usize, |size, &length| size.saturating_mul(length));
+        ensure!(
+            size == values.len() && size > 0,
+            InvalidInput,
+            "an array of examples needs a value, and as many as its shape {shape:?} says"
+        );
+        let (&count, shape) = shape.split_first().unwrap_or((&1, &[]));
+        Ok(Self { shape: shape.into(), values, count })
+    }
+
+    /// The number of examples, going by the first axis.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// This `count` of the examples, from the `first`. They are counted cyclically.
+    pub fn some(&self, first: usize, count: usize) -> Self {
+        let each = self.values.len() / self.count;
+        let values = self.values.iter().cycle().skip(first % self.count * each).take(count * each);
+        Self { shape: self.shape.clone(), values: values.copied().collect(), count }
+    }
+
+    /// The features of each example, as a model with these `inputs` takes them. One example may also come
+    /// without the axis that counts them.
+    pub(crate) fn rows(&self, inputs: &[Input]) -> Result<Vec<&[f64]>> {
+        let features = feature_count(inputs)?;
+        let wanted = if let [input] = inputs { lengths(&input.shape) } else { vec![features] };
+        let essence = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&x| x > 1));
+        let whole = [&[self.count], &self.shape[..]].concat();
+        ensure!(
+            self.shape == [features]
+                || [&self.shape, &whole].iter().any(|x| essence(x) == essence(&wanted)),
+            InvalidInput,
+            "the model takes examples of the shape {wanted:?}, and these {} have the shape {:?}",
+            self.count,
+            self.shape
+        );
+        let is_usable = |value: &f64| value.abs() <= f64::from(f32::MAX);
+        if let Some(index) = self.values.iter().position(|value| !is_usable(value)) {
+            let place =
+                format!("example {}, feature {}", index / features + 1, index % features + 1);
+            return Err(refusal!(
+                InvalidInput,
+                "{place}: a model cannot take {}",
+                self.values[index]
+            ));
+        }
+        Ok(self.values.chunks(features).collect())
+    }
+}
+
+#[test]
+fn examples_may_be_flat_or_alone_but_not_transposed() {
+    let inputs = [Input { name: "x".into(), shape: vec![3, 1, 4] }];
+    let rows = |shape: &[usize]| {
+        let examples = Examples::new(shape, vec![0.0; shape.iter().product()])?;
+        examples.rows(&inputs).map(|rows| rows.len())
+    };
+    for (shape, count) in [(&[5, 3, 1, 4][..], 5), (&[5, 12], 5), (&[5, 3, 4], 5), (&[3, 1, 4], 1)]
+    {
+        assert_eq!(rows(shape), Ok(count));
+    }
+    assert!(rows(&[5, 4, 1, 3]).unwrap_err().message.contains("[3, 1, 4]"));
+    let gap = Examples::new(&[1, 12], [vec![0.0; 11], vec![f64::NAN]].concat()).unwrap();
+    assert!(gap.rows(&inputs).unwrap_err().message.starts_with("example 1, feature 12"));
+}

@@ -1,0 +1,101 @@
+"""Models in the server's catalog, and their predictions."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import _native, _pandas
+from ._arguments import File, contents
+from ._numbers import Array, Values, as_array
+from .errors import InvalidInputError
+
+
+class ModelProto(Protocol):
+    """A model as the `onnx` package holds it."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+class Prediction(dict[str, Array]):
+    """A model's outputs, by their names in its file. One that has only one also acts as that array.
+
+    `error` estimates the most by which any number differs from the clear model's. `close_calls` lists
+    the examples whose two best classes are within that error of each other.
+    """
+
+    error: float
+    close_calls: list[int]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if len(self) > 1:
+            raise TypeError(f"the model has several outputs; choose among {list(self)}")
+        return np.array(*self.values(), dtype=dtype, copy=copy)
+
+
+class Model:
+    """A published model, from `Client.model`. A prediction uses whichever version is current."""
+
+    def __init__(self, native: _native.Model, agreement: str | None = None) -> None:
+        self._native = native
+        #: From `Client.publish_model`: how the model compares with the clear one, in words.
+        self.agreement = agreement
+
+    @property
+    def name(self) -> str:
+        return self._native.name()
+
+    @property
+    def version(self) -> int:
+        """The latest version that it has seen."""
+        return self._native.version()
+
+    def __repr__(self) -> str:
+        agreement = f": {self.agreement}" if self.agreement else ""
+        return f"Model({self.name!r}, version={self.version}{agreement})"
+
+    def explain(self) -> str:
+        """Its layers, levels, bootstraps and keys, and who learns what."""
+        return self._native.explain()
+
+    def predict(self, examples: Values) -> Prediction:
+        """The outputs for an array or a table with one example to a row, which the server does not see.
+
+        The first call makes a key and uploads its evaluation keys, which the client then reuses. If
+        any example is outside the range that the model was calibrated for, it raises `RangeError`.
+        """
+        rows = packed(examples, self._native.feature_names())
+        outputs, error, close_calls = self._native.predict(rows)
+        prediction = Prediction()
+        for name, shape, values in outputs:
+            flat = np.frombuffer(values, "<f8") if isinstance(values, bytes) else values
+            prediction[name] = np.array(flat).reshape(shape)
+        prediction.error = error
+        prediction.close_calls = close_calls
+        return prediction
+
+
+def network(onnx: File | ModelProto) -> _native.Network:
+    if isinstance(onnx, str | os.PathLike):
+        return _native.Network.read(onnx)
+    if isinstance(onnx, bytes | bytearray | memoryview):
+        return _native.Network.from_bytes(contents(onnx))
+    if not hasattr(onnx, "SerializeToString"):
+        raise InvalidInputError(f"export the {type(onnx).__name__} to ONNX, and publish that")
+    return _native.Network.from_bytes(onnx.SerializeToString())
+
+
+def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ...]]:
+    """Examples as the native half takes them. The features' `names` choose a table's columns."""
+    if names and _pandas.columns(examples) is not None:
+        if missing := [name for name in names if name not in examples]:
+            raise InvalidInputError(f"the table has no column named {missing[0]!r}")
+        examples = examples[names]
+    array = as_array(examples)
+    try:
+        floats = array.astype("<f8", casting="unsafe" if array.dtype == object else "same_kind")
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"a model takes real numbers: {error}") from None
+    return floats.tobytes(), floats.shape
