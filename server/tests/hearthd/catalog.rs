@@ -1,8 +1,12 @@
 //! The catalog across restarts and damage, and what a use-only token can do.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use hearth_client::model::{Examples, Network};
 use hearth_client::{Client, Error, ItemQuota, Parameters, Reason, Role, Scheme, SecretKey};
+use hearth_model::onnx::{SAMPLE_SHAPE, sample};
+use prost::Message;
 use tempfile::TempDir;
 use tonic::Code;
 
@@ -90,6 +94,37 @@ async fn items_and_their_tokens_survive_a_kill() {
     let stale = server.builder().token(&outsider.token).connect().await;
     let used = async { product(&stale?, "weights").await }.await;
     assert_refused(used, Reason::Unauthenticated, "token");
+}
+
+#[tokio::test]
+async fn outsiders_use_a_model_after_a_kill_and_are_never_sent_its_weights() {
+    let shape = [&[4], &SAMPLE_SHAPE[..]].concat();
+    let pixels = (0..shape.iter().product()).map(|index: usize| (index as f64).sin()).collect();
+    let examples = Examples::new(&shape, pixels).unwrap();
+    let network = Network::from_bytes(sample()).unwrap();
+    let compiled = network.compile(&examples).unwrap();
+    let site = Site::new();
+    let server = site.start(&[]);
+    let acme = connect(&server, &site.acme).await;
+    acme.publish_model("cnn", &compiled).await.unwrap();
+    let token = acme.grant_item("cnn", ItemQuota::default()).await.unwrap().token;
+    drop(server);
+
+    let server = site.start(&[]);
+    for _ in 0..2 {
+        let model = connect(&server, &token).await.open_model("cnn").await.unwrap();
+        let found = model.predict(&examples).await.unwrap();
+        assert!(found.distance(&network.predict(&examples).unwrap()) <= found.error);
+    }
+    assert_eq!(server.metric("hearth_matrix_encodings_total"), 1.0);
+
+    let outsider = connect(&server, &token).await;
+    let told = outsider.open_model("cnn").await.unwrap().interface().message().encode_to_vec();
+    let told: HashSet<_> = told.windows(4).collect();
+    let weights = compiled.weights.iter().filter(|&&weight| weight != 0.0);
+    assert_eq!(weights.filter(|weight| told.contains(&weight.to_le_bytes()[..])).count(), 0);
+    assert_refused(outsider.open_matrix("cnn").await, Reason::InvalidInput, "not a matrix");
+    assert_refused(outsider.catalog().await, Reason::PermissionDenied, "only");
 }
 
 #[tokio::test]

@@ -92,7 +92,7 @@ async fn an_example_outside_the_calibration_is_refused_or_right(rig: Rig) {
     let model = publish_bootstrapped(&rig, &network).await;
     let mut causes = Vec::new();
     for (factor, shift) in
-        [(1.3, 0.0), (2.4, 0.0), (3.9, -23.0), (-1.0, 0.0), (1e3, 0.0), (1e30, 0.0)]
+        [(1.3, 0.0), (2.4, 0.0), (0.0, 23.0), (-1.0, 0.0), (1e3, 0.0), (1e30, 0.0)]
     {
         let image =
             images(recorded("/pixels")[..PIXELS].iter().map(|x| x * factor + shift).collect());
@@ -104,7 +104,7 @@ async fn an_example_outside_the_calibration_is_refused_or_right(rig: Rig) {
             }
         }
     }
-    for cause in ["past its guard", "feature 3 of example 1"] {
+    for cause in ["past its guard", "feature 4 of example 1"] {
         assert!(causes.iter().any(|message| message.contains(cause)), "{causes:#?}");
     }
     // The server has run all of them.

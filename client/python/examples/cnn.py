@@ -1,0 +1,18 @@
+"""A convolutional network reads encrypted handwriting.
+
+The network is as `torch.onnx.export` wrote it. The digits come with scikit-learn.
+"""
+
+from pathlib import Path
+
+from sklearn.datasets import load_digits
+
+import hearth
+
+NETWORK = Path(__file__).parents[3] / "tests/models/torch-cnn-20.onnx"
+
+images, digits = load_digits(return_X_y=True)
+model = hearth.connect().publish_model("digits", NETWORK, calibration=images[:1500])
+scores = model.predict(images[-8:])["scores"]
+print("read:", *scores.argmax(axis=1))
+print("written:", *digits[-8:])

@@ -1,0 +1,171 @@
+"""Models as their exporters write them, against ONNX Runtime."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+from support import EXAMPLES, PROGRAMS, ROOT, peer, python, run
+
+import hearth
+
+
+@functools.cache
+def data(name):
+    """Training features and targets, and features that were held out."""
+    features, targets = getattr(peer("sklearn.datasets"), f"load_{name}")(return_X_y=True)
+    split = peer("sklearn.model_selection").train_test_split
+    training, others, known, _ = split(
+        features.astype(np.float32), targets, test_size=8, random_state=0
+    )
+    return training, known, others
+
+
+def scaled(estimator):
+    scaler = peer("sklearn.preprocessing").StandardScaler()
+    return peer("sklearn.pipeline").make_pipeline(scaler, estimator)
+
+
+TREES = {"n_estimators": 8, "max_depth": 3, "random_state": 0}
+KINDS = {
+    "logistic": ("breast_cancer", lambda: scaled(peer("sklearn.linear_model").LogisticRegression())),
+    "mlp": (
+        "wine",
+        lambda: scaled(
+            peer("sklearn.neural_network").MLPClassifier((16,), max_iter=2000, random_state=0)
+        ),
+    ),
+    "forest": ("wine", lambda: peer("sklearn.ensemble").RandomForestClassifier(**TREES)),
+    "boosted": (
+        "breast_cancer",
+        lambda: peer("sklearn.ensemble").GradientBoostingClassifier(**TREES),
+    ),
+    "cnn": ("digits", None),
+}
+
+
+def exported(kind, opset, folder):
+    name, estimator = KINDS[kind]
+    if estimator is None:
+        return ROOT / f"tests/models/torch-cnn-{opset}.onnx"
+    training, known, _ = data(name)
+    model = peer("skl2onnx").to_onnx(
+        estimator().fit(training, known), training[:1], target_opset=opset
+    )
+    path = folder / f"{kind}.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def expected(path, examples):
+    runtime = peer("onnxruntime")
+    runtime.disable_telemetry_events()
+    session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    (only,) = session.get_inputs()
+    outputs = session.run(None, {only.name: examples.reshape(-1, *only.shape[1:])})
+    # A classifier's probabilities are a dictionary for each example.
+    tensors = [[list(row.values()) for row in x] if isinstance(x, list) else x for x in outputs]
+    return dict(zip([x.name for x in session.get_outputs()], map(np.array, tensors), strict=True))
+
+
+def assert_agrees(outputs, error, close_calls, wanted):
+    assert list(outputs) == list(wanted)
+    for name, values in wanted.items():
+        found = np.array(outputs[name])
+        assert found.shape == values.shape
+        if values.dtype.kind == "f":
+            assert np.abs(found - values).max() <= error
+        else:
+            assert set(np.flatnonzero(found != values)) <= set(close_calls)
+
+
+@pytest.fixture(scope="module")
+def command(url, tmp_path_factory):
+    home = tmp_path_factory.mktemp("data")
+    return lambda *words: run(
+        PROGRAMS / "hearth", "model", *words, HEARTH_SERVER=url, XDG_DATA_HOME=str(home)
+    )
+
+
+@pytest.mark.parametrize("opset", [13, 20])
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_commands_give_the_runtimes_outputs(command, tmp_path, kind, opset):
+    path = exported(kind, opset, tmp_path)
+    training, _, others = data(KINDS[kind][0])
+    np.save(tmp_path / "training.npy", training)
+    published = command("publish", kind, path, "--calibrate", tmp_path / "training.npy")
+    assert f"simulated on {len(training)} calibration examples" in published.stdout, published.stderr
+
+    def predict(examples):
+        np.save(tmp_path / "examples.npy", examples)
+        outcome = command("predict", kind, tmp_path / "examples.npy", "--json")
+        if outcome.returncode:
+            assert "outside the range" in outcome.stderr and not outcome.stdout
+            return None
+        answer = json.loads(outcome.stdout)
+        assert_agrees(**answer, wanted=expected(path, examples))
+        return answer
+
+    assert predict(others)["error"] < (0.2 if kind == "cnn" else 0.02)
+    factors = np.array([[-1], [3], [1e3], [1e30]] if opset == 13 else [[-30]], np.float32)
+    far = others[: len(factors)] * factors
+    if kind in ("forest", "boosted"):
+        assert predict(far), "trees take any input"
+    else:
+        answers = [predict(example[None]) for example in far]
+        assert answers[-1] is None
+
+
+def test_a_table_is_read_by_its_columns_names(client):
+    pandas = peer("pandas")
+    table = pandas.DataFrame({"age": [20, 35, 50, 80], "dose": [1, 4, 2, 3]}, dtype=np.float32)
+    joined = peer("sklearn.compose").ColumnTransformer([("all", "passthrough", ["age", "dose"])])
+    regression = peer("sklearn.linear_model").LinearRegression()
+    pipeline = peer("sklearn.pipeline").make_pipeline(joined, regression)
+    pipeline.fit(table, 2 * table.age - 10 * table.dose)
+    model = client.publish_model("doses", peer("skl2onnx").to_onnx(pipeline, table), table)
+    prediction = model.predict(pandas.DataFrame({"name": ["Ada"], "dose": [2], "age": [40]}))
+    assert np.array(prediction).item() == pytest.approx(60, abs=prediction.error)
+    assert prediction.error < 0.2 and "The server learns the weights" in model.explain()
+    with pytest.raises(hearth.InvalidInputError, match="no column named 'dose'"):
+        model.predict(table[["age"]])
+    with pytest.raises(hearth.RangeError, match="example 2: outside the range"):
+        model.predict([[40, 2], [4e6, 2]])
+
+
+def test_what_cannot_be_published_is_named(client):
+    training, known, _ = data("wine")
+    neighbours = peer("sklearn.neighbors").KNeighborsClassifier().fit(training, known)
+    model = peer("skl2onnx").to_onnx(neighbours, training[:1])
+    with pytest.raises(hearth.UnsupportedError, match="Scan"):
+        client.publish_model("refused", model, training)
+    with pytest.raises(hearth.InvalidInputError, match="ONNX"):
+        client.publish_model("refused", model.SerializeToString()[:999], training)
+    with pytest.raises(hearth.InvalidInputError, match="export the KNeighborsClassifier"):
+        client.publish_model("refused", neighbours, training)
+    with pytest.raises(hearth.NotFoundError):
+        client.model("refused")
+
+
+@pytest.fixture
+def example(url):
+    def fields(name):
+        peer("skl2onnx")
+        output = python(EXAMPLES / f"{name}.py", HEARTH_SERVER=url)
+        return dict(line.split(": ") for line in output.splitlines())
+
+    return fields
+
+
+def test_the_pipeline_example(example):
+    assert example("scikit_learn_pipeline")["as scikit-learn has it"] == "143 of 143"
+
+
+def test_the_trees_example(example):
+    printed = example("boosted_trees")
+    assert float(printed["largest difference"]) <= float(printed["reported error"]) < 1
+
+
+def test_the_cnn_example(example):
+    printed = example("cnn")
+    assert printed["read"] == printed["written"] == "5 4 8 8 4 9 0 8 9 8"[4:]
