@@ -147,7 +147,7 @@ impl Interface {
             strays.first().and_then(|x| Some((x, stray_feature(&rows[*x])?)))
         {
             let cause = format!(
-                "feature {} of example {} is {}",
+                "feature {} of example {} is {:?}",
                 feature + 1,
                 first + 1,
                 rows[first][feature]

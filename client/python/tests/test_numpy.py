@@ -62,10 +62,10 @@ def expression(seed, like):
     return x
 
 
-@pytest.mark.parametrize("preset", ["hearth-bgv-16384", "hearth-ckks-16384"])
-def test_random_expressions_are_numpys(client, preset):
+@pytest.mark.parametrize("scheme", ["bgv", "ckks"])
+def test_random_expressions_are_numpys(client, scheme):
     refused = []
-    with client.session(hearth.SecretKey(preset)) as session:
+    with client.session(hearth.SecretKey(scheme, size=16384)) as session:
         for seed in range(80):
             wanted = expression(seed, np.array)
             found = expression(seed, lambda values: session.encrypt(values, bound=3))
@@ -75,7 +75,7 @@ def test_random_expressions_are_numpys(client, preset):
             except (hearth.RangeError, hearth.NoiseError, hearth.PrecisionError) as error:
                 refused.append((seed, error))
                 continue
-            near = 1e-3 * (1 + np.abs(wanted).max()) if "ckks" in preset else 1e-9
+            near = 1e-3 * (1 + np.abs(wanted).max()) if scheme == "ckks" else 1e-9
             np.testing.assert_allclose(values, wanted, rtol=0, atol=near, err_msg=f"seed {seed}")
     assert len(refused) <= 12, refused
 
@@ -95,7 +95,7 @@ def test_ciphertexts_outlive_their_session(client, tmp_path, scheme):
         assert (session.upload(ciphertext) * 4).decrypt() == pytest.approx(values + 4, rel=1e-3)
     with pytest.raises(hearth.HearthError, match="key"):
         hearth.SecretKey(scheme).decrypt(ciphertext)
-    with pytest.raises(hearth.InvalidInputError):
+    with pytest.raises(hearth.DataLossError, match="the ciphertext"):
         key.decrypt(hearth.Ciphertext.load(bytes(ciphertext)[:-9]))
 
 
@@ -110,8 +110,8 @@ def test_only_public_keys_are_pickled():
 def test_a_repr_shows_the_depth_that_is_left(client):
     with client.session(hearth.SecretKey("ckks")) as session:
         x = session.encrypt([1.0, 2.0], bound=(0, 2))
-        assert repr(x) == "?"
-        assert repr(x * x) == "?"
+        assert repr(x).endswith("(shape=(2,), float, ckks-8192, from 0.0 to 2.0, depth 3 left)")
+        assert repr(x * x).endswith("from 0.0 to 4.0, depth 2 left)")
 
 
 def test_connecting_needs_no_server(tmp_path):
@@ -132,7 +132,7 @@ def test_long_work_shows_progress_in_a_notebook(url):
     program = """
 import sys, hearth
 sys.modules["ipykernel"] = sys
-with hearth.connect().session(hearth.SecretKey("hearth-ckks-32768")) as session:
+with hearth.connect().session(hearth.SecretKey("ckks", size=32768)) as session:
     session.encrypt(range(4096)).sum().evaluate()
 """
     assert "\N{FULL BLOCK}" in python("-c", program, HEARTH_SERVER=url)
