@@ -99,7 +99,8 @@ impl<T> Ciphertext<T> {
             InvalidInput,
             "it is not a Hearth ciphertext"
         );
-        let files::Ciphertext { header, pieces, note } = unseal_as(CIPHERTEXT_HEADER, bytes).map_err(|refusal| refusal.at("the ciphertext"))?;
+        let files::Ciphertext { header, pieces, note } =
+            unseal_as(CIPHERTEXT_HEADER, bytes).map_err(|refusal| refusal.at("the ciphertext"))?;
         let encryption = match header.encryption() {
             v1::Encryption::SecretKey => Encryption::SecretKey,
             _ => Encryption::PublicKey,

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use hearth_model::{
-    Agreement, Compiled, Examples, Interface, Network, Output, Prediction, Values,
+    Agreement, Compiled, Examples, Interface, Network, Output, Prediction, Values, find_column,
 };
 use hearth_proto::catalog::not_a;
 use hearth_proto::v1::{self, publish_request::Header};

@@ -16,9 +16,11 @@ from typing import Any
 
 import gmpy2
 import numpy as np
+import onnx
 import phe
 import seal
 import tenseal
+from onnx.helper import make_graph, make_model, make_node, make_tensor_value_info
 
 import hearth
 
@@ -114,6 +116,55 @@ def encrypted_products(client: hearth.Client) -> None:
     print(json.dumps({"job": "1000 by 10 values times weights", "hearth_per_second": tables}))
 
 
+def cnn_file(weights: dict[str, Any]) -> onnx.ModelProto:
+    nodes = [
+        make_node("Conv", ["image", "kernels"], ["convolved"], strides=[3, 3]),
+        make_node("Mul", ["convolved", "convolved"], ["squared"]),
+        make_node("Flatten", ["squared"], ["flat"]),
+        make_node("MatMul", ["flat", "first"], ["hidden"]),
+        make_node("Mul", ["hidden", "hidden"], ["active"]),
+        make_node("MatMul", ["active", "second"], ["scores"]),
+    ]
+    image = make_tensor_value_info("image", onnx.TensorProto.FLOAT, ["n", 1, 28, 28])
+    scores = make_tensor_value_info("scores", onnx.TensorProto.FLOAT, ["n", 10])
+    tensors = [onnx.numpy_helper.from_array(x.astype("f4"), name) for name, x in weights.items()]
+    return make_model(make_graph(nodes, "cnn", [image], [scores], tensors))
+
+
+def convolutional_network(client: hearth.Client) -> None:
+    """One image through a 7 by 7 convolution and two dense layers, with its encryption and decryption."""
+    generator = np.random.default_rng(1)
+    kernels = generator.normal(0, 1 / 7, (4, 1, 7, 7))
+    first = generator.normal(0, 1 / 16, (256, 64))
+    second = generator.normal(0, 1 / 8, (64, 10))
+    images = generator.uniform(0, 1, (256, 1, 28, 28))
+    file = cnn_file({"kernels": kernels, "first": first, "second": second})
+    model = client.publish_model("cnn", file, images)
+
+    context = tenseal.context(
+        tenseal.SCHEME_TYPE.CKKS, DEGREE, coeff_mod_bit_sizes=[31, *[26] * 6, 31], n_threads=1
+    )
+    context.global_scale = 2**26
+    context.generate_galois_keys()
+    dense = [tenseal.plain_tensor(matrix) for matrix in (first, second)]
+
+    def theirs() -> Any:
+        image, windows = tenseal.im2col_encoding(context, images[0, 0].tolist(), 7, 7, 3)
+        channels = [image.conv2d_im2col(kernel[0].tolist(), windows) for kernel in kernels]
+        values = tenseal.CKKSVector.pack_vectors(channels)
+        for matrix in dense:
+            values = values.square().mm(matrix)
+        return values.decrypt()
+
+    windows = np.lib.stride_tricks.sliding_window_view(images[0, 0], (7, 7))[::3, ::3]
+    convolved = np.einsum("yxij,cij->cyx", windows, kernels[:, 0]).ravel()
+    clear = (convolved**2 @ first) ** 2 @ second
+    prediction = model.predict(images[:1])
+    np.testing.assert_allclose(prediction["scores"][0], clear, rtol=0, atol=prediction.error)
+    np.testing.assert_allclose(theirs(), clear, rtol=0, atol=np.abs(clear).max() / 2)
+    show("a CNN on one image", "TenSEAL", rate(lambda: model.predict(images[:1])), rate(theirs))
+
+
 def with_a_server(job: Callable[[hearth.Client], None]) -> None:
     options = ["--device=cpu", "--store=memory", "--listen=127.0.0.1:0", "--metrics-listen=off"]
     with subprocess.Popen(["hearthd", *options], stderr=subprocess.PIPE, text=True) as server:
@@ -133,6 +184,7 @@ def main() -> None:
         show(f"{scheme} multiply", "SEAL", ours, seal_multiply(scheme))
 
     with_a_server(encrypted_products)
+    with_a_server(convolutional_network)
 
     blocks = load("--workload hash --bits 2048")["bytes_per_second"] / (512 * 32)
     show("hash a block", "GMP", blocks, gmp_products_of_powers(2048, 512, 256))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use hearth_client::model::Examples;
+use hearth_client::model::{Examples, find_column};
 use hearth_table::{Table, Values};
 use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
 
@@ -32,6 +32,8 @@ fn values<T: Deserialize>(file: NpyFile<&[u8]>, widen: fn(T) -> f64) -> anyhow::
 fn from_npy(bytes: &[u8]) -> anyhow::Result<Examples> {
     let file = NpyFile::new(bytes).context("its header is damaged")?;
     let shape: Vec<_> = file.shape().iter().map(|&length| length as usize).collect();
+    let size = shape.iter().fold(1usize, |size, &length| size.saturating_mul(length));
+    ensure!(size <= bytes.len(), "the array is cut short");
     let DType::Plain(kind) = file.dtype() else { bail!("it holds records, and not numbers") };
     let values = match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 8) => values::<f64>(file, f64::from),
@@ -75,15 +77,17 @@ fn from_table(table: &Table, names: Option<&[&str]>) -> anyhow::Result<Examples>
             || table.names().iter().zip(0..).all(|(name, index)| *name == index.to_string()),
         "its first row has numbers, where the columns' names belong; add a row of names"
     );
+    let find = |name: &&str| find_column(table.names(), name).map_or_else(|| table.find(name), Ok);
     let indices: Vec<_> = match names {
-        Some(names) => names.iter().map(|name| table.find(name)).collect::<Result<_, _>>()?,
+        Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
         None => (0..table.names().len()).collect(),
     };
     let columns =
         indices.iter().map(|&index| column(table, index)).collect::<anyhow::Result<Vec<_>>>()?;
     let rows = table.row_numbers().len();
     let values = (0..rows).flat_map(|row| columns.iter().map(move |column| column[row])).collect();
-    Ok(Examples::new(&[rows, columns.len()], values)?)
+    let names = indices.iter().map(|&index| table.names()[index].clone()).collect();
+    Ok(Examples::new(&[rows, columns.len()], values)?.with_columns(names))
 }
 
 /// The examples in a file. If it is a table and the features have `names`, those choose its columns.

@@ -74,7 +74,7 @@ impl fmt::Display for Agreement {
         let Self { examples, same_class, largest_difference } = self;
         write!(out, "simulated on {examples} calibration examples, ")?;
         if let Some(count) = same_class {
-            write!(out, "it gives the clear model's class for {count}, and ")?;
+            write!(out, "it has the clear model's label or largest output for {count}, and ")?;
         }
         write!(out, "no output differs by more than {largest_difference:.1e}")
     }
@@ -85,6 +85,7 @@ struct Calibration<'a> {
     network: &'a Network,
     /// The number of the user's own examples, which come first.
     examples: usize,
+    columns: &'a [String],
     rows: Vec<&'a [f64]>,
     scores: Scores,
     accepted: Vec<Interval>,
@@ -152,6 +153,7 @@ impl Network {
         deep: usize,
     ) -> Result<Compiled> {
         let mut rows = examples.rows(&self.inputs)?;
+        let columns = &examples.columns[..];
         let examples = rows.len();
         ensure!(
             examples > 1,
@@ -162,7 +164,8 @@ impl Network {
         rows.extend(blends.iter().map(Vec::as_slice));
         let (scores, ranges) = self.calibrate(&rows);
         let accepted = accepted_intervals(&rows);
-        let calibration = Calibration { network: self, examples, rows, scores, accepted, ranges };
+        let calibration =
+            Calibration { network: self, examples, columns, rows, scores, accepted, ranges };
         if let Some(compiled) = calibration.without_bootstrapping(shallow)? {
             return Ok(compiled);
         }
@@ -275,6 +278,7 @@ impl Calibration<'_> {
         let scaled = self.accepted.iter().filter(|_| !network.takes_digits);
         v1::ModelInterface {
             inputs: network.inputs.clone(),
+            columns: self.columns.into(),
             outputs,
             batch: circuit.batch() as u32,
             input_size: circuit.input_size as u32,

@@ -12,6 +12,8 @@ pub struct Examples {
     shape: Vec<usize>,
     values: Vec<f64>,
     count: usize,
+    /// The name of each value of an example, or none.
+    pub(crate) columns: Vec<String>,
 }
 
 /// The number of features in an example that is made of these `inputs`.
@@ -23,6 +25,15 @@ pub(crate) fn feature_count(inputs: &[Input]) -> Result<usize> {
 pub(crate) fn feature_names(inputs: &[Input]) -> Option<Vec<&str>> {
     let are_numbers = inputs.len() > 1 && feature_count(inputs) == Ok(inputs.len());
     are_numbers.then(|| inputs.iter().map(|input| input.name.as_str()).collect())
+}
+
+/// The index among `columns` of the one with this `name`. Exporters write `_` for all but letters and digits.
+pub fn find_column(columns: &[impl AsRef<str>], name: &str) -> Option<usize> {
+    let exported = |column: &str| column.replace(|letter: char| !letter.is_alphanumeric(), "_");
+    let names = || columns.iter().map(AsRef::as_ref).enumerate();
+    let matches = |(_, column): &(usize, &str)| exported(column) == name;
+    let only = names().find(matches).filter(|_| names().filter(matches).count() == 1);
+    names().find(|&(_, column)| column == name).or(only).map(|(index, _)| index)
 }
 
 pub(crate) fn lengths(shape: &[u64]) -> Vec<usize> {
@@ -39,7 +50,13 @@ impl Examples {
             "an array of examples needs a value, and as many as its shape {shape:?} says"
         );
         let (&count, shape) = shape.split_first().unwrap_or((&1, &[]));
-        Ok(Self { shape: shape.into(), values, count })
+        Ok(Self { shape: shape.into(), values, count, columns: Vec::new() })
+    }
+
+    /// These examples, as a table whose `columns` have these names. A model that is calibrated on them finds
+    /// its features in other tables by those names.
+    pub fn with_columns(self, columns: Vec<String>) -> Self {
+        Self { columns, ..self }
     }
 
     /// The number of examples, going by the first axis.
@@ -51,7 +68,12 @@ impl Examples {
     pub fn some(&self, first: usize, count: usize) -> Self {
         let each = self.values.len() / self.count;
         let values = self.values.iter().cycle().skip(first % self.count * each).take(count * each);
-        Self { shape: self.shape.clone(), values: values.copied().collect(), count }
+        Self {
+            shape: self.shape.clone(),
+            values: values.copied().collect(),
+            count,
+            columns: self.columns.clone(),
+        }
     }
 
     /// The features of each example, as a model with these `inputs` takes them. One example may also come

@@ -54,12 +54,22 @@ impl fmt::Display for Interface {
         for input in &message.inputs {
             writeln!(out, "input       {:?}, of the shape {:?}", input.name, input.shape)?;
         }
+        if !message.columns.is_empty() {
+            writeln!(out, "columns     {:?}", message.columns)?;
+        }
         for output in &message.outputs {
             match label_count(output) {
                 0 => {
                     writeln!(out, "output      {:?}, of the shape {:?}", output.name, output.shape)?
                 }
-                count => writeln!(out, "output      {:?}, one of {count} labels", output.name)?,
+                _ if output.text_labels.is_empty() => writeln!(
+                    out,
+                    "output      {:?}, one of {:?}",
+                    output.name, output.integer_labels
+                )?,
+                _ => {
+                    writeln!(out, "output      {:?}, one of {:?}", output.name, output.text_labels)?
+                }
             }
         }
         let total = |figure: fn(&Layer) -> u32| {

@@ -22,6 +22,9 @@ pub struct Interface {
     parameters: Parameters,
 }
 
+/// The most steps that the client takes after the scores.
+const MAX_FINISH_STEPS: usize = 8;
+
 fn is_well_formed(output: &Output) -> bool {
     let scores = output.positions.len();
     let classes = output.classes as usize;
@@ -29,6 +32,7 @@ fn is_well_formed(output: &Output) -> bool {
     let labels = output.integer_labels.len() + output.text_labels.len();
     let values = count(&lengths(&output.shape)).unwrap_or(0);
     scores > 0
+        && output.finish.len() <= MAX_FINISH_STEPS
         && scores.is_multiple_of(classes)
         && [0, classes].contains(&labels)
         && labels == label_count(output)
@@ -45,6 +49,8 @@ impl Interface {
         let values = if message.radii.is_empty() { DIGITS * features } else { features };
         let size = message.input_size as usize;
         let slots = parameters.degree / 2;
+        let widths = message.radii.iter().chain([&message.error, &message.output_radius]);
+        let has_widths = widths.into_iter().all(|width| width.is_finite() && *width > 0.0);
         ensure!(
             parameters.scheme == Scheme::Ckks
                 && (1..=MAX_LAYER_SIZE).contains(&size)
@@ -56,6 +62,8 @@ impl Interface {
                 && message.positions.iter().all(|&position| position < message.input_size)
                 && [0, features].contains(&message.radii.len())
                 && message.centres.len() == message.radii.len()
+                && [0, features].contains(&message.columns.len())
+                && has_widths
                 && message.outputs.iter().all(is_well_formed),
             InvalidInput,
             "the model's interface is malformed"
@@ -73,9 +81,13 @@ impl Interface {
         &self.parameters
     }
 
-    /// The names of the model's inputs, if each is one number. A table's columns can then be found by them.
+    /// The names by which a table's columns are found: those of the calibration table, or else those of
+    /// the model's inputs, if each is one number.
     pub fn feature_names(&self) -> Option<Vec<&str>> {
-        feature_names(&self.message.inputs)
+        match &self.message.columns[..] {
+            [] => feature_names(&self.message.inputs),
+            columns => Some(columns.iter().map(String::as_str).collect()),
+        }
     }
 
     /// The number of examples that share their ciphertexts.

@@ -27,7 +27,7 @@ mod simulate;
 mod tensor;
 
 pub use compile::{Agreement, Compiled};
-pub use examples::Examples;
+pub use examples::{Examples, find_column};
 pub use interface::Interface;
 pub use network::Network;
 pub use prediction::{Output, Prediction, Values};

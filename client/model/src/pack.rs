@@ -8,6 +8,16 @@ use rayon::prelude::*;
 use crate::fit::{Fitted, FittedLayer};
 use crate::network::{self, Network};
 
+/// The fewest positions of the last layer.
+const LEAST_RESULT_SIZE: usize = 16;
+
+/// The extent of the last layer, with zeros after its `scores`. Equal slots are a constant polynomial, which
+/// would wrap round the modulus unseen if a score were far too large. With zeros among them, decryption
+/// finds that the slots have been scrambled.
+fn with_zeros(scores: usize) -> usize {
+    LEAST_RESULT_SIZE.max(scores + 1)
+}
+
 /// The positions of a vector that reaches up to this `extent`.
 fn size(extent: usize, slots: usize) -> usize {
     if extent <= slots { extent.next_power_of_two() } else { extent.next_multiple_of(slots) }
@@ -70,9 +80,11 @@ impl Network {
             columns.for_each(|&column| is_read[vector_of[column as usize]] = true);
             // Even a constant is made from some ciphertext.
             is_read[0] |= !is_read.contains(&true);
+            let extent = self.extent(layer.columns.clone());
+            let has_scores = layer.columns == self.scores();
             Layer {
                 sources: (0..is_read.len()).filter(|&vector| is_read[vector]).collect(),
-                size: size(self.extent(layer.columns.clone()), slots),
+                size: size(if has_scores { with_zeros(extent) } else { extent }, slots),
                 diagonals: Vec::new(),
                 guarded: fitted.guarded,
                 activation: fitted.activation.clone(),

@@ -47,7 +47,7 @@ pub(crate) fn label_count(output: &model_interface::Output) -> usize {
 
 /// How far any number among the `outputs` moves, at most, if every score moves by up to 1.
 pub(crate) fn sensitivity(outputs: &[model_interface::Output]) -> f64 {
-    let own = |output: &model_interface::Output| match output.finish().last() {
+    let own = |output: &model_interface::Output| match output.finish().next_back() {
         None | Some(Finish::Unspecified) => 1.0,
         Some(Finish::Sigmoid) => 0.25,
         Some(Finish::Softmax | Finish::Normalize) => 0.5,

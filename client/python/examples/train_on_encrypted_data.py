@@ -39,7 +39,7 @@ def train_in_the_clear(examples: Table, labels: Table, epochs: int = EPOCHS) -> 
 
 def patients() -> tuple[Table, Table]:
     """The Wisconsin breast cancer data (Wolberg, Street and Mangasarian), shuffled and scaled."""
-    from sklearn.datasets import load_breast_cancer  # type: ignore[import-not-found]
+    from sklearn.datasets import load_breast_cancer
 
     features, labels = load_breast_cancer(return_X_y=True)
     scaled = np.clip((features - features.mean(axis=0)) / features.std(axis=0) / 4, -1, 1)

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 import numpy as np
 
@@ -178,8 +178,8 @@ class EncryptedArray:
     def __getitem__(self, index: Any) -> EncryptedArray:
         return _numpy.moved(self, lambda picks: picks[index])
 
-    def reshape(self, *shape: Any) -> EncryptedArray:
-        return _numpy.moved(self, lambda picks: picks.reshape(*shape))
+    def reshape(self, *shape: Any, order: Literal["C", "F"] = "C") -> EncryptedArray:
+        return _numpy.moved(self, lambda picks: picks.reshape(*shape, order=order))
 
     def ravel(self) -> EncryptedArray:
         return self.reshape(-1)
@@ -232,6 +232,10 @@ class EncryptedArray:
 
     def __pow__(self, exponent: float) -> EncryptedArray:
         """The exact schemes take whole powers from 1 to 255, and CKKS takes any."""
+        if np.ndim(exponent):
+            raise UnsupportedError("all of an encrypted array's values take the same power")
+        if isinstance(exponent, float) and exponent.is_integer():
+            exponent = int(exponent)
         if self._session._is_exact or (isinstance(exponent, Integral) and exponent > 0):
             return self._derive(self._native.pow(count("the power", cast(int, exponent))))
         if exponent in _ROOTS:
@@ -265,6 +269,10 @@ class EncryptedArray:
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> EncryptedArray:
         """The mean of all values, or the means along some axes."""
         return self._reduce(axis, keepdims, lambda x, one: x._derive(x._native.mean(one), float))
+
+    def cumsum(self, axis: int | None = None) -> EncryptedArray:
+        """The running totals."""
+        return cast(EncryptedArray, np.cumsum(cast(Any, self), axis))
 
     def var(self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> EncryptedArray:
         """The variance of real values, over their number less `ddof`."""

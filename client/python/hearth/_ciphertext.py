@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NoReturn
 
 from . import _native
 from ._arguments import File, FilePath, contents
@@ -31,6 +32,9 @@ class Ciphertext:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self._reference.shape)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a Ciphertext is no operand; give it to session.upload, or to key.decrypt")
 
     def __bytes__(self) -> bytes:
         return self._data

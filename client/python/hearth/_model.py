@@ -29,10 +29,14 @@ class Prediction(dict[str, Array]):
     error: float
     close_calls: list[int]
 
+    def __missing__(self, name: str) -> Array:
+        raise KeyError(f"the model has no output {name!r}; choose among {list(self)}")
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if len(self) > 1:
             raise TypeError(f"the model has several outputs; choose among {list(self)}")
-        return np.array(*self.values(), dtype=dtype, copy=copy)
+        (only,) = self.values()
+        return np.array(only, dtype=dtype, copy=copy)
 
 
 class Model:
@@ -87,15 +91,30 @@ def network(onnx: File | ModelProto) -> _native.Network:
     return _native.Network.from_bytes(onnx.SerializeToString())
 
 
-def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ...]]:
+def _chosen(table: Any, names: list[str]) -> Any:
+    """The columns of a `table` that have these `names`, in that order."""
+    columns = [str(column) for column in table.columns]
+    indices = [_native.find_column(columns, name) for name in names]
+    if None in indices:
+        raise InvalidInputError(f"the table has no column named {names[indices.index(None)]!r}")
+    return table.iloc[:, indices]
+
+
+def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ...], list[str]]:
     """Examples as the native half takes them. The features' `names` choose a table's columns."""
-    if names and _pandas.columns(examples) is not None:
-        if missing := [name for name in names if name not in examples]:
-            raise InvalidInputError(f"the table has no column named {missing[0]!r}")
-        examples = examples[names]
+    if isinstance(examples, str | os.PathLike | dict):
+        raise InvalidInputError("give the examples as an array or a DataFrame, with one to a row")
+    # A Series whose index is text is one row of a table.
+    if hasattr(examples, "to_frame") and all(isinstance(name, str) for name in examples.index):
+        examples = examples.to_frame().T
+    columns = []
+    is_table = _pandas.columns(examples) is not None
+    if is_table and all(isinstance(name, str) for name in examples.columns):
+        examples = _chosen(examples, names) if names else examples
+        columns = list(examples.columns)
     array = as_array(examples)
     try:
         floats = array.astype("<f8", casting="unsafe" if array.dtype == object else "same_kind")
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"a model takes real numbers: {error}") from None
-    return floats.tobytes(), floats.shape
+    return floats.tobytes(), floats.shape, columns

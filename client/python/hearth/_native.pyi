@@ -78,7 +78,9 @@ class Matrix:
     def version(self) -> int: ...
     def shape(self) -> tuple[int, int]: ...
 
-_Examples = tuple[bytes, tuple[int, ...]]
+_Examples = tuple[bytes, tuple[int, ...], list[str]]
+
+def find_column(columns: list[str], name: str) -> int | None: ...
 
 @final
 class Network:

@@ -60,7 +60,7 @@ def _joined(kind: type, join: Callable[[list[Array]], Array], parts: Iterable[An
     parts = [part if isinstance(part, kind) else as_array(part) for part in parts]
     firsts = np.cumsum([1] + [part.size for part in parts[:-1]]).tolist()
     picks = join([indices(part.shape, first) for part, first in zip(parts, firsts, strict=True)])
-    terms = []
+    terms: list[Any] = []
     for part, first in zip(parts, firsts, strict=True):
         own = picks - first + 1
         if isinstance(part, np.ndarray):
@@ -80,20 +80,29 @@ def _outer(x: Any, y: Any) -> Any:
     return np.reshape(x, (-1, 1)) * np.reshape(y, (1, -1))
 
 
-def _cumsum(x: EncryptedArray, axis: int | None = None) -> Any:
-    last = np.moveaxis(x, axis, -1) if axis is not None else x.ravel()  # type: ignore[call-overload]
+def _cumsum(x: Any, axis: int | None = None) -> Any:
+    last = np.moveaxis(x, axis, -1) if axis is not None else x.ravel()
     totals = last @ np.triu(np.ones((last.shape[-1],) * 2, np.int64))
     return totals if axis is None else np.moveaxis(totals, -1, axis)
 
 
 def _diff(x: EncryptedArray, n: int = 1, axis: int = -1) -> EncryptedArray:
+    if n < 0:
+        raise InvalidInputError(f"a difference cannot have the order {n}")
     for _ in range(n):
         later = moved(x, lambda picks: np.delete(picks, 0, axis))
         x = later - moved(x, lambda picks: np.delete(picks, -1, axis))
     return x
 
 
+def _append(x: Any, values: Any, axis: int | None = None) -> Any:
+    if axis is None:
+        return np.concatenate([np.ravel(x), np.ravel(values)])
+    return np.concatenate([x, values], axis)
+
+
 _COMPOSED: dict[str, Callable[..., Any]] = {
+    "append": _append,
     "cumsum": _cumsum,
     "diff": _diff,
     "ndim": lambda x: x.ndim,
@@ -111,6 +120,11 @@ def call(kind: type, function: Callable[..., Any], arguments: Any, options: dict
     if refused := [option for option in ("out", "dtype") if options.pop(option, None) is not None]:
         raise UnsupportedError(f"numpy.{name} takes no {refused[0]}= for an encrypted array")
     first, *others = arguments or [None]
+    order = options.get("order", others[-1] if others else None)
+    if isinstance(order, str) and order.upper() in ("A", "K"):
+        raise UnsupportedError("an encrypted array has no order in memory; use order='C' or 'F'")
+    if name.startswith("atleast_") and others:
+        return tuple(map(function, arguments))
     if name in _JOINS:
         return _joined(kind, lambda parts: function(parts, *others, **options), first)
     if name in _COMPOSED:

@@ -20,7 +20,6 @@ from ._numbers import Plain, Values
 from ._reference import Reference
 from .errors import InvalidInputError, RangeError
 
-
 Bound = float | tuple[float, float]
 
 

@@ -30,7 +30,7 @@ mod _native {
     #[pymodule_export]
     use crate::keys::{PublicKey, SecretKey};
     #[pymodule_export]
-    use crate::model::{Model, Network};
+    use crate::model::{Model, Network, find_column};
     #[pymodule_export]
     use crate::session::{Session, Table, ciphertext_note, coarse_decimals};
 }

@@ -10,14 +10,19 @@ use pyo3::pybacked::PyBackedBytes;
 use crate::client::Client;
 use crate::runtime::{compute, raise, wait};
 
-/// An array's values, and its shape.
+/// An array's values, its shape, and its columns' names if it has any.
 #[derive(FromPyObject)]
-struct Array(PyBackedBytes, Vec<usize>);
+struct Array(PyBackedBytes, Vec<usize>, Vec<String>);
+
+#[pyfunction]
+pub fn find_column(columns: Vec<String>, name: &str) -> Option<usize> {
+    model::find_column(&columns, name)
+}
 
 impl Array {
     fn examples(&self) -> PyResult<Examples> {
         let values = self.0.as_chunks().0.iter().copied().map(f64::from_le_bytes);
-        Examples::new(&self.1, values.collect()).map_err(raise)
+        Ok(Examples::new(&self.1, values.collect()).map_err(raise)?.with_columns(self.2.clone()))
     }
 }
 

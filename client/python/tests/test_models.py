@@ -28,7 +28,10 @@ def scaled(estimator):
 
 TREES = {"n_estimators": 8, "max_depth": 3, "random_state": 0}
 KINDS = {
-    "logistic": ("breast_cancer", lambda: scaled(peer("sklearn.linear_model").LogisticRegression())),
+    "logistic": (
+        "breast_cancer",
+        lambda: scaled(peer("sklearn.linear_model").LogisticRegression()),
+    ),
     "mlp": (
         "wine",
         lambda: scaled(
@@ -94,7 +97,9 @@ def test_two_commands_give_the_runtimes_outputs(command, tmp_path, kind, opset):
     training, _, others = data(KINDS[kind][0])
     np.save(tmp_path / "training.npy", training)
     published = command("publish", kind, path, "--calibrate", tmp_path / "training.npy")
-    assert f"simulated on {len(training)} calibration examples" in published.stdout, published.stderr
+    assert f"simulated on {len(training)} calibration examples" in published.stdout, (
+        published.stderr
+    )
 
     def predict(examples):
         np.save(tmp_path / "examples.npy", examples)
@@ -131,6 +136,31 @@ def test_a_table_is_read_by_its_columns_names(client):
         model.predict(table[["age"]])
     with pytest.raises(hearth.RangeError, match="example 2: outside the range"):
         model.predict([[40, 2], [4e6, 2]])
+
+
+def test_a_model_keeps_the_names_of_its_calibration_table(client, command, tmp_path):
+    table = peer("pandas").DataFrame({"age (y)": [20, 35, 50], "dose": [1, 4, 2]}, dtype=np.float32)
+    fitted = (
+        peer("sklearn.linear_model").LinearRegression().fit(table.values, table.values @ [2, -10])
+    )
+    model = client.publish_model("named", peer("skl2onnx").to_onnx(fitted, table.values), table)
+    for swapped in (table.iloc[:1, ::-1], table.iloc[0, ::-1]):
+        assert np.array(model.predict(swapped)).item() == pytest.approx(30, abs=0.2)
+    (tmp_path / "x.csv").write_text("name,dose,age (y)\nAda,1,20\n")
+    printed = command("predict", "named", tmp_path / "x.csv").stdout
+    assert float(printed.split()[1]) == pytest.approx(30, abs=0.2)
+
+
+def test_a_score_that_would_wrap_round_the_modulus_is_refused(client):
+    first = np.linspace(0, 100, 50)
+    training = np.column_stack([first, first + np.cos(first)]).astype(np.float32)
+    fitted = peer("sklearn.linear_model").LinearRegression().fit(training, training @ [1, -1])
+    model = client.publish_model("gap", peer("skl2onnx").to_onnx(fitted, training), training)
+    assert np.array(model.predict([[50, 49]])).item() == pytest.approx(1, abs=0.01)
+    for value in range(8, 140, 8):
+        for count in (1, 4096):
+            with pytest.raises(hearth.RangeError):
+                model.predict([[value, 0]] * count)
 
 
 def test_what_cannot_be_published_is_named(client):

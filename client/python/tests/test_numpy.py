@@ -89,7 +89,9 @@ def test_ciphertexts_outlive_their_session(client, tmp_path, scheme):
         x.save(tmp_path / "x")
         pickled = pickle.dumps([x + 1])
         assert copy.deepcopy(x) is x
-    assert key.decrypt(hearth.Ciphertext.load(tmp_path / "x")) == pytest.approx(values / 4, rel=1e-3)
+    assert key.decrypt(hearth.Ciphertext.load(tmp_path / "x")) == pytest.approx(
+        values / 4, rel=1e-3
+    )
     with client.session(key) as session:
         (ciphertext,) = pickle.loads(pickled)
         assert (session.upload(ciphertext) * 4).decrypt() == pytest.approx(values + 4, rel=1e-3)
@@ -97,6 +99,20 @@ def test_ciphertexts_outlive_their_session(client, tmp_path, scheme):
         hearth.SecretKey(scheme).decrypt(ciphertext)
     with pytest.raises(hearth.DataLossError, match="the ciphertext"):
         key.decrypt(hearth.Ciphertext.load(bytes(ciphertext)[:-9]))
+
+
+def test_what_would_differ_from_numpy_is_refused(client):
+    with client.session(hearth.SecretKey()) as session:
+        x = session.encrypt([[10, 20], [30, 40]])
+        for mistake in (
+            lambda: np.ravel(x.T, "K"),
+            lambda: np.diff(x, -1),
+            lambda: x ** np.ones(2),
+        ):
+            with pytest.raises(hearth.HearthError):
+                mistake()
+        encrypted, other = np.atleast_1d(np.append(x**2.0, 5), [2, 1])
+        assert (encrypted.decrypt().tolist(), other.tolist()) == ([100, 400, 900, 1600, 5], [2, 1])
 
 
 def test_only_public_keys_are_pickled():
@@ -132,7 +148,7 @@ def test_long_work_shows_progress_in_a_notebook(url):
     program = """
 import sys, hearth
 sys.modules["ipykernel"] = sys
-with hearth.connect().session(hearth.SecretKey("ckks", size=32768)) as session:
+with hearth.connect().session(hearth.SecretKey("ckks", size=65536)) as session:
     session.encrypt(range(4096)).sum().evaluate()
 """
     assert "\N{FULL BLOCK}" in python("-c", program, HEARTH_SERVER=url)

@@ -91,11 +91,12 @@ async fn an_example_outside_the_calibration_is_refused_or_right(rig: Rig) {
     let network = network("torch-cnn-13.onnx");
     let model = publish_bootstrapped(&rig, &network).await;
     let mut causes = Vec::new();
-    for (factor, shift) in
-        [(1.3, 0.0), (2.4, 0.0), (0.0, 23.0), (-1.0, 0.0), (1e3, 0.0), (1e30, 0.0)]
-    {
-        let image =
-            images(recorded("/pixels")[..PIXELS].iter().map(|x| x * factor + shift).collect());
+    let pixels = recorded("/pixels");
+    let scaled = |factor: f64| pixels[..PIXELS].iter().map(|x| x * factor).collect();
+    // Each pixel of this is within its own range.
+    let is_lit = |pixel| pixels.chunks(PIXELS).any(|image| image[pixel] > 13.0);
+    let glare = (0..PIXELS).map(|pixel| if is_lit(pixel) { 38.0 } else { 0.0 }).collect();
+    for image in [1.3, 2.4, -1.0, 1e3, 1e30].map(scaled).into_iter().chain([glare]).map(images) {
         match model.predict(&image).await {
             Ok(found) => assert!(found.distance(&network.predict(&image).unwrap()) <= found.error),
             Err(error) => {

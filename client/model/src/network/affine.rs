@@ -68,8 +68,7 @@ impl Adder {
         }
         let Row { columns, weights } = &mut self.sum;
         columns.iter().for_each(|&column| self.places[column as usize] = 0);
-        let row =
-            Row { columns: columns.drain(..).collect(), weights: weights.drain(..).collect() };
+        let row = Row { columns: std::mem::take(columns), weights: std::mem::take(weights) };
         Affine { row: row.into(), gain: 1.0, shift, position }
     }
 

@@ -175,6 +175,14 @@ impl Importer<'_> {
     pub(super) fn binary(&mut self, operator: Operator, a: &Value, b: &Value) -> Result<Value> {
         let shape = broadcast_shape(a.shape(), b.shape())?;
         let is_secret = a.is_secret() || b.is_secret();
+        self.charge(count(&shape)?)?;
+        let has_integers =
+            [a, b].iter().any(|side| matches!(side, Value::Constant(x) if x.is_integer));
+        ensure!(
+            !(is_secret && has_integers && matches!(operator, Operator::Divide)),
+            Unsupported,
+            "it divides integers, and no polynomial can round as that does"
+        );
         ensure!(
             !is_secret || count(&shape)? <= MAX_LAYER_SIZE,
             LimitExceeded,

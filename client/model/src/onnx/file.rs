@@ -61,7 +61,10 @@ fn external_bytes(tensor: &messages::Tensor, folder: Option<&Path>) -> Result<By
         "it is stored in {}, which is not a plain file beside the model",
         quoted(name)
     );
-    read(&path, number("offset").unwrap_or(0), number("length"))
+    let bytes = read(&path, number("offset").unwrap_or(0), number("length"))?;
+    let is_whole = number("length").is_none_or(|length| length == bytes.len() as u64);
+    ensure!(is_whole, InvalidInput, "it is stored in {}, which is cut short", quoted(name));
+    Ok(bytes)
 }
 
 fn little_endian<const WIDTH: usize>(bytes: &[u8], number: fn([u8; WIDTH]) -> f64) -> Vec<f64> {

@@ -32,7 +32,7 @@ pub(super) fn normalize(node: &Node) -> Result<Value> {
     match node.operand(0)?.clone() {
         Value::Finished(mut finished)
             if node.text("norm", "MAX") == "L1"
-                && chances.contains(&finished.output.finish().last()) =>
+                && chances.contains(&finished.output.finish().next_back()) =>
         {
             finished.output.push_finish(Finish::Normalize);
             Ok(Value::Finished(finished))

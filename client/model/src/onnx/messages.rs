@@ -13,6 +13,8 @@ pub(super) mod data_type {
     pub const STRING: i32 = 8;
     pub const BOOL: i32 = 9;
     pub const DOUBLE: i32 = 11;
+    /// The types of integers, from the unsigned one of 8 bits to that of 64.
+    pub const INTEGERS: [i32; 8] = [UINT8, INT8, 4, 5, INT32, INT64, 12, 13];
 }
 
 #[derive(Clone, Message)]

@@ -313,7 +313,7 @@ impl Importer<'_> {
 impl Value {
     /// What it counts as, towards the limit on work.
     fn work(&self) -> usize {
-        self.shape().iter().product::<usize>()
+        self.shape().iter().map(|&length| length.max(1)).product::<usize>()
             * if self.is_secret() { SECRET_VALUE_WORK } else { 1 }
     }
 }

@@ -64,12 +64,24 @@ pub(super) fn shape(node: &Node) -> Result<Value> {
 }
 
 pub(super) fn cast(node: &Node) -> Result<Value> {
+    if let label @ Value::Finished(finished) = node.operand(0)?
+        && label_count(&finished.output) > 0
+    {
+        return Ok(label.clone());
+    }
     let is_integer = match node.optional(1) {
         Some(Value::Constant(like)) => like.is_integer,
         Some(_) => false,
-        None => {
-            ![data_type::FLOAT, data_type::DOUBLE].map(i64::from).contains(&node.integer("to", 0))
-        }
+        None => match node.integer("to", 0) as i32 {
+            data_type::FLOAT | data_type::DOUBLE => false,
+            kind if data_type::INTEGERS.contains(&kind) => true,
+            _ => {
+                return Err(refusal!(
+                    Unsupported,
+                    "it casts to neither a full float nor an integer"
+                ));
+            }
+        },
     };
     Ok(match node.operand(0)? {
         Value::Constant(x) => Constant {
@@ -77,7 +89,6 @@ pub(super) fn cast(node: &Node) -> Result<Value> {
             is_integer,
         }
         .into(),
-        label @ Value::Finished(finished) if label_count(&finished.output) > 0 => label.clone(),
         value => {
             ensure!(
                 !is_integer,
@@ -320,6 +331,7 @@ impl Importer<'_> {
                 InvalidInput,
                 "the shapes {shape:?} and {own:?} cannot be joined"
             );
+            count(&[owners.len() + own[axis]])?;
             owners.extend((0..own[axis]).map(|within| (own, start, within)));
             start += count(own)?;
         }

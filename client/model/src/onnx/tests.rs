@@ -110,12 +110,13 @@ fn a_function_that_is_spelled_out_takes_one_layer() {
 #[test]
 fn what_cannot_run_is_refused_by_its_node() {
     type Attributes = &'static [(&'static str, &'static [i64])];
-    let cases: [(&str, Attributes, &str); 6] = [
+    let cases: [(&str, Attributes, &str); 7] = [
         ("LSTM", &[], "cannot run this operator"),
         ("ReduceMean", &[("axes", &[0])], "counts examples"),
         ("Softmax", &[("axis", &[1])], "last axis"),
         ("Transpose", &[], "counts examples"),
         ("Cast", &[("to", &[7])], "rounds"),
+        ("Cast", &[("to", &[10])], "full float"),
         ("AveragePool", &[("kernel_shape", &[9])], "larger than its input"),
     ];
     for (operator, attributes, cause) in cases {

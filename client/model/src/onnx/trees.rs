@@ -265,14 +265,21 @@ impl Importer<'_> {
         let classes = label_count(&labels);
         let mut scores = self.votes(node, "class", classes)?;
         // With two classes, exporters give only the second's score, under the first's number.
-        if classes == 2 && node.integers("class_ids").iter().all(|&class| class == 0) {
+        let ids = node.integers("class_ids");
+        if classes == 2 && ids.iter().all(|&class| class == ids[0]) {
+            let transform = node.text("post_transform", "NONE");
+            let are_chances = node.floats("class_weights").iter().all(|&weight| weight >= 0.0);
+            ensure!(
+                ids.first() == Some(&0)
+                    && (transform == "NONE" || (transform == "LOGISTIC" && !are_chances)),
+                Unsupported,
+                "it has one score for two classes, in a form that runtimes read differently"
+            );
             ensure!(
                 node.floats("base_values").len() < 2,
                 Unsupported,
                 "it has one score, and two base values"
             );
-            let are_chances = node.text("post_transform", "NONE") == "NONE"
-                && node.floats("class_weights").iter().all(|&weight| weight >= 0.0);
             let opposite = scores[0].times(-1.0).plus(if are_chances { 1.0 } else { 0.0 });
             scores = vec![opposite, scores.swap_remove(0)];
         }
