@@ -1,4 +1,4 @@
-"""Makes this folder's files: networks as PyTorch and Keras export them, trained on handwritten digits.
+"""Makes this folder's files: networks for handwritten digits, as PyTorch and Keras export them.
 
 `export.py torch` needs torch, onnx and onnxscript, and `export.py keras` tensorflow and tf2onnx.
 `export.py expected` then needs onnxruntime, and records its outputs. All need scikit-learn, whose

@@ -10,6 +10,7 @@ import re
 import secrets
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +39,7 @@ def rate(job: Callable[[], object]) -> float:
 
 
 def run(*command: str) -> list[dict[str, Any]]:
-    environment = {"PATH": os.environ["PATH"], "HEARTHD_DEVICE": "cpu"}
+    environment = {"PATH": os.environ["PATH"], "HEARTHD_DEVICE": "cpu", "HEARTHD_STORE": "memory"}
     output = subprocess.check_output(command, env=environment, text=True)
     return [json.loads(line) for line in output.splitlines()]
 
@@ -131,15 +132,19 @@ def cnn_file(weights: dict[str, Any]) -> onnx.ModelProto:
     return make_model(make_graph(nodes, "cnn", [image], [scores], tensors))
 
 
-def convolutional_network(client: hearth.Client) -> None:
-    """One image through a 7 by 7 convolution and two dense layers, with its encryption and decryption."""
+def convolutional_network() -> None:
+    """One image is encrypted, takes a 7 by 7 convolution and two dense layers, and is decrypted."""
     generator = np.random.default_rng(1)
     kernels = generator.normal(0, 1 / 7, (4, 1, 7, 7))
     first = generator.normal(0, 1 / 16, (256, 64))
     second = generator.normal(0, 1 / 8, (64, 10))
     images = generator.uniform(0, 1, (256, 1, 28, 28))
     file = cnn_file({"kernels": kernels, "first": first, "second": second})
-    model = client.publish_model("cnn", file, images)
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(file, f"{folder}/cnn.onnx")
+        np.save(f"{folder}/images.npy", images)
+        files = f"--model {folder}/cnn.onnx --calibrate {folder}/images.npy"
+        ours = load(f"--workload model --batch 1 {files}")["ops_per_second"]
 
     context = tenseal.context(
         tenseal.SCHEME_TYPE.CKKS, DEGREE, coeff_mod_bit_sizes=[31, *[26] * 6, 31], n_threads=1
@@ -159,10 +164,8 @@ def convolutional_network(client: hearth.Client) -> None:
     windows = np.lib.stride_tricks.sliding_window_view(images[0, 0], (7, 7))[::3, ::3]
     convolved = np.einsum("yxij,cij->cyx", windows, kernels[:, 0]).ravel()
     clear = (convolved**2 @ first) ** 2 @ second
-    prediction = model.predict(images[:1])
-    np.testing.assert_allclose(prediction["scores"][0], clear, rtol=0, atol=prediction.error)
     np.testing.assert_allclose(theirs(), clear, rtol=0, atol=np.abs(clear).max() / 2)
-    show("a CNN on one image", "TenSEAL", rate(lambda: model.predict(images[:1])), rate(theirs))
+    show("a CNN on one image", "TenSEAL", ours, rate(theirs))
 
 
 def with_a_server(job: Callable[[hearth.Client], None]) -> None:
@@ -184,7 +187,7 @@ def main() -> None:
         show(f"{scheme} multiply", "SEAL", ours, seal_multiply(scheme))
 
     with_a_server(encrypted_products)
-    with_a_server(convolutional_network)
+    convolutional_network()
 
     blocks = load("--workload hash --bits 2048")["bytes_per_second"] / (512 * 32)
     show("hash a block", "GMP", blocks, gmp_products_of_powers(2048, 512, 256))

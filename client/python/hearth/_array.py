@@ -218,7 +218,7 @@ class EncryptedArray:
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: EncryptedArray | Values) -> EncryptedArray:
-        """The exact schemes divide only by plain values. They lose nothing, and do no work for one."""
+        """The exact schemes divide only by plain values. They lose nothing by it."""
         if isinstance(divisor, EncryptedArray):
             return divisor.__rtruediv__(self)
         return self._derive((self * _numbers.reciprocals(divisor))._native, float)
@@ -335,7 +335,7 @@ class EncryptedArray:
         return raised if max is None else raised._minimum(max)
 
     def apply(self, function: Callable[[float], float]) -> EncryptedArray:
-        """CKKS: a smooth, real function of each value. It is fitted here to the array's interval."""
+        """CKKS: a smooth, real function of each value. It is fitted to the array's interval."""
 
         def real(x: float) -> float:
             if np.iscomplexobj(value := function(x)):

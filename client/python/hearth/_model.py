@@ -22,8 +22,8 @@ class ModelProto(Protocol):
 class Prediction(dict[str, Array]):
     """A model's outputs, by their names in its file. One that has only one also acts as that array.
 
-    `error` estimates the most by which any number differs from the clear model's. `close_calls` lists
-    the examples whose two best classes are within that error of each other.
+    `error` estimates the most by which any number differs from the clear model's.
+    `close_calls` lists the examples whose two best classes are within that error of each other.
     """
 
     error: float
@@ -65,7 +65,7 @@ class Model:
         return self._native.explain()
 
     def predict(self, examples: Values) -> Prediction:
-        """The outputs for an array or a table with one example to a row, which the server does not see.
+        """The outputs for an array or a table, with one example to a row. The server sees neither.
 
         The first call makes a key and uploads its evaluation keys, which the client then reuses. If
         any example is outside the range that the model was calibrated for, it raises `RangeError`.

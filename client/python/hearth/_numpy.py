@@ -56,7 +56,7 @@ def _take(x: EncryptedArray, picks: Array) -> EncryptedArray:
 
 
 def _joined(kind: type, join: Callable[[list[Array]], Array], parts: Iterable[Any]) -> Any:
-    """What a function that joins arrays makes of `parts`: the sum of each one, padded with zeros."""
+    """What a function that joins arrays makes of `parts`: their sum, once padded with zeros."""
     parts = [part if isinstance(part, kind) else as_array(part) for part in parts]
     firsts = np.cumsum([1] + [part.size for part in parts[:-1]]).tolist()
     picks = join([indices(part.shape, first) for part, first in zip(parts, firsts, strict=True)])
@@ -115,7 +115,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 
 
 def call(kind: type, function: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> Any:
-    """The result of a NumPy `function`, some of whose arguments are encrypted arrays of this `kind`."""
+    """The result of a NumPy `function`, with encrypted arrays of this `kind` as arguments."""
     name = function.__name__
     if refused := [option for option in ("out", "dtype") if options.pop(option, None) is not None]:
         raise UnsupportedError(f"numpy.{name} takes no {refused[0]}= for an encrypted array")
