@@ -15,14 +15,15 @@ use crate::{Running, bgv_key, in_session, table};
 
 async fn capped() -> (Running, Session) {
     // The allocator reserves a gigabyte that it never touches.
-    let server = Running::limited("ulimit -d 2000000", &[]);
+    let server = Running::limited("ulimit -d 2000000", &[("MEMORY", "4GiB")]);
     let session = server.client().await.create_session(&bgv_key()).await.unwrap();
     (server, session)
 }
 
 #[track_caller]
 fn assert_past<T>(outcome: Result<T, tonic::Status>, reason: Reason, phrase: &str) {
-    let refusal = hearth_proto::from_status(&outcome.map(drop).unwrap_err()).unwrap();
+    let status = outcome.map(drop).unwrap_err();
+    let refusal = hearth_proto::from_status(&status).unwrap_or_else(|| panic!("{status:?}"));
     assert!(refusal.reason == reason && refusal.message.contains(phrase), "{refusal:?}");
 }
 
