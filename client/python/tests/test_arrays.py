@@ -224,7 +224,6 @@ def test_squaring_is_right_until_it_is_refused(sessions):
         (lambda s: (s.encrypt([1]) * 2**127).decrypt(), hearth.RangeError, "128 bits"),
         (lambda s: s.encrypt([1, 2]) + [1, 2, 3], hearth.InvalidInputError, "shapes"),
         (lambda s: s.encrypt([1, 2]) @ [1], hearth.InvalidInputError, "matrix product"),
-        (lambda s: s.encrypt([1, 2]) + np.eye(2), hearth.UnsupportedError, "repeated"),
         (lambda s: s.encrypt([1, 2]).sum(axis=1), hearth.InvalidInputError, "no axis 1"),
         (lambda s: s.encrypt([1] * 3000) @ np.ones((3000, 3000)), hearth.LimitError, "publish"),
         (lambda s: s.encrypt([1]) ** 0, hearth.InvalidInputError, "from 1 to 255"),

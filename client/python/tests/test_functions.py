@@ -75,7 +75,7 @@ def test_an_asserted_interval_is_checked_at_decryption(session):
         (lambda s: np.exp(s.encrypt([1])), hearth.InvalidInputError, "private"),
         (lambda s: np.cos(s.encrypt([1])), hearth.InvalidInputError, "private"),
         (lambda s: np.exp(s.encrypt([1j], bound=1)), hearth.InvalidInputError, "real"),
-        (lambda s: np.floor(s.encrypt([1], bound=2)), hearth.InvalidInputError, "not smooth"),
+        (lambda s: np.floor(s.encrypt([1], bound=2)), hearth.UnsupportedError, "not smooth"),
         (lambda s: np.arcsin(s.encrypt([1], bound=2)), hearth.RangeError, "NaN"),
         (lambda s: np.sign(s.encrypt([1], bound=2)), hearth.UnsupportedError, "gap="),
         (lambda s: s.encrypt([1], bound=2).apply(math.log), ValueError, "domain|positive"),

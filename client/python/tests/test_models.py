@@ -177,6 +177,26 @@ def test_what_cannot_be_published_is_named(client):
         client.model("refused")
 
 
+ONE_SCORE = """y, chances = ai.onnx.ml.TreeEnsembleClassifier <
+    nodes_treeids=[0], nodes_nodeids=[0], nodes_featureids=[0], nodes_modes=["LEAF"],
+    nodes_values=[0.0], nodes_truenodeids=[0], nodes_falsenodeids=[0], classlabels_int64s=[0, 1],
+    class_treeids=[0], class_nodeids=[0], class_ids=[1], class_weights=[0.2]> (x)"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes", "cause"),
+    [
+        ("int64", "two = Constant <value = int64 {2}> () y = Div(x, two)", "divides integers"),
+        ("float", ONE_SCORE, "one score for two classes"),
+    ],
+)
+def test_what_would_differ_from_the_runtime_is_refused(client, kind, nodes, cause):
+    header = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]>'
+    text = f"{header} model ({kind}[n, 2] x) => (int64[n, 2] y) {{ {nodes} }}"
+    with pytest.raises(hearth.UnsupportedError, match=cause):
+        client.publish_model("refused", peer("onnx.parser").parse_model(text), [[7, 9], [2, 4]])
+
+
 @pytest.fixture
 def example(url):
     def fields(name):
