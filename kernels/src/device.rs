@@ -8,6 +8,7 @@ use crate::big::{BigShape, BigWork};
 use crate::error::require;
 use crate::matrix::{MatrixShape, MatrixWork};
 use crate::ring::{LoadedRing, Ring, RingShape, RingWork};
+use crate::scan::{ScanShape, ScanWork};
 use crate::{Arena, Buffer, Error, Result};
 
 /// Long primitives are cut into work of about this length, so that others never wait longer.
@@ -101,6 +102,9 @@ pub trait Stream: Send {
     /// Runs matrix tasks one after another. Returns the device time.
     fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration>;
 
+    /// Runs a task on a byte table. Returns the device time.
+    fn run_scan(&mut self, work: &ScanWork) -> Result<Duration>;
+
     /// Runs work of one [`Shape`] to completion, so no buffer is freed under a kernel. After any
     /// error but a fault, the batch's members may be run again.
     fn run(&mut self, batch: &[&Work]) -> Result<Duration> {
@@ -110,12 +114,14 @@ pub trait Stream: Send {
         let mut chained = Vec::new();
         let mut big = Vec::new();
         let mut matrix = Vec::new();
+        let mut scan = Vec::new();
         for work in batch {
             match work {
                 Work::Ring(work) => ring.push(work),
                 Work::Chain(batches) => chained.extend(batches.iter().map(Vec::from_iter)),
                 Work::Big(work) => big.push(work),
                 Work::Matrix(work) => matrix.push(work),
+                Work::Scan(work) => scan.push(work),
             }
         }
         match shape {
@@ -123,6 +129,7 @@ pub trait Stream: Send {
             Shape::Chain => self.run_ring(&chained),
             Shape::Big(_) => self.run_big(&big),
             Shape::Matrix(_) => self.run_matrix(&matrix),
+            Shape::Scan(_) => scan.into_iter().map(|work| self.run_scan(work)).sum(),
         }
     }
 }
@@ -184,6 +191,8 @@ pub enum Work {
     Big(BigWork),
     /// One slice of a task on rows of residues.
     Matrix(MatrixWork),
+    /// One slice of a task on a byte table.
+    Scan(ScanWork),
 }
 
 /// Work of equal shape can share a launch, whatever its operands, keys and moduli.
@@ -197,6 +206,8 @@ pub enum Shape {
     Big(BigShape),
     /// See [`Work::Matrix`].
     Matrix(MatrixShape),
+    /// See [`Work::Scan`].
+    Scan(ScanShape),
 }
 
 impl Shape {
@@ -207,6 +218,7 @@ impl Shape {
             Self::Chain => "chain",
             Self::Big(shape) => shape.label(),
             Self::Matrix(shape) => shape.label(),
+            Self::Scan(shape) => shape.label(),
         }
     }
 }
@@ -219,6 +231,7 @@ impl Work {
             Self::Chain(_) => Shape::Chain,
             Self::Big(work) => Shape::Big(work.shape()),
             Self::Matrix(work) => Shape::Matrix(work.shape()),
+            Self::Scan(work) => Shape::Scan(work.shape()),
         }
     }
 
@@ -229,6 +242,7 @@ impl Work {
             Self::Chain(batches) => batches.iter().flatten().map(|work| work.jobs().len()).sum(),
             Self::Big(work) => work.jobs(),
             Self::Matrix(work) => work.jobs(),
+            Self::Scan(work) => work.jobs(),
         }
     }
 
@@ -239,6 +253,7 @@ impl Work {
             Self::Chain(batches) => batches.iter().flatten().map(|work| work.cost(device)).sum(),
             Self::Big(work) => work.cost(device),
             Self::Matrix(work) => work.cost(device),
+            Self::Scan(work) => work.cost(device),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Batched arithmetic on CPUs and CUDA devices, with no cryptography in it.
 //!
-//! [`ring`], [`big`] and [`matrix`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
+//! [`ring`], [`big`], [`matrix`] and [`scan`] describe [`Work`]; a [`Device`] runs it. Every device returns the same
 //! bits. This crate is internal to Hearth and its interface may change in any release.
 
 mod arena;
 pub mod big;
+pub mod bits;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
@@ -12,6 +13,7 @@ mod device;
 mod error;
 pub mod matrix;
 pub mod ring;
+pub mod scan;
 pub mod secrecy;
 
 pub use arena::{Arena, Buffer};

@@ -50,7 +50,7 @@ pub(crate) fn opaque(mut value: u64) -> u64 {
 
 /// All ones if `value`, read as signed, is negative.
 #[inline(always)]
-pub(crate) fn sign_mask(value: u64) -> u64 {
+pub fn sign_mask(value: u64) -> u64 {
     opaque((value as i64 >> 63) as u64)
 }
 

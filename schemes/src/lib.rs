@@ -12,6 +12,7 @@ pub mod compile;
 pub mod formula;
 pub mod hash;
 pub mod ir;
+pub mod lookup;
 pub mod matvec;
 pub mod multiexp;
 mod refusal;

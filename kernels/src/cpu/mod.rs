@@ -3,6 +3,7 @@
 mod big;
 mod matrix;
 mod ring;
+mod scan;
 mod simd;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use crate::arena::Block;
 use crate::big::BigWork;
 use crate::matrix::MatrixWork;
 use crate::ring::{LoadedRing, Ring, RingWork};
+use crate::scan::ScanWork;
 use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
 
 /// Runs work on the global thread pool.
@@ -124,5 +126,10 @@ impl Stream for CpuStream {
         let start = Instant::now();
         batch.iter().try_for_each(|work| matrix::run(work, self.simd))?;
         Ok(start.elapsed())
+    }
+
+    fn run_scan(&mut self, work: &ScanWork) -> Result<Duration> {
+        let start = Instant::now();
+        scan::run(work, self.simd).map(|()| start.elapsed())
     }
 }

@@ -65,7 +65,7 @@ impl Simd {
     /// these.
     #[inline(always)]
     #[allow(unsafe_code)]
-    pub(crate) fn vectorise(self, work: impl FnOnce()) {
+    pub fn vectorise(self, work: impl FnOnce()) {
         match self.vectors {
             // SAFETY: `available` makes these only where it has seen the instructions.
             #[cfg(target_arch = "x86_64")]

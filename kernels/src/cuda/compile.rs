@@ -57,6 +57,18 @@ const MATRIX_SOURCES: &[(&str, &str)] = sources![
     "words.cuh"
 ];
 
+const SCAN_SOURCES: &[(&str, &str)] = sources![
+    "scan.cu",
+    "scan/layout.cuh",
+    "scan/messages.cuh",
+    "scan/packing.cuh",
+    "scan/product.cuh",
+    "scan/rows.cuh",
+    "scan/transform.cuh",
+    "scan/warpgroup.cuh",
+    "words.cuh"
+];
+
 /// The block size of the big-number kernels, unless one item has more threads.
 pub(super) const BIG_THREADS: u32 = 64;
 
@@ -96,6 +108,7 @@ pub(super) enum Family {
     Ring { log_degree: u32 },
     Big(Width),
     Matrix,
+    Scan,
 }
 
 /// What a module is specialised on. No tenant's value is among these.
@@ -110,7 +123,7 @@ impl Variant {
 
     pub fn all(with_float: bool) -> impl Iterator<Item = Self> {
         let rings = LOG_DEGREES.map(|log_degree| Family::Ring { log_degree });
-        let families = rings.chain(Width::ALL.map(Family::Big));
+        let families = rings.chain(Width::ALL.map(Family::Big)).chain([Family::Scan]);
         families
             .flat_map(|family| [false, true].map(|use_float| Self { family, use_float }))
             .filter(move |variant| with_float || !variant.use_float)
@@ -200,6 +213,11 @@ impl Compiler {
         Tiles { whole, key: log_degree.min(key), clustered, fused_tile }
     }
 
+    /// Whether a variant multiplies with Hopper's warpgroup instructions, which no other generation has.
+    pub(super) fn has_warpgroups(&self, variant: Variant) -> bool {
+        variant.family == Family::Scan && variant.use_float && self.architecture.0 == 90
+    }
+
     fn inputs(&self, variant: Variant) -> (&'static [(&'static str, &'static str)], Vec<String>) {
         let (sources, macros) = match variant.family {
             Family::Ring { log_degree } => {
@@ -226,10 +244,14 @@ impl Compiler {
                 ],
             ),
             Family::Matrix => (MATRIX_SOURCES, Vec::new()),
+            Family::Scan => {
+                (SCAN_SOURCES, vec![("WARPGROUPS", self.has_warpgroups(variant).into())])
+            }
         };
         let macros = macros.into_iter().chain([("USE_FLOAT", variant.use_float.into())]);
+        let suffix = if self.has_warpgroups(variant) { "a" } else { "" };
         let options =
-            [&format!("-arch=sm_{}", self.architecture.0), "-std=c++17", "--device-int128"];
+            [&format!("-arch=sm_{}{suffix}", self.architecture.0), "-std=c++17", "--device-int128"];
         let definitions = macros.map(|(name, value)| format!("-D{name}={value}"));
         (sources, options.into_iter().map(String::from).chain(definitions).collect())
     }

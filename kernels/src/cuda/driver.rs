@@ -309,6 +309,15 @@ impl Queue {
         Ok(unsafe { sys::cuMemcpyAsync(to, from, bytes, self.stream.0) }.result()?)
     }
 
+    /// Sets bytes of device memory to zero.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_in`].
+    pub unsafe fn clear(&self, address: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { result::memset_d8_async(address, 0, bytes, self.stream.0) }?)
+    }
+
     /// Launches a kernel whose parameters are a batch and, if it has a second one, `pass`.
     ///
     /// # Safety

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::compile::{Compiler, Family, Tiles, Variant};
 use super::driver::{Context, Function, Module};
-use super::{big, matrix, ring_launch};
+use super::{big, matrix, ring_launch, scan};
 use crate::big::Width;
 use crate::{Error, Result};
 
@@ -41,6 +41,14 @@ impl Kernels {
         Variant { family: Family::Big(width), use_float: self.use_float }
     }
 
+    pub fn scan_variant(&self) -> Variant {
+        Variant { family: Family::Scan, use_float: self.use_float }
+    }
+
+    pub fn has_warpgroups(&self, variant: Variant) -> bool {
+        self.compiler.has_warpgroups(variant)
+    }
+
     pub fn tiles(&self, log_degree: u32, use_float: bool) -> Tiles {
         self.compiler.tiles(log_degree, use_float)
     }
@@ -58,6 +66,7 @@ impl Kernels {
             }
             Family::Big(width) => big::kernels(width),
             Family::Matrix => matrix::kernels(),
+            Family::Scan => scan::kernels(self.has_warpgroups(variant)),
         };
         let functions = kernels
             .into_iter()

@@ -11,6 +11,7 @@ mod matrix;
 mod nvrtc;
 mod ring;
 mod ring_launch;
+mod scan;
 mod stream;
 mod transfer;
 
@@ -42,7 +43,7 @@ pub struct CudaOptions {
     pub streams: usize,
     /// Where compiled kernels are kept between runs.
     pub cache: Option<PathBuf>,
-    /// Use integer arithmetic even if the card's FP64 is fast.
+    /// Use only what every card has: integer arithmetic in place of FP64, and no warpgroups.
     pub integers_only: bool,
 }
 

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::driver::{Pinned, Queue, Wait};
-use super::{Shared, big, matrix, ring};
+use super::{Shared, big, matrix, ring, scan};
 use crate::big::BigWork;
 use crate::matrix::MatrixWork;
 use crate::ring::RingWork;
+use crate::scan::ScanWork;
 use crate::{Buffer, DeviceInfo, Priority, Result, Stream};
 
 /// A longer batch sleeps, to free a core, if other streams keep the device busy while it wakes up.
@@ -100,5 +101,9 @@ impl Stream for CudaStream {
 
     fn run_matrix(&mut self, batch: &[&MatrixWork]) -> Result<Duration> {
         matrix::run(self, batch)
+    }
+
+    fn run_scan(&mut self, work: &ScanWork) -> Result<Duration> {
+        scan::run(self, work)
     }
 }

@@ -24,3 +24,4 @@ pub use noise::ERROR_BITS;
 pub(crate) use op::Op;
 pub use parameters::{Bootstrapping, Parameters, Scheme};
 pub use wire::WireFormat;
+pub(crate) use wire::expand_seed;

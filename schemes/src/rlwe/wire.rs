@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use hearth_kernels::bits;
 use hearth_kernels::ring::mersenne;
 use rayon::prelude::*;
 use shake::Shake128;
@@ -108,17 +109,7 @@ impl WireFormat {
     pub fn pack(&self, words: &[u64], bytes: &mut Vec<u8>) {
         bytes.reserve(self.bytes());
         for (limb, largest) in words.chunks_exact(self.degree).zip(self.packed_limbs()) {
-            let bits = bit_length(largest);
-            let mut pending = 0u128;
-            let mut pending_bits = 0;
-            for &word in limb {
-                pending |= u128::from(word) << pending_bits;
-                pending_bits += bits;
-                if pending_bits >= 64 {
-                    bytes.extend((pending as u64).to_le_bytes());
-                    (pending, pending_bits) = (pending >> 64, pending_bits - 64);
-                }
-            }
+            bits::pack(limb.iter().copied(), bit_length(largest) as u32, bytes);
         }
     }
 
@@ -131,22 +122,12 @@ impl WireFormat {
             self.bytes(),
             bytes.len()
         );
-        let (seed, packed) = bytes.split_at(if self.seeded { SEED_BYTES } else { 0 });
-        let mut packed = packed.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let (seed, mut packed) = bytes.split_at(if self.seeded { SEED_BYTES } else { 0 });
         let mut words = Vec::with_capacity(self.words());
         for largest in self.packed_limbs() {
-            let bits = bit_length(largest);
-            let mut pending = 0u128;
-            let mut pending_bits = 0;
-            words.extend((0..self.degree).map(|_| {
-                if pending_bits < bits {
-                    pending |= u128::from(packed.next().unwrap_or(0)) << pending_bits;
-                    pending_bits += 64;
-                }
-                let word = pending as u64 & u64::MAX >> (64 - bits);
-                (pending, pending_bits) = (pending >> bits, pending_bits - bits);
-                word
-            }));
+            let limb;
+            (limb, packed) = packed.split_at(bit_length(largest) * self.degree / 8);
+            words.extend(bits::unpack(limb, bit_length(largest) as u32));
             let reduced = words[words.len() - self.degree..].iter().all(|&word| word <= largest);
             ensure!(
                 reduced,
@@ -166,29 +147,33 @@ impl WireFormat {
         Ok(words)
     }
 
-    /// The polynomial that a seed stands for. Limb i takes the little-endian words of
-    /// SHAKE128(seed ‖ i), with i as one byte, cuts each to its bit length and keeps the residues.
+    /// The polynomial that a seed stands for.
     pub fn expand(&self, seed: &[u8]) -> Vec<u64> {
-        let mut words = vec![0; self.largest.len() * self.degree];
-        words.par_chunks_exact_mut(self.degree).zip(&self.largest).enumerate().for_each(
-            |(index, (limb, &largest))| {
-                let mut stream =
-                    Shake128::default().chain(seed).chain([index as u8]).finalize_xof();
-                let blocks = std::iter::repeat_with(|| {
-                    let mut block = [[0; 8]; 21];
-                    stream.read(block.as_flattened_mut());
-                    block
-                });
-                let candidates = blocks
-                    .flatten()
-                    .map(|word| u64::from_le_bytes(word) & u64::MAX >> largest.leading_zeros());
-                limb.iter_mut()
-                    .zip(candidates.filter(|&word| word <= largest))
-                    .for_each(|(word, residue)| *word = residue);
-            },
-        );
-        words
+        expand_seed(seed, &self.largest, self.degree)
     }
+}
+
+/// Up to 256 uniform limbs of this `degree`, each with its `largest` residue. Limb i takes the little-endian
+/// words of SHAKE128(seed ‖ i), with i as one byte, cuts each to its bit length and keeps the residues.
+pub(crate) fn expand_seed(seed: &[u8], largest: &[u64], degree: usize) -> Vec<u64> {
+    let mut words = vec![0; largest.len() * degree];
+    words.par_chunks_exact_mut(degree).zip(largest).enumerate().for_each(
+        |(index, (limb, &largest))| {
+            let mut stream = Shake128::default().chain(seed).chain([index as u8]).finalize_xof();
+            let blocks = std::iter::repeat_with(|| {
+                let mut block = [[0; 8]; 21];
+                stream.read(block.as_flattened_mut());
+                block
+            });
+            let candidates = blocks
+                .flatten()
+                .map(|word| u64::from_le_bytes(word) & u64::MAX >> largest.leading_zeros());
+            limb.iter_mut()
+                .zip(candidates.filter(|&word| word <= largest))
+                .for_each(|(word, residue)| *word = residue);
+        },
+    );
+    words
 }
 
 #[cfg(test)]

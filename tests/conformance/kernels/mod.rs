@@ -6,6 +6,7 @@ mod hoisting;
 mod matrix;
 pub mod oracle;
 mod ring;
+mod scan;
 
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ pub fn trials() -> Vec<Trial> {
         backend::trials(&[Cuda, CudaInteger], agreement::CHECKS, Backend::open),
         backend::trials(&[Cpu, CpuPortable, Cuda, CudaInteger], big::CHECKS, Backend::open),
         backend::trials(&[Cpu, CpuPortable, Cuda], matrix::CHECKS, Backend::open),
+        backend::trials(&[Cpu, Cuda, CudaInteger], scan::CHECKS, Backend::open),
+        backend::trials(&[CpuPortable, Cuda, CudaInteger], scan::AGREEMENT, Backend::open),
     ];
     suites.into_iter().flatten().collect()
 }

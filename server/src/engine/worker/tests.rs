@@ -4,6 +4,7 @@ use hearth_kernels::big::BigWork;
 use hearth_kernels::matrix::MatrixWork;
 use hearth_kernels::matrix::{Basis, LoadedBasis, Rows};
 use hearth_kernels::ring::RingWork;
+use hearth_kernels::scan::ScanWork;
 use hearth_kernels::{CpuDevice, Simd, Work};
 use hearth_schemes::Reason;
 
@@ -28,6 +29,10 @@ impl Stream for Picky {
     }
 
     fn run_matrix(&mut self, _: &[&MatrixWork]) -> hearth_kernels::Result<Duration> {
+        unreachable!()
+    }
+
+    fn run_scan(&mut self, _: &ScanWork) -> hearth_kernels::Result<Duration> {
         unreachable!()
     }
 }
