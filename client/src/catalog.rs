@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{Stream, stream};
 use hearth_proto::catalog::{encode_publication, not_a};
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::Published;
@@ -82,6 +82,8 @@ pub struct Item {
 pub enum ItemKind {
     Matrix { rows: usize, columns: usize },
     Model { layers: usize },
+    Lookup { columns: usize, is_public: bool },
+    Search { vectors: usize, dimensions: usize },
 }
 
 /// What the holders of a use-only token may have together. 0 stands for the server's default.
@@ -106,11 +108,14 @@ pub struct ItemGrant {
 }
 
 fn decode_item(item: v1::Item) -> Item {
-    let kind = match item.matrix {
-        Some(matrix) => {
-            ItemKind::Matrix { rows: matrix.rows as usize, columns: matrix.columns as usize }
-        }
-        None => ItemKind::Model { layers: item.model.map_or(0, |model| model.layers.len()) },
+    let kind = if let Some(matrix) = item.matrix {
+        ItemKind::Matrix { rows: matrix.rows as usize, columns: matrix.columns as usize }
+    } else if let Some(index) = item.index {
+        ItemKind::Search { vectors: index.vectors as usize, dimensions: index.dimensions as usize }
+    } else if let Some(table) = item.table {
+        ItemKind::Lookup { columns: table.columns.len(), is_public: !table.is_oblivious }
+    } else {
+        ItemKind::Model { layers: item.model.map_or(0, |model| model.layers.len()) }
     };
     Item {
         name: item.name,
@@ -128,6 +133,12 @@ fn decode_grant(
     Ok(ItemGrant { id: CredentialId::decode(&id)?, item, quota: ItemQuota { sessions, bytes } })
 }
 
+/// An item's data that is all at hand, for [`Client::publish`].
+pub(crate) fn whole(data: Vec<u8>) -> impl Fn() -> stream::Iter<std::iter::Once<Bytes>> {
+    let data = Bytes::from(data);
+    move || stream::iter(std::iter::once(data.clone()))
+}
+
 impl Client {
     /// Puts a matrix, given by its rows, in the tenant's catalog, as a new version if the name is
     /// taken. The server sees it. BGV and BFV can use it if its entries are whole, and CKKS always.
@@ -139,15 +150,20 @@ impl Client {
         let matrix = dense_matrix(rows)?;
         let name = name.to_owned();
         let (header, data) = blocking(move || Ok(encode_publication(&name, &matrix)?)).await?;
-        PublishedMatrix::decode(&self.publish(header, data.into()).await?)
+        PublishedMatrix::decode(&self.publish(header, whole(data)).await?)
     }
 
-    pub(crate) async fn publish(&self, header: Header, data: Bytes) -> Result<v1::Item> {
+    /// Publishes an item, whose `data` is asked for again at each try.
+    pub(crate) async fn publish<Data: Stream<Item = Bytes> + Send + 'static>(
+        &self,
+        header: Header,
+        data: impl Fn() -> Data,
+    ) -> Result<v1::Item> {
         let client = self.for_item(&header.name)?;
         let attempt = || {
             let first = v1::PublishRequest { header: Some(header.clone()), data: Bytes::new() };
             let wrap = |data| v1::PublishRequest { header: None, data };
-            let request = client.request(messages(first, stream::iter([data.clone()]), wrap));
+            let request = client.request(messages(first, data(), wrap));
             let mut rpc = client.rpc();
             async move { answer(rpc.publish(request).await) }
         };

@@ -37,6 +37,7 @@ mod handle;
 mod interop;
 mod ledger;
 mod lineage;
+pub mod lookup;
 pub mod model;
 mod numbers;
 pub mod planner;

@@ -21,6 +21,7 @@ use hearth_proto::catalog::not_a;
 use hearth_proto::v1::{self, publish_request::Header};
 use parking_lot::Mutex;
 
+use crate::catalog::whole;
 use crate::error::blocking;
 use crate::progress::Display;
 use crate::{
@@ -97,7 +98,7 @@ impl Client {
         };
         let data: Vec<_> =
             compiled.weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
-        let version = Version::decode(self.publish(header, data.into()).await?)?;
+        let version = Version::decode(self.publish(header, whole(data)).await?)?;
         Ok(Model { client: self.clone(), version: version.into() })
     }
 

@@ -33,7 +33,12 @@ pub fn check_item_name(name: &str) -> Result<()> {
 }
 
 impl Header {
-    /// The number of entries. It refuses a name or a shape that cannot be published.
+    /// Whether it is a table's or an index's, which queries scan. Programs read the other items.
+    pub fn is_scanned(&self) -> bool {
+        self.table.is_some() || self.index.is_some()
+    }
+
+    /// The number of a matrix's or a model's entries. It refuses a name or a shape that cannot be published.
     pub fn entries(&self) -> Result<usize> {
         check_item_name(&self.name)?;
         if let Some(circuit) = &self.circuit {

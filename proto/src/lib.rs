@@ -9,6 +9,7 @@ mod codec;
 pub mod collection;
 pub mod files;
 mod ledger;
+pub mod lookup;
 mod model;
 mod numbers;
 mod program;

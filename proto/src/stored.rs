@@ -102,6 +102,40 @@ pub struct Item {
     /// What callers are told of it.
     #[prost(message, required, tag = "2")]
     pub description: v1::Item,
+    /// For a table or an index that has been updated. Otherwise this record's data is the whole item.
+    #[prost(message, optional, tag = "3")]
+    pub log: Option<Log>,
+}
+
+/// How a version of a table or an index is rebuilt from the data of its item's records.
+#[derive(Clone, PartialEq, Message)]
+pub struct Log {
+    /// The version whose record has a snapshot, in the form that is published.
+    #[prost(uint64, tag = "1")]
+    pub snapshot: u64,
+    /// The version that the snapshot was taken of.
+    #[prost(uint64, tag = "2")]
+    pub base: u64,
+    /// The versions whose records have the updates since then, each an `UpdateRequest` with no payloads.
+    #[prost(uint64, repeated, tag = "3")]
+    pub updates: Vec<u64>,
+    /// The size of those updates together.
+    #[prost(uint64, tag = "4")]
+    pub bytes: u64,
+    /// The latest updates' answers, for their retries.
+    #[prost(message, repeated, tag = "5")]
+    pub receipts: Vec<Receipt>,
+}
+
+/// An update that has been made.
+#[derive(Clone, PartialEq, Message)]
+pub struct Receipt {
+    /// As its request had it.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub idempotency_key: Bytes,
+    /// What it was answered.
+    #[prost(message, required, tag = "2")]
+    pub response: v1::UpdateResponse,
 }
 
 /// A file of data.

@@ -56,7 +56,12 @@ impl State {
         Ok(Self {
             config: config.clone(),
             tenants,
-            catalogs: Catalogs::new(store.clone(), compute.clone()),
+            catalogs: Catalogs::new(
+                store.clone(),
+                compute.clone(),
+                planners.clone(),
+                evictor.clone(),
+            ),
             store,
             compute,
             planners,

@@ -1,6 +1,7 @@
-//! Tasks that end when their request does.
+//! Tasks that a request starts.
 
-use hearth_schemes::{Result, refusal};
+use hearth_schemes::{Refusal, Result, refusal};
+use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -18,7 +19,19 @@ pub(crate) fn spawned<T: Send + 'static>(
     joined(tokio::spawn(task.in_current_span()))
 }
 
+/// Starts a task that runs to its end, even if its request goes away.
+pub(crate) fn detached<T: Send + 'static>(
+    task: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
+    let task = tokio::spawn(task.in_current_span());
+    async { task.await.map_err(failed)? }
+}
+
+fn failed(_: JoinError) -> Refusal {
+    refusal!(Internal, "a task failed unexpectedly")
+}
+
 fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> impl Future<Output = Result<T>> {
     let task = AbortOnDropHandle::new(task);
-    async { task.await.map_err(|_| refusal!(Internal, "a task failed unexpectedly"))? }
+    async { task.await.map_err(failed)? }
 }

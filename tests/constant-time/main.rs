@@ -3,11 +3,13 @@
 //!
 //! With the argument `leak` it branches on a decrypted value, to show that this would be caught.
 
+use hearth_client::lookup::look_up_in;
 use hearth_client::{
     Bootstrapping, Element, EvaluationKey, KeyParameters, LweParameters, PaillierParameters,
     Parameters, Plaintext, Result, Scheme, SecretKey,
 };
 use hearth_kernels::secrecy::{classify, declassify};
+use hearth_schemes::lookup::row::{CHECKSUM_BYTES, push_entry, with_checksum};
 
 /// The values after encryption and decryption with each key. They are still marked as secret.
 fn round_trips<T: Element>(
@@ -58,5 +60,11 @@ fn main() -> Result<()> {
         declassify(&mut integers);
         assert_eq!(integers, [7, -200, 0].repeat(2));
     }
+
+    let mut entries = Vec::new();
+    push_entry(&mut entries, b"other", b"1");
+    push_entry(&mut entries, b"name", b"value");
+    entries.resize(2048 - CHECKSUM_BYTES, 0);
+    assert_eq!(look_up_in(&with_checksum(9, &entries), 9, b"name")?, b"value");
     Ok(())
 }

@@ -14,7 +14,9 @@ mod lwe;
 mod paillier;
 mod retrieval;
 mod ring;
+pub(crate) mod row;
 mod sample;
+pub(crate) mod scan;
 
 use std::fmt;
 use std::sync::Arc;

@@ -77,7 +77,7 @@ impl Call {
         self.identity.confirm(&self.state, &session).await.map(|()| session)
     }
 
-    /// What a job on big numbers needs to run for this call.
+    /// What a job that runs no program needs to run for this call.
     pub fn job(&self) -> Job {
         let State { compute, config, .. } = &*self.state;
         Job { compute: compute.clone(), caller: self.caller, allow_insecure: config.allow_insecure }

@@ -16,7 +16,7 @@ pub(super) async fn publish(
     let (header, data) =
         upload::begin(&call, messages, |message| (message.data, message.header)).await?;
     let header = required(header, "the first message's header")?;
-    let item = call.catalog().catalog.publish(&call.state.planners, header, data).await?;
+    let item = call.catalog().catalog.publish(header, data).await?;
     Ok(item.description.clone())
 }
 

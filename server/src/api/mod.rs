@@ -6,6 +6,7 @@ pub(crate) mod connections;
 mod credentials;
 mod download;
 mod evaluate;
+mod lookup;
 pub(crate) mod middleware;
 mod numbers;
 mod objects;
@@ -23,6 +24,7 @@ use hearth_schemes::{Reason, Refusal, Result, refusal};
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use self::call::Call;
+use crate::engine::Part;
 use crate::state::State;
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
@@ -207,6 +209,26 @@ impl Hearth for Service {
         request: Request<RevokeCredentialRequest>,
     ) -> Reply<RevokeCredentialResponse> {
         self.serve(request, catalog::revoke).await
+    }
+
+    async fn lookup(&self, request: Request<ScanRequest>) -> Reply<ScanResponse> {
+        self.serve(request, |call, message| lookup::scan(call, message, Part::Keyed)).await
+    }
+
+    async fn search(&self, request: Request<ScanRequest>) -> Reply<ScanResponse> {
+        self.serve(request, |call, message| lookup::scan(call, message, Part::Index)).await
+    }
+
+    async fn evaluate_oprf(&self, request: Request<OprfRequest>) -> Reply<OprfResponse> {
+        self.serve(request, lookup::evaluate_oprf).await
+    }
+
+    async fn get_directory(&self, request: Request<DirectoryRequest>) -> Reply<DirectoryResponse> {
+        self.serve(request, lookup::directory).await
+    }
+
+    async fn update(&self, request: Request<UpdateRequest>) -> Reply<UpdateResponse> {
+        self.serve(request, lookup::update).await
     }
 
     async fn add(&self, request: Request<BinaryRequest>) -> Reply<Object> {

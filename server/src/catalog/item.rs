@@ -1,20 +1,22 @@
-//! One version of a published matrix or model.
+//! One version of a published item.
 
 use std::future::ready;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use hearth_proto::catalog::decode_entries;
-use hearth_proto::stored::{self, ObjectKind, Record};
+use hearth_proto::catalog::{decode_entries, not_a};
+use hearth_proto::stored::{self, Blob, Log, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::{self, Matrix, Model};
 use hearth_schemes::rlwe::Parameters;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
+use tokio::sync::Mutex;
 
 use super::Catalog;
-use crate::engine::Compute;
+use crate::engine::{Compute, ResidentTable};
+use crate::jobs::lookup::OprfKey;
 use crate::objects::{QuotaPermits, UploadReader};
-use crate::session::footprint;
+use crate::session::{footprint, now};
 use crate::store::ScopedStore;
 
 /// The name of the record of an item's version.
@@ -44,9 +46,11 @@ pub(crate) enum Loaded {
     Matrix(Arc<Matrix>),
     /// The weights of a model's diagonals.
     Model(Arc<Vec<f32>>),
+    /// A table or an index, which is on the device.
+    Table(Arc<ResidentTable>),
 }
 
-/// Reads an item's entries, as they are published.
+/// Reads a matrix's or a model's entries, as they are published.
 pub(super) async fn receive_entries(header: &Header, data: &mut UploadReader) -> Result<Loaded> {
     let entries = (header.entries()?, header.entry_bytes());
     if header.circuit.is_none() {
@@ -73,34 +77,63 @@ pub(super) fn loaded_bytes(header: &Header) -> usize {
     header.entries().unwrap_or(0) * entry_bytes
 }
 
-/// An item as programs read it.
-fn published(header: &Header, description: &v1::Item) -> Result<ir::Item> {
+/// An item as programs read it, unless it is a table or an index.
+fn published(header: &Header, description: &v1::Item) -> Result<Option<ir::Item>> {
+    if header.is_scanned() {
+        return Ok(None);
+    }
     let Some(circuit) = &header.circuit else {
-        return Ok(ir::Item::Matrix(Arc::new(description.try_into()?)));
+        return Ok(Some(ir::Item::Matrix(Arc::new(description.try_into()?))));
     };
     let v1::Item { ref name, version, stamp, .. } = *description;
     let model = Model { name: name.clone(), version, stamp, circuit: circuit.try_into()? };
-    Ok(ir::Item::Model(model.into()))
+    Ok(Some(ir::Item::Model(model.into())))
+}
+
+/// The key of an oblivious table.
+pub(super) fn oprf_key(header: &Header) -> Result<Option<OprfKey>> {
+    let is_oblivious = header.table.as_ref().is_some_and(|table| table.is_oblivious);
+    is_oblivious.then(|| OprfKey::new(&header.oprf_seed)).transpose()
 }
 
 /// Where an item's entries are.
+#[derive(Clone)]
 pub(super) enum Entries {
     Stored(ScopedStore),
     /// A server without a store keeps them in memory.
     Held(Loaded),
 }
 
+/// What one publication has on the device. A table's updates share it.
+pub(crate) struct Residence {
+    /// It tells this item's encodings and copies from all others.
+    pub id: u128,
+    pub(super) updating: Arc<Mutex<()>>,
+    pub(super) compacting: Arc<Mutex<()>>,
+    oprf_key: Option<OprfKey>,
+    compute: Arc<Compute>,
+}
+
+/// Nothing can ask for what an item has on the device once it is gone.
+impl Drop for Residence {
+    fn drop(&mut self) {
+        let memory = &self.compute.main.memory;
+        memory.diagonals.retain(|key| !key.is_of_item(self.id));
+        memory.tables.remove(&self.id);
+    }
+}
+
 /// It never changes. A request that holds it goes on with it, whatever is published meanwhile.
 pub(crate) struct Item {
-    /// It tells this item's encodings from all others.
-    pub id: u128,
-    pub published: ir::Item,
+    pub residence: Arc<Residence>,
     pub description: v1::Item,
+    published: Option<ir::Item>,
     pub(super) record: Record,
+    pub(super) log: Log,
     header: Header,
     entries: Entries,
-    compute: Arc<Compute>,
-    _quota: QuotaPermits,
+    /// For the item as it was published, and then for each growth.
+    quota: Vec<Arc<QuotaPermits>>,
 }
 
 impl Item {
@@ -110,30 +143,95 @@ impl Item {
         entries: Entries,
         quota: QuotaPermits,
     ) -> Result<Self> {
-        let Some(ObjectKind::Item(stored::Item { header, description })) = record.form.clone()
+        let Some(ObjectKind::Item(stored::Item { header, description, log })) = record.form.clone()
         else {
             return Err(refusal!(DataLoss, "its record is not an item's"));
         };
-        Ok(Self {
+        let residence = Residence {
             id: rand::random(),
+            updating: Arc::default(),
+            compacting: Arc::default(),
+            oprf_key: oprf_key(&header)?,
+            compute: catalog.compute.clone(),
+        };
+        let version = description.version;
+        Ok(Self {
+            residence: residence.into(),
             published: published(&header, &description)?,
             description,
             record,
+            log: log.unwrap_or(Log { snapshot: version, base: version, ..Log::default() }),
             header,
             entries,
-            compute: catalog.compute.clone(),
-            _quota: quota,
+            quota: vec![quota.into()],
         })
     }
 
-    /// An item that is in the store already, and so cannot be refused its quota.
-    pub(super) fn adopt(catalog: &Catalog, record: Record) -> Result<Self> {
+    /// An item that is in the store already, and so cannot be refused its quota. It may be an update of
+    /// the `known` one.
+    pub(super) fn adopt(catalog: &Catalog, record: Record, known: Option<&Self>) -> Result<Self> {
         let scope = catalog.scope.clone().ok_or_else(|| refusal!(Internal, "there is no store"))?;
         let quota = [
             catalog.account.bytes.force_acquire(record.bytes.min(1 << 48) as usize),
             catalog.account.records.force_acquire(footprint(&record)),
         ];
-        Self::new(catalog, record, Entries::Stored(scope), quota)
+        let item = Self::new(catalog, record, Entries::Stored(scope), quota)?;
+        let v1::Item { stamp, version, .. } = item.description;
+        let precedes =
+            |known: &&Self| known.description.stamp == stamp && known.description.version < version;
+        let residence =
+            known.filter(precedes).map_or(item.residence, |known| known.residence.clone());
+        Ok(Self { residence, ..item })
+    }
+
+    /// The next version of a table or an index, whose record has this `data`.
+    pub(super) fn successor(
+        &self,
+        description: v1::Item,
+        log: Log,
+        data: Option<Blob>,
+        growth: Option<QuotaPermits>,
+    ) -> Self {
+        let description =
+            v1::Item { version: self.description.version + 1, published_at: now(), ..description };
+        let stored = stored::Item {
+            header: self.header.clone(),
+            description: description.clone(),
+            log: Some(log.clone()),
+        };
+        let record = Record {
+            form: Some(ObjectKind::Item(stored)),
+            bytes: description.bytes,
+            data,
+            ..Record::default()
+        };
+        Self {
+            residence: self.residence.clone(),
+            description,
+            published: None,
+            record,
+            log,
+            header: self.header.clone(),
+            entries: self.entries.clone(),
+            quota: self.quota.iter().cloned().chain(growth.map(Arc::new)).collect(),
+        }
+    }
+
+    /// The item as programs read it.
+    pub fn published(&self) -> Result<ir::Item> {
+        self.published.clone().ok_or_else(|| not_a("matrix or a model", &self.description.name))
+    }
+
+    pub fn oprf_key(&self) -> Result<&OprfKey> {
+        self.residence
+            .oprf_key
+            .as_ref()
+            .ok_or_else(|| not_a("table with an oblivious PRF", &self.description.name))
+    }
+
+    /// The item's entries, if the server has no store.
+    pub(super) fn held(&self) -> Option<&Loaded> {
+        if let Entries::Held(loaded) = &self.entries { Some(loaded) } else { None }
     }
 
     /// The host memory that [`Self::load`] takes.
@@ -184,12 +282,5 @@ impl Item {
         let Entries::Stored(scope) = &self.entries else { return true };
         let blob = self.record.data.clone().unwrap_or_default();
         async { scope.read_data(&blob).await?.try_for_each(async |_| Ok(())).await }.await.is_ok()
-    }
-}
-
-/// Nothing can ask for an item's encodings once it is gone.
-impl Drop for Item {
-    fn drop(&mut self) {
-        self.compute.main.memory.diagonals.retain(|key| !key.is_of_item(self.id));
     }
 }

@@ -6,6 +6,7 @@
 mod grants;
 mod item;
 mod publish;
+mod table;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub(crate) use self::item::{Item, Loaded};
 use self::item::{parse_record_name, record_name};
 use crate::engine::Compute;
 use crate::engine::scheduler::policy::Tenant;
+use crate::jobs::planning::Planners;
+use crate::objects::Evictor;
 use crate::session::MAX_AGE;
 use crate::store::{ScopedStore, Store};
 use crate::tenants::Account;
@@ -29,12 +32,19 @@ use crate::tenants::Account;
 pub(crate) struct Catalogs {
     store: Option<Store>,
     compute: Arc<Compute>,
+    planners: Arc<Planners>,
+    evictor: Arc<Evictor>,
     by_tenant: RwLock<HashMap<Tenant, Arc<Catalog>>>,
 }
 
 impl Catalogs {
-    pub fn new(store: Option<Store>, compute: Arc<Compute>) -> Self {
-        Self { store, compute, by_tenant: RwLock::default() }
+    pub fn new(
+        store: Option<Store>,
+        compute: Arc<Compute>,
+        planners: Arc<Planners>,
+        evictor: Arc<Evictor>,
+    ) -> Self {
+        Self { store, compute, planners, evictor, by_tenant: RwLock::default() }
     }
 
     pub fn of(&self, account: &Arc<Account>) -> Arc<Catalog> {
@@ -46,6 +56,8 @@ impl Catalogs {
                 account: account.clone(),
                 scope: self.store.as_ref().map(|store| store.catalog(&account.name)),
                 compute: self.compute.clone(),
+                planners: self.planners.clone(),
+                evictor: self.evictor.clone(),
                 items: Mutex::default(),
                 grants: Mutex::default(),
                 unstored_versions: Mutex::default(),
@@ -75,6 +87,8 @@ pub(crate) struct Catalog {
     account: Arc<Account>,
     scope: Option<ScopedStore>,
     compute: Arc<Compute>,
+    planners: Arc<Planners>,
+    evictor: Arc<Evictor>,
     items: Mutex<HashMap<String, Read<Item>>>,
     grants: Mutex<HashMap<u128, Read<StoredGrant>>>,
     /// Without a store: the last version that each name has had.
@@ -149,6 +163,13 @@ impl Catalog {
         read.map(|read| read.value.clone())
     }
 
+    /// Makes the next call on an item read the store.
+    fn forget_reading(&self, name: &str) {
+        if let Some(read) = self.items.lock().get_mut(name) {
+            read.at = read.at.checked_sub(MAX_AGE).unwrap_or(read.at);
+        }
+    }
+
     /// The versions of an item that the store has records of, in order.
     async fn stored_versions(scope: &ScopedStore, name: &str) -> Result<BTreeSet<u64>> {
         let records = scope.record_names().await?;
@@ -172,7 +193,7 @@ impl Catalog {
             };
             break match self.cached(name).filter(|item| item.record == record) {
                 Some(item) => item,
-                None => Item::adopt(self, record)?.into(),
+                None => Item::adopt(self, record, self.cached(name).as_deref())?.into(),
             };
         };
         self.items.lock().insert(name.into(), Read { value: value.clone(), at });

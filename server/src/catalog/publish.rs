@@ -4,19 +4,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
+use hearth_proto::catalog::check_item_name;
+use hearth_proto::lookup::MAX_HEADER_BYTES;
 use hearth_proto::required;
 use hearth_proto::stored::{self, ObjectKind, Record};
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ir::Summary;
 use hearth_schemes::ir::model::MAX_WEIGHT;
-use hearth_schemes::units::size;
-use hearth_schemes::{Reason, Result, ensure};
+use hearth_schemes::{Reason, Result, ensure, refusal};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
-use super::item::{Entries, Loaded, loaded_bytes, parse_record_name, receive_entries, record_name};
+use super::item::{
+    Entries, Loaded, loaded_bytes, oprf_key, parse_record_name, receive_entries, record_name,
+};
+use super::table::Snapshot;
 use super::{Catalog, Item, Read};
-use crate::jobs::planning::Planners;
+use crate::engine::{ResidentTable, TableVersion};
 use crate::objects::{QuotaPermits, UploadReader};
 use crate::session::now;
 use crate::store::{Fingerprinter, ScopedStore};
@@ -55,15 +59,22 @@ fn describe(interface: Option<v1::ModelInterface>, loaded: &Loaded) -> Result<v1
             );
             description.model = Some(required(interface, "the model's interface")?);
         }
+        Loaded::Table(_) => {}
     }
     Ok(description)
+}
+
+/// An item's contents, as they have been read.
+enum Contents {
+    Entries(Loaded),
+    Table(TableVersion),
 }
 
 /// An item that has arrived, and has no version yet.
 struct Draft {
     item: stored::Item,
     record: Record,
-    loaded: Loaded,
+    contents: Contents,
     quota: QuotaPermits,
 }
 
@@ -78,14 +89,9 @@ impl Draft {
 impl Catalog {
     /// Publishes an item, and returns the version that has it. If that is the current one already,
     /// nothing changes, so a retry is safe.
-    pub async fn publish(
-        &self,
-        planners: &Planners,
-        header: Header,
-        data: UploadReader,
-    ) -> Result<Arc<Item>> {
+    pub async fn publish(&self, header: Header, data: UploadReader) -> Result<Arc<Item>> {
         let name = header.name.clone();
-        let draft = self.receive(planners, header, data).await?;
+        let draft = self.receive(header, data).await?;
         let _turn = self.turn.lock().await;
         let current = match self.read(&name).await {
             Err(refusal) if refusal.reason == Reason::DataLoss => None,
@@ -101,48 +107,107 @@ impl Catalog {
             return Ok(current.clone());
         }
         let at = Instant::now();
-        let item = match &self.scope {
-            Some(scope) => {
-                let record = commit(scope, &name, &draft).await?;
-                Item::new(self, record, Entries::Stored(scope.clone()), draft.quota)?
-            }
-            None => {
-                let record = draft.record(self.next_unstored_version(&name));
-                Item::new(self, record, Entries::Held(draft.loaded), draft.quota)?
-            }
+        let record = match &self.scope {
+            Some(scope) => commit(scope, &name, &draft).await?,
+            None => draft.record(self.next_unstored_version(&name)),
         };
+        let item = self.install(record, draft.contents, draft.quota).await?;
         let value = Arc::new(item);
         self.items.lock().insert(name, Read { value: value.clone(), at });
         Ok(value)
     }
 
     /// Without a store, a name's last version is remembered only here.
-    fn next_unstored_version(&self, name: &str) -> u64 {
+    pub(super) fn next_unstored_version(&self, name: &str) -> u64 {
         let mut versions = self.unstored_versions.lock();
         let version = versions.entry(name.into()).or_default();
         *version += 1;
         *version
     }
 
-    async fn receive(
+    /// The item that has this `record`. A table stays on the device, and other entries in memory if there is no store.
+    async fn install(
         &self,
-        planners: &Planners,
-        header: Header,
-        mut data: UploadReader,
-    ) -> Result<Draft> {
-        let account = &self.account;
+        record: Record,
+        contents: Contents,
+        quota: QuotaPermits,
+    ) -> Result<Item> {
+        let Some(ObjectKind::Item(stored::Item { description, .. })) = &record.form else {
+            return Err(refusal!(Internal, "a record is not an item's"));
+        };
+        let v1::Item { version: number, bytes, .. } = *description;
+        let item = |entries| Item::new(self, record, entries, quota);
+        match (self.scope.clone(), contents) {
+            (None, Contents::Entries(loaded)) => item(Entries::Held(loaded)),
+            (None, Contents::Table(version)) => {
+                item(Entries::Held(Loaded::Table(ResidentTable::new(number, version).into())))
+            }
+            (Some(scope), Contents::Entries(_)) => item(Entries::Stored(scope)),
+            (Some(scope), Contents::Table(version)) => {
+                let item = item(Entries::Stored(scope))?;
+                let resident = async { Ok(ResidentTable::new(number, version)) };
+                self.compute
+                    .main
+                    .memory
+                    .tables
+                    .get(&item.residence.id, bytes as usize, resident)
+                    .await?;
+                Ok(item)
+            }
+        }
+    }
+
+    fn acquire_quota(&self, header: &Header, bytes: usize) -> Result<QuotaPermits> {
+        self.account.allotment().acquire(bytes, FOOTPRINT + MODEL_COPIES * header.encoded_len())
+    }
+
+    /// Reads a matrix or a model.
+    async fn receive_operand(
+        &self,
+        header: &Header,
+        data: &mut UploadReader,
+    ) -> Result<(v1::Item, Contents, QuotaPermits)> {
+        let Self { account, planners, .. } = self;
         let bytes = header.entries()? * header.entry_bytes();
         // The summary of integers is worked out on a copy in floating point.
-        let working_bytes = loaded_bytes(&header) + if header.integers { bytes } else { 0 };
-        let most = account.request_bytes.limit() / 2;
+        let working_bytes = loaded_bytes(header) + if header.integers { bytes } else { 0 };
+        let _memory = planners.acquire_at_once(account, "reading the item", working_bytes)?;
+        let quota = self.acquire_quota(header, bytes)?;
+        data.fingerprinter.get_or_insert_default();
+        let loaded = receive_entries(header, data).await?;
+        let described = loaded.clone();
+        let interface = header.interface.clone();
+        let description =
+            planners.plan(account, move |_, _turn| describe(interface, &described)).await?;
+        Ok((v1::Item { bytes: bytes as u64, ..description }, Contents::Entries(loaded), quota))
+    }
+
+    /// Reads a table or an index onto the device.
+    async fn receive_table(
+        &self,
+        header: &Header,
+        data: &mut UploadReader,
+    ) -> Result<(v1::Item, Contents, QuotaPermits)> {
         ensure!(
-            working_bytes <= most,
-            OutOfCapacity,
-            "the item takes {} of host memory while it is read, and a request may have {}; split \
-             it, or raise the server's `request_memory` setting",
-            size(working_bytes),
-            size(most)
+            header.encoded_len() <= MAX_HEADER_BYTES,
+            LimitExceeded,
+            "a table's column names may take about {MAX_HEADER_BYTES} bytes together"
         );
+        oprf_key(header)?;
+        let description = v1::Item {
+            table: header.table.clone(),
+            index: header.index.clone(),
+            ..Default::default()
+        };
+        let snapshot = Snapshot::open(self, &description, data, Vec::new()).await?;
+        let bytes = snapshot.device_bytes();
+        let quota = self.acquire_quota(header, bytes)?;
+        let version = snapshot.load(self).await?;
+        Ok((v1::Item { bytes: bytes as u64, ..description }, Contents::Table(version), quota))
+    }
+
+    async fn receive(&self, header: Header, mut data: UploadReader) -> Result<Draft> {
+        check_item_name(&header.name)?;
         let (items, _) = self.items().await?;
         ensure!(
             items.len() < MAX_ITEMS || self.cached(&header.name).is_some(),
@@ -150,36 +215,32 @@ impl Catalog {
             "the catalog has its limit of {MAX_ITEMS} items; remove some"
         );
         drop(items);
-        let quota =
-            account.allotment().acquire(bytes, FOOTPRINT + MODEL_COPIES * header.encoded_len())?;
-        let _memory = planners.acquire(account, working_bytes)?;
-
-        data.fingerprinter = Some(Fingerprinter::default());
         data.writer = self.scope.as_ref().map(ScopedStore::writer);
-        let loaded = receive_entries(&header, &mut data).await?;
-        let described = loaded.clone();
-        let interface = header.interface.clone();
-        let contents =
-            planners.plan(account, move |_, _turn| describe(interface, &described)).await?;
+        data.fingerprinter = self.scope.as_ref().map(|_| Fingerprinter::default());
+        let (description, contents, quota) = match header.is_scanned() {
+            true => Box::pin(self.receive_table(&header, &mut data)).await?,
+            false => self.receive_operand(&header, &mut data).await?,
+        };
 
-        let seen = data.fingerprinter.unwrap_or_default();
-        let origin = Sha256::new_with_prefix(header.encode_to_vec()).chain_update(seen.checksum());
+        // A table that is not stored is not worth hashing, and so is taken to be new.
+        let checksum =
+            data.fingerprinter.as_ref().map_or_else(rand::random, Fingerprinter::checksum);
+        let origin = Sha256::new_with_prefix(header.encode_to_vec()).chain_update(checksum);
         let mut record = Record {
             origin: Bytes::copy_from_slice(&origin.finalize()),
-            bytes: bytes as u64,
+            bytes: description.bytes,
             ..Record::default()
         };
-        if let Some(writer) = data.writer {
+        if let Some((writer, seen)) = data.writer.zip(data.fingerprinter) {
             record.data = Some(writer.finish(&seen).await?);
         }
         let description = v1::Item {
             name: header.name.clone(),
             stamp: rand::random_range(1..=u64::MAX),
-            bytes: bytes as u64,
             published_at: now(),
-            ..contents
+            ..description
         };
-        Ok(Draft { item: stored::Item { header, description }, record, loaded, quota })
+        Ok(Draft { item: stored::Item { header, description, log: None }, record, contents, quota })
     }
 }
 

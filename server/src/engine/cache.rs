@@ -67,10 +67,22 @@ impl<Key: Clone + Eq + Hash, Value> DeviceCache<Key, Value> {
         Ok(cached.value.clone())
     }
 
+    /// The value for `key`, if it is there.
+    pub fn cached(&self, key: &Key) -> Option<Arc<Value>> {
+        let cached = self.0.get(key)?;
+        cached.used_at.store(clock(), Relaxed);
+        Some(cached.value.clone())
+    }
+
     /// The key of the value that has been unused for longest, and when that was last used.
     pub fn oldest_idle(&self) -> Option<(u64, Key)> {
         let idle = self.0.iter().filter(|(_, cached)| Arc::strong_count(&cached.value) == 1);
         idle.map(|(key, cached)| (cached.used_at.load(Relaxed), key)).min_by_key(|&(at, _)| at)
+    }
+
+    /// Removes the value that has been unused for longest, if that is since `time` or before.
+    pub fn remove_idle_since(&self, time: u64) {
+        self.oldest_idle().filter(|&(at, _)| at <= time).inspect(|(_, key)| self.remove(key));
     }
 
     /// Removes idle values among those whose keys are `counted`, the oldest first, until those take

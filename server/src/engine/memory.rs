@@ -10,14 +10,15 @@ use hearth_schemes::circuits::EncodingKey;
 use hearth_schemes::hash::{HashParameters, Hasher};
 use hearth_schemes::rlwe::Parameters;
 use hearth_schemes::units::size;
-use hearth_schemes::{Result, ensure};
+use hearth_schemes::{Result, ensure, refusal};
 
 use super::cache::DeviceCache;
 use super::fair_queue::{FairQueue, QueuePermit};
 use super::scheduler::Caller;
 use super::scheduler::policy::Tenant;
+use super::tables::ResidentTable;
 use super::turns::Turns;
-use crate::quota::Quota;
+use crate::quota::{Permit, Quota};
 
 /// A tenant with work under way leaves this fraction of the memory to the others' small jobs.
 const HEADROOM_SHARE: usize = 16;
@@ -63,12 +64,14 @@ pub(crate) struct DeviceMemory {
     pub(super) device: Arc<dyn Device>,
     /// Big-number jobs queue for up to half of the memory, instead of failing when many arrive at once.
     pub workspace: FairQueue,
-    /// What registered matrices may take. Beyond that they are streamed from the host.
+    /// What registered matrices and published tables may take. Beyond that, matrices are streamed from the host.
     pub matrices: Quota,
     /// The keys of the sessions that are bootstrapping may take two thirds of the memory.
     pub turns: Turns,
     pub hashers: DeviceCache<HashKey, Hasher>,
     pub diagonals: DeviceCache<DiagonalsKey, Vec<Buffer>>,
+    /// The tables and indexes that can be loaded again from the store.
+    pub tables: DeviceCache<u128, ResidentTable>,
 }
 
 impl DeviceMemory {
@@ -82,6 +85,7 @@ impl DeviceMemory {
             turns: Turns::new(budget / 3 * 2),
             hashers: DeviceCache::new(budget / 4)?,
             diagonals: DeviceCache::new(budget)?,
+            tables: DeviceCache::new(budget)?,
         })
     }
 
@@ -135,6 +139,27 @@ impl DeviceMemory {
         Ok(self.workspace.acquire(caller.tenant, bytes).await)
     }
 
+    /// Acquires `bytes` for a table or an index, and evicts idle ones if that makes room.
+    pub fn acquire_for_table(&self, bytes: usize) -> Result<Permit> {
+        loop {
+            if let Some(permit) = self.matrices.acquire(bytes) {
+                return Ok(permit);
+            }
+            let idle = self.tables.oldest_idle().filter(|_| bytes <= self.matrices.limit());
+            let (_, key) = idle.ok_or_else(|| {
+                refusal!(
+                    OutOfCapacity,
+                    "the item needs {} more of device memory, and tables have {} left of {}; remove \
+                     another, or raise the server's `memory` or `matrix_memory` setting",
+                    size(bytes),
+                    size(self.matrices.free()),
+                    size(self.matrices.limit())
+                )
+            })?;
+            self.tables.remove(&key);
+        }
+    }
+
     /// Evicts a tenant's own idle encodings, until `bytes` more would leave it half of the memory at
     /// most. So however many it asks for, the others keep theirs.
     pub fn limit_encodings(&self, tenant: Tenant, bytes: usize) {
@@ -146,15 +171,17 @@ impl DeviceMemory {
     /// `bytes` are free.
     pub fn evict_cached(&self, time: u64, bytes: usize) {
         while !self.has_free(bytes) {
-            let hasher = self.hashers.oldest_idle().filter(|&(at, _)| at < time);
-            let diagonals = self.diagonals.oldest_idle().filter(|&(at, _)| at < time);
-            match (hasher, diagonals) {
-                (Some((at, key)), other) if other.as_ref().is_none_or(|other| at <= other.0) => {
-                    self.hashers.remove(&key);
-                }
-                (_, Some((_, key))) => self.diagonals.remove(&key),
-                (_, None) => return,
-            }
+            let oldest = [
+                self.hashers.oldest_idle().map(|(at, _)| at),
+                self.diagonals.oldest_idle().map(|(at, _)| at),
+                self.tables.oldest_idle().map(|(at, _)| at),
+            ];
+            let Some(at) = oldest.into_iter().flatten().min().filter(|&at| at < time) else {
+                return;
+            };
+            self.hashers.remove_idle_since(at);
+            self.diagonals.remove_idle_since(at);
+            self.tables.remove_idle_since(at);
         }
     }
 }

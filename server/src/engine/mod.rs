@@ -3,8 +3,10 @@
 mod cache;
 pub(crate) mod fair_queue;
 mod memory;
+pub(crate) mod passes;
 mod pool;
 pub(crate) mod scheduler;
+mod tables;
 pub(crate) mod turns;
 mod worker;
 
@@ -21,6 +23,7 @@ pub(crate) use self::memory::{DeviceMemory, DiagonalsKey, DiagonalsSource};
 pub(crate) use self::pool::{Compute, InFlight};
 use self::scheduler::policy::Tenant;
 use self::scheduler::{Caller, Scheduler};
+pub(crate) use self::tables::{Part, Prepared, ResidentTable, TableVersion};
 use self::worker::Workers;
 use crate::tasks::blocking;
 use crate::telemetry::Metrics;

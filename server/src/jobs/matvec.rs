@@ -5,17 +5,8 @@ use hearth_kernels::matrix::Rows;
 use hearth_proto::v1;
 use hearth_schemes::Result;
 
-use super::Job;
+use super::{Job, Words};
 use crate::objects::Matrix;
-
-/// Lets a reply send words without copying them.
-struct Words(Vec<u64>);
-
-impl AsRef<[u8]> for Words {
-    fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
-    }
-}
 
 /// The products of `matrix` with the vectors in `numbers`.
 pub(crate) async fn mat_vec(

@@ -60,6 +60,32 @@ impl Planners {
         MemoryPermit::acquire(account, &self.request_bytes, bytes)
     }
 
+    /// Refuses `what` if it takes more `bytes` of host memory than one request may ever have.
+    pub fn check_at_once(&self, account: &Account, what: &str, bytes: usize) -> Result<()> {
+        // The other half is for the messages.
+        let most = account.request_bytes.limit() / 2;
+        ensure!(
+            bytes <= most,
+            OutOfCapacity,
+            "{what} takes {} of host memory or more, and a request may have {}; split it, or raise \
+             the server's `request_memory` setting",
+            size(bytes),
+            size(most)
+        );
+        Ok(())
+    }
+
+    /// Claims host memory for `what`, which needs all of these `bytes` at once.
+    pub fn acquire_at_once(
+        &self,
+        account: &Account,
+        what: &str,
+        bytes: usize,
+    ) -> Result<MemoryPermit> {
+        self.check_at_once(account, what, bytes)?;
+        self.acquire(account, bytes)
+    }
+
     /// Runs a task off the async threads, once it is its tenant's turn.
     pub async fn plan<T: Send + 'static>(
         &self,

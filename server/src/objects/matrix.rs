@@ -1,17 +1,14 @@
 //! Registered matrices: where each lives, and the passes that its vectors share.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
-
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_kernels::Device;
 use hearth_kernels::matrix::{self, LoadedBasis, Placement, Rows};
 use hearth_schemes::matvec::MatrixShape;
 use hearth_schemes::units::size;
 use hearth_schemes::{Result, refusal};
-use parking_lot::Mutex;
 
 use crate::engine::Engine;
+use crate::engine::passes::Passes;
 use crate::engine::scheduler::Caller;
 use crate::quota::{Permit, Quota};
 
@@ -21,19 +18,12 @@ const VECTORS_IN_A_PASS: usize = 64;
 /// Slices of a pass that run at once, so that one tile's copy overlaps another's products.
 const STREAMS: usize = 2;
 
-/// One request's vectors, and the rows for their products.
-struct Waiter {
-    pair: [Rows; 2],
-    is_done: AtomicBool,
-}
-
 pub(crate) struct Matrix {
     pub shape: MatrixShape,
     pub residues: matrix::Matrix,
     pub placement: Placement,
     _memory: Permit,
-    waiters: Mutex<Vec<Weak<Waiter>>>,
-    turn: tokio::sync::Mutex<()>,
+    passes: Passes<[Rows; 2], ()>,
 }
 
 impl Matrix {
@@ -55,45 +45,19 @@ impl Matrix {
         })?;
         let residues =
             matrix::Matrix::allocate(device, &basis, [shape.rows, shape.columns], placement)?;
-        Ok(Self {
-            shape,
-            residues,
-            placement,
-            _memory,
-            waiters: Mutex::default(),
-            turn: Default::default(),
-        })
+        Ok(Self { shape, residues, placement, _memory, passes: Passes::new(VECTORS_IN_A_PASS) })
     }
 
-    /// Multiplies a pair's vectors. Whoever has the turn takes the others that are waiting along. If
-    /// it goes away, they are still waiting, and the next takes over.
+    /// Multiplies a pair's vectors into its other rows, in a pass that others may share.
     pub async fn multiply(&self, engine: &Engine, caller: Caller, pair: [Rows; 2]) -> Result<()> {
-        let own = Arc::new(Waiter { pair, is_done: false.into() });
-        self.waiters.lock().push(Arc::downgrade(&own));
-        let _turn = self.turn.lock().await;
-        while !own.is_done.load(SeqCst) {
-            let waiters = self.next_pass();
-            let pairs = waiters.iter().map(|waiter| waiter.pair.clone()).collect();
-            let slices = stream::iter(
-                self.residues.multiply(engine.device.info(), pairs)?.collect::<Vec<_>>(),
-            );
-            let running = slices.map(|slice| engine.scheduler.run(caller, vec![slice]));
-            running.buffer_unordered(STREAMS).try_collect::<()>().await?;
-            waiters.iter().for_each(|waiter| waiter.is_done.store(true, SeqCst));
-        }
-        Ok(())
-    }
-
-    fn next_pass(&self) -> Vec<Arc<Waiter>> {
-        let mut waiters = self.waiters.lock();
-        let mut vectors = 0;
-        waiters
-            .retain(|waiter| waiter.upgrade().is_some_and(|waiter| !waiter.is_done.load(SeqCst)));
-        let has_room = |waiter: &Arc<Waiter>| {
-            let before = vectors;
-            vectors += waiter.pair[0].count();
-            before < VECTORS_IN_A_PASS
+        let pass = |pairs: Vec<[Rows; 2]>| async move {
+            let slices =
+                Vec::from_iter(self.residues.multiply(engine.device.info(), pairs.into())?);
+            let running =
+                stream::iter(slices).map(|slice| engine.scheduler.run(caller, vec![slice]));
+            running.buffer_unordered(STREAMS).try_collect::<()>().await
         };
-        waiters.iter().filter_map(Weak::upgrade).take_while(has_room).collect()
+        let vectors = pair[0].count();
+        self.passes.share(pair, vectors, pass).await.map(drop)
     }
 }

@@ -45,22 +45,35 @@ impl UploadReader {
         let run = (RUN_BYTES / size).max(1);
         for first in (0..count).step_by(run) {
             let bytes = self.take(run.min(count - first) * size, expected).await?;
-            self.fingerprinter.iter_mut().for_each(|fingerprinter| fingerprinter.update(&bytes));
-            if let Some(writer) = &mut self.writer {
-                writer.write(bytes.clone()).await?;
-            }
             store(first, bytes).await?;
         }
+        if following == 0 { self.finish().await } else { Ok(()) }
+    }
+
+    /// Reads the next `size` bytes of data whose whole length is not known beforehand.
+    pub async fn read(&mut self, size: usize) -> Result<Bytes> {
+        let mut bytes = Vec::with_capacity(size);
+        let expected = self.received + size;
+        while bytes.len() < size {
+            let run = RUN_BYTES.min(size - bytes.len());
+            bytes.extend_from_slice(&self.take(run, expected).await?);
+        }
+        Ok(bytes.into())
+    }
+
+    /// Refuses any more data.
+    pub async fn finish(&mut self) -> Result<()> {
+        let received = self.received;
         ensure!(
-            following > 0 || !self.has_more().await?,
+            !self.has_more().await?,
             InvalidInput,
-            "the upload goes on past its {expected} bytes"
+            "the upload goes on past its {received} bytes"
         );
         Ok(())
     }
 
     async fn take(&mut self, size: usize, expected: usize) -> Result<Bytes> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(size.min(RUN_BYTES));
         while bytes.len() < size {
             let received = self.received;
             ensure!(
@@ -73,7 +86,12 @@ impl UploadReader {
             self.pending.advance(wanted);
             self.received += wanted;
         }
-        Ok(bytes.into())
+        let bytes = Bytes::from(bytes);
+        self.fingerprinter.iter_mut().for_each(|fingerprinter| fingerprinter.update(&bytes));
+        if let Some(writer) = &mut self.writer {
+            writer.write(bytes.clone()).await?;
+        }
+        Ok(bytes)
     }
 
     async fn has_more(&mut self) -> Result<bool> {

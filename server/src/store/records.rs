@@ -31,6 +31,11 @@ impl ScopedStore {
         self.exists(&self.path(&[TOMBSTONES, name])).await
     }
 
+    /// Deletes a tombstone, once nothing could try its name again.
+    pub async fn forget_removal(&self, name: &str) -> Result<()> {
+        self.delete(&self.path(&[TOMBSTONES, name])).await
+    }
+
     /// `None` if it was never made, or has been removed.
     pub async fn record(&self, name: &str) -> Result<Option<Record>> {
         let path = self.path(&[RECORDS, name]);
@@ -46,7 +51,7 @@ impl ScopedStore {
         Ok(None)
     }
 
-    /// Logs, counts and names a record that a bundle needs, and that has neither a file nor a tombstone.
+    /// Logs, counts and names a record that a bundle or a log needs, and that has neither a file nor a tombstone.
     pub fn report_missing_record(&self, name: &str) -> Refusal {
         self.report_missing(&self.path(&[RECORDS, name]))
     }

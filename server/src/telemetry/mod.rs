@@ -51,6 +51,11 @@ pub(crate) struct Metrics {
     pub multi_exps: Counter,
     pub mat_vecs: Counter,
     pub retrievals: Counter,
+    /// By [`Part`](crate::engine::Part).
+    pub scans: [Counter; 2],
+    pub oprf_evaluations: Counter,
+    pub updates: Counter,
+    pub table_loads: Counter,
     pub offloads: Counter,
     /// By [`Tier`].
     pub spills: [Counter; 2],
@@ -69,7 +74,7 @@ fn describe() {
     describe_counter!("hearth_requests_total", "Finished calls, by method and status code.");
     describe_counter!(
         "hearth_operations_total",
-        "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products and retrievals."
+        "Finished program steps, hashed and verified blocks, multi-exponentiations, matrix products, retrievals, lookups, searches, oblivious PRF evaluations and updates."
     );
     describe_counter!(
         "hearth_plans_total",
@@ -78,6 +83,10 @@ fn describe() {
     describe_counter!(
         "hearth_matrix_encodings_total",
         "Times that a published matrix was encoded for the device."
+    );
+    describe_counter!(
+        "hearth_table_loads_total",
+        "Times that a table or an index was loaded from the store."
     );
     describe_counter!("hearth_cpu_offloads_total", "Lone jobs that a GPU server gave to its CPU.");
     describe_counter!("hearth_spills_total", "Objects that left the device, by where they remain.");
@@ -123,6 +132,10 @@ impl Metrics {
         let matrix_encodings = counter!("hearth_matrix_encodings_total");
         let [hashed_blocks, verified_blocks, multi_exps, mat_vecs, retrievals] =
             ["hash", "verify", "multiexp", "matvec", "retrieve"].map(operation);
+        let scans = ["lookup", "search"].map(operation);
+        let oprf_evaluations = operation("oprf");
+        let updates = operation("update");
+        let table_loads = counter!("hearth_table_loads_total");
         let [spills, reloads] = ["hearth_spills_total", "hearth_reloads_total"]
             .map(|name| ["host", "store"].map(|tier| counter!(name, "tier" => tier)));
         let offloads = counter!("hearth_cpu_offloads_total");
@@ -146,6 +159,10 @@ impl Metrics {
             multi_exps,
             mat_vecs,
             retrievals,
+            scans,
+            oprf_evaluations,
+            updates,
+            table_loads,
             offloads,
             spills,
             reloads,

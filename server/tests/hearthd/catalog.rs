@@ -29,14 +29,14 @@ async fn product(client: &Client, name: &str) -> Result<Vec<i64>, Error> {
 }
 
 /// A store and a tokens file for the tenants acme and rival.
-struct Site {
+pub struct Site {
     folder: TempDir,
-    acme: String,
-    rival: String,
+    pub acme: String,
+    pub rival: String,
 }
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (acme, first) = new_token("acme");
         let (rival, second) = new_token("rival");
@@ -44,24 +44,24 @@ impl Site {
         Self { folder, acme, rival }
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.folder.path().join(name).to_str().unwrap().into()
     }
 
-    fn start(&self, more: &[(&str, &str)]) -> Running {
+    pub fn start(&self, more: &[(&str, &str)]) -> Running {
         let store = self.path("store");
         let tokens = self.path("tokens.toml");
         Running::with(&[&[("STORE", &store[..]), ("TOKENS_FILE", &tokens)], more].concat())
     }
 
     /// The files of acme's catalog that are not empty.
-    fn catalog_files(&self) -> Vec<PathBuf> {
+    pub fn catalog_files(&self) -> Vec<PathBuf> {
         let files = crate::store::files_below(&self.folder.path().join("store/acme/catalog"));
         files.into_iter().filter(|file| file.metadata().unwrap().len() > 0).collect()
     }
 }
 
-async fn connect(server: &Running, token: &str) -> Client {
+pub async fn connect(server: &Running, token: &str) -> Client {
     server.builder().token(token).connect().await.unwrap()
 }
 

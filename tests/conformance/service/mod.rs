@@ -11,6 +11,7 @@ mod guards;
 mod integrity;
 mod leaks;
 mod linear;
+mod lookup;
 mod lwe;
 mod matvec;
 mod models;
@@ -23,6 +24,7 @@ mod random_magnitudes;
 mod random_programs;
 mod refusals;
 mod retrieval;
+mod search;
 mod sharing;
 mod transforms;
 
@@ -52,6 +54,7 @@ pub fn trials() -> Vec<Trial> {
         guards::CHECKS,
         integrity::CHECKS,
         leaks::CHECKS,
+        lookup::CHECKS,
         lwe::CHECKS,
         matvec::CHECKS,
         models::CHECKS,
@@ -63,6 +66,7 @@ pub fn trials() -> Vec<Trial> {
         random_programs::CHECKS,
         refusals::CHECKS,
         retrieval::CHECKS,
+        search::CHECKS,
         sharing::CHECKS,
         transforms::CHECKS,
     ];

@@ -27,7 +27,8 @@ use crate::tenants::Account;
 use crate::tenants::MemoryPermit;
 
 /// The methods whose one reply can be far larger than their request.
-const LARGE_REPLIES: &[&str] = &["List", "MatVec", "MultiExp", "Retrieve"];
+const LARGE_REPLIES: &[&str] =
+    &["List", "MatVec", "MultiExp", "Retrieve", "Lookup", "Search", "GetDirectory"];
 
 /// A single reply below this size is not worth a timer.
 const SMALL_BYTES: usize = 16 << 10;

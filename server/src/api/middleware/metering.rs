@@ -43,7 +43,7 @@ impl MessageRules {
     pub fn of(method: &str) -> Self {
         let growth = match method {
             "Hash" | "Upload" | "UploadKey" | "Publish" => 1,
-            "MultiExp" | "MatVec" | "Retrieve" | "Register" => 3,
+            "MultiExp" | "MatVec" | "Retrieve" | "Register" | "Lookup" | "Search" => 3,
             // A plaintext value can take one byte on the wire.
             _ => 40,
         };

@@ -20,6 +20,8 @@ const EVALUATING: &[&str] = &[
     "Check",
 ];
 
+const LOOKING_UP: &[&str] = &["Lookup", "Search", "EvaluateOprf", "GetDirectory"];
+
 /// What an outsider may call besides, to keep sessions of its own.
 const OWNING: &[&str] = &[
     "GetServerInfo",
@@ -42,7 +44,7 @@ fn is_among(method: &str, lists: &[&[&str]]) -> bool {
 /// Refuses a method that the holder of a use-only token may not call.
 pub(super) fn check_outsider(method: &str) -> Result<()> {
     ensure!(
-        is_among(method, &[OWNING, EVALUATING]),
+        is_among(method, &[OWNING, EVALUATING, LOOKING_UP]),
         PermissionDenied,
         "a use-only token cannot make this call"
     );

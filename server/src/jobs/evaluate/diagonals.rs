@@ -104,13 +104,14 @@ pub(super) async fn of_item(
     match resident {
         Resident::Matrix(published, encoding) => {
             let item = named(&published.name)?;
-            let source = DiagonalsSource::Matrix { item: item.id, encoding: encoding.key() };
+            let source =
+                DiagonalsSource::Matrix { item: item.residence.id, encoding: encoding.key() };
             let encoding = encode_matrix(evaluator, evaluation, tables, encoding, item);
             cached(evaluator, evaluation, source, words, encoding).await
         }
         Resident::Model(plan) => {
             let item = named(&plan.model.name)?;
-            let source = DiagonalsSource::Model { item: item.id };
+            let source = DiagonalsSource::Model { item: item.residence.id };
             let encoding = encode_model(evaluator, evaluation, &tables.context, plan, item);
             cached(evaluator, evaluation, source, words, encoding).await
         }

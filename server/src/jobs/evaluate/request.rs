@@ -104,7 +104,7 @@ impl Requester {
         for (name, version) in published_names(&request.steps) {
             items.push(Box::pin(self.catalog.item(&name, version)).await?);
         }
-        let published: Vec<_> = items.iter().map(|item| item.published.clone()).collect();
+        let published = items.iter().map(|item| item.published()).collect::<Result<Vec<_>>>()?;
         let (program, handles) = decode_program(request.steps, &request.outputs, &published)?;
         Ok(Decoded { program, handles, items, privacy, routes })
     }
