@@ -64,7 +64,7 @@ fn column(table: &Table, index: usize) -> anyhow::Result<Vec<f64>> {
         }
     };
     let filled = |(cell, row): (Option<f64>, u32)| {
-        cell.ok_or_else(|| table.refuse(row, index, "a model needs a value here"))
+        cell.ok_or_else(|| table.refuse(row, index, "a number is needed here"))
     };
     Ok(cells.into_iter().zip(table.row_numbers()).map(filled).collect::<Result<_, _>>()?)
 }

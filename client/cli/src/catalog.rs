@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::ensure;
 use bytesize::ByteSize;
 use hearth_client::{Catalog, CredentialId, Item, ItemGrant, ItemKind, ItemQuota};
-use hearth_schemes::units::size;
+use hearth_schemes::units::{counted, size};
 use humantime::format_rfc3339_seconds;
 use serde_json::json;
 
@@ -64,6 +64,14 @@ fn print_json(catalog: &Catalog, output: &mut impl Write) -> std::io::Result<()>
                 fields["columns"] = columns.into();
             }
             ItemKind::Model { layers } => fields["layers"] = layers.into(),
+            ItemKind::Lookup { columns, is_public } => {
+                fields["columns"] = columns.into();
+                fields["public"] = is_public.into();
+            }
+            ItemKind::Search { vectors, dimensions } => {
+                fields["vectors"] = vectors.into();
+                fields["dimensions"] = dimensions.into();
+            }
             _ => {}
         }
         fields
@@ -82,6 +90,11 @@ fn print_table(catalog: &Catalog, output: &mut impl Write) -> std::io::Result<()
             ItemKind::Matrix { rows, columns } => format!("{rows} by {columns} matrix"),
             ItemKind::Model { layers: 1 } => "linear model".into(),
             ItemKind::Model { layers } => format!("model of {layers} layers"),
+            ItemKind::Lookup { is_public: true, .. } => "public lookup table".into(),
+            ItemKind::Lookup { .. } => "lookup table".into(),
+            ItemKind::Search { vectors, .. } => {
+                format!("index of {}", counted(vectors as u64, "vector"))
+            }
             _ => String::new(),
         };
         let bytes = size(item.bytes as usize).to_string();

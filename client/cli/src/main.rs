@@ -5,6 +5,7 @@
 mod arrays;
 mod catalog;
 mod code;
+mod columns;
 mod demo;
 mod draft;
 mod hash;
@@ -12,6 +13,7 @@ mod input;
 mod interrupt;
 mod key_file;
 mod load;
+mod lookup;
 mod matvec;
 mod model;
 mod multiexp;
@@ -19,6 +21,7 @@ mod pir;
 mod plain;
 mod reading;
 mod seal;
+mod search;
 mod sessions;
 mod table;
 mod target;
@@ -73,6 +76,12 @@ enum Command {
     /// Publish an ONNX model, or get its predictions on encrypted examples
     #[command(subcommand)]
     Model(model::Command),
+    /// Publish or update a table, or look keys up in it without revealing which
+    #[command(subcommand)]
+    Lookup(lookup::Command),
+    /// Publish or add to an index of vectors, or search it without revealing the query
+    #[command(subcommand)]
+    Search(search::Command),
     /// Print a manifest with the homomorphic hash of each block of a file
     Hash(hash::Options),
     /// Encode, recode, verify or decode a file's blocks under its manifest
@@ -97,6 +106,7 @@ impl Command {
             Self::Keygen(options) => !options.explains(),
             Self::Put(_) | Self::Run(_) | Self::Get(_) | Self::Manage(_) => true,
             Self::Sessions(_) | Self::Catalog(_) | Self::Model(_) => true,
+            Self::Lookup(_) | Self::Search(_) => true,
             _ => false,
         }
     }
@@ -141,6 +151,8 @@ async fn dispatch(
         Command::Sessions(command) => sessions::run(target, command, output).await,
         Command::Catalog(command) => catalog::run(target, command, output).await,
         Command::Model(command) => model::run(target, command, output).await,
+        Command::Lookup(command) => lookup::run(target, command, output).await,
+        Command::Search(command) => search::run(target, command, output).await,
         Command::Hash(options) => hash::run(target, options, output).await,
         Command::Code(command) => code::run(target, command, output).await,
         Command::Multiexp(options) => multiexp::run(target, options, output).await,

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use anyhow::Context;
-use hearth_table::{Charset, Dash, Delimiter, Limits, Lines, Mark, Options, Rows, Table};
-use tokio::task::spawn_blocking;
+use hearth_table::{
+    Charset, Dash, Delimiter, Limits, Lines, Mark, Note, Options, Rows, Table, TextTable,
+};
+use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::input::unreadable;
 use crate::table::unshield;
@@ -21,12 +23,12 @@ pub struct Source {
     encoding: Option<Charset>,
 }
 
-/// How to read a table's rows and cells, where the file does not show it.
+/// Where a table's rows and cells are. These flags also suit a table whose cells are served back.
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
-pub struct Reading {
+pub struct Layout {
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
     /// One character, or tab, or space
     #[arg(long, value_name = "CHAR")]
     delimiter: Option<Delimiter>,
@@ -36,6 +38,14 @@ pub struct Reading {
     /// Rows to leave out, such as 5 or 5,9-12
     #[arg(long, value_name = "N")]
     skip_row: Vec<Rows>,
+}
+
+/// How to read a table's rows and cells, where the file does not show it.
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Reading the file")]
+pub struct Reading {
+    #[command(flatten)]
+    pub layout: Layout,
     /// Rows that are data, though they look like totals or remarks
     #[arg(long, value_name = "N")]
     keep_row: Vec<Rows>,
@@ -54,35 +64,64 @@ pub struct Reading {
 }
 
 impl Source {
-    fn options(self) -> Options {
-        Options { sheet: self.sheet, encoding: self.encoding, ..Options::default() }
+    fn options(&self) -> Options {
+        Options { sheet: self.sheet.clone(), encoding: self.encoding, ..Options::default() }
     }
 
     /// Every line of a file, as it is.
-    pub async fn lines(self, path: &Path) -> anyhow::Result<Lines> {
+    pub async fn lines(&self, path: &Path) -> anyhow::Result<Lines> {
         let bytes = load(path).await?;
         Lines::read(bytes, &self.options()).with_context(|| path.display().to_string())
     }
+
+    /// Every line of a file, as text.
+    pub async fn text_lines(&self, path: &Path) -> anyhow::Result<Vec<String>> {
+        let source = Self { sheet: None, encoding: self.encoding.or("utf-8".parse().ok()) };
+        let lines = source.lines(path).await?;
+        Ok(lines.to_vec().into_iter().map(|line| String::from_utf8_lossy(line).into()).collect())
+    }
+}
+
+impl Layout {
+    fn options(self) -> Options {
+        let mut options = Options {
+            delimiter: self.delimiter,
+            header_row: self.header_row,
+            ..self.source.options()
+        };
+        options.skip_rows.extend(self.skip_row);
+        options
+    }
+
+    /// The table in a file, whose header has the name `key`, with its cells as they are.
+    pub async fn text_table(self, path: &Path, key: &str) -> anyhow::Result<TextTable> {
+        let bytes = load(path).await?;
+        let mut options = self.options();
+        options.limits.rows = TextTable::MAX_ROWS;
+        let table = block_in_place(|| TextTable::read(bytes, &[key], &options));
+        let table = table.with_context(|| path.display().to_string())?;
+        print_notes(table.notes());
+        Ok(table)
+    }
+}
+
+fn print_notes(notes: &[Note]) {
+    notes.iter().for_each(|note| eprintln!("hearth: {note}"));
 }
 
 impl Reading {
     /// The table in `bytes`, whose header has the `wanted` names. It notes the rows left out.
     pub fn table(self, bytes: Vec<u8>, wanted: &[&str]) -> hearth_table::Result<Table> {
         let mut options = Options {
-            delimiter: self.delimiter,
-            header_row: self.header_row,
             decimal: self.decimal,
             na: self.na,
             dash: self.dash,
             round: self.round,
-            ..self.source.options()
+            ..self.layout.options()
         };
-        options.skip_rows.extend(self.skip_row);
         options.keep_rows.extend(self.keep_row);
         let table = Table::read(bytes, wanted, options)?;
-        for note in table.notes() {
-            eprintln!("hearth: {note}");
-        }
+        print_notes(table.notes());
         Ok(table)
     }
 }

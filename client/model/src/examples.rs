@@ -1,6 +1,7 @@
 //! What a model is calibrated on, and what it predicts for.
 
 use hearth_proto::v1::model_interface::Input;
+use hearth_schemes::lookup::vectors::Vectors;
 use hearth_schemes::{Result, ensure, refusal};
 
 use crate::tensor::count;
@@ -62,6 +63,22 @@ impl Examples {
     /// The number of examples, going by the first axis.
     pub fn count(&self) -> usize {
         self.count
+    }
+
+    /// The rows of an array of two axes, as vectors for an index. An array of one axis is one vector.
+    pub fn to_vectors(&self) -> Result<Vectors> {
+        let dimensions = match self.shape[..] {
+            [] => self.count,
+            [dimensions] => dimensions,
+            _ => {
+                return Err(refusal!(
+                    InvalidInput,
+                    "it has {} axes; give one vector to a row",
+                    1 + self.shape.len()
+                ));
+            }
+        };
+        Vectors::new(dimensions, self.values.iter().map(|&value| value as f32).collect())
     }
 
     /// This `count` of the examples, from the `first`. They are counted cyclically.

@@ -17,7 +17,9 @@ from ._client import Client, connect
 from ._columns import Columns, read_table
 from ._functions import gelu, greater, relu, sigmoid, sign
 from ._keys import PublicKey, SecretKey
+from ._lookup import LookupTable
 from ._model import Model, Prediction
+from ._search import Hit, SearchIndex
 from ._session import Session, Table
 from .errors import (
     AccessError,
@@ -50,9 +52,11 @@ __all__ = [
     "DeadlineError",
     "EncryptedArray",
     "HearthError",
+    "Hit",
     "InsecureError",
     "InvalidInputError",
     "LimitError",
+    "LookupTable",
     "Matrix",
     "MissingKeyError",
     "Model",
@@ -62,6 +66,7 @@ __all__ = [
     "Prediction",
     "PublicKey",
     "RangeError",
+    "SearchIndex",
     "SecretKey",
     "Session",
     "Table",

@@ -1,6 +1,6 @@
-"""Matrices in the server's catalog."""
+"""Items of the server's catalog, and matrices among them."""
 
-from typing import NoReturn
+from typing import Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -10,17 +10,14 @@ from ._numbers import Values
 from .errors import InvalidInputError, RangeError, UnsupportedError
 
 
-class Matrix:
-    """A published matrix, from `Client.matrix`. `matrix @ x` multiplies an encrypted vector by it.
+_Native = TypeVar("_Native", _native.Matrix, _native.Model, _native.LookupTable, _native.SearchIndex)
 
-    A program uses whichever version is current when it runs.
-    """
 
-    __array_ufunc__ = None
-    __pandas_priority__ = _pandas.PRIORITY
+class Published(Generic[_Native]):
+    """An item of the catalog."""
 
-    def __init__(self, native: _native.Matrix) -> None:
-        self._native = native
+    def __init__(self, native: _Native) -> None:
+        self._native: _Native = native
 
     @property
     def name(self) -> str:
@@ -28,8 +25,18 @@ class Matrix:
 
     @property
     def version(self) -> int:
-        """The version that was current when it was opened."""
+        """The latest version that it has seen."""
         return self._native.version()
+
+
+class Matrix(Published[_native.Matrix]):
+    """A published matrix, from `Client.matrix`. `matrix @ x` multiplies an encrypted vector by it.
+
+    A program uses whichever version is current when it runs.
+    """
+
+    __array_ufunc__ = None
+    __pandas_priority__ = _pandas.PRIORITY
 
     @property
     def shape(self) -> tuple[int, int]:

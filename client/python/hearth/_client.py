@@ -5,12 +5,14 @@ import socket
 from collections.abc import Iterable
 from typing import SupportsIndex
 
-from . import _model, _native, _progress
-from ._arguments import File, big_endian, contents, count, identifier
+from . import _lookup, _model, _native, _progress, _search
+from ._arguments import File, big_endian, contents, count, identifier, optional_count
 from ._catalog import Matrix, entries
 from ._keys import PublicKey, SecretKey
+from ._lookup import LookupTable, Records
 from ._model import Model, ModelProto
 from ._numbers import Values
+from ._search import SearchIndex
 from ._session import Session
 from .errors import InvalidInputError
 
@@ -89,6 +91,53 @@ class Client:
     def model(self, name: str) -> Model:
         """The published model of this name."""
         return Model(_native.Model.open(self._native, name))
+
+    def publish_lookup(
+        self,
+        name: str,
+        table: Records,
+        key: str,
+        *,
+        public: bool = False,
+        padding: int | None = None,
+        max_width: int | None = None,
+    ) -> LookupTable:
+        """Puts a table in the tenant's catalog, for lookups by the column `key`. Keys may repeat.
+
+        `table` is a file, a DataFrame, a dict of columns or a list of dicts. Its cells become text.
+        The server can read it. Unless it is `public`, a client learns only the records of keys that
+        it asks for, and each record is padded to a multiple of `padding`, or else to the longest.
+        An update is refused if it would take a row of the table past `max_width` bytes.
+        """
+        sizes = (optional_count("padding", padding), optional_count("max_width", max_width))
+        records = _lookup.packed(table, key)
+        native = _native.LookupTable.publish(self._native, name, records, key, public, sizes)
+        return LookupTable(native)
+
+    def lookup(self, name: str) -> LookupTable:
+        """The published table of this name."""
+        return LookupTable(_native.LookupTable.open(self._native, name))
+
+    def publish_search(
+        self,
+        name: str,
+        vectors: Values,
+        payloads: Iterable[str] | None = None,
+        *,
+        groups: int | None = None,
+    ) -> SearchIndex:
+        """Clusters vectors, and puts them in the tenant's catalog for searches by cosine.
+
+        The server sees them, and whoever may search can reconstruct them and read their `payloads`.
+        A search takes `groups` clusters. More raise the recall, and the cost.
+        """
+        contents = (_search.packed(vectors), _search.texts(payloads))
+        groups = optional_count("groups", groups)
+        return SearchIndex(_native.SearchIndex.publish(self._native, name, *contents, groups))
+
+    def search(self, name: str) -> SearchIndex:
+        """The published index of this name."""
+        return SearchIndex(_native.SearchIndex.open(self._native, name))
 
     def hash(
         self,

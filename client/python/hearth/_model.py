@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _native, _pandas
 from ._arguments import File, contents
+from ._catalog import Published
 from ._numbers import Array, Values, as_array
 from .errors import InvalidInputError
 
@@ -39,22 +40,13 @@ class Prediction(dict[str, Array]):
         return np.array(only, dtype=dtype, copy=copy)
 
 
-class Model:
+class Model(Published[_native.Model]):
     """A published model, from `Client.model`. A prediction uses whichever version is current."""
 
     def __init__(self, native: _native.Model, agreement: str | None = None) -> None:
-        self._native = native
+        super().__init__(native)
         #: From `Client.publish_model`: how the model compares with the clear one, in words.
         self.agreement = agreement
-
-    @property
-    def name(self) -> str:
-        return self._native.name()
-
-    @property
-    def version(self) -> int:
-        """The latest version that it has seen."""
-        return self._native.version()
 
     def __repr__(self) -> str:
         agreement = f": {self.agreement}" if self.agreement else ""
@@ -112,9 +104,14 @@ def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ..
     if is_table and all(isinstance(name, str) for name in examples.columns):
         examples = _chosen(examples, names) if names else examples
         columns = list(examples.columns)
-    array = as_array(examples)
+    array = floats(examples, "<f8", "a model")
+    return array.tobytes(), array.shape, columns
+
+
+def floats(values: Values, dtype: str, taker: str) -> Array:
+    """Real `values`, as floats of this `dtype`."""
+    array = as_array(values)
     try:
-        floats = array.astype("<f8", casting="unsafe" if array.dtype == object else "same_kind")
+        return array.astype(dtype, casting="unsafe" if array.dtype == object else "same_kind")
     except (TypeError, ValueError) as error:
-        raise InvalidInputError(f"a model takes real numbers: {error}") from None
-    return floats.tobytes(), floats.shape, columns
+        raise InvalidInputError(f"{taker} takes real numbers: {error}") from None

@@ -9,6 +9,7 @@ mod embedded;
 mod functions;
 mod interop;
 mod keys;
+mod lookup;
 mod model;
 mod runtime;
 mod session;
@@ -29,6 +30,8 @@ mod _native {
     use crate::interop::{PheKey, SealSession, read_phe_number};
     #[pymodule_export]
     use crate::keys::{PublicKey, SecretKey};
+    #[pymodule_export]
+    use crate::lookup::{LookupTable, SearchIndex};
     #[pymodule_export]
     use crate::model::{Model, Network, find_column};
     #[pymodule_export]

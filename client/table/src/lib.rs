@@ -21,7 +21,7 @@
 //! | `column` | Each column's values, from what `cell` makes of its cells one by one. |
 //!
 //! Whatever could be read two ways is an [`Error`], with the [`Fix`]es that settle it. Files that
-//! are served back skip all but the first step: see [`Verbatim`] and [`Lines`].
+//! are served back skip the last two steps: see [`TextTable`], [`Verbatim`] and [`Lines`].
 
 #![forbid(unsafe_code)]
 
@@ -35,6 +35,7 @@ mod limits;
 mod note;
 mod options;
 mod table;
+mod text_table;
 mod totals;
 mod verbatim;
 
@@ -48,4 +49,5 @@ pub use self::limits::Limits;
 pub use self::note::{Note, Omission};
 pub use self::options::{Dash, DateOrder, Delimiter, Mark, Options, Rows};
 pub use self::table::Table;
+pub use self::text_table::TextTable;
 pub use self::verbatim::{Lines, Verbatim};

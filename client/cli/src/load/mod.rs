@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod lattice;
+mod lookup;
 mod matvec;
 mod measure;
 mod model;
@@ -13,6 +14,7 @@ mod paillier;
 mod progress;
 mod report;
 mod retrieval;
+mod search;
 mod sweep;
 mod training;
 mod transform;
@@ -49,6 +51,18 @@ struct Done {
     check: BoxFuture<'static, Result<bool>>,
 }
 
+impl Done {
+    /// A request whose result has been checked already.
+    fn checked(operations: usize, is_right: bool) -> Self {
+        Self { operations, check: Box::pin(std::future::ready(Ok(is_right))) }
+    }
+}
+
+/// A name for an item of the catalog, which nothing else has.
+fn unique_name() -> String {
+    format!("load-{:016x}", rand::random::<u64>())
+}
+
 /// Sends a client's request of the given number.
 type Sender = Arc<dyn Fn(usize) -> BoxFuture<'static, Result<Done>> + Send + Sync>;
 
@@ -68,6 +82,8 @@ struct Shared {
     matrix: Option<matvec::Matrix>,
     weights: Option<transform::Weights>,
     model: Option<Arc<model::Published>>,
+    lookups: Option<lookup::Table>,
+    searches: Option<search::Index>,
 }
 
 impl Shared {
@@ -75,7 +91,11 @@ impl Shared {
     async fn withdraw(&self, client: &Client) -> Result<()> {
         let matrix = self.weights.as_ref().map(transform::Weights::name);
         let model = self.model.as_ref().map(|model| model.name());
-        for name in matrix.into_iter().chain(model.as_deref()) {
+        let table = self.lookups.as_ref().map(|lookups| lookups.table.name());
+        let index = self.searches.as_ref().map(|searches| searches.index.name());
+        for name in
+            [matrix, model.as_deref(), table.as_deref(), index.as_deref()].into_iter().flatten()
+        {
             client.remove_item(name).await?;
         }
         Ok(())
@@ -136,12 +156,16 @@ impl Plan<'_> {
         let weights =
             self.has(Workload::Transform).then(|| transform::Weights::publish(self, client));
         let model = self.has(Workload::Model).then(|| model::Published::publish(self, client));
+        let lookups = self.has(Workload::Lookup).then(|| lookup::Table::publish(self, client));
+        let searches = self.has(Workload::Search).then(|| search::Index::publish(self, client));
         Ok(Shared {
             hashing,
             table: OptionFuture::from(table).await.transpose()?,
             matrix: OptionFuture::from(matrix).await.transpose()?,
             weights: OptionFuture::from(weights).await.transpose()?,
             model: OptionFuture::from(model).await.transpose()?,
+            lookups: OptionFuture::from(lookups).await.transpose()?,
+            searches: OptionFuture::from(searches).await.transpose()?,
         })
     }
 
@@ -194,6 +218,12 @@ impl Plan<'_> {
         if let Some(model) = &shared.model {
             senders.push(model.sender(self, &client).await?);
         }
+        if let Some(lookups) = &shared.lookups {
+            senders.push(lookups.sender(self, &client).await?);
+        }
+        if let Some(searches) = &shared.searches {
+            senders.push(searches.sender(self, &client).await?);
+        }
         Ok(senders)
     }
 }
@@ -213,6 +243,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         options.bootstraps() || !options.explain,
         "--explain is for the workloads bootstrap and training"
     );
+    options.check_size()?;
     let observer = target.connect().await?;
     let on_gpu = observer.server_info().await?.device == "cuda";
     // A path that cannot be written should not cost a whole test.
@@ -240,6 +271,7 @@ pub async fn run(target: &Target, options: Options, output: &mut impl Write) -> 
         let sweep = Sweep {
             plan: &plan,
             observer: &observer,
+            shared,
             clients,
             operations_per_request,
             bytes_per_operation,

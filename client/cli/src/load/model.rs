@@ -9,7 +9,7 @@ use hearth_client::{Client, Result};
 use hearth_model::onnx::{SAMPLE_SHAPE, sample};
 use tokio::task::block_in_place;
 
-use super::{Done, Plan, Sender};
+use super::{Done, Plan, Sender, unique_name};
 use crate::reading::Reading;
 
 /// The examples that the built-in model is calibrated on.
@@ -38,7 +38,7 @@ impl Published {
     pub async fn publish(plan: &Plan<'_>, client: &Client) -> anyhow::Result<Arc<Self>> {
         let (network, examples) = read(plan).await?;
         let compiled = block_in_place(|| network.compile(&examples))?;
-        let name = format!("load-{:016x}", rand::random::<u64>());
+        let name = unique_name();
         Ok(Arc::new(Self {
             network,
             examples,

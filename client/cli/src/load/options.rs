@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
+use bytesize::ByteSize;
 use clap::{Args, ValueEnum, value_parser};
 use hearth_client::{Bootstrapping, Parameters, Scheme};
 use serde::Serialize;
@@ -24,6 +25,10 @@ pub(super) enum Workload {
     Training,
     /// A prediction of a small convolutional network, or of --model
     Model,
+    /// A lookup by key in a published table
+    Lookup,
+    /// A search for the ten nearest vectors in a published index
+    Search,
     Hash,
     Multiexp,
     Paillier,
@@ -55,8 +60,8 @@ pub struct Options {
     /// Operations in each request [default: suits the workload and the device]
     #[arg(long, value_parser = value_parser!(u32).range(1..=4096))]
     pub(super) batch: Option<u32>,
-    /// Requests that each client may have open [default: 16 with --rate; otherwise 2 on a GPU, but
-    /// 1 for pir and on a CPU]
+    /// Requests that each client may have open [default: 16 with --rate; otherwise 1 on a CPU, and
+    /// on a GPU 2, but 1 for pir and 6 for lookup and search]
     #[arg(long, value_parser = value_parser!(u32).range(1..=64))]
     pub(super) in_flight: Option<u32>,
     /// The modulus size [default: 3072 for hash, 4096 for multiexp, 2048 for paillier and pir,
@@ -69,10 +74,28 @@ pub struct Options {
     /// Register each client's multiexp bases once, and send only exponents
     #[arg(long)]
     pub(super) registered: bool,
-    /// Terms in a paillier sum, records for pir, or rows for matvec and transform [default: suits
-    /// the device]
-    #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    /// Terms in a paillier sum, records for pir and lookup, vectors for search, or rows for matvec
+    /// and transform [default: suits the device]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 28))]
     pub(super) size: Option<u32>,
+    /// For lookup: fill a table of this size, such as 4GiB
+    #[arg(long, value_name = "SIZE", conflicts_with = "size")]
+    pub(super) table_size: Option<ByteSize>,
+    /// The bytes in each value for lookup [default: 32], or in each payload for search [default: none]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 16))]
+    pub(super) value_bytes: Option<u32>,
+    /// For lookup: publish the table without the oblivious PRF
+    #[arg(long)]
+    pub(super) public: bool,
+    /// For lookup: keep making updates of this many puts and deletes meanwhile
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=1 << 20))]
+    pub(super) changes: Option<u32>,
+    /// The coordinates of each vector, for search
+    #[arg(long, default_value_t = 384, value_parser = value_parser!(u32).range(1..=4096))]
+    pub(super) dimensions: u32,
+    /// For lookup and search: encrypt each request anew and decrypt it, within its time
+    #[arg(long)]
+    pub(super) whole: bool,
     /// The ONNX file for the workload model
     #[arg(long, value_name = "FILE", requires = "calibrate")]
     pub(super) model: Option<PathBuf>,
@@ -118,6 +141,24 @@ pub(super) fn command_line() -> String {
 }
 
 impl Options {
+    /// Refuses a size that its workload could never make in memory.
+    pub(super) fn check_size(&self) -> anyhow::Result<()> {
+        let most = match self.workload {
+            Workload::Lookup => u32::MAX,
+            Workload::Search => (1 << 31) / self.dimensions,
+            _ => 1 << 20,
+        };
+        ensure!(
+            self.size.is_none_or(|size| size <= most),
+            "this workload takes a --size of up to {most}"
+        );
+        ensure!(
+            self.table_size.is_none_or(|size| size <= ByteSize::gib(64)),
+            "--table-size is at most 64GiB"
+        );
+        Ok(())
+    }
+
     pub(super) fn bootstraps(&self) -> bool {
         matches!(self.workload, Workload::Bootstrap | Workload::Training)
     }

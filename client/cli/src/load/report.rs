@@ -1,7 +1,10 @@
 //! What a load test prints.
 
 use std::fmt;
+use std::time::Instant;
 
+use hearth_client::{Client, Result};
+use hearth_schemes::units::{counted, size};
 use serde::Serialize;
 
 use super::Workload;
@@ -26,6 +29,33 @@ pub(super) struct Report {
     pub unsent: Option<u64>,
     pub checked: usize,
     pub wrong: usize,
+    #[serde(flatten)]
+    pub publication: Option<Publication>,
+    /// For each update, from its start until a lookup saw it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub update_ms: Vec<f64>,
+}
+
+/// The table or the index that a test has published.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Publication {
+    records: usize,
+    device_bytes: u64,
+    publish_seconds: f64,
+}
+
+impl Publication {
+    /// The figures of the item of this `name`, which has just been published.
+    pub async fn new(
+        client: &Client,
+        name: &str,
+        records: usize,
+        started: Instant,
+    ) -> Result<Self> {
+        let publish_seconds = started.elapsed().as_secs_f64();
+        let item = client.catalog().await?.items.into_iter().find(|item| item.name == name);
+        Ok(Self { records, device_bytes: item.map_or(0, |item| item.bytes), publish_seconds })
+    }
 }
 
 /// Such as "1 client" or "8 clients".
@@ -41,6 +71,18 @@ impl fmt::Display for Report {
         let device = self.device.escape_debug();
         let name = self.device_name.escape_debug();
         writeln!(formatter, "device      {device} ({name})")?;
+        if let Some(Publication { records, device_bytes, publish_seconds }) = self.publication {
+            let records = counted(records as u64, "record");
+            let bytes = size(device_bytes as usize);
+            writeln!(
+                formatter,
+                "published   {records} in {publish_seconds:.1} s, which take {bytes}"
+            )?;
+        }
+        if let Some(slowest) = self.update_ms.iter().copied().reduce(f64::max) {
+            let count = self.update_ms.len();
+            writeln!(formatter, "updates     {count}, each seen within {slowest:.0} ms")?;
+        }
         if let Some((rate, unsent)) = self.target_ops_per_second.zip(self.unsent) {
             writeln!(formatter, "target      {rate} operations/s, {unsent} requests never sent")?;
         }

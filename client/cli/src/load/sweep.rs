@@ -3,20 +3,25 @@
 use std::io::Write;
 
 use anyhow::ensure;
+use futures_util::future::OptionFuture;
 use hearth_client::Client;
 
 use super::measure::{self, Pressure};
 use super::progress::Progress;
 use super::report::{self, Report};
-use super::{Plan, Sender, Workload};
+use super::{Plan, Sender, Shared, Workload};
 
 /// At a fixed rate the server should set the queue's length, not the client.
 const IN_FLIGHT_AT_A_RATE: usize = 16;
+
+/// Enough to fill one pass over a table while the last one's answers are on their way.
+const IN_FLIGHT_FOR_SCANS: usize = 6;
 
 /// Clients that are set up and warm.
 pub(super) struct Sweep<'a> {
     pub plan: &'a Plan<'a>,
     pub observer: &'a Client,
+    pub shared: &'a Shared,
     pub clients: Vec<Vec<Sender>>,
     pub operations_per_request: f64,
     pub bytes_per_operation: Option<usize>,
@@ -59,7 +64,11 @@ impl Sweep<'_> {
         let Self { plan, operations_per_request, .. } = self;
         let (on_gpu, on_cpu) = match rate {
             Some(_) => (IN_FLIGHT_AT_A_RATE, IN_FLIGHT_AT_A_RATE),
-            None => (if plan.has(Workload::Pir) { 1 } else { 2 }, 1),
+            None if plan.has(Workload::Pir) => (1, 1),
+            None if plan.has(Workload::Lookup) || plan.has(Workload::Search) => {
+                (IN_FLIGHT_FOR_SCANS, 1)
+            }
+            None => (2, 1),
         };
         Pressure {
             in_flight: plan.or_default(plan.options.in_flight, on_gpu, on_cpu),
@@ -76,11 +85,20 @@ impl Sweep<'_> {
         let target = rate.map_or(String::new(), |rate| format!(" at {rate}/s"));
         let progress = Progress::new(report::clients(clients) + &target)?;
         let before = self.observer.server_info().await?;
-        let mut measured =
-            measure::run(&self.clients[..clients], self.pressure(rate), &progress).await?;
+        let Shared { lookups, searches, .. } = self.shared;
+        let updates = lookups.as_ref().map(|table| table.keep_updating(self.plan.options.seconds));
+        let (measured, updates) = tokio::join!(
+            measure::run(&self.clients[..clients], self.pressure(rate), &progress),
+            OptionFuture::from(updates)
+        );
+        let mut measured = measured?;
+        let (update_times, are_seen) = updates.transpose()?.unwrap_or_default();
         let server = self.observer.server_info().await?;
         progress.say("checking results");
-        let verdicts = measured.check().await?;
+        let mut verdicts = measured.check().await?;
+        verdicts.extend((!update_times.is_empty()).then_some(are_seen));
+        let publication =
+            lookups.as_ref().map(|x| x.publication).or(searches.as_ref().map(|x| x.publication));
 
         let jobs = server.batched_jobs.saturating_sub(before.batched_jobs);
         let batches = server.batches.saturating_sub(before.batches);
@@ -99,6 +117,8 @@ impl Sweep<'_> {
             unsent: measured.unsent,
             checked: verdicts.len(),
             wrong: verdicts.iter().filter(|&&right| !right).count(),
+            publication,
+            update_ms: update_times.iter().map(|time| 1e3 * time.as_secs_f64()).collect(),
         };
         Ok((report, measured.first_error))
     }

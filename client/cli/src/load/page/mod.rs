@@ -122,6 +122,8 @@ fn a_servers_words_stay_text_and_a_run_without_answers_is_not_drawn() {
         unsent: None,
         checked: 0,
         wrong: 0,
+        publication: None,
+        update_ms: Vec::new(),
     };
     let answered = Report { ops_per_second: 1234.0, p50_ms: 2.0, p99_ms: 9.0, ..run.clone() };
     let drawn = Page { command: "", runs: &[answered] }.to_string();

@@ -1,0 +1,31 @@
+//! Text that strangers may have chosen, in aligned columns.
+
+use std::io::Write;
+
+/// A longer cell pushes the rest of its line along, and does not widen its column.
+const MAX_WIDTH: usize = 60;
+
+/// The text, with escapes for whatever a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let is_special = |char: char| {
+        char.is_control() || matches!(char, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let show =
+        |char: char| if is_special(char) { char.escape_default().to_string() } else { char.into() };
+    text.chars().map(show).collect()
+}
+
+/// Prints `lines` of cells, the first of which has the columns' names.
+pub fn print(lines: &[Vec<String>], output: &mut impl Write) -> std::io::Result<()> {
+    let lines = Vec::from_iter(
+        lines.iter().map(|line| Vec::from_iter(line.iter().map(|cell| printable(cell)))),
+    );
+    let width =
+        |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..lines[0].len()).map(|column| width(column).min(MAX_WIDTH)));
+    for line in &lines {
+        let cells = line.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
+        writeln!(output, "{}", Vec::from_iter(cells).join("  ").trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+"""Tables in the server's catalog, and private lookups in them."""
+
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex
+
+from . import _native, _pandas
+from ._arguments import FilePath
+from ._catalog import Published
+from .errors import InvalidInputError
+
+Key = str | SupportsIndex
+Record = dict[str, str]
+#: A file, a DataFrame, a dict of columns, or a dict for each record.
+Records = FilePath | Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]] | Any
+
+
+class LookupTable(Published[_native.LookupTable]):
+    """A published table, from `Client.lookup`. The server never learns which keys are asked for.
+
+    `table[key]` is a list of that key's records, which is empty if the key is absent.
+    """
+
+    # Python would otherwise iterate by asking for the keys 0, 1, 2 and so on, for ever.
+    __iter__ = None
+
+    @property
+    def columns(self) -> list[str]:
+        return self._native.columns()
+
+    def __repr__(self) -> str:
+        return f"LookupTable({self.name!r}, version={self.version}, columns={self.columns})"
+
+    def __getitem__(self, key: Key) -> list[Record]:
+        return self.get([key])[0]
+
+    def __contains__(self, key: Key) -> bool:
+        return bool(self[key])
+
+    def get(self, keys: Iterable[Key]) -> list[list[Record]]:
+        """Each key's records, with their cells as text. An integer stands for its digits."""
+        return [[dict(cells) for cells in found] for found in self._native.get(_keys(keys))]
+
+    def update(self, put: Records = (), delete: Iterable[Key] = ()) -> int:
+        """Replaces all records of each key in `put`, and deletes those of each key in `delete`.
+
+        It makes all of the changes or none, and returns the new version once that is stored.
+        """
+        return self._native.update(packed(put, self._native.key_column()), _keys(delete))
+
+
+def _key(key: object) -> str:
+    if isinstance(key, bool) or not isinstance(key, str | numbers.Integral):
+        raise InvalidInputError(f"a key is text or an integer, and {key!r} is neither")
+    return str(key)
+
+
+def _keys(keys: Iterable[Key]) -> list[str]:
+    if isinstance(keys, str | bytes | numbers.Number):
+        raise InvalidInputError(f"give a list of keys, such as [{keys!r}]")
+    return [_key(key) for key in keys]
+
+
+def _cell(cell: object) -> str:
+    if isinstance(cell, bytes):
+        raise InvalidInputError("a cell is text; decode bytes, or write them in hexadecimal")
+    return "" if cell is None else str(cell)
+
+
+def _columns(table: Any) -> list[tuple[Any, list[Any]]]:
+    """Each column's name and its cells."""
+    if (columns := _pandas.columns(table)) is not None:
+        return [(each.name, list(each.astype(object).where(each.notna(), None))) for each in columns]
+    if isinstance(table, Mapping):
+        if any(isinstance(x, str | bytes) or not isinstance(x, Iterable) for x in table.values()):
+            raise InvalidInputError("a dict has a list for each column; put one record in a list")
+        return [(name, list(cells)) for name, cells in table.items()]
+    records = list(table)
+    for index, record in enumerate(records):
+        if not isinstance(record, Mapping) or record.keys() != records[0].keys():
+            raise InvalidInputError(f"record {index} is not a dict with the first one's columns")
+    return [(name, [record[name] for record in records]) for name in (records or [[]])[0]]
+
+
+def packed(table: Records, key: str) -> FilePath | tuple[list[str], list[tuple[str, ...]]]:
+    """A table as the native half takes it. A key such as 7.0 is refused, since 7 would miss it."""
+    if isinstance(table, str | os.PathLike):
+        return table
+    columns = _columns(table)
+    if len({len(cells) for _, cells in columns}) > 1:
+        raise InvalidInputError("the columns differ in length")
+    names = [str(name) for name, _ in columns]
+    is_key = [name.strip().casefold() == key.strip().casefold() for name in names]
+    if key in names:
+        is_key = [name == key for name in names]
+    texts = [map(_key if x else _cell, cells) for x, (_, cells) in zip(is_key, columns, strict=True)]
+    return names, list(zip(*texts, strict=True))

@@ -1,0 +1,64 @@
+"""Indexes of vectors in the server's catalog, and private searches of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import _native
+from ._arguments import count
+from ._catalog import Published
+from ._model import floats
+from ._numbers import Values
+from .errors import InvalidInputError
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A vector that a search found. Its `score` is its cosine with the query.
+
+    Encryption has moved the score by at most `error_bound`, and rounding the vector to bytes by at
+    most `rounding_bound`. Both usually move it far less.
+    """
+
+    index: int
+    score: float
+    payload: str | None
+    error_bound: float
+    rounding_bound: float
+
+
+class SearchIndex(Published[_native.SearchIndex]):
+    """A published index, from `Client.search`. The server never learns what is searched for."""
+
+    @property
+    def recall(self) -> float:
+        """The share of the true top ten that a search finds, as measured when it was published."""
+        return self._native.recall()
+
+    def __repr__(self) -> str:
+        return f"SearchIndex({self.name!r}, version={self.version}, recall={self.recall:.3f})"
+
+    def query(self, queries: Values, top: int = 10) -> list[list[Hit]]:
+        """For each query, the `top` nearest vectors, the best first. One vector is one query."""
+        results = self._native.query(packed(queries), count("top", top))
+        return [[Hit(*fields) for fields in hits] for hits in results]
+
+    def insert(self, vectors: Values, payloads: Iterable[str] | None = None) -> range:
+        """Adds vectors, with their payloads if the index has those, and returns their indices."""
+        return range(*self._native.insert(packed(vectors), texts(payloads)))
+
+
+def packed(vectors: Values) -> tuple[bytes, int]:
+    """Vectors as the native half takes them."""
+    array = floats(vectors, "<f4", "an index")
+    if array.ndim not in (1, 2):
+        raise InvalidInputError(f"give one vector to a row, and not the shape {array.shape}")
+    return array.tobytes(), array.shape[-1]
+
+
+def texts(payloads: Iterable[str] | None) -> list[str] | None:
+    if payloads is None:
+        return None
+    listed = list(payloads)
+    if isinstance(payloads, str) or not all(isinstance(text, str) for text in listed):
+        raise InvalidInputError("the payloads are a list with one str for each vector")
+    return listed
