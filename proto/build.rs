@@ -11,6 +11,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(folder.join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure()
         .bytes(".")
+        // Nearly every object is a vector, and a reply may have thousands.
+        .boxed(".hearth.v1.Object.registration")
+        .boxed(".hearth.v1.Object.bundle")
         .codec_path("crate::codec::Codec")
         .compile_fds(descriptors)?;
     Ok(())

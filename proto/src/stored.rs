@@ -85,9 +85,9 @@ pub enum ObjectKind {
     /// It has no data.
     #[prost(message, tag = "10")]
     Bundle(v1::Bundle),
-    /// Only a catalog has these.
+    /// Only a catalog has these. Unboxed, it would make every result's record several times larger.
     #[prost(message, tag = "13")]
-    Item(Item),
+    Item(Box<Item>),
     /// Only a catalog has these. It has no data, and its origin is the digest of its token.
     #[prost(message, tag = "14")]
     ItemGrant(v1::ItemGrant),

@@ -78,7 +78,7 @@ impl Inventory {
             }
         }
         named.sort_unstable_by_key(|&(sequence, name, _)| (sequence, name));
-        named.into_iter().map(|(_, name, bundle)| (name, bundle)).collect()
+        named.into_iter().map(|(_, name, bundle)| (name, &**bundle)).collect()
     }
 
     pub async fn members<T: Element>(&self, bundle: &v1::Bundle) -> Result<Vec<Handle<T>>> {

@@ -18,10 +18,12 @@ pub(super) fn to_message((handle, stored): (Handle, Arc<StoredObject>)) -> v1::O
     let durable = stored.is_durable();
     let mut object =
         v1::Object { handle, durable, sequence: stored.record.sequence, ..Default::default() };
-    match stored.record.form.clone() {
-        Some(ObjectKind::Vector(header)) => object.ledger = header.ledger,
-        Some(ObjectKind::Registration(registration)) => object.registration = Some(registration),
-        Some(ObjectKind::Bundle(bundle)) => object.bundle = Some(bundle),
+    match &stored.record.form {
+        Some(ObjectKind::Vector(header)) => object.ledger = header.ledger.clone(),
+        Some(ObjectKind::Registration(registration)) => {
+            object.registration = Some(registration.clone().into())
+        }
+        Some(ObjectKind::Bundle(bundle)) => object.bundle = Some(bundle.clone().into()),
         _ => {}
     }
     object

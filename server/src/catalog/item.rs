@@ -143,10 +143,10 @@ impl Item {
         entries: Entries,
         quota: QuotaPermits,
     ) -> Result<Self> {
-        let Some(ObjectKind::Item(stored::Item { header, description, log })) = record.form.clone()
-        else {
+        let Some(ObjectKind::Item(stored)) = record.form.clone() else {
             return Err(refusal!(DataLoss, "its record is not an item's"));
         };
+        let stored::Item { header, description, log } = *stored;
         let residence = Residence {
             id: rand::random(),
             updating: Arc::default(),
@@ -200,7 +200,7 @@ impl Item {
             log: Some(log.clone()),
         };
         let record = Record {
-            form: Some(ObjectKind::Item(stored)),
+            form: Some(ObjectKind::Item(stored.into())),
             bytes: description.bytes,
             data,
             ..Record::default()

@@ -82,7 +82,7 @@ impl Draft {
     fn record(&self, version: u64) -> Record {
         let mut item = self.item.clone();
         item.description.version = version;
-        Record { form: Some(ObjectKind::Item(item)), ..self.record.clone() }
+        Record { form: Some(ObjectKind::Item(item.into())), ..self.record.clone() }
     }
 }
 
@@ -132,10 +132,10 @@ impl Catalog {
         contents: Contents,
         quota: QuotaPermits,
     ) -> Result<Item> {
-        let Some(ObjectKind::Item(stored::Item { description, .. })) = &record.form else {
+        let Some(ObjectKind::Item(stored)) = &record.form else {
             return Err(refusal!(Internal, "a record is not an item's"));
         };
-        let v1::Item { version: number, bytes, .. } = *description;
+        let v1::Item { version: number, bytes, .. } = stored.description;
         let item = |entries| Item::new(self, record, entries, quota);
         match (self.scope.clone(), contents) {
             (None, Contents::Entries(loaded)) => item(Entries::Held(loaded)),

@@ -67,9 +67,8 @@ impl Session {
 
     /// From memory, or else from the store, where another replica may have put it.
     pub async fn lookup(&self, name: Name) -> Result<Option<Arc<StoredObject>>> {
-        let (None, Some(scope)) = (self.cached(name), &self.scope) else {
-            return Ok(self.cached(name));
-        };
+        let cached = self.cached(name);
+        let (None, Some(scope)) = (&cached, &self.scope) else { return Ok(cached) };
         let record = Box::pin(scope.record(&name.to_string())).await;
         let record = record.map_err(|refusal| self.note_unreadable(name, refusal))?;
         Ok(record.map(|record| self.adopt(name, record)))

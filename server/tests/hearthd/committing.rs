@@ -63,7 +63,7 @@ async fn a_commit_that_races_its_members_release_is_whole_or_refused() {
         let (committed, ()) =
             tokio::join!(commit(&servers[0], &collection, &token, bundle.clone()), releasing);
         let listed = objects(&servers[0], &owner).await;
-        let has_bundle = listed.iter().any(|object| object.bundle.as_ref() == Some(&bundle));
+        let has_bundle = listed.iter().any(|object| object.bundle.as_deref() == Some(&bundle));
         let has_member = listed.iter().any(|object| object.handle == bundle.handles[0]);
         assert!(has_bundle == committed.is_ok() && (has_member || !has_bundle), "{committed:?}");
     }
