@@ -78,7 +78,12 @@ impl Examples {
                 ));
             }
         };
-        Vectors::new(dimensions, self.values.iter().map(|&value| value as f32).collect())
+        // Only directions count, and four bytes could not hold every magnitude.
+        let narrowed = self.values.chunks(dimensions).flat_map(|vector| {
+            let largest = vector.iter().fold(f64::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+            vector.iter().map(move |x| (x / largest) as f32)
+        });
+        Vectors::new(dimensions, narrowed.collect())
     }
 
     /// This `count` of the examples, from the `first`. They are counted cyclically.

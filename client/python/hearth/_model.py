@@ -104,14 +104,14 @@ def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ..
     if is_table and all(isinstance(name, str) for name in examples.columns):
         examples = _chosen(examples, names) if names else examples
         columns = list(examples.columns)
-    array = floats(examples, "<f8", "a model")
+    array = floats(examples, "a model")
     return array.tobytes(), array.shape, columns
 
 
-def floats(values: Values, dtype: str, taker: str) -> Array:
-    """Real `values`, as floats of this `dtype`."""
+def floats(values: Values, taker: str) -> Array:
+    """Real `values`, as little-endian doubles."""
     array = as_array(values)
     try:
-        return array.astype(dtype, casting="unsafe" if array.dtype == object else "same_kind")
+        return array.astype("<f8", casting="unsafe" if array.dtype == object else "same_kind")
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"{taker} takes real numbers: {error}") from None

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from . import _native
 from ._arguments import count
 from ._catalog import Published
@@ -49,10 +51,12 @@ class SearchIndex(Published[_native.SearchIndex]):
 
 def packed(vectors: Values) -> tuple[bytes, int]:
     """Vectors as the native half takes them."""
-    array = floats(vectors, "<f4", "an index")
+    array = floats(vectors, "an index")
     if array.ndim not in (1, 2):
         raise InvalidInputError(f"give one vector to a row, and not the shape {array.shape}")
-    return array.tobytes(), array.shape[-1]
+    # Only directions count, and four bytes could not hold every magnitude.
+    largest = np.abs(array).max(axis=-1, keepdims=True)
+    return (array / np.where(largest > 0, largest, 1)).astype("<f4").tobytes(), array.shape[-1]
 
 
 def texts(payloads: Iterable[str] | None) -> list[str] | None:

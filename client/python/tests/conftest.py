@@ -6,7 +6,7 @@ import time
 
 import pytest
 from seal_peer import SealPeer, TensealPeer
-from support import ENVIRONMENT, PROGRAMS
+from support import ENVIRONMENT, EXAMPLES, PROGRAMS, python
 
 import hearth
 
@@ -26,6 +26,17 @@ def url(tmp_path_factory):
             yield f"http://{address[1]}"
         finally:
             server.kill()
+
+
+@pytest.fixture
+def example(url, tmp_path):
+    """Runs one of the examples, and gives each line that it prints as a field."""
+
+    def fields(name):
+        output = python(EXAMPLES / f"{name}.py", cwd=tmp_path, HEARTH_SERVER=url)
+        return dict(line.split(": ") for line in output.splitlines())
+
+    return fields
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith("HEARTH") and not name.lower().endswith("_proxy")
-} | {"HEARTHD_DEVICE": "cpu", "HEARTHD_STORE": "memory"}
+} | {"HEARTHD_DEVICE": "cpu", "HEARTHD_STORE": "memory", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def peer(module):

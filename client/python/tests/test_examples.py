@@ -5,18 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import EXAMPLES, ROOT, python
+from support import ROOT
 
 import hearth
-
-
-@pytest.fixture
-def example(url, tmp_path):
-    def fields(name):
-        output = python(EXAMPLES / f"{name}.py", cwd=tmp_path, HEARTH_SERVER=url)
-        return dict(line.split(": ") for line in output.splitlines())
-
-    return fields
 
 
 def floats(text):
@@ -57,3 +48,8 @@ def test_federated_averaging(example):
 
 def test_private_lookup(example):
     assert example("private_lookup") == {"postcode 1029": "flood risk 3"}
+
+
+def test_blocklist(example):
+    verdicts = {"+15550000021": "fraud", "+15550000001": "new report", "+15550000007": "allowed"}
+    assert example("blocklist") == verdicts

@@ -198,13 +198,9 @@ def test_what_would_differ_from_the_runtime_is_refused(client, kind, nodes, caus
 
 
 @pytest.fixture
-def example(url):
-    def fields(name):
-        peer("skl2onnx")
-        output = python(EXAMPLES / f"{name}.py", HEARTH_SERVER=url)
-        return dict(line.split(": ") for line in output.splitlines())
-
-    return fields
+def example(example):
+    peer("skl2onnx")
+    return example
 
 
 def test_the_pipeline_example(example):

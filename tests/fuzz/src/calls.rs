@@ -218,6 +218,57 @@ fn catalog() -> Vec<Call> {
     ]
 }
 
+/// An index of one vector with an oblivious table of payloads, and each call on that.
+fn index() -> Vec<Call> {
+    let seed = || Bytes::from(vec![1; 32]);
+    let table = v1::TableManifest {
+        seed: seed(),
+        rows: 2048,
+        width: 2048,
+        max_width: 4096,
+        is_oblivious: true,
+        ..Default::default()
+    };
+    let index = v1::IndexManifest {
+        seed: seed(),
+        dimensions: 1,
+        groups: 1,
+        group_clusters: 1,
+        scale: 100.0,
+        vectors: 1,
+        recall: 1.0,
+    };
+    let header = v1::publish_request::Header {
+        name: "index".into(),
+        table: Some(table),
+        index: Some(index),
+        oprf_seed: seed(),
+        ..Default::default()
+    };
+    let record = [0, 255, 100];
+    let strip = [&512u32.to_le_bytes()[..], &[0; 512]].concat();
+    let data = [&1f32.to_le_bytes()[..], &record, &strip.repeat(16)].concat().into();
+    let item = || Some(v1::ItemReference { name: "index".into(), ..Default::default() });
+    let scan = |bytes| v1::ScanRequest { item: item(), queries: vec![0; bytes].into() };
+    // The group's generator.
+    let element =
+        hex::decode("e2f2ae0a6abc4e71a884a961c500515f58e30b6aa582dd8db6a65945e08d2d76").unwrap();
+    let update = v1::UpdateRequest {
+        item: item(),
+        records: record.to_vec().into(),
+        payloads: "\x01\0\0\0a".into(),
+        ..Default::default()
+    };
+    vec![
+        call("Publish", 0, v1::PublishRequest { header: Some(header), data }),
+        call("Lookup", 0, scan(32_768)),
+        call("Search", 0, scan(26_048)),
+        call("EvaluateOprf", 0, v1::OprfRequest { item: item(), elements: element.into() }),
+        call("GetDirectory", 0, v1::DirectoryRequest { item: item(), known: 0 }),
+        call("Update", 0, update),
+    ]
+}
+
 /// A model of one weight and a square, which is published.
 fn model() -> Vec<Call> {
     use v1::model_circuit::layer::{Activation, Name};
@@ -308,6 +359,7 @@ pub async fn all() -> Vec<Call> {
     let mut calls = stateless();
     calls.extend(catalog());
     calls.extend(model());
+    calls.extend(index());
     calls.extend((BGV..=KEYLESS).flat_map(reading));
     for session in BGV..=LWE {
         calls.extend(imitating(&world, session).await);

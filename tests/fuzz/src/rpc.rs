@@ -1,6 +1,6 @@
 //! An input is a byte for the RPC, a byte for the session, and then the messages.
 //!
-//! Each message follows its length in two bytes. A length with its top bit set has no message: it
+//! Each message follows its length in two bytes. A length from `ZEROS` up has no message: its excess
 //! stands for eight times as many bytes of zero data, which keeps ciphertexts out of the input.
 
 use std::sync::{LazyLock, Mutex};
@@ -11,7 +11,7 @@ use prost::Message;
 use crate::calls::{self, Call, zeros};
 use crate::world::{RUNTIME, World};
 
-const ZEROS: u16 = 1 << 15;
+const ZEROS: u16 = 0x8400;
 
 static METHODS: LazyLock<Vec<String>> = LazyLock::new(hearth_proto::method_names);
 

@@ -1,6 +1,6 @@
 //! An input is a table's file, in any format.
 
-use hearth_table::{Limits, Lines, Options, Table, Verbatim};
+use hearth_table::{Limits, Lines, Options, Table, TextTable, Verbatim};
 
 use crate::in_project;
 
@@ -20,6 +20,7 @@ pub fn run(input: &[u8]) -> bool {
     let options = Options { limits: LIMITS, ..Options::default() };
     let _ = Lines::read(input.into(), &options).map(|lines| lines.to_vec().len());
     let _ = Verbatim::read(input.into(), &[], &options);
+    let _ = TextTable::read(input.into(), &["pay"], &options);
     let read = |wanted: &[&str]| {
         let table = Table::read(input.into(), wanted, options.clone());
         table.is_ok_and(|table| {

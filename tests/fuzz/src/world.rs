@@ -69,8 +69,8 @@ impl World {
             device: DeviceChoice::Cpu,
             allow_insecure: true,
             store: store.path().to_str().map(Into::into),
-            memory: "128MiB".parse().ok(),
-            tenant_bytes: "128MiB".parse().unwrap(),
+            memory: "512MiB".parse().ok(),
+            tenant_bytes: "384MiB".parse().unwrap(),
             ..Config::default()
         };
         let server = Server::start(&config).await.unwrap();

@@ -8,6 +8,7 @@ mod connecting;
 mod contributions;
 mod eval;
 mod interrupting;
+mod lookup;
 mod owning;
 mod reading;
 mod repairing;

@@ -25,14 +25,11 @@ impl Access {
     pub async fn table(&self, reference: Option<&v1::ItemReference>) -> Result<Arc<Item>> {
         let &v1::ItemReference { ref name, stamp, version } = required(reference, "the item")?;
         let mut item = self.item(name, version).await?;
-        if item.description.stamp != stamp {
+        let is_named = |item: &Item| [0, item.description.stamp].contains(&stamp);
+        if !is_named(&item) {
             item = self.item(name, u64::MAX).await?;
         }
-        ensure!(
-            item.description.stamp == stamp,
-            Superseded,
-            "{name:?} has been published again; open it anew"
-        );
+        ensure!(is_named(&item), Superseded, "{name:?} has been published again; open it anew");
         let is_table = item.description.table.is_some() || item.description.index.is_some();
         is_table.then_some(item).ok_or_else(|| not_a("table or an index", name))
     }

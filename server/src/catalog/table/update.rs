@@ -59,12 +59,13 @@ impl Access {
             InvalidInput,
             "an idempotency key has at most {MAX_IDEMPOTENCY_KEY_BYTES} bytes"
         );
-        let updating = self.table(request.item.as_ref()).await?.residence.updating.clone();
+        let item = self.table(request.item.as_ref()).await?;
+        let latest = Some(v1::ItemReference { version: u64::MAX, ..item.description.reference() });
+        let updating = item.residence.updating.clone();
+        drop(item);
         let turn = updating.lock_owned().await;
         let updated = detached(async move {
             let _turn = turn;
-            let latest =
-                request.item.clone().map(|item| v1::ItemReference { version: u64::MAX, ..item });
             loop {
                 let item = self.table(latest.as_ref()).await?;
                 if let Some(response) = self.catalog.try_update(&item, &request).await? {

@@ -1,0 +1,117 @@
+//! `hearth lookup` and `hearth search`, with a store that outlives each command.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::command;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        files
+            .iter()
+            .for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+        Self(folder)
+    }
+
+    /// What a command prints, or else its message.
+    fn run(&self, arguments: &str) -> Result<String, String> {
+        let mut command = command(arguments);
+        let output = command.current_dir(&self.0).env("HEARTHD_STORE", "store").output().unwrap();
+        let [printed, message] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        if output.status.success() { Ok(printed) } else { Err(message) }
+    }
+
+    fn results(&self, arguments: &str) -> Value {
+        serde_json::from_str::<Value>(&self.run(arguments).unwrap()).unwrap()["results"].take()
+    }
+
+    #[track_caller]
+    fn assert_refuses(&self, arguments: &str, phrase: &str) {
+        let message = self.run(arguments).unwrap_err();
+        assert!(message.contains(phrase), "{message}");
+    }
+}
+
+#[test]
+fn a_table_is_published_as_it_was_saved_and_then_updated() {
+    let folder = Folder::with(&[
+        (
+            "agents.csv",
+            b"Agents\r\n\r\nCode;Name;\r\n007;Bond;\r\n7;\x1b[2J =1,50;\r\n\r\n-7\r\nTotal;NA;\r\n",
+        ),
+        ("new.csv", b"name,code\nM,007\nQ,007\n"),
+        ("gone.txt", b"\xef\xbb\xbfTotal\r\n\r\n"),
+        ("ragged.csv", b"code,name\n1,a\n2,b,c\n"),
+    ]);
+    assert!(
+        folder
+            .run("lookup publish agents agents.csv --key code")
+            .unwrap()
+            .contains("with 4 records")
+    );
+    let rows = |key: &str, names: &[&str]| json!({"key": key, "rows": Vec::from_iter(names.iter().map(|name| json!({"Code": key, "Name": name})))});
+    let expected =
+        [rows("007", &["Bond"]), rows("07", &[]), rows("-7", &[""]), rows("Total", &["NA"])];
+    assert_eq!(folder.results("lookup get agents 007 07 -7 Total --json"), json!(expected));
+    assert_eq!(
+        folder.run("lookup get agents 7 8").unwrap(),
+        "Code  Name\n7     \\u{1b}[2J =1,50\n"
+    );
+
+    folder
+        .assert_refuses("lookup update agents --put ragged.csv --delete gone.txt", "--skip-row 3");
+    folder.assert_refuses("lookup publish agents new.csv --key id", "no column \"id\"");
+    assert!(
+        folder
+            .run("lookup update agents --put new.csv --delete gone.txt")
+            .unwrap()
+            .contains("version 2")
+    );
+    let expected = [rows("007", &["M", "Q"]), rows("Total", &[])];
+    assert_eq!(folder.results("lookup get agents 007 Total --json"), json!(expected));
+    assert!(folder.run("catalog list").unwrap().contains("lookup table"));
+}
+
+#[test]
+fn an_index_returns_cosines_and_payloads() {
+    let folder = Folder::with(&[
+        ("vectors.csv", b"x,y\n5,0\n0,2\n"),
+        ("names.txt", b"east\r\nnorth\r\n\r\n"),
+        ("more.csv", b"x,y\n-1,0\n"),
+        ("more.txt", b"west"),
+        ("latin.txt", b"Gr\xf6\xdfe\n"),
+        ("queries.csv", b"x,y\n3,4\n"),
+    ]);
+    folder.assert_refuses(
+        "search publish compass vectors.csv --payloads more.txt",
+        "1 payload for 2 vectors",
+    );
+    let published = folder.run("search publish compass vectors.csv --payloads names.txt").unwrap();
+    assert!(published.contains("100.0%") && published.contains("reconstruct"), "{published}");
+    folder.assert_refuses("search insert compass more.csv --payloads latin.txt", "--encoding");
+    folder.run("search insert compass more.csv --payloads more.txt").unwrap();
+    let results = folder.results("search query compass queries.csv --json");
+    let hit = |hit: &Value| {
+        json!([hit["index"], (100.0 * hit["score"].as_f64().unwrap()).round(), hit["payload"]])
+    };
+    let hits = Vec::from_iter(results[0].as_array().unwrap().iter().map(hit));
+    assert_eq!(json!(hits), json!([[1, 80.0, "north"], [0, 60.0, "east"], [2, -60.0, "west"]]));
+}
+
+#[test]
+fn both_workloads_check_their_results() {
+    let folder = Folder::with(&[]);
+    for options in
+        ["lookup --changes 10", "lookup --public --whole", "search --dimensions 8 --value-bytes 5"]
+    {
+        let report = folder
+            .run(&format!("load --size 100 --clients 2 --seconds 0.1 --json --workload {options}"));
+        let report: Value = serde_json::from_str(&report.unwrap()).unwrap();
+        assert!(report["checked"].as_u64() >= Some(2) && report["records"] == 100, "{report}");
+        assert_eq!([&report["wrong"], &report["errors"]], [0, 0]);
+    }
+}

@@ -1,0 +1,79 @@
+"""Lookups against dicts, and searches against NumPy."""
+
+import numpy as np
+import pytest
+from support import peer
+
+import hearth
+
+
+def test_every_kind_of_table_gives_the_same_records(client, tmp_path):
+    pd = peer("pandas")
+    columns = {"id": [7, 8, 7], "name": ["007", None, "é, \n"]}
+    path = tmp_path / "people.csv"
+    pd.DataFrame(columns).to_csv(path, index=False)
+    listed = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for table in [columns, pd.DataFrame(columns), listed, path]:
+        published = client.publish_lookup("people", table, key="id", public=table is path)
+        assert published.get([7, "8", "07"]) == [
+            [{"id": "7", "name": "007"}, {"id": "7", "name": "é, \n"}],
+            [{"id": "8", "name": ""}],
+            [],
+        ]
+
+
+def test_updates_are_seen_by_every_handle(client):
+    table = client.publish_lookup("stock", {"item": ["nail", "bolt"]}, key="item")
+    other = client.lookup("stock")
+    assert table.update(delete=["nail"]) == table.version == 2
+    table.update(put=[{"item": "nut"}])
+    assert [item in other for item in ["nail", "bolt", "nut"]] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("table", "phrase"),
+    [
+        ({"id": [7.0]}, "7.0 is neither"),
+        ({"id": [None]}, "None is neither"),
+        ({"id": [1, 2], "name": ["a"]}, "differ in length"),
+        ({"id": "abc"}, "a list for each column"),
+        ([{"id": 1}, {"other": 1}], "record 1"),
+        ({"name": ["a"]}, 'no column "id"'),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(client, table, phrase):
+    with pytest.raises(hearth.InvalidInputError, match=phrase):
+        client.publish_lookup("refused", table, key="id")
+
+
+def test_one_key_is_not_taken_for_a_list_of_letters(client):
+    table = client.publish_lookup("letters", {"key": ["a"]}, key="key")
+    with pytest.raises(hearth.InvalidInputError, match="list of keys"):
+        table.update(delete="abc")
+    with pytest.raises(TypeError):
+        list(table)
+    assert "a" in table
+
+
+def test_scores_are_cosines(client):
+    rng = np.random.default_rng(1)
+    vectors = rng.normal(size=(300, 33)) * 10.0 ** rng.integers(-60, 60, (300, 1))
+    index = client.publish_search("random", vectors[:200], [str(row) for row in range(200)])
+    assert index.insert(vectors[200:], map(str, range(200, 300))) == range(200, 300)
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    for row, hits in zip([5, 299], index.query(vectors[[5, 299]], top=3), strict=True):
+        assert [hit.index for hit in hits][0] == row
+        for hit in hits:
+            assert hit.payload == str(hit.index)
+            assert hit.score == pytest.approx(units[row] @ units[hit.index], abs=0.01)
+    with pytest.raises(hearth.InvalidInputError, match="vector 1, counting from 0, is all zeros"):
+        index.query([vectors[0], vectors[0] * 0])
+
+
+def test_the_text_search_example(example):
+    peer("tokenizers")
+    assert example("text_search") == {
+        "put a list in random order": "random.shuffle",
+        "is it a leap year": "calendar.isleap",
+        "how full is my disk": "shutil.disk_usage",
+    }
