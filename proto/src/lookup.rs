@@ -70,14 +70,11 @@ impl TryFrom<&v1::IndexManifest> for IndexShape {
     }
 }
 
-impl v1::ScanResponse {
-    /// What its `checksum` should be.
-    pub fn expected_checksum(&self) -> u32 {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(&self.masks);
-        hasher.update(&self.bodies);
-        hasher.finalize()
-    }
+/// The checksum of an answer that has these `parts`, one after another.
+pub fn checksum(parts: &[&[u8]]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    parts.iter().for_each(|part| hasher.update(part));
+    hasher.finalize()
 }
 
 impl v1::Item {

@@ -29,7 +29,7 @@ fn measure(device: &dyn Device, [height, width]: [usize; 2]) -> Result<()> {
         table.write_strip(device, strip, |_, _, rows| rand::fill(rows.as_flattened_mut()))?;
     }
     let mut line = json!({ "device_name": device.info().name, "gib": (height * width) >> 30 });
-    line["prepare_seconds"] = run(table.prepare(device.info()))?.into();
+    line["prepare_seconds"] = run(table.prepare(device.info()).into_iter().collect())?.into();
     let query =
         |_| device.upload(&Vec::from_iter(rand::random_iter().take(geometry.query_bytes() / 8)));
     let queries = (0..MAX_QUERIES).map(query).collect::<hearth_kernels::Result<Vec<_>>>()?;

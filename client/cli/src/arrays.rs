@@ -80,7 +80,12 @@ fn from_table(table: &Table, names: Option<&[&str]>) -> anyhow::Result<Examples>
     let find = |name: &&str| find_column(table.names(), name).map_or_else(|| table.find(name), Ok);
     let indices: Vec<_> = match names {
         Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
-        None => (0..table.names().len()).collect(),
+        // pandas saves its row numbers in a first column that has no name.
+        None => {
+            let has_index =
+                table.names().len() > 1 && ["", "Unnamed: 0"].contains(&&table.names()[0][..]);
+            (usize::from(has_index)..table.names().len()).collect()
+        }
     };
     let columns =
         indices.iter().map(|&index| column(table, index)).collect::<anyhow::Result<Vec<_>>>()?;

@@ -1,14 +1,16 @@
 //! `hearth lookup`: private lookup by key.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use bytesize::ByteSize;
 use clap::ArgGroup;
-use hearth_client::lookup::{LookupTable, Record, Records, TableOptions, TextRecords};
+use hearth_client::lookup::{LookupTable, Record, Records, TableOptions, TextRecords, Updated};
 use hearth_proto::catalog::check_item_name;
+use hearth_schemes::formula::find_name;
 use hearth_schemes::units::{counted, size};
+use hearth_table::TextTable;
 use serde::{Serialize, Serializer};
 
 use crate::columns;
@@ -37,7 +39,7 @@ pub enum Command {
         #[arg(long, value_name = "SIZE")]
         max_width: Option<ByteSize>,
         #[command(flatten)]
-        layout: Layout,
+        reading: TableFile,
     },
     /// Change a table's records, all at once or not at all, while lookups go on
     #[command(group(ArgGroup::new("changes").args(["put", "delete"]).required(true).multiple(true)))]
@@ -47,11 +49,11 @@ pub enum Command {
         /// A table with the same columns. Its records replace all that their keys have
         #[arg(long, value_name = "FILE")]
         put: Option<PathBuf>,
-        /// Keys to delete, one to a line
+        /// Keys to delete: one to a line, or a table with the key's column
         #[arg(long, value_name = "FILE")]
         delete: Option<PathBuf>,
         #[command(flatten)]
-        layout: Layout,
+        reading: TableFile,
     },
     /// Print the records of some keys, without revealing which
     Get {
@@ -64,6 +66,32 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+}
+
+/// How to read a file of records.
+#[derive(clap::Args)]
+pub struct TableFile {
+    /// The columns' names, for a file that has no header
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "header_row")]
+    columns: Vec<String>,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+impl TableFile {
+    /// The records in a file. It notes keys that a lookup would easily miss.
+    async fn read(self, path: &Path, key: &str) -> anyhow::Result<TextTable> {
+        let table = self.layout.text_table(path, key, self.columns).await?;
+        let mut keys = find_name(table.columns(), key).into_iter().flat_map(|column| {
+            let table = &table;
+            (0..table.count()).map(move |record| table.cell(record, column))
+        });
+        if let Some(spaced) = keys.find(|key| key.trim() != key) {
+            eprintln!("hearth: spaces around a key are part of it, as in {spaced:?}");
+        }
+        drop(keys);
+        Ok(table)
+    }
 }
 
 /// A record as an object, whose fields are in the table's order.
@@ -111,25 +139,29 @@ async fn get(
 async fn update(
     table: LookupTable,
     [put, delete]: [Option<PathBuf>; 2],
-    layout: Layout,
+    reading: TableFile,
     output: &mut impl Write,
 ) -> anyhow::Result<()> {
+    let key = table.key_column();
     let mut keys = Vec::new();
     if let Some(file) = &delete {
-        keys = layout.source.text_lines(file).await?;
-        keys.retain(|key| !key.is_empty());
+        keys = reading.layout.keys(file, &key).await?;
+        keys.sort_unstable();
+        keys.dedup();
     }
-    let mut count = 0;
-    let version = match put {
-        Some(file) => {
-            let records = layout.text_table(&file, &table.key_column()).await?;
-            count = records.count();
-            table.update(records, &keys).await?
-        }
-        None => table.update(TextRecords::default(), &keys).await?,
+    let records: Box<dyn Records> = match put {
+        Some(file) => Box::new(reading.read(&file, &key).await?),
+        None => Box::new(TextRecords::default()),
     };
-    let puts = counted(count as u64, "record");
-    let deletes = counted(keys.len() as u64, "key");
+    let puts = counted(records.count() as u64, "record");
+    let Updated { version, absent, .. } = table.update(records, &keys).await?;
+    let deletes = counted(keys.len().saturating_sub(absent) as u64, "key");
+    if absent > 0 {
+        eprintln!(
+            "hearth: the table had no record for {} to delete",
+            counted(absent as u64, "key")
+        );
+    }
     Ok(writeln!(
         output,
         "{} is at version {version}, with {puts} put and {deletes} deleted",
@@ -140,16 +172,15 @@ async fn update(
 pub async fn run(target: &Target, command: Command, output: &mut impl Write) -> anyhow::Result<()> {
     let client = target.connect().await?;
     match command {
-        Command::Publish { name, file, key, public, padding, max_width, layout } => {
+        Command::Publish { name, file, key, public, padding, max_width, reading } => {
             target.check_lasts()?;
             check_item_name(&name)?;
-            let mut options = TableOptions::default().public(public);
-            options =
-                padding.into_iter().fold(options, |options, size| options.padding(size.0 as usize));
-            options = max_width
-                .into_iter()
-                .fold(options, |options, size| options.max_width(size.0 as usize));
-            let records = layout.text_table(&file, &key).await?;
+            let bytes = |size: Option<ByteSize>| size.map(|size| size.0 as usize);
+            let options = TableOptions::default()
+                .public(public)
+                .padding(bytes(padding))
+                .max_width(bytes(max_width));
+            let records = reading.read(&file, &key).await?;
             let count = counted(records.count() as u64, "record");
             let published = client.publish_lookup(&name, records, &key, options).await;
             let table = published.with_context(|| format!("publishing {}", file.display()))?;
@@ -166,8 +197,8 @@ pub async fn run(target: &Target, command: Command, output: &mut impl Write) -> 
             };
             Ok(writeln!(output, "A client {reach}.")?)
         }
-        Command::Update { name, put, delete, layout } => {
-            update(client.open_lookup(&name).await?, [put, delete], layout, output).await
+        Command::Update { name, put, delete, reading } => {
+            update(client.open_lookup(&name).await?, [put, delete], reading, output).await
         }
         Command::Get { name, keys, json } => {
             get(client.open_lookup(&name).await?, &keys, json, output).await

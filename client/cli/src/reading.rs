@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use anyhow::Context;
+use hearth_client::lookup::Records;
+use hearth_schemes::formula::{find_name, fold_name};
 use hearth_table::{
     Charset, Dash, Delimiter, Limits, Lines, Mark, Note, Options, Rows, Table, TextTable,
 };
@@ -76,32 +78,71 @@ impl Source {
 
     /// Every line of a file, as text.
     pub async fn text_lines(&self, path: &Path) -> anyhow::Result<Vec<String>> {
-        let source = Self { sheet: None, encoding: self.encoding.or("utf-8".parse().ok()) };
-        let lines = source.lines(path).await?;
+        self.split_text(load(path).await?).with_context(|| path.display().to_string())
+    }
+
+    fn split_text(&self, bytes: Vec<u8>) -> hearth_table::Result<Vec<String>> {
+        let lines = Lines::read(
+            bytes,
+            &Options { encoding: self.encoding.or("utf-8".parse().ok()), ..Options::default() },
+        )?;
         Ok(lines.to_vec().into_iter().map(|line| String::from_utf8_lossy(line).into()).collect())
     }
 }
 
 impl Layout {
-    fn options(self) -> Options {
+    fn options(&self) -> Options {
         let mut options = Options {
             delimiter: self.delimiter,
             header_row: self.header_row,
             ..self.source.options()
         };
-        options.skip_rows.extend(self.skip_row);
+        options.skip_rows.extend(self.skip_row.iter().cloned());
         options
     }
 
-    /// The table in a file, whose header has the name `key`, with its cells as they are.
-    pub async fn text_table(self, path: &Path, key: &str) -> anyhow::Result<TextTable> {
+    /// The table in a file, with its cells as they are. It has a header with the name `key`, unless its
+    /// `columns` are named here.
+    pub async fn text_table(
+        &self,
+        path: &Path,
+        key: &str,
+        columns: Vec<String>,
+    ) -> anyhow::Result<TextTable> {
         let bytes = load(path).await?;
         let mut options = self.options();
         options.limits.rows = TextTable::MAX_ROWS;
-        let table = block_in_place(|| TextTable::read(bytes, &[key], &options));
+        let table = block_in_place(|| match columns.is_empty() {
+            true => TextTable::read(bytes, &[key], &options),
+            false => TextTable::read_headless(bytes, columns, &options),
+        });
         let table = table.with_context(|| path.display().to_string())?;
         print_notes(table.notes());
         Ok(table)
+    }
+
+    /// The keys in a file: one to a line, or else a table's column if the first line has the name `key`.
+    pub async fn keys(&self, path: &Path, key: &str) -> anyhow::Result<Vec<String>> {
+        let bytes = load(path).await?;
+        let read = || {
+            let mut lines = self.source.split_text(bytes.clone())?;
+            lines.retain(|line| !line.is_empty());
+            let first = lines.first().map_or("", String::as_str);
+            if !first
+                .split([',', ';', '\t', '|', '"'])
+                .any(|name| fold_name(name) == fold_name(key))
+            {
+                return anyhow::Ok(lines);
+            }
+            let table = TextTable::read(
+                bytes,
+                &[key],
+                &Options { encoding: self.source.encoding, ..Options::default() },
+            )?;
+            let column = find_name(table.columns(), key)?;
+            Ok((0..table.count()).map(|record| table.cell(record, column).into()).collect())
+        };
+        read().with_context(|| path.display().to_string())
     }
 }
 

@@ -64,10 +64,10 @@ pub enum Command {
 }
 
 async fn read_vectors(file: &Path, reading: Reading) -> anyhow::Result<Vectors> {
-    read_examples(file, reading, None)
-        .await?
-        .to_vectors()
-        .with_context(|| file.display().to_string())
+    let examples = read_examples(file, reading, None).await;
+    let examples = examples
+        .context("reading vectors, from np.save or from a table of numbers below a header")?;
+    examples.to_vectors().with_context(|| file.display().to_string())
 }
 
 impl Contents {
@@ -119,14 +119,14 @@ pub async fn run(target: &Target, command: Command, output: &mut impl Write) -> 
             check_item_name(&name)?;
             let (vectors, payloads) = contents.read().await?;
             let count = counted(vectors.count() as u64, "vector");
-            let mut options =
-                payloads.into_iter().fold(IndexOptions::default(), IndexOptions::payloads);
-            options = groups.map(usize::from).into_iter().fold(options, IndexOptions::groups);
+            let dimensions = counted(vectors.dimensions() as u64, "dimension");
+            let options =
+                IndexOptions::default().payloads(payloads).groups(groups.map(usize::from));
             let index = client.publish_search(&name, vectors, options).await?;
             let recall = 100.0 * index.recall();
             writeln!(
                 output,
-                "{name} is at version {}, with {count}. Recall of the top ten is {recall:.1}%.",
+                "{name} is at version {}, with {count} of {dimensions}. Recall of the top ten is {recall:.1}%.",
                 index.version()
             )?;
             writeln!(

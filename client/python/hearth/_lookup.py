@@ -59,6 +59,8 @@ def _key(key: object) -> str:
 def _keys(keys: Iterable[Key]) -> list[str]:
     if isinstance(keys, str | bytes | numbers.Number):
         raise InvalidInputError(f"give a list of keys, such as [{keys!r}]")
+    if isinstance(keys, Mapping) or _pandas.columns(keys) is not None:
+        raise InvalidInputError("give a list of keys or one column of them, and not a table")
     return [_key(key) for key in keys]
 
 
@@ -68,10 +70,30 @@ def _cell(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
+class _Printed:
+    """A float or a date as pandas prints it. It is no key."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _series_cells(series: Any) -> list[Any]:
+    # pandas turns a column of integers to floats if it has a gap.
+    if series.hasnans and series.dtype.kind == "f" and (series.dropna() % 1 == 0).all():
+        series = series.convert_dtypes()
+    cells = map(_Printed, series.astype(str)) if series.dtype.kind in "fM" else series
+    return [None if is_gap else cell for cell, is_gap in zip(cells, series.isna(), strict=True)]
+
+
 def _columns(table: Any) -> list[tuple[Any, list[Any]]]:
     """Each column's name and its cells."""
-    if (columns := _pandas.columns(table)) is not None:
-        return [(each.name, list(each.astype(object).where(each.notna(), None))) for each in columns]
+    if _pandas.columns(table) is not None:
+        has_named_index = any(name is not None for name in table.index.names)
+        frame = table.reset_index() if has_named_index else table
+        return [(name, _series_cells(series)) for name, series in frame.items()]
     if isinstance(table, Mapping):
         if any(isinstance(x, str | bytes) or not isinstance(x, Iterable) for x in table.values()):
             raise InvalidInputError("a dict has a list for each column; put one record in a list")
@@ -79,12 +101,17 @@ def _columns(table: Any) -> list[tuple[Any, list[Any]]]:
     records = list(table)
     for index, record in enumerate(records):
         if not isinstance(record, Mapping) or record.keys() != records[0].keys():
-            raise InvalidInputError(f"record {index} is not a dict with the first one's columns")
+            raise InvalidInputError(
+                f"record {index} is not a dict with the first one's columns; a table is a file, "
+                "a DataFrame, a dict of columns or a list of dicts"
+            )
     return [(name, [record[name] for record in records]) for name in (records or [[]])[0]]
 
 
 def packed(table: Records, key: str) -> FilePath | tuple[list[str], list[tuple[str, ...]]]:
     """A table as the native half takes it. A key such as 7.0 is refused, since 7 would miss it."""
+    if not isinstance(key, str):
+        raise InvalidInputError(f"the key is one column's name, as text, and not {key!r}")
     if isinstance(table, str | os.PathLike):
         return table
     columns = _columns(table)

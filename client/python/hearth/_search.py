@@ -1,11 +1,11 @@
 """Indexes of vectors in the server's catalog, and private searches of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import _native
+from . import _native, _pandas
 from ._arguments import count
 from ._catalog import Published
 from ._model import floats
@@ -62,7 +62,10 @@ def packed(vectors: Values) -> tuple[bytes, int]:
 def texts(payloads: Iterable[str] | None) -> list[str] | None:
     if payloads is None:
         return None
+    if isinstance(payloads, str | Mapping) or _pandas.columns(payloads) is not None:
+        raise InvalidInputError("the payloads are a list or one column, with a str for each vector")
     listed = list(payloads)
-    if isinstance(payloads, str) or not all(isinstance(text, str) for text in listed):
-        raise InvalidInputError("the payloads are a list with one str for each vector")
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InvalidInputError(f"payload {index} is {text!r}, and not a str")
     return listed

@@ -29,7 +29,10 @@ impl Table {
             Self::File(path) => path,
         };
         let limits = Limits { rows: TextTable::MAX_ROWS, ..Limits::default() };
-        let bytes = py.detach(|| limits.load_file(&path))?;
+        let bytes = py.detach(|| limits.load_file(&path));
+        let bytes = bytes.map_err(|error| {
+            std::io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+        })?;
         let table = compute(py, || {
             let table = TextTable::read(bytes, &[key], &Options { limits, ..Options::default() });
             Ok(table.map_err(|error| Refusal::new(error.reason, error.cause).at(path.display()))?)
@@ -54,9 +57,7 @@ impl LookupTable {
         sizes: (Option<usize>, Option<usize>),
     ) -> PyResult<Self> {
         let (padding, max_width) = sizes;
-        let mut options = TableOptions::default().public(public);
-        options = padding.into_iter().fold(options, TableOptions::padding);
-        options = max_width.into_iter().fold(options, TableOptions::max_width);
+        let options = TableOptions::default().public(public).padding(padding).max_width(max_width);
         wait(py, client.0.publish_lookup(name, table.records(py, key)?, key, options)).map(Self)
     }
 
@@ -93,7 +94,7 @@ impl LookupTable {
     }
 
     fn update(&self, py: Python, puts: Table, deletes: Vec<String>) -> PyResult<u64> {
-        wait(py, self.0.update(puts.records(py, &self.0.key_column())?, &deletes))
+        Ok(wait(py, self.0.update(puts.records(py, &self.0.key_column())?, &deletes))?.version)
     }
 }
 
@@ -124,9 +125,7 @@ impl SearchIndex {
         payloads: Option<Vec<String>>,
         groups: Option<usize>,
     ) -> PyResult<Self> {
-        let mut options =
-            payloads.into_iter().fold(IndexOptions::default(), IndexOptions::payloads);
-        options = groups.into_iter().fold(options, IndexOptions::groups);
+        let options = IndexOptions::default().payloads(payloads).groups(groups);
         wait(py, client.0.publish_search(name, vectors.vectors(py)?, options)).map(Self)
     }
 

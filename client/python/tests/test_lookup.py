@@ -55,6 +55,23 @@ def test_one_key_is_not_taken_for_a_list_of_letters(client):
     assert "a" in table
 
 
+def test_a_frames_cells_are_as_pandas_shows_them_and_a_frame_is_no_list(client):
+    pd = peer("pandas")
+    columns = {"zip": [90210, None], "rate": np.float32([0.1, 2]), "day": pd.Timestamp(2024, 1, 2)}
+    frame = pd.DataFrame(columns, index=pd.Index([5, 6], name="id"))
+    table = client.publish_lookup("frame", frame, key="id")
+    assert table.get(frame.index) == [
+        [{"id": "5", "zip": "90210", "rate": "0.1", "day": "2024-01-02"}],
+        [{"id": "6", "zip": "", "rate": "2.0", "day": "2024-01-02"}],
+    ]
+    with pytest.raises(hearth.InvalidInputError, match="0.1 is neither"):
+        client.publish_lookup("frame", frame, key="rate")
+    with pytest.raises(hearth.InvalidInputError, match="not a table"):
+        table.update(delete=frame)
+    with pytest.raises(hearth.InvalidInputError, match="one column"):
+        client.publish_search("vectors", np.eye(3), frame)
+
+
 def test_scores_are_cosines(client):
     rng = np.random.default_rng(1)
     vectors = rng.normal(size=(300, 33)) * 10.0 ** rng.integers(-60, 60, (300, 1))

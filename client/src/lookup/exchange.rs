@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use hearth_kernels::scan::{Geometry, MAX_QUERIES};
+use hearth_proto::lookup::checksum;
 use hearth_proto::v1;
 use hearth_schemes::ensure;
 use hearth_schemes::lookup::keyed::{KeyedShape, row_of};
@@ -35,6 +36,12 @@ pub(super) fn traffic(geometry: Geometry, blocks: usize) -> [usize; 2] {
     [geometry.query_bytes(), blocks * (Masks::BLOCK_BYTES + geometry.body_bytes())]
 }
 
+/// Refuses an answer unless it `is_intact`.
+pub(super) fn check_arrival(is_intact: bool) -> Result<()> {
+    ensure!(is_intact, DataLoss, "the request or its answer was damaged on its way");
+    Ok(())
+}
+
 impl Queries {
     /// A query for each of the `subjects`, from `encrypt`.
     pub fn new<T: Sync>(
@@ -56,14 +63,13 @@ impl Queries {
     ) -> Result<Vec<T>> {
         let blocks = response.masks.len() / Masks::BLOCK_BYTES;
         let body_bytes = blocks * self.geometry.body_bytes();
-        ensure!(
-            blocks > 0
-                && response.masks.len() == blocks * Masks::BLOCK_BYTES
-                && response.bodies.len() == self.secrets.len() * body_bytes
-                && response.checksum == response.expected_checksum(),
-            DataLoss,
-            "the answer was damaged on its way"
-        );
+        let is_whole = blocks > 0
+            && response.masks.len() == blocks * Masks::BLOCK_BYTES
+            && response.bodies.len() == self.secrets.len() * body_bytes;
+        check_arrival(
+            is_whole
+                && response.checksum == checksum(&[&self.bytes, &response.masks, &response.bodies]),
+        )?;
         let masks = Masks::new(&response.masks);
         let answers =
             self.secrets.par_iter().zip(response.bodies.par_chunks(body_bytes)).enumerate();

@@ -2,17 +2,38 @@
 
 use hearth_kernels::scan::Geometry;
 use hearth_kernels::secrecy::classify;
+use hearth_proto::lookup::checksum;
 use hearth_proto::v1;
 
+use super::exchange::Queries;
+use super::search::Searches;
 use super::table::Lookups;
 use crate::Result;
 use crate::secret::row::{bytes, find, select};
 use crate::secret::scan::{Encryptor, Masks};
 
+impl Queries {
+    fn vouch_for(&self, response: &mut v1::ScanResponse) {
+        response.checksum = checksum(&[&self.bytes, &response.masks, &response.bodies]);
+    }
+}
+
+impl Searches {
+    /// Gives a `response` that a test has changed the checksum that a faulty server would.
+    pub fn vouch_for(&self, response: &mut v1::ScanResponse) {
+        self.queries.vouch_for(response);
+    }
+}
+
 impl Lookups {
     /// Every byte of the rows that the `response` has.
     pub fn reveal_rows(&self, response: &v1::ScanResponse) -> Result<Vec<Vec<u8>>> {
         self.queries.decrypt(response, |_, phases| Ok(bytes(&phases).collect()))
+    }
+
+    /// Gives a `response` that a test has changed the checksum that a faulty server would.
+    pub fn vouch_for(&self, response: &mut v1::ScanResponse) {
+        self.queries.vouch_for(response);
     }
 
     /// Whether any of the keys that were asked for opens a `sealed` value.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hearth_proto::catalog::{check_item_name, not_a};
+use hearth_proto::lookup::checksum;
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ensure;
 use hearth_schemes::lookup::clusters::{Clustering, STEPS, nearest};
@@ -13,7 +14,7 @@ use hearth_schemes::lookup::row::{entry_bytes, push_entry};
 use hearth_schemes::units::{counted, size};
 use rayon::prelude::*;
 
-use super::exchange::KeyedTable;
+use super::exchange::{KeyedTable, check_arrival};
 use super::naming::Locator;
 use super::placement::{Placed, Placement};
 use super::{Current, Opened, Publication, TableOptions, Vectors, check_update_size};
@@ -35,14 +36,14 @@ pub struct IndexOptions {
 
 impl IndexOptions {
     /// Gives each vector a text, which searches return with it.
-    pub fn payloads(self, payloads: Vec<String>) -> Self {
-        Self { payloads: Some(payloads), ..self }
+    pub fn payloads(self, payloads: impl Into<Option<Vec<String>>>) -> Self {
+        Self { payloads: payloads.into(), ..self }
     }
 
     /// Has each search take so many clusters, up to 256. More raise the recall, and the cost. By default
     /// there are from 8 to 32.
-    pub fn groups(self, groups: usize) -> Self {
-        Self { groups: Some(groups), ..self }
+    pub fn groups(self, groups: impl Into<Option<usize>>) -> Self {
+        Self { groups: groups.into(), ..self }
     }
 }
 
@@ -102,7 +103,7 @@ fn check_payloads(vectors: &Vectors, payloads: &[String]) -> Result<()> {
     ensure!(
         payloads.len() == vectors.count(),
         InvalidInput,
-        "each vector needs one payload, and there are {} for {}",
+        "each vector needs one payload, and not {} for {}",
         counted(payloads.len() as u64, "payload"),
         counted(vectors.count() as u64, "vector")
     );
@@ -137,16 +138,16 @@ fn place_payloads(payloads: Vec<String>) -> Result<Placement> {
 }
 
 impl Opened<Index> {
-    /// A map that has at least this many `vectors`, which the index had at this `version`.
-    pub(super) async fn map(&self, vectors: usize, version: u64) -> Result<Arc<Map>> {
+    /// A map that has at least this many `vectors`.
+    pub(super) async fn map(&self, vectors: usize) -> Result<Arc<Map>> {
         let mut map = self.contents.map.lock().await;
         let known = map.as_ref().map_or(0, |map| map.directory.placements().len());
         if let Some(map) = map.as_ref().filter(|_| known >= vectors) {
             return Ok(map.clone());
         }
-        self.note_version(version);
         let request = v1::DirectoryRequest { item: self.reference(), known: known as u64 };
         let response = call!(self.client, get_directory, request)?;
+        check_arrival(response.checksum == checksum(&[&response.centroids, &response.placements]))?;
         let extended = Map::extended(map.as_deref(), self.contents.shape, &response)
             .map_err(Error::protocol)?;
         if extended.directory.placements().len() < vectors.max(1) {
@@ -185,7 +186,7 @@ impl Opened<Index> {
             texts.extend((payload.len() as u32).to_le_bytes());
             texts.extend(payload.as_bytes());
         }
-        let map = self.map(0, 0).await?;
+        let map = self.map(0).await?;
         let records = blocking(move || {
             let clusters =
                 (0..count).into_par_iter().map(|index| nearest(&map.centroids, vectors.get(index)));

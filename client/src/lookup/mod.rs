@@ -49,7 +49,7 @@ pub use self::index::{IndexOptions, SearchIndex};
 pub use self::publish::TableOptions;
 pub use self::records::{Record, TextRecords};
 pub use self::search::Hit;
-pub use self::table::LookupTable;
+pub use self::table::{LookupTable, Updated};
 use crate::error::blocking;
 use crate::retry::{call, idempotency_key};
 use crate::{Client, Reason, Result};

@@ -41,14 +41,14 @@ impl TableOptions {
 
     /// Pads each record to a multiple of so many `bytes`, in place of the longest record's. Clients then
     /// learn as much of the lengths of records that they cannot read. A public table has no padding.
-    pub fn padding(self, bytes: usize) -> Self {
-        Self { padding: Some(bytes), ..self }
+    pub fn padding(self, bytes: impl Into<Option<usize>>) -> Self {
+        Self { padding: bytes.into(), ..self }
     }
 
     /// Refuses any update that would make a row, and so each answer, wider than so many `bytes`. By default
     /// that is four times the width at first, and at least 16 KiB. It is at most 256 KiB.
-    pub fn max_width(self, bytes: usize) -> Self {
-        Self { max_width: Some(bytes), ..self }
+    pub fn max_width(self, bytes: impl Into<Option<usize>>) -> Self {
+        Self { max_width: bytes.into(), ..self }
     }
 
     /// Gives the table this `height`, and at least this `width`. Benchmarks use it.
@@ -69,7 +69,7 @@ pub(super) fn check_entry(
     ensure!(
         KeyedShape::width_for(bytes) <= MAX_WIDTH && records <= MAX_KEY_RECORDS,
         LimitExceeded,
-        "the key {:?} has {} that take {} with any padding; a key may have {}, in under {}",
+        "the key {:?} has {}, of {} with any padding; a key may have {} records, of under {} together",
         String::from_iter(key.chars().take(40)),
         counted(records as u64, "record"),
         size(bytes),
@@ -84,7 +84,7 @@ struct Sorted {
     schema: Schema,
     source: Source,
     seed: Seed,
-    /// Each record's, if the table is oblivious.
+    /// Each record's locator, if the table is oblivious.
     locators: Vec<Locator>,
     /// Each record, with its number and the bytes of its cells.
     order: Vec<Placed>,
@@ -187,6 +187,12 @@ impl Client {
         options: TableOptions,
     ) -> Result<LookupTable> {
         check_item_name(name)?;
+        ensure!(
+            options.padding.is_none_or(|bytes| (1..=MAX_WIDTH / 2).contains(&bytes)),
+            InvalidInput,
+            "a table's padding is from 1 byte to {}",
+            size(MAX_WIDTH / 2)
+        );
         let schema = Schema::new(records.columns(), key)?;
         let source = schema.source(Arc::new(records))?;
         let oprf_seed = if options.is_public { Bytes::new() } else { random_seed() };

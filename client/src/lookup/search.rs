@@ -43,7 +43,7 @@ pub struct Searches {
     index: Arc<Opened<Index>>,
     /// For each query, its cluster in each group.
     clusters: Vec<Vec<usize>>,
-    queries: Queries,
+    pub(super) queries: Queries,
 }
 
 /// One request for payloads.
@@ -69,7 +69,7 @@ fn rank(
     let most = 1.0 + shape.rounding_bound() + error_bound;
     let mut is_sound = phases.iter().all(|phase| score(phase).abs() <= most);
     let mut scores = Vec::with_capacity(phases.len());
-    for (&cluster, blocks) in clusters.iter().zip(directory.widths(count)) {
+    for (&cluster, blocks) in clusters.iter().zip(directory.widths_at(count)) {
         let members = directory.members(cluster, count);
         let (own, spare) =
             phases.split_off(..blocks * DEGREE).ok_or_else(damaged)?.split_at(members.len());
@@ -131,7 +131,9 @@ impl Searches {
         top: usize,
     ) -> Result<Result<Vec<Vec<Hit>>>> {
         let count = response.vectors as usize;
-        let map = self.index.map(count, response.version).await?;
+        // The directory and the payloads must not come from a replica that lags behind the scores.
+        self.index.note_version(response.version);
+        let map = self.index.map(count).await?;
         let read = move || {
             self.queries.decrypt(&response, |query, phases| {
                 rank(&map, count, &self.clusters[query], &phases, top)
@@ -196,7 +198,7 @@ impl Searches {
 
 impl Opened<Index> {
     async fn prepare(self: Arc<Self>, vectors: Vectors) -> Result<Arc<Searches>> {
-        let map = self.map(0, 0).await?;
+        let map = self.map(0).await?;
         blocking(move || Ok(Searches::new(self, &map, &vectors)?.into())).await
     }
 
@@ -228,7 +230,7 @@ impl Opened<Index> {
     async fn query(self: Arc<Self>, vectors: &Vectors, top: usize) -> Result<Vec<Vec<Hit>>> {
         self.check_dimensions(vectors)?;
         let count = vectors.count();
-        let blocks = self.map(0, 0).await?.directory.widths(usize::MAX).iter().sum();
+        let blocks = self.map(0).await?.directory.widths().iter().sum();
         let payloads = self
             .contents
             .payloads

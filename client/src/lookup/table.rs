@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::catalog::not_a;
-use hearth_proto::lookup::MAX_OPRF_ELEMENTS;
+use hearth_proto::lookup::{MAX_OPRF_ELEMENTS, checksum};
 use hearth_proto::v1;
 use hearth_schemes::lookup::row::{Edit, entry_bytes};
 use hearth_schemes::refusal;
 use rayon::prelude::*;
 
-use super::exchange::{KeyedTable, Queries, REQUESTS_AT_ONCE, traffic};
+use super::exchange::{KeyedTable, Queries, REQUESTS_AT_ONCE, check_arrival, traffic};
 use super::naming::{Blinded, Locator};
 use super::publish::check_entry;
 use super::records::{Record, Schema};
@@ -27,6 +28,16 @@ pub struct LookupTable(pub(super) Arc<Current<Table>>);
 pub(super) struct Table {
     keyed: KeyedTable,
     schema: Schema,
+}
+
+/// An update that has been made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Updated {
+    /// The first version that has it.
+    pub version: u64,
+    /// How many of the keys to delete were not there.
+    pub absent: usize,
 }
 
 /// One request's lookups, ready to be sent. Sending them again reveals only that they are the same.
@@ -46,11 +57,32 @@ impl Publication for Table {
     }
 }
 
+impl Table {
+    /// The records of each of the `keys`, from its locator and its entry's value.
+    fn records(
+        &self,
+        keys: &[String],
+        values: Vec<(Locator, Vec<u8>)>,
+    ) -> Result<Vec<Vec<Record>>> {
+        let records = |(key, (locator, value)): (&String, (Locator, Vec<u8>))| {
+            if value.is_empty() {
+                return Ok(Vec::new());
+            }
+            let records = locator.open(value).and_then(|value| self.schema.records(key, &value));
+            Ok(records
+                .ok_or_else(|| refusal!(DataLoss, "the table's entry for {key:?} is damaged"))?)
+        };
+        keys.iter().zip(values).map(records).collect()
+    }
+}
+
 impl Opened<Table> {
-    async fn evaluate(&self, blinded: &Blinded) -> Result<v1::OprfResponse> {
+    async fn evaluate(&self, blinded: &Blinded) -> Result<Bytes> {
         let request =
             v1::OprfRequest { item: self.reference(), elements: blinded.elements.clone() };
-        call!(self.client, evaluate_oprf, request)
+        let response = call!(self.client, evaluate_oprf, request)?;
+        check_arrival(response.checksum == checksum(&[&blinded.elements, &response.elements]))?;
+        Ok(response.elements)
     }
 
     /// The locators of one request's `keys`, and in an oblivious table what was sent to get them.
@@ -60,7 +92,7 @@ impl Opened<Table> {
             return Ok((keys.iter().map(|key| Locator::public(&seed, key)).collect(), None));
         }
         let blinded = Arc::new(blocking(move || Blinded::new(&seed, &keys)).await?);
-        let evaluated = self.evaluate(&blinded).await?.elements;
+        let evaluated = self.evaluate(&blinded).await?;
         blocking(move || Ok((blinded.finish(&evaluated)?, Some(blinded)))).await
     }
 
@@ -73,7 +105,8 @@ impl Opened<Table> {
         prepared.await
     }
 
-    /// A failure to decrypt is kept until every request has been answered, so that the server cannot see it.
+    /// Failures and values are kept until every request has been answered, so that the server can see
+    /// neither the one nor the time that it takes to open the other.
     async fn get(self: Arc<Self>, keys: &[String]) -> Result<Vec<Vec<Record>>> {
         let batches =
             Vec::from_iter(keys.chunks(self.contents.keyed.batch_size()).map(<[_]>::to_vec));
@@ -82,13 +115,15 @@ impl Opened<Table> {
         let look_up = |keys| async {
             let lookups = self.clone().prepare(keys).await?;
             let response = lookups.send().await?;
-            let found = blocking(move || lookups.read(&response)).await;
+            let found = blocking(move || lookups.values(&response)).await;
             meter.iter().for_each(|meter| meter.advance(1));
             Result::<_>::Ok(found)
         };
         let found: Vec<_> =
             stream::iter(batches).map(look_up).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-        Ok(found.into_iter().collect::<Result<Vec<_>>>()?.concat())
+        let values = found.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let keys = keys.to_vec();
+        blocking(move || self.contents.records(&keys, values)).await
     }
 
     /// Each key's new value before it is sealed, with its number of records. A deleted key's is empty.
@@ -125,7 +160,7 @@ impl Opened<Table> {
         self: Arc<Self>,
         puts: Arc<dyn Records>,
         deletes: Vec<String>,
-    ) -> Result<u64> {
+    ) -> Result<Updated> {
         let table = self.clone();
         let values = blocking(move || table.values(puts, deletes)).await?;
         let keys = Vec::from_iter(values.keys().cloned());
@@ -152,10 +187,9 @@ impl Opened<Table> {
             let edits = Vec::from_iter(values).into_par_iter().zip(locators).map(edit);
             Ok(edits.collect::<Result<Vec<_>>>()?.concat().into())
         });
-        Ok(self
-            .update(v1::UpdateRequest { edits: edits.await?, ..Default::default() })
-            .await?
-            .version)
+        let response =
+            self.update(v1::UpdateRequest { edits: edits.await?, ..Default::default() }).await?;
+        Ok(Updated { version: response.version, absent: response.absent as usize })
     }
 }
 
@@ -174,19 +208,15 @@ impl Lookups {
         self.send().await
     }
 
+    /// Each key's locator and its entry's value, in constant time.
+    fn values(&self, response: &v1::ScanResponse) -> Result<Vec<(Locator, Vec<u8>)>> {
+        let values = self.table.contents.keyed.values(&self.locators, &self.queries, response)?;
+        Ok(self.locators.iter().copied().zip(values).collect())
+    }
+
     /// Each key's records, from the server's `response`.
     pub fn read(&self, response: &v1::ScanResponse) -> Result<Vec<Vec<Record>>> {
-        let Table { keyed, schema } = &self.table.contents;
-        let values = keyed.values(&self.locators, &self.queries, response)?;
-        let records = |((key, locator), value): ((&String, &Locator), Vec<u8>)| {
-            if value.is_empty() {
-                return Ok(Vec::new());
-            }
-            let records = locator.open(value).and_then(|value| schema.records(key, &value));
-            Ok(records
-                .ok_or_else(|| refusal!(DataLoss, "the table's entry for {key:?} is damaged"))?)
-        };
-        self.keys.iter().zip(&self.locators).zip(values).map(records).collect()
+        self.table.contents.records(&self.keys, self.values(response)?)
     }
 }
 
@@ -234,8 +264,8 @@ impl LookupTable {
     }
 
     /// Replaces all records of each key in `puts`, and deletes those of each key in `deletes`, all at once or
-    /// not at all. It returns the new version once that is stored, and lookups see it.
-    pub async fn update(&self, puts: impl Records, deletes: &[impl AsRef<str>]) -> Result<u64> {
+    /// not at all. It returns once the new version is stored, and lookups see it.
+    pub async fn update(&self, puts: impl Records, deletes: &[impl AsRef<str>]) -> Result<Updated> {
         let puts: Arc<dyn Records> = Arc::new(puts);
         let deletes = owned(deletes);
         check_update_size(deletes.len() * entry_bytes(0, 0))?;

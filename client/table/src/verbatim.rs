@@ -14,7 +14,7 @@ use crate::{Error, Fix, Options, Result};
 /// refused if some cell has no such text.
 ///
 /// Of the [`Options`], only the sheet, the encoding, the delimiter and the limits apply.
-pub struct Verbatim(pub(crate) Grid);
+pub struct Verbatim(pub(crate) Grid, pub(crate) Format);
 
 impl Verbatim {
     /// Reads a file's bytes. The `wanted` names help to find the delimiter, and may be none.
@@ -40,7 +40,7 @@ impl Verbatim {
                 column + 1,
                 row.cell(column).raw.trim_matches(['=', '(', ')'])
             ))),
-            None => Ok(Self(grid)),
+            None => Ok(Self(grid, format)),
         }
     }
 

@@ -123,8 +123,8 @@ pub struct Table {
 pub struct Revision {
     /// It answers once the other two have run.
     pub table: Table,
-    /// Prepares the blocks that change, in memory of their own.
-    pub preparation: Slices,
+    /// Prepares the blocks that change, in memory of their own. The lists may run side by side.
+    pub preparation: Vec<Slices>,
     /// Changes the bytes, which both versions share.
     pub patch: Slices,
 }
@@ -220,16 +220,23 @@ impl Table {
         ScanWork { task, table: self.clone(), range }
     }
 
-    /// Packs the blocks from their hints. On a GPU most of that is a chain of small steps, so blocks share it.
-    fn pack(&self, device: &DeviceInfo) -> Slices {
+    /// Independent lists of work, each of which makes some blocks' `hints` and then packs those blocks. On a
+    /// GPU most of packing is a chain of small steps, so several blocks share it.
+    fn with_packing(&self, hints: Vec<Slices>, device: &DeviceInfo) -> Vec<Slices> {
         let together = if device.kind == DeviceKind::Cuda { 8 } else { 1 };
-        self.work(Task::Pack, 0..self.blocks.len()).slices_of(together, device)
+        let mut hints = hints.into_iter();
+        let prepare = |blocks: &[Block]| {
+            let pack =
+                self.part(blocks).work(Task::Pack, 0..blocks.len()).slices_of(together, device);
+            hints.by_ref().take(blocks.len()).chain([pack]).collect()
+        };
+        self.blocks.chunks(together).map(prepare).collect()
     }
 
-    /// Prepares a table once all of its strips are written.
-    pub fn prepare(&self, device: &DeviceInfo) -> Slices {
+    /// Prepares a table once all of its strips are written. The lists may run side by side.
+    pub fn prepare(&self, device: &DeviceInfo) -> Vec<Slices> {
         let hints = |block| self.part(block).work(Task::Hints, 0..DEGREE).slices(device);
-        self.blocks.chunks(1).map(hints).chain([self.pack(device)]).collect()
+        self.with_packing(self.blocks.chunks(1).map(hints).collect(), device)
     }
 
     /// Every block's mask, as an answer has them. `None` if packing failed, which is most unlikely.
@@ -290,7 +297,7 @@ impl Table {
 
         let mut blocks = Vec::new();
         let mut changed = Vec::new();
-        let mut preparation = Vec::new();
+        let mut hints = Vec::new();
         for (index, (group, place)) in places.into_iter().enumerate() {
             let old = self.blocks.iter().filter(|block| block.group == group).nth(place);
             let before = |block| changes.partition_point(|change| change.block() < block);
@@ -308,13 +315,13 @@ impl Table {
             let previous = old.map(|old| old.hints.clone());
             let task = Task::ReviseHints { previous, changes: uploaded.clone(), own };
             let part = self.part(std::slice::from_ref(&block));
-            preparation.push(part.work(task, 0..DEGREE).slices(device.info()));
+            hints.push(part.work(task, 0..DEGREE).slices(device.info()));
             changed.push(block.clone());
             blocks.push(block);
         }
-        preparation.push(self.part(&changed).pack(device.info()));
+        let preparation = self.part(&changed).with_packing(hints, device.info());
         let table = self.part(&blocks);
         let patch = table.work(Task::Patch(uploaded), 0..changes.len()).slices(device.info());
-        Ok(Revision { table, preparation: preparation.into_iter().collect(), patch })
+        Ok(Revision { table, preparation, patch })
     }
 }

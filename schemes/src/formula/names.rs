@@ -40,6 +40,9 @@ pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
             first + 1,
             second + 1
         )),
+        [] if names.is_empty() => {
+            Err(refusal!(InvalidInput, "there is no column {wanted:?}, nor any other"))
+        }
         [] => {
             let quoted = |name: &str| format!("{:?}", name.chars().take(40).collect::<String>());
             let listed: Vec<_> =

@@ -134,18 +134,18 @@ impl Directory {
         &self.placements
     }
 
-    /// The directory with more vectors, whose `records` are each this `long`. Only their starts are read.
-    pub fn extended(&self, records: &[u8], long: usize) -> Result<Self> {
-        ensure!(records.len().is_multiple_of(long), InvalidInput, "a vector is cut short");
+    /// The directory with more vectors, whose `records` start every `stride` bytes. Only their placements are read.
+    pub fn extended(&self, records: &[u8], stride: usize) -> Result<Self> {
+        ensure!(records.len().is_multiple_of(stride), InvalidInput, "a vector is cut short");
         let mut next = self.clone();
-        for &[cluster, scale] in records.chunks(long).filter_map(<[u8]>::first_chunk) {
+        for &[cluster, scale] in records.chunks(stride).filter_map(<[u8]>::first_chunk) {
             let is_placed = usize::from(cluster) < next.members.len() && scale > 0;
             ensure!(is_placed, InvalidInput, "a vector's cluster or scale is out of range");
             next.members[usize::from(cluster)].push(next.placements.len() as u32);
             next.placements.push([cluster, scale]);
         }
         ensure!(
-            next.widths(usize::MAX).iter().sum::<usize>() <= MAX_BLOCKS,
+            next.widths().iter().sum::<usize>() <= MAX_BLOCKS,
             LimitExceeded,
             "a search would score more than {} vectors; publish the index again, or split it",
             grouped((MAX_BLOCKS * DEGREE) as u64)
@@ -159,8 +159,13 @@ impl Directory {
         &members[..members.partition_point(|&member| (member as usize) < count)]
     }
 
+    /// The blocks in each group.
+    pub fn widths(&self) -> Vec<usize> {
+        self.widths_at(self.placements.len())
+    }
+
     /// The blocks in each group, when the index had `count` vectors.
-    pub fn widths(&self, count: usize) -> Vec<usize> {
+    pub fn widths_at(&self, count: usize) -> Vec<usize> {
         let blocks = |cluster| self.members(cluster, count).len().div_ceil(DEGREE);
         let blocks = Vec::from_iter((0..self.members.len()).map(blocks));
         let widest = |group: &[usize]| group.iter().copied().fold(1, usize::max);
@@ -169,7 +174,7 @@ impl Directory {
 
     /// The index's device memory.
     pub fn device_bytes(&self) -> usize {
-        self.widths(usize::MAX).iter().sum::<usize>() * self.shape.geometry().block_bytes()
+        self.widths().iter().sum::<usize>() * self.shape.geometry().block_bytes()
     }
 
     /// Fills in a `strip` of the block at this `place` in its `group`, from all of the vectors' `records`.
@@ -191,7 +196,7 @@ impl Directory {
     /// The changes that add the directory's last vectors, which have these `records`.
     pub fn changes(&self, records: &[u8]) -> Vec<Change> {
         let IndexShape { dimensions, group_clusters, .. } = self.shape;
-        let widths = self.widths(usize::MAX);
+        let widths = self.widths();
         let records = records.chunks(self.shape.record_bytes());
         let mut changes = Vec::with_capacity(records.len() * dimensions);
         for (number, record) in (self.placements.len() - records.len()..).zip(records) {

@@ -36,6 +36,16 @@ pub struct KeyedShape {
     pub max_width: usize,
 }
 
+/// What some edits do to one row.
+pub struct EditedRow {
+    /// The bytes that change.
+    pub changes: Vec<Change>,
+    /// The width that the row then needs.
+    pub width: usize,
+    /// The removals that found nothing to remove.
+    pub absent: usize,
+}
+
 impl KeyedShape {
     /// Refuses a shape that no table has.
     pub fn check(self) -> Result<Self> {
@@ -102,8 +112,8 @@ impl KeyedShape {
         rows.into_par_iter().enumerate().map(edit).collect()
     }
 
-    /// What a row's sorted `edits` do to its `old` bytes, and the width that it then needs.
-    pub fn edit_row(self, old: &[u8], edits: &[Edit]) -> Result<(Vec<Change>, usize)> {
+    /// What a row's sorted `edits` do to its `old` bytes.
+    pub fn edit_row(self, old: &[u8], edits: &[Edit]) -> Result<EditedRow> {
         const PIECE: usize = 64;
         let number = edits[0].row;
         let entries = row::edited(&old[CHECKSUM_BYTES..], edits)?;
@@ -112,7 +122,7 @@ impl KeyedShape {
             width <= self.max_width,
             LimitExceeded,
             "the update would take a row to {}, past the table's declared width of {}, so none of \
-             it was made; publish the table again, which spreads its keys anew",
+             it was made; publish the table again, which spreads its keys anew and can raise its greatest width",
             exact_size((CHECKSUM_BYTES + entries.len()) as u64),
             exact_size(self.max_width as u64)
         );
@@ -127,7 +137,7 @@ impl KeyedShape {
                 changes.extend(differing.map(change));
             }
         }
-        Ok((changes, width))
+        Ok(EditedRow { changes, width, absent: row::absent(&old[CHECKSUM_BYTES..], edits)? })
     }
 }
 

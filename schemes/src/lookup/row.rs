@@ -64,20 +64,26 @@ pub fn for_each_entry(entries: &[u8], mut visit: impl FnMut(&[u8], Range<usize>)
     Ok(())
 }
 
-/// The checksum of the row of this `number`, in constant time. It is a polynomial's value, so zeros at the
-/// end do not change it, and a table can widen. A row of nothing but zeros fails it.
+/// The checksum of the row of this `number`, in constant time: `number` + 1 + (Σ w_i·x^(i+1) mod p), where the
+/// w_i have seven little-endian bytes each. Zeros at the end do not change it, so a table can widen.
 pub fn checksum(number: u64, entries: &[u8]) -> u64 {
     let Some(modulus) = Modulus::new(CHECKSUM_PRIME) else { return 0 };
-    let point = modulus.factor(CHECKSUM_POINT);
-    let step = |sum: u64, word: &[u8; 7]| {
-        let mut bytes = [0; 8];
-        bytes[..7].copy_from_slice(word);
-        modulus.scale(sum.wrapping_add(u64::from_le_bytes(bytes)), point)
+    // Each lane takes every fourth word, so that their products overlap.
+    let stride = modulus.factor(modulus.power(CHECKSUM_POINT, 4));
+    let step = |sums: [u64; 4], words: &[u8; 28]| {
+        std::array::from_fn(|lane| {
+            let mut word = [0; 8];
+            word[..7].copy_from_slice(&words[7 * lane..][..7]);
+            modulus.scale(sums[lane], stride).wrapping_add(u64::from_le_bytes(word))
+        })
     };
-    let (words, rest) = entries.as_chunks();
-    let mut last = [0; 7];
+    let (whole, rest) = entries.as_chunks();
+    let mut last = [0; 28];
     last[..rest.len()].copy_from_slice(rest);
-    words.iter().rfold(step(0, &last), step).wrapping_add(number).wrapping_add(1)
+    let lanes = whole.iter().rfold(step([0; 4], &last), step);
+    let point = modulus.factor(CHECKSUM_POINT);
+    let value = lanes.iter().rfold(0, |sum, &lane| modulus.scale(lane.wrapping_add(sum), point));
+    value.wrapping_add(number).wrapping_add(1)
 }
 
 /// The row of this `number` that has these `entries`, less the zeros at its end.
@@ -141,6 +147,16 @@ fn survivors(entries: &[u8], edits: &[Edit]) -> Result<Vec<Range<usize>>> {
         }
     })?;
     Ok(places)
+}
+
+/// How many of a row's sorted `edits` remove a name that none of its `entries` has.
+pub fn absent(entries: &[u8], edits: &[Edit]) -> Result<usize> {
+    let mut count = edits.iter().filter(|edit| edit.removes()).count();
+    for_each_entry(entries, |name, _| {
+        let own = edits.binary_search_by(|edit| edit.name().cmp(name));
+        count = count.saturating_sub(own.is_ok_and(|index| edits[index].removes()).into());
+    })?;
+    Ok(count)
 }
 
 fn additions(edits: &[Edit]) -> impl Iterator<Item = &[u8]> {
@@ -215,9 +231,14 @@ mod tests {
 
         #[test]
         fn a_checksum_sees_any_one_byte_and_no_last_zero(
-            entries in vec(any::<u8>(), 1..40), place: prop::sample::Index, flip in 1..=255u8,
+            entries in vec(any::<u8>(), 1..99), place: prop::sample::Index, flip in 1..=255u8,
         ) {
             let sum = checksum(3, &entries);
+            let horner = |sum: u128, word: &[u8]| {
+                let word = word.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte));
+                (sum + word) * u128::from(CHECKSUM_POINT) % u128::from(CHECKSUM_PRIME)
+            };
+            prop_assert_eq!(u128::from(sum), 4 + entries.chunks(7).rfold(0, horner));
             prop_assert_eq!(checksum(3, &[&entries[..], &[0; 9]].concat()), sum);
             prop_assert_ne!(checksum(4, &entries), sum);
             let mut damaged = entries;

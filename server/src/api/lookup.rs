@@ -1,6 +1,6 @@
 //! Lookups, searches and updates, on the catalog's tables and indexes.
 
-use hearth_proto::lookup::OPRF_BYTES;
+use hearth_proto::lookup::{OPRF_BYTES, checksum};
 use hearth_proto::v1;
 use hearth_schemes::Result;
 
@@ -29,27 +29,30 @@ pub(super) async fn evaluate_oprf(
     let item = call.catalog().table(request.item.as_ref()).await?;
     let count = request.elements.len() / OPRF_BYTES;
     let evaluate = move || item.oprf_key()?.evaluate(&request.elements);
-    let elements = match count <= QUICK_ELEMENTS {
+    let response = match count <= QUICK_ELEMENTS {
         true => evaluate()?,
         false => {
             call.state.planners.plan(&call.identity.account, move |_, _turn| evaluate()).await?
         }
     };
     call.state.compute.metrics.oprf_evaluations.increment(count as u64);
-    Ok(v1::OprfResponse { elements })
+    Ok(response)
 }
 
 pub(super) async fn directory(
     call: Call,
     request: v1::DirectoryRequest,
 ) -> Result<v1::DirectoryResponse> {
-    let version = call.catalog().resident(request.item.as_ref()).await?.current();
+    let version = call.catalog().resident(request.item.as_ref()).await?.current()?;
     version.part(Part::Index)?;
     let placements = version.directory.as_ref().map_or(&[][..], |directory| directory.placements());
     let later = placements.get(request.known as usize..).unwrap_or_default();
+    let placements = later.as_flattened().to_vec();
+    let centroids = if request.known == 0 { version.centroids.clone() } else { Default::default() };
     Ok(v1::DirectoryResponse {
-        centroids: if request.known == 0 { version.centroids.clone() } else { Default::default() },
-        placements: later.as_flattened().to_vec().into(),
+        checksum: checksum(&[&centroids, &placements]),
+        centroids,
+        placements: placements.into(),
     })
 }
 

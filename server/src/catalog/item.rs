@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::TryStreamExt;
 use hearth_proto::catalog::{decode_entries, not_a};
@@ -13,6 +14,7 @@ use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use tokio::sync::Mutex;
 
 use super::Catalog;
+use crate::engine::scheduler::policy::Tenant;
 use crate::engine::{Compute, ResidentTable};
 use crate::jobs::lookup::OprfKey;
 use crate::objects::{QuotaPermits, UploadReader};
@@ -108,10 +110,20 @@ pub(super) enum Entries {
 pub(crate) struct Residence {
     /// It tells this item's encodings and copies from all others.
     pub id: u128,
+    tenant: Tenant,
+    /// Held while a table is loaded. It has the last load's failure, and the time of that.
+    pub(super) loading: Arc<Mutex<Option<(Instant, Refusal)>>>,
     pub(super) updating: Arc<Mutex<()>>,
     pub(super) compacting: Arc<Mutex<()>>,
     oprf_key: Option<OprfKey>,
     compute: Arc<Compute>,
+}
+
+impl Residence {
+    /// What the device's cache of tables knows it by.
+    pub(super) fn key(&self) -> (Tenant, u128) {
+        (self.tenant, self.id)
+    }
 }
 
 /// Nothing can ask for what an item has on the device once it is gone.
@@ -119,7 +131,7 @@ impl Drop for Residence {
     fn drop(&mut self) {
         let memory = &self.compute.main.memory;
         memory.diagonals.retain(|key| !key.is_of_item(self.id));
-        memory.tables.remove(&self.id);
+        memory.tables.remove(&self.key());
     }
 }
 
@@ -149,6 +161,8 @@ impl Item {
         let stored::Item { header, description, log } = *stored;
         let residence = Residence {
             id: rand::random(),
+            tenant: catalog.account.tenant,
+            loading: Arc::default(),
             updating: Arc::default(),
             compacting: Arc::default(),
             oprf_key: oprf_key(&header)?,
@@ -215,6 +229,11 @@ impl Item {
             entries: self.entries.clone(),
             quota: self.quota.iter().cloned().chain(growth.map(Arc::new)).collect(),
         }
+    }
+
+    /// The versions whose records this one is rebuilt from.
+    pub(super) fn sources(&self) -> impl Iterator<Item = u64> {
+        self.log.updates.iter().copied().chain([self.log.snapshot])
     }
 
     /// The item as programs read it.

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_proto::catalog::check_item_name;
 use hearth_schemes::{Reason, Refusal, Result, ensure, refusal};
 use parking_lot::{Mutex, RwLock};
@@ -27,6 +28,8 @@ use crate::objects::Evictor;
 use crate::session::MAX_AGE;
 use crate::store::{ScopedStore, Store};
 use crate::tenants::Account;
+
+const DELETIONS_AT_ONCE: usize = 16;
 
 /// Every tenant's catalog.
 pub(crate) struct Catalogs {
@@ -182,7 +185,8 @@ impl Catalog {
         let Some(scope) = &self.scope else { return Ok(self.cached(name)) };
         let at = Instant::now();
         let value = loop {
-            let Some(version) = Self::stored_versions(scope, name).await?.pop_last() else {
+            let versions = Self::stored_versions(scope, name).await?;
+            let Some(&version) = versions.last() else {
                 self.items.lock().remove(name);
                 return Ok(None);
             };
@@ -191,10 +195,19 @@ impl Catalog {
             let Some(record) = record.map_err(|refusal| item::name_damage(name, refusal))? else {
                 continue;
             };
-            break match self.cached(name).filter(|item| item.record == record) {
+            let item = match self.cached(name).filter(|item| item.record == record) {
                 Some(item) => item,
                 None => Item::adopt(self, record, self.cached(name).as_deref())?.into(),
             };
+            let missing = item.sources().find(|source| !versions.contains(source));
+            match missing {
+                Some(source) if scope.is_removed(&record_name(name, source)).await? => {}
+                _ => break item,
+            }
+            // With no later version, a removal was cut short, or another replica's update overtook it.
+            if Self::stored_versions(scope, name).await?.last() == Some(&version) {
+                Self::delete_versions(scope, name, versions).await?;
+            }
         };
         self.items.lock().insert(name.into(), Read { value: value.clone(), at });
         Ok(Some(value))
@@ -230,17 +243,22 @@ impl Catalog {
         Ok((items, damaged))
     }
 
-    /// Deletes these stored versions of an item, the oldest first, so that a removal which is cut short
+    /// Deletes these stored versions of an item, the newest last, so that a removal which is cut short
     /// brings no older one back.
     async fn delete_versions(
         scope: &ScopedStore,
         name: &str,
-        versions: BTreeSet<u64>,
+        mut versions: BTreeSet<u64>,
     ) -> Result<()> {
-        for version in versions {
-            scope.delete_for_good(&record_name(name, version)).await?;
-        }
-        Ok(())
+        let delete =
+            |version| async move { scope.delete_for_good(&record_name(name, version)).await };
+        let Some(newest) = versions.pop_last() else { return Ok(()) };
+        stream::iter(versions)
+            .map(delete)
+            .buffer_unordered(DELETIONS_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+        delete(newest).await
     }
 
     /// Deletes an item with its use-only tokens, if there is one.

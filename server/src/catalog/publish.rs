@@ -92,20 +92,17 @@ impl Catalog {
     pub async fn publish(&self, header: Header, data: UploadReader) -> Result<Arc<Item>> {
         let name = header.name.clone();
         let draft = self.receive(header, data).await?;
-        let _turn = self.turn.lock().await;
-        let current = match self.read(&name).await {
-            Err(refusal) if refusal.reason == Reason::DataLoss => None,
-            outcome => outcome?,
-        };
-        if let Some(current) = &current
+        let current = self.current(&name).await?;
+        if let Some(current) = current
             && current.record.origin == draft.record.origin
             && current.is_intact().await
         {
             if let Some((scope, blob)) = self.scope.as_ref().zip(draft.record.data) {
                 scope.discard(&blob).await;
             }
-            return Ok(current.clone());
+            return Ok(current);
         }
+        let _turn = self.turn.lock().await;
         let at = Instant::now();
         let record = match &self.scope {
             Some(scope) => commit(scope, &name, &draft).await?,
@@ -115,6 +112,15 @@ impl Catalog {
         let value = Arc::new(item);
         self.items.lock().insert(name, Read { value: value.clone(), at });
         Ok(value)
+    }
+
+    /// The item that has this `name` now, unless there is none or it is damaged.
+    pub(super) async fn current(&self, name: &str) -> Result<Option<Arc<Item>>> {
+        let _turn = self.turn.lock().await;
+        match self.read(name).await {
+            Err(refusal) if refusal.reason == Reason::DataLoss => Ok(None),
+            outcome => outcome,
+        }
     }
 
     /// Without a store, a name's last version is remembered only here.
@@ -150,7 +156,7 @@ impl Catalog {
                     .main
                     .memory
                     .tables
-                    .get(&item.residence.id, bytes as usize, resident)
+                    .get(&item.residence.key(), bytes as usize, resident)
                     .await?;
                 Ok(item)
             }
@@ -214,6 +220,21 @@ impl Catalog {
             LimitExceeded,
             "the catalog has its limit of {MAX_ITEMS} items; remove some"
         );
+        // A table may have updates that are nowhere else, so a slip of a name must not replace it.
+        let kind = |has_table, has_index| match (has_table, has_index) {
+            (_, true) => "a search index",
+            (true, false) => "a lookup table",
+            (false, false) => "a matrix or a model",
+        };
+        if let Some(item) = items.iter().find(|item| item.description.name == header.name) {
+            let taken = kind(item.description.table.is_some(), item.description.index.is_some());
+            ensure!(
+                taken == kind(header.table.is_some(), header.index.is_some()),
+                AlreadyExists,
+                "{:?} is {taken}; choose another name, or remove that first",
+                header.name
+            );
+        }
         drop(items);
         data.writer = self.scope.as_ref().map(ScopedStore::writer);
         data.fingerprinter = self.scope.as_ref().map(|_| Fingerprinter::default());

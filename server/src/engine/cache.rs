@@ -76,8 +76,13 @@ impl<Key: Clone + Eq + Hash, Value> DeviceCache<Key, Value> {
 
     /// The key of the value that has been unused for longest, and when that was last used.
     pub fn oldest_idle(&self) -> Option<(u64, Key)> {
+        self.idle(|_| ()).map(|(at, key, ())| (at, key)).min_by_key(|&(at, _)| at)
+    }
+
+    /// Each value that nobody is using: when it was last used, its key, and what `measure` says of it.
+    pub fn idle<T>(&self, measure: impl Fn(&Value) -> T) -> impl Iterator<Item = (u64, Key, T)> {
         let idle = self.0.iter().filter(|(_, cached)| Arc::strong_count(&cached.value) == 1);
-        idle.map(|(key, cached)| (cached.used_at.load(Relaxed), key)).min_by_key(|&(at, _)| at)
+        idle.map(move |(key, cached)| (cached.used_at.load(Relaxed), key, measure(&cached.value)))
     }
 
     /// Removes the value that has been unused for longest, if that is since `time` or before.

@@ -4,6 +4,7 @@
 //! kind of use may take, and whatever is idle is evicted for whatever needs the memory.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hearth_kernels::{Buffer, Device, DeviceKind};
 use hearth_schemes::circuits::EncodingKey;
@@ -12,7 +13,7 @@ use hearth_schemes::rlwe::Parameters;
 use hearth_schemes::units::size;
 use hearth_schemes::{Result, ensure, refusal};
 
-use super::cache::DeviceCache;
+use super::cache::{DeviceCache, clock};
 use super::fair_queue::{FairQueue, QueuePermit};
 use super::scheduler::Caller;
 use super::scheduler::policy::Tenant;
@@ -28,6 +29,9 @@ const MAX_JOB_TABLE_BYTES: usize = 512 << 20;
 
 /// A larger table would take the CPU longer to build than most inputs take to hash.
 const CPU_HASH_TABLE_BYTES: usize = 32 << 20;
+
+/// A table makes way for another tenant's only once it has had no query for this long.
+const TABLE_GRACE: Duration = Duration::from_secs(60);
 
 /// A hash group, with its tenant unless it has the default seed, which all tenants share.
 pub(crate) type HashKey = (Option<Tenant>, HashParameters);
@@ -71,7 +75,7 @@ pub(crate) struct DeviceMemory {
     pub hashers: DeviceCache<HashKey, Hasher>,
     pub diagonals: DeviceCache<DiagonalsKey, Vec<Buffer>>,
     /// The tables and indexes that can be loaded again from the store.
-    pub tables: DeviceCache<u128, ResidentTable>,
+    pub tables: DeviceCache<(Tenant, u128), ResidentTable>,
 }
 
 impl DeviceMemory {
@@ -139,25 +143,29 @@ impl DeviceMemory {
         Ok(self.workspace.acquire(caller.tenant, bytes).await)
     }
 
-    /// Acquires `bytes` for a table or an index, and evicts idle ones if that makes room.
-    pub fn acquire_for_table(&self, bytes: usize) -> Result<Permit> {
-        loop {
-            if let Some(permit) = self.matrices.acquire(bytes) {
-                return Ok(permit);
+    /// Acquires `bytes` for a tenant's table or index, and evicts idle ones if that makes enough room.
+    pub fn acquire_for_table(&self, tenant: Tenant, bytes: usize) -> Result<Permit> {
+        let long_ago = clock().saturating_sub(TABLE_GRACE.as_micros() as u64);
+        let idle = self.tables.idle(|table| table.current().map_or(0, |x| x.device_bytes()));
+        let mut idle =
+            Vec::from_iter(idle.filter(|&(at, (owner, _), _)| owner == tenant || at < long_ago));
+        idle.sort_unstable_by_key(|&(at, ..)| at);
+        let room = self.matrices.free() + idle.iter().map(|&(.., bytes)| bytes).sum::<usize>();
+        for (_, key, _) in idle {
+            if (self.matrices.free() + 1..=room).contains(&bytes) {
+                self.tables.remove(&key);
             }
-            let idle = self.tables.oldest_idle().filter(|_| bytes <= self.matrices.limit());
-            let (_, key) = idle.ok_or_else(|| {
-                refusal!(
-                    OutOfCapacity,
-                    "the item needs {} more of device memory, and tables have {} left of {}; remove \
-                     another, or raise the server's `memory` or `matrix_memory` setting",
-                    size(bytes),
-                    size(self.matrices.free()),
-                    size(self.matrices.limit())
-                )
-            })?;
-            self.tables.remove(&key);
         }
+        self.matrices.acquire(bytes).ok_or_else(|| {
+            refusal!(
+                OutOfCapacity,
+                "the item needs {} more of device memory, and tables can have {} more of {}; remove \
+                 another, or raise the server's `memory` or `matrix_memory` setting",
+                size(bytes),
+                size(room),
+                size(self.matrices.limit())
+            )
+        })
     }
 
     /// Evicts a tenant's own idle encodings, until `bytes` more would leave it half of the memory at

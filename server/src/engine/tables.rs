@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use hearth_kernels::scan::{self, MAX_QUERIES};
 use hearth_kernels::{Buffer, Slices};
 use hearth_schemes::lookup::index::Directory;
@@ -13,6 +14,9 @@ use super::Engine;
 use super::passes::Passes;
 use super::scheduler::Caller;
 use crate::quota::Permit;
+
+/// So many streams prepare a table. With one, each slice would wait out a slice of the lookups' pass.
+const LISTS_AT_ONCE: usize = 3;
 
 /// One of an item's byte tables.
 #[derive(Clone, Copy)]
@@ -35,7 +39,7 @@ pub(crate) struct TableVersion {
     pub number: u64,
     /// By [`Part`].
     pub parts: [Option<Prepared>; 2],
-    /// An index's.
+    /// Where an index's vectors are.
     pub directory: Option<Arc<Directory>>,
     pub centroids: Bytes,
     /// For the item's device memory, and then for each growth of that.
@@ -46,7 +50,8 @@ pub(crate) struct TableVersion {
 type Answers = (Arc<TableVersion>, Buffer);
 
 pub(crate) struct ResidentTable {
-    current: Mutex<Arc<TableVersion>>,
+    /// A refusal, if a patch has failed partway.
+    current: Mutex<Result<Arc<TableVersion>>>,
     /// By [`Part`].
     passes: [Passes<Vec<Buffer>, Answers>; 2],
 }
@@ -57,9 +62,10 @@ impl Prepared {
         engine: &Engine,
         caller: Caller,
         table: scan::Table,
-        work: Slices,
+        work: Vec<Slices>,
     ) -> Result<Self> {
-        engine.scheduler.run_in_order(caller, work).await?;
+        let running = stream::iter(work).map(|list| engine.scheduler.run_in_order(caller, list));
+        running.buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
         let prepared = engine.with_device(move |device| {
             let unlucky = || refusal!(Internal, "the table could not be packed; publish it again");
             Ok(Self { masks: table.masks(device)?.ok_or_else(unlucky)?.into(), table })
@@ -90,12 +96,12 @@ impl ResidentTable {
     /// A copy whose current `version` has this `number`.
     pub fn new(number: u64, version: TableVersion) -> Self {
         Self {
-            current: Mutex::new(TableVersion { number, ..version }.into()),
+            current: Mutex::new(Ok(TableVersion { number, ..version }.into())),
             passes: [(); 2].map(|()| Passes::new(MAX_QUERIES)),
         }
     }
 
-    pub fn current(&self) -> Arc<TableVersion> {
+    pub fn current(&self) -> Result<Arc<TableVersion>> {
         self.current.lock().clone()
     }
 
@@ -108,7 +114,7 @@ impl ResidentTable {
         queries: Vec<Buffer>,
     ) -> Result<(Answers, usize)> {
         let pass = |queries: Vec<Vec<Buffer>>| async move {
-            let version = self.current();
+            let version = self.current()?;
             let (work, bodies) =
                 version.part(part)?.table.answer(&*engine.device, queries.concat())?;
             engine.scheduler.run_in_order(caller, work).await?;
@@ -127,8 +133,8 @@ impl ResidentTable {
         patch: Slices,
     ) -> Result<()> {
         let _paused = tokio::join!(self.passes[0].pause(), self.passes[1].pause());
-        engine.scheduler.run_in_order(caller, patch).await?;
-        *self.current.lock() = next.into();
-        Ok(())
+        let patched = engine.scheduler.run_in_order(caller, patch).await;
+        *self.current.lock() = patched.clone().map(|()| next.into());
+        patched
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use hearth_kernels::scan::{DEGREE, MAX_QUERIES};
-use hearth_proto::lookup::{MAX_OPRF_ELEMENTS, OPRF_BYTES};
+use hearth_proto::lookup::{MAX_OPRF_ELEMENTS, OPRF_BYTES, checksum};
 use hearth_proto::{MAX_MESSAGE_BYTES, v1};
 use hearth_schemes::{Result, ensure, refusal};
 use voprf::{BlindedElement, OprfServer, Ristretto255};
@@ -18,41 +18,46 @@ pub(crate) async fn scan(
     queries: Bytes,
 ) -> Result<v1::ScanResponse> {
     let engine = &job.compute.main;
-    let geometry = resident.current().part(part)?.table.geometry();
+    let current = resident.current()?;
+    let geometry = current.part(part)?.table.geometry();
     let answer_bytes = move |version: &TableVersion| -> Result<usize> {
         Ok(version.part(part)?.table.width() / DEGREE * geometry.body_bytes())
     };
     let query_bytes = geometry.query_bytes();
     let count = queries.len() / query_bytes;
-    let most = MAX_QUERIES.min(MAX_MESSAGE_BYTES / 2 / answer_bytes(&resident.current())?);
+    let most = MAX_QUERIES.min(MAX_MESSAGE_BYTES / 2 / answer_bytes(&current)?);
     ensure!(
         queries.len().is_multiple_of(query_bytes) && (1..=most).contains(&count),
         InvalidInput,
         "a request to this item has from 1 to {most} queries of {query_bytes} bytes each"
     );
-    let working_bytes = queries.len() + count * answer_bytes(&resident.current())?;
+    let working_bytes = queries.len() + count * answer_bytes(&current)?;
+    drop(current);
     let _memory = engine.memory.reserve(job.caller, working_bytes).await?;
 
+    let packed = queries.clone();
     let uploaded = engine.with_device(move |device| {
         let upload = |query| {
             let buffer = device.arena().allocate(query_bytes / 8)?;
             device.write(&buffer, 0, query).map(|()| buffer)
         };
-        Ok(queries.chunks(query_bytes).map(upload).collect::<hearth_kernels::Result<_>>()?)
+        Ok(packed.chunks(query_bytes).map(upload).collect::<hearth_kernels::Result<_>>()?)
     });
     let ((version, bodies), first) =
         resident.answer(engine, job.caller, part, uploaded.await?).await?;
     let response = engine.with_device(move |device| {
         let words = answer_bytes(&version)? / 8;
         let own = device.read_part(&bodies, first * words..(first + count) * words)?;
-        let response = v1::ScanResponse {
+        let bodies = Bytes::from_owner(Words(own));
+        let masks = version.part(part)?.masks.clone();
+        let checksum = checksum(&[&queries, &masks, &bodies]);
+        Ok(v1::ScanResponse {
             version: version.number,
-            masks: version.part(part)?.masks.clone(),
-            bodies: Bytes::from_owner(Words(own)),
-            checksum: 0,
+            masks,
+            bodies,
+            checksum,
             vectors: version.vectors() as u64,
-        };
-        Ok(v1::ScanResponse { checksum: response.expected_checksum(), ..response })
+        })
     });
     let response = response.await?;
     job.compute.metrics.scans[part as usize].increment(count as u64);
@@ -71,7 +76,7 @@ impl OprfKey {
     }
 
     /// Evaluates blinded `elements`, each in some tens of microseconds.
-    pub fn evaluate(&self, elements: &[u8]) -> Result<Bytes> {
+    pub fn evaluate(&self, elements: &[u8]) -> Result<v1::OprfResponse> {
         let count = elements.len() / OPRF_BYTES;
         ensure!(
             elements.len().is_multiple_of(OPRF_BYTES) && (1..=MAX_OPRF_ELEMENTS).contains(&count),
@@ -84,6 +89,9 @@ impl OprfKey {
                 .map_err(|_| refusal!(InvalidInput, "a blinded element is not of the group"))?;
             evaluated.extend(self.0.blind_evaluate(&element).serialize());
         }
-        Ok(evaluated.into())
+        Ok(v1::OprfResponse {
+            checksum: checksum(&[elements, &evaluated]),
+            elements: evaluated.into(),
+        })
     }
 }

@@ -150,7 +150,7 @@ async fn a_use_only_token_uses_one_item_and_sees_nothing_else() {
     assert_refused(forbidden, Reason::PermissionDenied, "only");
     assert_refused(outsider.create_session(&bgv_key()).await, Reason::OutOfCapacity, "1 session");
 
-    let closed = "Publish ListItems RemoveItem GrantItem RevokeItemGrant ListSessions Register Hash \
+    let closed = "Publish Update ListItems RemoveItem GrantItem RevokeItemGrant ListSessions Register Hash \
                   MultiExp CreateCredential ClaimSession";
     for method in closed.split(' ') {
         let (code, _) = probe(&server, method, &credential.token, session.id()).await;

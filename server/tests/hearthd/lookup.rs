@@ -112,7 +112,7 @@ async fn replicas_follow_each_others_updates_and_a_long_log_is_compacted() {
         tables[0].update(one("left", "1"), &NO_KEYS),
         tables[1].update(one("right", "2"), &["first"])
     );
-    assert_eq!(left.unwrap() + right.unwrap(), 2 + 3);
+    assert_eq!(left.unwrap().version + right.unwrap().version, 2 + 3);
     let mut map =
         Map::from([("left".into(), vec!["1".into()]), ("right".into(), vec!["2".into()])]);
     for client in &clients {
@@ -165,6 +165,32 @@ async fn a_damaged_snapshot_or_update_is_never_an_older_answer() {
 }
 
 #[tokio::test]
+async fn a_removal_that_was_cut_short_is_finished() {
+    let site = Site::new();
+    let server = site.start(&[]);
+    let client = connect(&server, &site.acme).await;
+    let table = publish(&client, "table", one("key", "old")).await;
+    table.update(one("key", "new"), &NO_KEYS).await.unwrap();
+    std::fs::create_dir_all(site.path("store/acme/catalog/gone")).unwrap();
+    std::fs::write(site.path("store/acme/catalog/gone/item-table-1"), "").unwrap();
+    std::fs::remove_file(site.path("store/acme/catalog/records/item-table-1")).unwrap();
+    assert_refused(
+        table.update(one("key", "lost"), &NO_KEYS).await,
+        Reason::UnknownHandle,
+        "no item",
+    );
+    assert!(client.catalog().await.unwrap().items.is_empty());
+}
+
+#[tokio::test]
+async fn an_update_is_refused_if_the_table_could_not_be_loaded_again() {
+    let server = Running::with(&[("REQUEST_MEMORY", "16MiB")]);
+    let table = publish(&server.client().await, "table", one("key", "narrow")).await;
+    let widened = table.update(one("key", &"w".repeat(3000)), &NO_KEYS).await;
+    assert_refused(widened, Reason::OutOfCapacity, "reading the item after this update");
+}
+
+#[tokio::test]
 async fn an_idle_table_makes_way_only_if_it_is_stored() {
     let site = Site::new();
     let settings = [("MATRIX_MEMORY", "100MiB")];
@@ -174,6 +200,10 @@ async fn an_idle_table_makes_way_only_if_it_is_stored() {
         publish(&client, name, one("key", name)).await;
     }
     assert_eq!(look_up(&client, "a", &["key"]).await.unwrap()["key"], ["a"]);
+    let rival = connect(&server, &site.rival).await;
+    let crowding = rival.publish_lookup("c", one("key", "c"), "key", TableOptions::default()).await;
+    assert_refused(crowding, Reason::OutOfCapacity, "matrix_memory");
+    look_up(&client, "a", &["key"]).await.unwrap();
     assert_eq!(server.metric(LOADS), 1.0);
 
     for (setting, phrase) in

@@ -43,7 +43,7 @@ fn build(
         });
         written.unwrap();
     }
-    run(device, table.prepare(device.info()));
+    run(device, table.prepare(device.info()).into_iter().collect());
     table
 }
 
@@ -191,7 +191,7 @@ fn a_revision_equals_a_table_made_anew(device: Arc<dyn Device>) {
     let table = build(device, geometry, &[1, 1], scrambled);
     let before = answers(device, &table, &queries);
     let revision = table.revise(device, &[2, 1], &changes).unwrap();
-    run(device, revision.preparation);
+    run(device, revision.preparation.into_iter().collect());
     assert!(answers(device, &table, &queries) == before);
     run(device, revision.patch);
     assert!(

@@ -91,7 +91,7 @@ async fn keys_are_exact_and_may_repeat_or_be_absent(rig: Rig) {
             ["Value", "key"],
             [["longer than any other value", "7"], ["f", "new"]],
         );
-        table.update(puts.unwrap(), &["007", "absent"]).await.unwrap();
+        assert_eq!(table.update(puts.unwrap(), &["007", "absent"]).await.unwrap().absent, 1);
         assert_eq!(
             values(table, &["7", "new", "007", ""]).await,
             [&["longer than any other value"][..], &["f"], &[], &["c"]]
@@ -145,7 +145,7 @@ async fn each_answer_is_of_one_version(rig: Rig) {
     let is_updating = AtomicBool::new(true);
     let updates = async {
         for version in 2..=4 {
-            assert_eq!(table.update(all(version), &NO_KEYS).await.unwrap(), version as u64);
+            assert_eq!(table.update(all(version), &NO_KEYS).await.unwrap().version, version as u64);
         }
         is_updating.store(false, Relaxed);
     };
@@ -179,7 +179,10 @@ async fn a_whole_row_shows_no_neighbour(rig: Rig) {
         assert_eq!([shows(b"secret"), shows(b"key ")], [is_public; 2]);
         // The same row is asked for twice, under secrets of its own each time.
         let bodies = Vec::from_iter(response.bodies.chunks(response.bodies.len() / 3));
-        assert!(rows[0] == rows[1] && bodies[0] != bodies[1]);
+        let bodies = [bodies[1], bodies[0], bodies[2]].concat().into();
+        let mut swapped = v1::ScanResponse { bodies, ..response.clone() };
+        lookups.vouch_for(&mut swapped);
+        assert!(rows[0] == rows[1] && lookups.read(&swapped).is_err());
         if is_public {
             continue;
         }
@@ -217,13 +220,13 @@ async fn damage_is_an_error_and_nothing_is_sent_again(rig: Rig) {
         let mut damaged =
             v1::ScanResponse { masks: masks.into(), bodies: bodies.into(), ..sound.clone() };
         assert_refused(present.read(&damaged), Reason::DataLoss, &["on its way"]);
-        damaged.checksum = damaged.expected_checksum();
+        present.vouch_for(&mut damaged);
         assert_refused(present.read(&damaged), Reason::DataLoss, &["check at its decryption"]);
     }
     let absent = table.prepare(vec!["absent".into()]).await.unwrap();
     let other = absent.repeat().await.unwrap();
     assert_eq!([other.masks.len(), other.bodies.len()], [sound.masks.len(), sound.bodies.len()]);
-    assert_refused(absent.read(&sound), Reason::DataLoss, &["check"]);
+    assert_refused(absent.read(&sound), Reason::DataLoss, &[]);
 
     // These keys take more requests than are sent at once, and the first answer is damaged.
     let table =
@@ -232,6 +235,17 @@ async fn damage_is_an_error_and_nothing_is_sent_again(rig: Rig) {
     let before = rig.metric(LOOKUPS).await;
     assert_refused(faulty.get(&["present"; 260]).await, Reason::DataLoss, &[]);
     assert_eq!(rig.metric(LOOKUPS).await - before, 260.0);
+
+    // A flipped bit often leaves an element of the PRF's group, which would lead to another row.
+    publish(&rig, records([["present", "1"]]), TableOptions::default()).await;
+    let faulty = behind_a_faulty_link(&rig, 1500).await.open_lookup("table").await.unwrap();
+    assert_refused(
+        faulty
+            .update(records([["new", "1"]]), &Vec::from_iter((0..99).map(|x| x.to_string())))
+            .await,
+        Reason::DataLoss,
+        &["on its way"],
+    );
 }
 
 async fn malformed_tables_queries_and_edits_are_refused(rig: Rig) {

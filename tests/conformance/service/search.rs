@@ -105,7 +105,7 @@ async fn scores_are_within_their_bounds_and_recall_is_as_reported(rig: Rig) {
 async fn insertions_widen_an_index_and_bring_their_payloads(rig: Rig) {
     let rows = clustered(3, 2060, 24);
     let texts = Vec::from_iter((0..rows.len()).map(|index| "é".repeat(index % 3 * index / 2)));
-    let options = IndexOptions::default().payloads(texts[..3].into());
+    let options = IndexOptions::default().payloads(texts[..3].to_vec());
     let index = rig.client.publish_search("index", vectors(&rows[..3]), options).await.unwrap();
     let reader = rig.client.open_search("index").await.unwrap();
     for range in [3..3, 3..2040, 2040..2060] {
@@ -137,7 +137,7 @@ async fn a_damaged_answer_still_fetches_every_payload(rig: Rig) {
     let searches = index.prepare(vectors(&rows[..1])).await.unwrap();
     let mut response = searches.send().await.unwrap();
     response.masks = Vec::from_iter(response.masks.iter().rev().copied()).into();
-    response.checksum = response.expected_checksum();
+    searches.vouch_for(&mut response);
     assert_refused(
         searches.read(response, 7).await.unwrap(),
         Reason::DataLoss,

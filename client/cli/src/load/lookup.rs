@@ -125,7 +125,10 @@ impl Table {
             options = options.shape(height, width);
         }
         let changes = flags.changes.unwrap_or(0) as usize;
-        ensure!(changes < count, "the table would have only {count} records");
+        ensure!(
+            changes < count,
+            "the table needs more than {changes} records; raise --size or --table-size, or lower --changes"
+        );
         let records = Numbered {
             columns: ["key".into(), "value".into()],
             keys: 0..count,

@@ -57,9 +57,10 @@ impl Index {
         let count = plan.or_default(plan.options.size, 1_000_000, 10_000);
         let vectors = block_in_place(|| random_vectors(count, plan.options.dimensions as usize))?;
         let payloads = plan.options.value_bytes.map(|bytes| Texts::new(bytes as usize));
-        let texts =
-            payloads.iter().map(|texts| (0..count).map(|index| texts.get(index).into()).collect());
-        let options = texts.fold(IndexOptions::default(), IndexOptions::payloads);
+        let texts = payloads
+            .as_ref()
+            .map(|texts| (0..count).map(|index| texts.get(index).into()).collect());
+        let options = IndexOptions::default().payloads(texts);
         let name = unique_name();
         let started = Instant::now();
         let index = client.publish_search(&name, vectors.clone(), options).await?;

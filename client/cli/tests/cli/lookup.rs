@@ -41,10 +41,12 @@ fn a_table_is_published_as_it_was_saved_and_then_updated() {
     let folder = Folder::with(&[
         (
             "agents.csv",
-            b"Agents\r\n\r\nCode;Name;\r\n007;Bond;\r\n7;\x1b[2J =1,50;\r\n\r\n-7\r\nTotal;NA;\r\n",
+            b"Agents\r\n\r\nCode;Name;\r\n007;Bond;\r\n7;\x1b[2J =1,50;\r\n\r\n-7;\r\nTotal;NA;\r\n",
         ),
         ("new.csv", b"name,code\nM,007\nQ,007\n"),
-        ("gone.txt", b"\xef\xbb\xbfTotal\r\n\r\n"),
+        ("gone.txt", b"\xef\xbb\xbfTotal\r\n\r\nabsent"),
+        ("short.csv", b"code,name\n007\n"),
+        ("list.txt", b"a,b\nc\n"),
         ("ragged.csv", b"code,name\n1,a\n2,b,c\n"),
     ]);
     assert!(
@@ -69,17 +71,23 @@ fn a_table_is_published_as_it_was_saved_and_then_updated() {
         folder
             .run("lookup update agents --put new.csv --delete gone.txt")
             .unwrap()
-            .contains("version 2")
+            .contains("version 2, with 2 records put and 1 key deleted")
     );
     let expected = [rows("007", &["M", "Q"]), rows("Total", &[])];
     assert_eq!(folder.results("lookup get agents 007 Total --json"), json!(expected));
+    folder.assert_refuses("lookup update agents --put short.csv", "row 2 has 1 cell");
+    assert!(folder.run("lookup update agents --delete new.csv").unwrap().contains("1 key deleted"));
+    assert_eq!(folder.results("lookup get agents 007 --json"), json!([rows("007", &[])]));
+
+    folder.run("lookup publish list list.txt --key word --columns word --public").unwrap();
+    assert_eq!(folder.run("lookup get list a,b a c").unwrap(), "word\na,b\nc\n");
     assert!(folder.run("catalog list").unwrap().contains("lookup table"));
 }
 
 #[test]
 fn an_index_returns_cosines_and_payloads() {
     let folder = Folder::with(&[
-        ("vectors.csv", b"x,y\n5,0\n0,2\n"),
+        ("vectors.csv", b",0,1\n0,5,0\n1,0,2\n"),
         ("names.txt", b"east\r\nnorth\r\n\r\n"),
         ("more.csv", b"x,y\n-1,0\n"),
         ("more.txt", b"west"),
@@ -94,6 +102,7 @@ fn an_index_returns_cosines_and_payloads() {
     assert!(published.contains("100.0%") && published.contains("reconstruct"), "{published}");
     folder.assert_refuses("search insert compass more.csv --payloads latin.txt", "--encoding");
     folder.run("search insert compass more.csv --payloads more.txt").unwrap();
+    folder.assert_refuses("lookup publish compass more.csv --key x", "is a search index");
     let results = folder.results("search query compass queries.csv --json");
     let hit = |hit: &Value| {
         json!([hit["index"], (100.0 * hit["score"].as_f64().unwrap()).round(), hit["payload"]])

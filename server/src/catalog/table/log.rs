@@ -119,7 +119,7 @@ impl Catalog {
         outcome.await
     }
 
-    /// Makes the version after `previous` current, unless something else has. Its `data` is then deleted.
+    /// Makes the version after `previous` current, unless something else has.
     pub(super) async fn append(
         &self,
         previous: &Arc<Item>,
@@ -129,21 +129,19 @@ impl Catalog {
         growth: Option<QuotaPermits>,
     ) -> Result<Option<Arc<Item>>> {
         let name = &previous.description.name;
-        let next = Arc::new(previous.successor(description, log, data.clone(), growth));
+        let next = Arc::new(previous.successor(description, log, data, growth));
         let _turn = self.turn.lock().await;
         let at = Instant::now();
-        let is_current =
-            self.read(name).await?.is_some_and(|current| current.record == previous.record);
-        if let Some((scope, blob)) = self.scope.as_ref().zip(data) {
-            let record = record_name(name, next.description.version);
-            if !is_current || !scope.try_create_record(&record, &next.record).await? {
-                scope.discard(&blob).await;
+        if self.read(name).await?.is_none_or(|current| current.record != previous.record) {
+            return Ok(None);
+        }
+        let record = record_name(name, next.description.version);
+        match &self.scope {
+            Some(scope) if !scope.try_create_record(&record, &next.record).await? => {
                 return Ok(None);
             }
-        } else if is_current {
-            self.next_unstored_version(name);
-        } else {
-            return Ok(None);
+            Some(_) => {}
+            None => _ = self.next_unstored_version(name),
         }
         self.items.lock().insert(name.clone(), Read { value: next.clone(), at });
         Ok(Some(next))
@@ -166,33 +164,45 @@ impl Catalog {
         }
     }
 
+    /// Makes the version that has a `snapshot` of `base`, unless the item has been replaced or compacted.
+    async fn append_snapshot(&self, base: &Item, snapshot: &Blob) -> Result<Option<Arc<Item>>> {
+        let _updating = base.residence.updating.lock().await;
+        let is_same_log = |item: &Arc<Item>| {
+            item.description.stamp == base.description.stamp
+                && item.log.snapshot == base.log.snapshot
+        };
+        while let Some(current) = self.current(&base.description.name).await?.filter(is_same_log) {
+            let log = Log {
+                snapshot: current.description.version + 1,
+                base: base.description.version,
+                updates: current.log.updates[base.log.updates.len()..].into(),
+                bytes: current.log.bytes - base.log.bytes,
+                receipts: current.log.receipts.clone(),
+            };
+            let appended = self.append(
+                &current,
+                current.description.clone(),
+                log,
+                Some(snapshot.clone()),
+                None,
+            );
+            if let Some(next) = appended.await? {
+                return Ok(Some(next));
+            }
+        }
+        Ok(None)
+    }
+
     async fn compact(&self, base: &Item) -> Result<()> {
         let scope = self.store()?;
         let name = &base.description.name;
         let snapshot =
             self.read_log(base, async |snapshot| snapshot.store(self, scope).await).await?;
-        let updating = base.residence.updating.lock().await;
-        let is_same_log = |item: &Arc<Item>| {
-            item.description.stamp == base.description.stamp
-                && item.log.snapshot == base.log.snapshot
-        };
-        let Some(current) = self.cached(name).filter(is_same_log) else {
+        let Some(next) = self.append_snapshot(base, &snapshot).await? else {
             scope.discard(&snapshot).await;
             return Ok(());
         };
-        let version = current.description.version + 1;
-        let log = Log {
-            snapshot: version,
-            base: base.description.version,
-            updates: current.log.updates[base.log.updates.len()..].into(),
-            bytes: current.log.bytes - base.log.bytes,
-            receipts: current.log.receipts.clone(),
-        };
-        let appended =
-            self.append(&current, current.description.clone(), log, Some(snapshot), None);
-        let Some(next) = appended.await? else { return Ok(()) };
-        drop(updating);
-
+        let version = next.description.version;
         let mut needless = Self::stored_versions(scope, name).await?;
         needless.retain(|other| *other < version && !next.log.updates.contains(other));
         Self::delete_versions(scope, name, needless).await?;

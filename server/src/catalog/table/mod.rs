@@ -9,10 +9,11 @@ mod snapshot;
 mod update;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use hearth_proto::catalog::not_a;
 use hearth_proto::{required, v1};
-use hearth_schemes::{Result, ensure};
+use hearth_schemes::{Reason, Result, ensure};
 
 pub(super) use self::snapshot::Snapshot;
 use super::{Access, Catalog, Item, Loaded};
@@ -41,7 +42,7 @@ impl Access {
     ) -> Result<Arc<ResidentTable>> {
         let item = self.table(reference).await?;
         let resident = self.catalog.loaded(&item).await?;
-        let number = resident.current().number;
+        let number = resident.current()?.number;
         if number >= item.description.version {
             return Ok(resident);
         }
@@ -63,7 +64,7 @@ impl Access {
 }
 
 impl Catalog {
-    /// For work that goes on whether or not its call does.
+    /// The tenant, as the caller of work that goes on whether or not its call does.
     fn caller(&self) -> Caller {
         Caller { tenant: self.account.tenant, client: 0, deadline: None }
     }
@@ -73,40 +74,57 @@ impl Catalog {
         if let Some(Loaded::Table(resident)) = item.held() {
             return Ok(resident.clone());
         }
-        if let Some(resident) = self.compute.main.memory.tables.cached(&item.residence.id) {
+        let cached = || self.compute.main.memory.tables.cached(&item.residence.key());
+        if let Some(resident) = cached() {
             return Ok(resident);
+        }
+        let asked = Instant::now();
+        let mut last_failure = item.residence.loading.clone().lock_owned().await;
+        if let Some(resident) = cached() {
+            return Ok(resident);
+        }
+        // Calls that have waited for a load share its failure.
+        if let Some((_, refusal)) = last_failure.as_ref().filter(|(at, _)| *at >= asked) {
+            return Err(refusal.clone());
         }
         let catalog = self.clone();
         let item = item.clone();
         // A large table takes longer to load than a lookup may wait.
         let loaded = detached(async move {
-            let load = async {
-                let version =
-                    catalog.read_log(&item, async |snapshot| snapshot.load(&catalog).await).await?;
-                catalog.compute.metrics.table_loads.increment(1);
-                Ok(ResidentTable::new(item.description.version, version))
-            };
-            let tables = &catalog.compute.main.memory.tables;
-            tables.get(&item.residence.id, item.description.bytes as usize, load).await
+            let outcome = catalog.load(&item).await;
+            *last_failure = outcome.as_ref().err().map(|refusal| (Instant::now(), refusal.clone()));
+            outcome
         });
         loaded.await
+    }
+
+    async fn load(&self, item: &Item) -> Result<Arc<ResidentTable>> {
+        let version = self.read_log(item, async |snapshot| snapshot.load(self).await).await?;
+        self.compute.metrics.table_loads.increment(1);
+        let resident = async { Ok(ResidentTable::new(item.description.version, version)) };
+        let tables = &self.compute.main.memory.tables;
+        tables.get(&item.residence.key(), item.description.bytes as usize, resident).await
     }
 
     /// The device's copy of an item, at that version or a later one. The caller has the turn to update it.
     async fn caught_up(self: &Arc<Self>, item: &Arc<Item>) -> Result<Arc<ResidentTable>> {
         loop {
             let resident = self.loaded(item).await?;
-            let current = resident.current();
+            let current = resident.current()?;
             if current.number >= item.description.version {
                 return Ok(resident);
             }
-            if current.number < item.log.base {
-                self.compute.main.memory.tables.remove(&item.residence.id);
-                continue;
+            if current.number >= item.log.base {
+                let updates = self.updates_since(item, current.number).await?;
+                match self.revise(item, &current, &updates).await {
+                    // Together they may need more memory than loading does.
+                    Err(refusal) if refusal.reason == Reason::OutOfCapacity => {}
+                    revision => {
+                        return self.swap(item, &resident, revision?).await.map(|()| resident);
+                    }
+                }
             }
-            let updates = self.updates_since(item, current.number).await?;
-            let revision = self.revise(item, &current, &updates).await?;
-            self.swap(item, &resident, revision).await?;
+            self.compute.main.memory.tables.remove(&item.residence.key());
         }
     }
 }

@@ -8,7 +8,7 @@ use hearth_kernels::Slices;
 use hearth_kernels::scan::{self, Change, DEGREE};
 use hearth_proto::{required, v1};
 use hearth_schemes::Result;
-use hearth_schemes::lookup::keyed::KeyedShape;
+use hearth_schemes::lookup::keyed::{EditedRow, KeyedShape};
 use hearth_schemes::lookup::row::Edit;
 use rayon::prelude::*;
 
@@ -16,8 +16,8 @@ use super::{Catalog, Item};
 use crate::engine::{Part, Prepared, ResidentTable, TableVersion};
 
 /// The rows that edits touch are read from the device in batches of this size, and so many at once.
-const BATCH_BYTES: usize = 4 << 20;
-const BATCHES_AT_ONCE: usize = 8;
+const BATCH_BYTES: usize = 16 << 20;
+const BATCHES_AT_ONCE: usize = 6;
 
 /// What a change takes of host memory, while its list grows.
 const CHANGE_BYTES: usize = 2 * size_of::<Change>();
@@ -26,6 +26,8 @@ const CHANGE_BYTES: usize = 2 * size_of::<Change>();
 pub(super) struct Revision {
     pub version: TableVersion,
     patches: Vec<Slices>,
+    /// The removals that found nothing to remove.
+    pub absent: usize,
 }
 
 /// The changes to one byte table, and the blocks that its groups then have.
@@ -35,14 +37,14 @@ struct Changes {
 }
 
 impl Catalog {
-    /// What the edits at each of these places do to their row, and the width that it then needs.
+    /// What the edits at each of these places do to their row.
     async fn edit_rows(
         &self,
         table: &scan::Table,
         shape: KeyedShape,
         edits: Arc<[Edit]>,
         places: Vec<Range<usize>>,
-    ) -> Result<Vec<(Vec<Change>, usize)>> {
+    ) -> Result<Vec<EditedRow>> {
         let engine = &self.compute.main;
         let numbers = Vec::from_iter(places.iter().map(|place| edits[place.start].row));
         let read = || async {
@@ -59,13 +61,13 @@ impl Catalog {
         edited.await
     }
 
-    /// What these `updates` change in a keyed table.
+    /// What these `updates` change in a keyed table, and how many of their removals find nothing.
     async fn keyed_changes(
         &self,
         table: &scan::Table,
         shape: KeyedShape,
         updates: &[v1::UpdateRequest],
-    ) -> Result<Changes> {
+    ) -> Result<(Changes, usize)> {
         let edits = Vec::from_iter(updates.iter().map(|update| update.edits.clone()));
         let edits =
             self.planners.plan(&self.account, move |_, _turn| Edit::read_all(edits, shape.height));
@@ -82,14 +84,16 @@ impl Catalog {
 
         let mut list = Vec::new();
         let mut width = table.width();
+        let mut absent = 0;
         while let Some(rows) = batches.try_next().await? {
-            for (changes, needed) in rows {
-                list.extend(changes);
-                width = width.max(needed);
+            for row in rows {
+                list.extend(row.changes);
+                width = width.max(row.width);
+                absent += row.absent;
             }
             self.planners.check_at_once(&self.account, "the update", CHANGE_BYTES * list.len())?;
         }
-        Ok(Changes { list, widths: vec![width / DEGREE] })
+        Ok((Changes { list, widths: vec![width / DEGREE] }, absent))
     }
 
     /// Prepares the next version of one `part`.
@@ -105,7 +109,10 @@ impl Catalog {
         let table = &revision.version.part(part)?.table;
         let growth =
             widths.iter().sum::<usize>() * table.geometry().block_bytes() - table.device_bytes();
-        let permit = (growth > 0).then(|| engine.memory.acquire_for_table(growth)).transpose()?;
+        let permit = (growth > 0)
+            .then(|| engine.memory.acquire_for_table(self.account.tenant, growth))
+            .transpose()?;
+        tracing::debug!(bytes = list.len(), "worked out an update's changes");
         let sorted = self.planners.plan(&self.account, move |_, _turn| {
             list.par_sort_unstable();
             Ok(Arc::new(Changes { list, widths }))
@@ -134,7 +141,7 @@ impl Catalog {
         current: &TableVersion,
         updates: &[v1::UpdateRequest],
     ) -> Result<Revision> {
-        let mut revision = Revision { version: current.clone(), patches: Vec::new() };
+        let mut revision = Revision { version: current.clone(), patches: Vec::new(), absent: 0 };
         let records = Vec::from_iter(updates.iter().map(|update| &update.records[..])).concat();
         if !records.is_empty() {
             let directory = required(current.directory.clone(), "an index for the vectors")?;
@@ -145,10 +152,8 @@ impl Catalog {
             )?;
             let inserted = self.planners.plan(&self.account, move |_, _turn| {
                 let directory = directory.extended(&records, directory.shape().record_bytes())?;
-                let changes = Changes {
-                    list: directory.changes(&records),
-                    widths: directory.widths(usize::MAX),
-                };
+                let changes =
+                    Changes { list: directory.changes(&records), widths: directory.widths() };
                 Ok((directory, changes))
             });
             let (directory, changes) = inserted.await?;
@@ -158,7 +163,8 @@ impl Catalog {
         if updates.iter().any(|update| !update.edits.is_empty()) {
             let shape =
                 required(item.description.table.as_ref(), "a table for the edits")?.try_into()?;
-            let changes =
+            let changes;
+            (changes, revision.absent) =
                 self.keyed_changes(&current.part(Part::Keyed)?.table, shape, updates).await?;
             self.revise_part(&mut revision, Part::Keyed, changes).await?;
         }
@@ -176,6 +182,6 @@ impl Catalog {
         let next = TableVersion { number: item.description.version, ..revision.version };
         let swapped =
             resident.swap(engine, self.caller(), next, revision.patches.into_iter().collect());
-        swapped.await.inspect_err(|_| engine.memory.tables.remove(&item.residence.id))
+        swapped.await.inspect_err(|_| engine.memory.tables.remove(&item.residence.key()))
     }
 }

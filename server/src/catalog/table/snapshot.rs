@@ -17,7 +17,7 @@ use hearth_schemes::{Result, ensure};
 use rayon::prelude::*;
 
 use super::Catalog;
-use crate::engine::{Prepared, TableVersion};
+use crate::engine::{Part, Prepared, TableVersion};
 use crate::objects::UploadReader;
 use crate::store::ScopedStore;
 use crate::tasks::spawned;
@@ -45,6 +45,18 @@ pub(in crate::catalog) struct Snapshot<'a> {
     _memory: MemoryPermit,
 }
 
+/// The host memory that it takes to read the snapshot of an item with this `description`.
+pub(super) fn reading_bytes(description: &v1::Item) -> Result<usize> {
+    let mut bytes = 0;
+    if let Some(table) = &description.table {
+        bytes += STRIPS_AT_ONCE * STRIP_COPIES * KeyedShape::try_from(table)?.strip_bytes();
+    }
+    if let Some(index) = &description.index {
+        bytes += IndexShape::try_from(index)?.record_bytes() * index.vectors as usize;
+    }
+    Ok(bytes)
+}
+
 impl<'a> Snapshot<'a> {
     /// Starts to read the `data` of a snapshot, which with these `updates` is as its `description` says.
     pub async fn open(
@@ -58,9 +70,8 @@ impl<'a> Snapshot<'a> {
         let index = description.index.as_ref().map(IndexShape::try_from).transpose()?;
         let count = description.index.as_ref().map_or(0, |index| index.vectors as usize);
         let record_bytes = index.map_or(0, |shape| count * shape.record_bytes());
-        let strip_bytes = keyed.map_or(0, KeyedShape::strip_bytes);
-        let working_bytes = record_bytes + STRIPS_AT_ONCE * STRIP_COPIES * strip_bytes;
-        let _memory = planners.acquire_at_once(account, "reading the item", working_bytes)?;
+        let _memory =
+            planners.acquire_at_once(account, "reading the item", reading_bytes(description)?)?;
 
         let centroids = data.read(index.map_or(0, IndexShape::centroid_bytes)).await?;
         let inserted: usize = updates.iter().map(|update| update.records.len()).sum();
@@ -125,36 +136,28 @@ impl<'a> Snapshot<'a> {
 
     /// Builds the item on the device.
     pub async fn load(mut self, catalog: &Catalog) -> Result<TableVersion> {
-        let permit = catalog.compute.main.memory.acquire_for_table(self.device_bytes())?;
+        let permit = catalog
+            .compute
+            .main
+            .memory
+            .acquire_for_table(catalog.account.tenant, self.device_bytes())?;
         let mut version = TableVersion { permits: vec![permit.into()], ..TableVersion::default() };
-        let mut tables = [None, None];
         if let Some(shape) = self.keyed {
             let table =
                 catalog.allocate(shape.seed, shape.geometry(), vec![shape.blocks()]).await?;
-            tables[0] = Some(table);
+            let written = table.clone();
+            let write = move |device: &dyn Device, strip, rows: Vec<_>| {
+                write_rows(device, &written, strip, &rows)
+            };
+            self.strips(catalog, write).try_collect::<()>().await?;
+            version.parts[Part::Keyed as usize] = Some(catalog.prepare(table).await?);
         }
-        let keyed = tables[0].clone();
-        let write = move |device: &dyn Device, strip, rows: Vec<_>| {
-            keyed.iter().try_for_each(|table| write_rows(device, table, strip, &rows))
-        };
-        self.strips(catalog, write).try_collect::<()>().await?;
+        self.data.finish().await?;
         if let Some(Vectors { centroids, records, directory }) = self.vectors {
-            tables[1] = Some(catalog.write_vectors(records, directory.clone()).await?);
+            let table = catalog.write_vectors(records, directory.clone()).await?;
+            version.parts[Part::Index as usize] = Some(catalog.prepare(table).await?);
             version.directory = Some(directory);
             version.centroids = centroids;
-        }
-        for (part, table) in version.parts.iter_mut().zip(tables) {
-            let Some(table) = table else { continue };
-            let engine = &catalog.compute.main;
-            let prepare = || {
-                Prepared::new(
-                    engine,
-                    catalog.caller(),
-                    table.clone(),
-                    table.prepare(engine.device.info()),
-                )
-            };
-            *part = Some(catalog.evictor.with_free_memory(catalog.account.tenant, prepare).await?);
         }
         Ok(version)
     }
@@ -190,6 +193,14 @@ fn write_rows(
 }
 
 impl Catalog {
+    async fn prepare(&self, table: scan::Table) -> Result<Prepared> {
+        let engine = &self.compute.main;
+        let attempt = || {
+            Prepared::new(engine, self.caller(), table.clone(), table.prepare(engine.device.info()))
+        };
+        self.evictor.with_free_memory(self.account.tenant, attempt).await
+    }
+
     async fn allocate(
         &self,
         seed: Seed,
@@ -212,8 +223,7 @@ impl Catalog {
         directory: Arc<Directory>,
     ) -> Result<scan::Table> {
         let shape = directory.shape();
-        let table =
-            self.allocate(shape.seed, shape.geometry(), directory.widths(usize::MAX)).await?;
+        let table = self.allocate(shape.seed, shape.geometry(), directory.widths()).await?;
         for strip in 0..shape.geometry().height / STRIP_ROWS {
             let table = table.clone();
             let records = records.clone();

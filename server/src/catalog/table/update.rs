@@ -12,6 +12,7 @@ use hearth_schemes::lookup::row::{Edit, MAX_VALUE_BYTES};
 use hearth_schemes::{Result, ensure, refusal};
 use prost::Message;
 
+use super::snapshot::reading_bytes;
 use super::{Access, Catalog, Item};
 use crate::engine::Part;
 use crate::tasks::detached;
@@ -91,7 +92,8 @@ impl Catalog {
         }
         let update = logged(&item.description, request)?;
         let resident = self.caught_up(item).await?;
-        let current = resident.current();
+        let current = resident.current()?;
+        tracing::debug!("began an update");
         let revision = self.revise(item, &current, std::slice::from_ref(&update)).await?;
 
         let mut description = item.description.clone();
@@ -102,9 +104,14 @@ impl Catalog {
         if let Some(index) = &mut description.index {
             index.vectors = revision.version.vectors() as u64;
         }
+        tracing::debug!("prepared an update");
+        // What is acknowledged must be loaded again after a restart.
+        let what = "reading the item after this update";
+        self.planners.check_at_once(&self.account, what, reading_bytes(&description)?)?;
         let response = v1::UpdateResponse {
             version: description.version + 1,
             first_vector: current.vectors() as u64,
+            absent: revision.absent as u64,
         };
         let mut log =
             Log { bytes: item.log.bytes + update.encoded_len() as u64, ..item.log.clone() };
@@ -120,10 +127,14 @@ impl Catalog {
             data =
                 Some(scope.write(stream::iter([Ok(update.encode_to_vec().into())]).boxed()).await?);
         }
-        let Some(next) = self.append(item, description, log, data, quota).await? else {
+        let Some(next) = self.append(item, description, log, data.clone(), quota).await? else {
+            if let Some((scope, blob)) = self.scope.as_ref().zip(data) {
+                scope.discard(&blob).await;
+            }
             return Ok(None);
         };
         self.swap(&next, &resident, revision).await?;
+        tracing::debug!("made an update");
         self.compute.metrics.updates.increment(1);
         self.compact_if_due(next);
         Ok(Some(response))
