@@ -9,8 +9,9 @@ from ._array import EncryptedArray
 from ._numbers import Values
 from .errors import InvalidInputError, RangeError, UnsupportedError
 
-
-_Native = TypeVar("_Native", _native.Matrix, _native.Model, _native.LookupTable, _native.SearchIndex)
+_Native = TypeVar(
+    "_Native", _native.Matrix, _native.Model, _native.LookupTable, _native.SearchIndex
+)
 
 
 class Published(Generic[_Native]):

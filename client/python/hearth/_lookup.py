@@ -121,5 +121,7 @@ def packed(table: Records, key: str) -> FilePath | tuple[list[str], list[tuple[s
     is_key = [name.strip().casefold() == key.strip().casefold() for name in names]
     if key in names:
         is_key = [name == key for name in names]
-    texts = [map(_key if x else _cell, cells) for x, (_, cells) in zip(is_key, columns, strict=True)]
+    texts = [
+        map(_key if x else _cell, cells) for x, (_, cells) in zip(is_key, columns, strict=True)
+    ]
     return names, list(zip(*texts, strict=True))

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from support import EXAMPLES, PROGRAMS, ROOT, peer, python, run
+from support import PROGRAMS, ROOT, peer, run
 
 import hearth
 
