@@ -79,7 +79,8 @@ impl Contents {
         let vectors = read_vectors(&self.file, self.reading).await?;
         // An editor may leave blank lines at the end.
         if let Some(lines) = &mut payloads {
-            let filled = lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |last| last + 1);
+            let filled =
+                lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |last| last + 1);
             lines.truncate(filled.max(vectors.count()));
         }
         Ok((vectors, payloads))
