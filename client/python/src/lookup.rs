@@ -13,6 +13,9 @@ use pyo3::pybacked::PyBackedBytes;
 use crate::client::Client;
 use crate::runtime::{compute, raise, wait};
 
+/// A record, as each column's name with its cell.
+type NamedCells = Vec<(String, String)>;
+
 /// A table's file, or its columns' names and its records.
 #[derive(FromPyObject)]
 enum Table {
@@ -83,7 +86,7 @@ impl LookupTable {
     }
 
     /// For each key, each record's names and cells.
-    fn get(&self, py: Python, keys: Vec<String>) -> PyResult<Vec<Vec<Vec<(String, String)>>>> {
+    fn get(&self, py: Python, keys: Vec<String>) -> PyResult<Vec<Vec<NamedCells>>> {
         let cells = |record: &Record| {
             record.iter().map(|(name, cell)| (name.into(), cell.into())).collect()
         };

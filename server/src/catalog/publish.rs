@@ -67,7 +67,7 @@ fn describe(interface: Option<v1::ModelInterface>, loaded: &Loaded) -> Result<v1
 /// An item's contents, as they have been read.
 enum Contents {
     Entries(Loaded),
-    Table(TableVersion),
+    Table(Box<TableVersion>),
 }
 
 /// An item that has arrived, and has no version yet.
@@ -146,12 +146,12 @@ impl Catalog {
         match (self.scope.clone(), contents) {
             (None, Contents::Entries(loaded)) => item(Entries::Held(loaded)),
             (None, Contents::Table(version)) => {
-                item(Entries::Held(Loaded::Table(ResidentTable::new(number, version).into())))
+                item(Entries::Held(Loaded::Table(ResidentTable::new(number, *version).into())))
             }
             (Some(scope), Contents::Entries(_)) => item(Entries::Stored(scope)),
             (Some(scope), Contents::Table(version)) => {
                 let item = item(Entries::Stored(scope))?;
-                let resident = async { Ok(ResidentTable::new(number, version)) };
+                let resident = async { Ok(ResidentTable::new(number, *version)) };
                 self.compute
                     .main
                     .memory
@@ -209,7 +209,11 @@ impl Catalog {
         let bytes = snapshot.device_bytes();
         let quota = self.acquire_quota(header, bytes)?;
         let version = snapshot.load(self).await?;
-        Ok((v1::Item { bytes: bytes as u64, ..description }, Contents::Table(version), quota))
+        Ok((
+            v1::Item { bytes: bytes as u64, ..description },
+            Contents::Table(version.into()),
+            quota,
+        ))
     }
 
     async fn receive(&self, header: Header, mut data: UploadReader) -> Result<Draft> {

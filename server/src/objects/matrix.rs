@@ -51,8 +51,7 @@ impl Matrix {
     /// Multiplies a pair's vectors into its other rows, in a pass that others may share.
     pub async fn multiply(&self, engine: &Engine, caller: Caller, pair: [Rows; 2]) -> Result<()> {
         let pass = |pairs: Vec<[Rows; 2]>| async move {
-            let slices =
-                Vec::from_iter(self.residues.multiply(engine.device.info(), pairs.into())?);
+            let slices = Vec::from_iter(self.residues.multiply(engine.device.info(), pairs)?);
             let running =
                 stream::iter(slices).map(|slice| engine.scheduler.run(caller, vec![slice]));
             running.buffer_unordered(STREAMS).try_collect::<()>().await
