@@ -176,7 +176,7 @@ fn a_revision_equals_a_table_made_anew(device: Arc<dyn Device>) {
         }
     };
     let is_changed = |row: usize, column: usize| {
-        column < 2 * DEGREE && (column == 9 || (row % 1087 == 1 && column % 5 != 0))
+        column < 2 * DEGREE && (column == 9 || (row % 1087 == 1 && !column.is_multiple_of(5)))
     };
     let new = |row, column| {
         if is_changed(row, column) { !scrambled(column, row) } else { old(row, column) }

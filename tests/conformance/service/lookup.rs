@@ -204,7 +204,8 @@ async fn damage_is_an_error_and_nothing_is_sent_again(rig: Rig) {
     let wide = "w".repeat(3000);
     let table =
         publish(&rig, records([["present", &wide]]), TableOptions::default().public(true)).await;
-    let faults: [fn(&mut Vec<u8>, &mut Vec<u8>); 5] = [
+    type Fault = fn(&mut Vec<u8>, &mut Vec<u8>);
+    let faults: [Fault; 5] = [
         |_, body| body[100] ^= 0x80,
         |_, body| *body.last_mut().unwrap() ^= 0x80,
         |masks, _| masks[2] ^= 2,
