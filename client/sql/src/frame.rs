@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hearth_schemes::formula::{fold_name, to_text};
+use hearth_schemes::formula::{Names, fold_name, to_text};
 use hearth_schemes::{Result, ensure, refusal};
 
 use crate::{Decimal, Domain, Type, Value};
@@ -188,9 +188,10 @@ impl Frame {
 
     /// The table's column for each of the `fields`, which must be of that type or else empty.
     pub fn select(&self, fields: &[Field]) -> Result<Vec<&Column>> {
-        let names = Vec::from_iter(self.columns.iter().map(|column| &column.field.name));
+        let names =
+            Names::new(Vec::from_iter(self.columns.iter().map(|column| &column.field.name)));
         let select = |Field { name, value_type: wanted }: &Field| {
-            let column = &self.columns[hearth_schemes::formula::find_name(&names, name)?];
+            let column = &self.columns[names.find(name)?];
             let own = column.field.value_type;
             ensure!(
                 own == *wanted || own == Type::Null || *wanted == Type::Null,

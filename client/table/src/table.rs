@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use hearth_schemes::formula::{find_name, fold_name};
+use hearth_schemes::formula::{Names, fold_name};
 
 use crate::column::MarkEvidence;
 use crate::error::excerpt;
@@ -23,7 +23,7 @@ pub struct Table {
     pub(crate) grid: Grid,
     pub(crate) origin: Origin,
     pub(crate) options: Options,
-    names: Vec<String>,
+    names: Names<Vec<String>>,
     /// The indices in `grid` of the rows of data.
     pub(crate) rows: Vec<u32>,
     pub(crate) profile: Profile,
@@ -66,6 +66,7 @@ impl Table {
         let is_kept = |&index: &u32| !options.skip_rows.contains(grid.row(index as usize).number);
         let rows = written_rows.iter().copied().filter(is_kept).collect();
         let notes = Vec::new();
+        let names = Names::new(names);
         let mut table = Self { grid, origin, options, names, rows, profile, evidence, notes };
 
         let columns = wanted.iter().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
@@ -87,7 +88,7 @@ impl Table {
 
     /// The index of the column of this name. Spaces, letter case and Unicode forms may differ.
     pub fn find(&self, name: &str) -> Result<usize> {
-        find_name(&self.names, name).map_err(|refusal| {
+        self.names.find(name).map_err(|refusal| {
             let error =
                 Error { unmatched_name: Some(name.into()), ..Error::invalid(refusal.message) };
             self.explain_absence(name, error)

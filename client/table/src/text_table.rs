@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hearth_schemes::formula::find_name;
+use hearth_schemes::formula::Names;
 use hearth_schemes::lookup::Records;
 use hearth_schemes::units::counted;
 
@@ -37,8 +37,9 @@ impl TextTable {
         let header = header::find(&grid, wanted, options)?.index;
         let names = Vec::from_iter(grid.row(header).cells().map(|cell| cell.text().to_owned()));
         let mut table = Self::below(grid, format, header + 1, names, options)?;
+        let names = Names::new(&table.names[..]);
         for name in wanted {
-            find_name(&table.names, name).map_err(|refusal| Error::invalid(refusal.message))?;
+            names.find(name).map_err(|refusal| Error::invalid(refusal.message))?;
         }
         let titles = table.grid.rows().take(header).filter(|&row| is_kept(row, options));
         table.notes = Note::gather(titles.map(|row| (Omission::Title, row.number)).collect());

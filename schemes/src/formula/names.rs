@@ -1,7 +1,8 @@
 //! Matching the names of columns.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::OnceLock;
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -29,15 +30,24 @@ pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
     Names::new(names).find(wanted)
 }
 
-/// Columns' names, among which many can be found in linear time.
-pub(crate) struct Names<'a, S> {
-    names: &'a [S],
+/// A list of columns' names, among which many can be found in linear time.
+pub struct Names<List> {
+    names: List,
     /// For each of the [`FORMS`], the indices of the names by their text in that form.
-    indices: [OnceCell<HashMap<String, Vec<usize>>>; FORMS.len()],
+    indices: [OnceLock<HashMap<String, Vec<usize>>>; FORMS.len()],
 }
 
-impl<'a, S: AsRef<str>> Names<'a, S> {
-    pub fn new(names: &'a [S]) -> Self {
+impl<List: Deref> Deref for Names<List> {
+    type Target = List::Target;
+
+    fn deref(&self) -> &Self::Target {
+        &self.names
+    }
+}
+
+impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
+    /// The `names`, which are indexed when one is first sought.
+    pub fn new(names: List) -> Self {
         Self { names, indices: Default::default() }
     }
 

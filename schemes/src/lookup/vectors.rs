@@ -108,7 +108,7 @@ impl Vectors {
         if columns.is_empty() || self.columns.is_empty() || self.columns == columns {
             return Ok(self.clone());
         }
-        let names = Names::new(&self.columns);
+        let names = Names::new(&self.columns[..]);
         let mut taken = HashSet::new();
         let mut order = Vec::new();
         for column in columns {

@@ -1,6 +1,6 @@
 //! What contributors agree on about their columns: by declaration, from a sample, or from the query.
 
-use hearth_schemes::formula::{find_name, fold_name, to_text};
+use hearth_schemes::formula::{Names, fold_name, to_text};
 use hearth_schemes::{Result, ensure, refusal};
 
 use super::axis::MAX_VALUES;
@@ -223,9 +223,9 @@ impl Schema {
                 columns.push(column(statement, name, declarations, sample)?);
             }
         }
-        let names = Vec::from_iter(columns.iter().map(|column| column.name.clone()));
+        let names = Names::new(Vec::from_iter(columns.iter().map(|column| column.name.clone())));
         for (name, declaration) in &declarations.0 {
-            let index = find_name(&names, name).map_err(|refusal| refusal.at("in the query"))?;
+            let index = names.find(name).map_err(|refusal| refusal.at("in the query"))?;
             columns[index].apply(declaration)?;
         }
         columns.iter().try_for_each(Declared::check)?;
