@@ -86,14 +86,16 @@ template <u32 STEPS> struct TensorConversion {
         }
     }
 
-    // A lane that has no source in the last group repeats the last one, whose multipliers are zero.
+    // A lane that has no source in the last group takes the last one's constants.
     INLINE u32 source_at(u32 step) const { return min(step * QUAD + member, source_count - 1); }
 
+    // A lane that has no source works on zeros, which take less power than residues.
     INLINE void load(u32 index, Parts& parts) const {
 #pragma unroll
         for (u32 step = 0; step < STEPS; step++) {
             const u64* input = job.limb(pass.input, poly, source_at(step)) + index;
-            FOR_EACH_TILE(t) parts[step][t] = __ldcs(input + t * FusedTile::SIZE);
+            const bool has_source = step * QUAD + member < source_count;
+            FOR_EACH_TILE(t) parts[step][t] = has_source ? __ldcs(input + t * FusedTile::SIZE) : 0;
         }
     }
 
@@ -119,10 +121,7 @@ template <u32 STEPS> struct TensorConversion {
     INLINE void count_wraps(Parts& parts) const {
         Source own[STEPS];
 #pragma unroll
-        for (u32 step = 0; step < STEPS; step++) {
-            own[step] = sources[source_at(step)];
-            if (step * QUAD + member >= source_count) own[step].reciprocal = 0;
-        }
+        for (u32 step = 0; step < STEPS; step++) own[step] = sources[source_at(step)];
         FOR_EACH_TILE(t) {
             Wraps wraps;
 #pragma unroll

@@ -26,6 +26,7 @@ extern __shared__ __align__(16) Value shared_values[];
 
 // In a fused conversion, the conversion runs the stages that span tiles.
 template <int LOG_SIZE, bool FUSED = false> struct Tile {
+    static constexpr bool IS_FUSED = FUSED;
     static constexpr u32 SIZE = 1 << LOG_SIZE;
     static constexpr u32 THREADS = SIZE / PER_THREAD;
     static constexpr int TOP = LOG_SIZE - 4;

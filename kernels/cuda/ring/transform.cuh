@@ -102,15 +102,16 @@ INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Barrier
     const Tile tile(job.prime(prime));
     const Field& field = tile.field;
 
-    const bool own = pass.input_prime == OWN_PRIME;
-    const u64 source = job.prime(own ? prime : pass.input_prime).modulus.value;
+    const bool has_own_prime = pass.input_prime == OWN_PRIME;
+    const u64 source = job.prime(has_own_prime ? prime : pass.input_prime).modulus.value;
     Values x;
     // Measured on Hopper: this gains a product 1%.
     if (const Term& addend = pass.epilogue.addend; addend.kind == Term::TENSOR) {
         Tile::prefetch(job.limb(addend.a, 0, limb));
         Tile::prefetch(job.limb(addend.b, 0, limb));
     }
-    tile.forward(x, job.limb(pass.input, poly, own ? limb : 0), source, job.roots(prime), vacancy);
+    const u64* input = job.limb(pass.input, poly, has_own_prime ? limb : 0);
+    tile.forward(x, input, source, job.roots(prime), vacancy);
 
     if (const Epilogue& epilogue = pass.epilogue; epilogue.enabled) {
         const u64* weights = job.constants(epilogue.weights + 2 * limb);
@@ -118,7 +119,9 @@ INLINE void write_forward(const Job& job, const Forward& pass, u32 poly, Barrier
         const Multiplier own_weight = field.settled_multiplier(weights[1]);
         FOR_EACH_VALUE(i) {
             const Value weighted = field.multiply(base(field, i), base_weight);
-            x[i] = field.add(weighted, field.multiply(x[i], own_weight));
+            // A fused conversion has already applied `own_weight`, which is then 1.
+            const Value own = Tile::IS_FUSED ? field.relax(x[i]) : field.multiply(x[i], own_weight);
+            x[i] = field.add(weighted, own);
         }
         if (poly < epilogue.addend.count) {
             evaluate(job, field, epilogue.addend, poly, limb, start,

@@ -4,8 +4,8 @@ use bytemuck::Zeroable;
 
 use super::kernel_plan::Builder;
 use super::pass::{
-    Basis, Convert, Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys, Prologue,
-    Target, Term,
+    Basis, Convert, Epilogue, Forward, KeyProduct, KeyQuotient, Map, OWN_PRIME, Pass, Polys,
+    Prologue, Target, Term,
 };
 use super::{Conversion, Form, Modulus, Ring};
 use crate::Result;
@@ -230,18 +230,26 @@ impl Builder<'_> {
     ) -> Forward {
         let divisors = self.moduli(tail.basis);
         let weights = |prime| quotient_weights(prime, &divisors, multiple);
-        let epilogue = self.epilogue(target.basis, input, addend, weights);
         let polys = target.polys as usize;
         let remainder = self.temporary(polys, tail.basis);
         self.inverse(remainder, Term::plain(tail.place, polys), |prime| prime.invert(multiple));
-        let forward =
-            |input, input_prime| Forward { target, input, input_prime, epilogue, fused: 0 };
+        let forward = |input, input_prime, epilogue| Forward {
+            target,
+            input,
+            input_prime,
+            epilogue,
+            fused: 0,
+        };
         if divisors.len() == 1 {
-            return forward(remainder.place, tail.basis.prime(0) as u32);
+            let epilogue = self.epilogue(target.basis, input, addend, weights);
+            return forward(remainder.place, tail.basis.prime(0) as u32, epilogue);
         }
         let extended = self.temporary(polys, target.basis);
-        self.mod_up(extended, remainder.place, &divisors);
-        forward(extended.place, OWN_PRIME)
+        let targets = self.moduli(target.basis);
+        let conversion = Conversion::new(&divisors, &targets, |_| 1, |prime| weights(prime)[1]);
+        self.convert(extended, remainder.place, &conversion, Epilogue::default());
+        let epilogue = self.epilogue(target.basis, input, addend, |prime| [weights(prime)[0], 1]);
+        forward(extended.place, OWN_PRIME, epilogue)
     }
 
     /// Divides coefficients as [`Self::mod_down`] does, and adds `addend`. It takes x at the target's

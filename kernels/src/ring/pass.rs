@@ -149,6 +149,8 @@ pub(crate) const OWN_PRIME: u32 = u32::MAX;
 
 /// Transforms coefficients. Unless `input_prime` is [`OWN_PRIME`], the input is a single limb
 /// modulo that prime, whose centred value goes to every output limb.
+///
+/// After a conversion the epilogue's w1 is 1, since the conversion takes that weight into its own.
 #[derive(Clone, Copy, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Forward {
