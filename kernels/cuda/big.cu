@@ -4,6 +4,7 @@
 //   USE_FLOAT           1 to multiply digits in FP64, 0 in integers
 //   THREADS             the block size
 //   TENSOR_CORES        1 if the width can reduce on tensor cores
+//   TWINS               1 if its tables can have twins
 #include "big/tensor.cuh"
 #include "big/walk.cuh"
 
@@ -54,7 +55,7 @@ template <typename Modulus> INLINE void run_chain(Batch batch) {
 }
 
 // The walk is most of all work, so it counts its way along instead of dividing at each step.
-template <typename Modulus> INLINE void run_walk(Batch batch) {
+template <typename Modulus, bool WITH_TWINS = false> INLINE void run_walk(Batch batch) {
     const Assignment<LANES> own(batch);
     if (warp_is_idle(own.live)) return;
     const Item item{*own.slice, own.item};
@@ -62,25 +63,32 @@ template <typename Modulus> INLINE void run_walk(Batch batch) {
     const Walk size = item.slice.stage<Walk>();
     const u32 instance = own.item / size.parts, part = own.item % size.parts;
     const u32 steps_per_row = size.window + divide_up(size.groups, size.parts);
-    const u64* table = item.table(instance / size.per_table * size.groups << size.index_bits);
+    constexpr u32 ENTRY_SPAN = WITH_TWINS ? 2 : 1;
+    const u32 first_entry = instance / size.per_table * size.groups << size.index_bits;
+    const u64* table = item.table(first_entry * ENTRY_SPAN);
     const u32* indices = item.words() + instance * size.groups * size.rows;
 
     // Entry 0 is the identity. It starts the product, and stands in for a group past the last.
     const u32 first_step = item.slice.first_step;
     Number product = Number::load(first_step ? item.own() : table);
     u32 row = first_step / steps_per_row, position = first_step % steps_per_row;
+    const auto next_entry = [&] {
+        const u32 group = (position - size.window) * size.parts + part;
+        const u32 entry =
+            group < size.groups ? (group << size.index_bits) + indices[group * size.rows + row] : 0;
+        return table + u64(entry) * ENTRY_SPAN * DIGITS;
+    };
 #pragma unroll 1
     for (u32 left = item.slice.end_step - first_step; left > 0; left--) {
-        Number factor = product;
-        if (position >= size.window) {
-            const u32 group = (position - size.window) * size.parts + part;
-            const u32 entry = group < size.groups
-                                  ? (group << size.index_bits) + indices[group * size.rows + row]
-                                  : 0;
-            factor = Number::load(table + u64(entry) * DIGITS);
+        const bool is_squaring = position < size.window;
+        if constexpr (WITH_TWINS) {
+            product = is_squaring ? modulus.square(product)
+                                  : modulus.multiply_with_twin(product, next_entry());
+        } else {
+            const Number factor = is_squaring ? product : Number::load(next_entry());
+            product = Modulus::SQUARES && is_squaring ? modulus.square(product)
+                                                      : modulus.multiply(product, factor);
         }
-        const bool squares = Modulus::SQUARES && position < size.window;
-        product = squares ? modulus.square(product) : modulus.multiply(product, factor);
         if (++position == steps_per_row) position = 0, row++;
     }
     if (own.live) product.store(item.own());
@@ -88,6 +96,10 @@ template <typename Modulus> INLINE void run_walk(Batch batch) {
 
 KERNEL chain(Batch batch) { run_chain<Montgomery>(batch); }
 KERNEL walk(Batch batch) { run_walk<Montgomery>(batch); }
+
+#if TWINS
+KERNEL twin_walk(Batch batch) { run_walk<Montgomery, true>(batch); }
+#endif
 
 #if TENSOR_CORES
 KERNEL tensor_chain(Batch batch) { run_chain<TensorMontgomery>(batch); }

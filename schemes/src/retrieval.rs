@@ -6,6 +6,7 @@
 
 use std::ops::RangeInclusive;
 
+use hearth_kernels::DeviceKind;
 use hearth_kernels::big::{Moduli, MultiExpStrategy, PowerTable, Recorder};
 use num_bigint::BigUint;
 
@@ -141,11 +142,12 @@ impl Tier {
         Ok(())
     }
 
-    /// The cheapest layout of at most `max_bytes`. All of the level's nodes share it.
-    pub fn layout(&self, max_bytes: usize) -> MultiExpStrategy {
+    /// The cheapest layout of at most `max_bytes` on a `device`. All of the level's nodes share it.
+    pub fn layout(&self, max_bytes: usize, device: DeviceKind) -> MultiExpStrategy {
         let bits = 8 * self.value_bytes;
         let uses = self.outputs as u64;
         MultiExpStrategy::cheapest(self.level.width, self.selectors, bits, uses, max_bytes)
+            .or_with_twins(device, self.level.modulus.bits(), uses, max_bytes)
     }
 
     /// Uploads the selectors, and prepares them.

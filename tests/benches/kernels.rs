@@ -119,7 +119,15 @@ fn product_rates(device: &dyn Device, bits: u64) -> Result<[(&'static str, f64);
     let rate = |bases, window: usize, modulus| -> Result<f64> {
         let method = Method::Straus { group_size: index_bits / window };
         let exponent_bits = 32 * window.pow(2).min(32);
-        let layout = MultiExpStrategy { width, bases, exponent_bits, teeth: 1, window, method };
+        let layout = MultiExpStrategy {
+            width,
+            bases,
+            exponent_bits,
+            teeth: 1,
+            window,
+            method,
+            has_twins: false,
+        };
         Ok(layout.products(0, 1) as f64 * instance_rate(device, bits, layout, modulus)?)
     };
     Ok([
@@ -141,7 +149,10 @@ fn hash_rates(
             layout.bytes() <= max_bytes && (layout.method == Method::Buckets) == with_buckets
         };
         let best = any.alternatives().filter(fits).min_by_key(|layout| layout.products(0, 1));
-        let layout = best.ok_or("no layout fits")?;
+        let mut layout = best.ok_or("no layout fits")?;
+        if !with_buckets {
+            layout = layout.or_with_twins(device.info().kind, bits, u64::MAX, max_bytes);
+        }
         Ok(512.0 * 32.0 * instance_rate(device, bits, layout, Modulus::ForBulk)?)
     };
     Ok([("bytes_by_straus", rate(false)?), ("bytes_by_buckets", rate(true)?)])

@@ -80,7 +80,7 @@ struct Spread {
 };
 
 struct Straus {
-    u32 terms, window, group_size, groups, prefix_bits;
+    u32 terms, window, group_size, groups, prefix_bits, entry_span;
 
     INLINE const u64* generator(const Item& item, u32 bit) const {
         const u32 group = item.number >> prefix_bits;
@@ -90,15 +90,19 @@ struct Straus {
     }
 
     INLINE Product product(const Item& item, u32 step) const {
-        const u32 low_bits = group_size * window - prefix_bits, span = 1 << low_bits;
-        if (step > prefix_bits) {
-            const u32 entry = step - prefix_bits;
-            const u64* added = generator(item, __ffs(entry) - 1);
-            return {item.own(span, entry), item.own(span, entry & (entry - 1)), added};
+        const u32 low_bits = group_size * window - prefix_bits;
+        const u32 twin = step % entry_span;
+        const u32 turn = step / entry_span;
+        const auto place = [&](u32 entry) {
+            return item.own(entry_span << low_bits, entry * entry_span + twin);
+        };
+        if (turn > prefix_bits) {
+            const u32 entry = turn - prefix_bits;
+            return {place(entry), place(entry & (entry - 1)), generator(item, __ffs(entry) - 1)};
         }
-        u64* first = item.own(span);
-        if (step == 0) return {first, item.one(), item.one()};
-        const bool is_set = item.number >> (step - 1) & 1;
-        return {first, first, is_set ? generator(item, low_bits + step - 1) : item.one()};
+        u64* first = place(0);
+        if (turn == 0) return {first, item.constant(twin ? TWIN_OF_ONE : ONE), item.one()};
+        const bool is_set = item.number >> (turn - 1) & 1;
+        return {first, first, is_set ? generator(item, low_bits + turn - 1) : item.one()};
     }
 };

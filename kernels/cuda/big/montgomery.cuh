@@ -5,6 +5,7 @@
 
 // More would overflow the instruction cache.
 constexpr int UNROLLED_STEPS = LANE_DIGITS <= 10 ? 10 : 5;
+constexpr int UNROLLED_TWIN_STEPS = 5;
 
 // How many times a row takes its product with the lane's digit i.
 struct WholeRow {
@@ -52,7 +53,7 @@ template <typename... Rows> INLINE constexpr u64 bias_to_come(int column, int st
 }
 
 // The numbers in a modulus's record. src/big/montgomery.rs documents them.
-enum Constant : u32 { MODULUS, RADIX_SQUARED, PLAIN_ONE, ONE, WORDS, CONSTANTS };
+enum Constant : u32 { MODULUS, RADIX_SQUARED, PLAIN_ONE, ONE, TWIN_OF_ONE, WORDS, CONSTANTS };
 
 struct Montgomery {
     // A square unrolls LANE_DIGITS steps, and gains nothing once that is too many.
@@ -71,6 +72,20 @@ struct Montgomery {
 
     INLINE Number square(const Number& x) const { return by_rows<HalfRow, LANE_DIGITS>(x, x); }
 
+    // x·y/R, for a table's entry y. The low half of x takes the entry's twin, which is y/√R, so the
+    // sum needs dividing only by √R. It is below 4m.
+    INLINE Number multiply_with_twin(const Number& x, const u64* entry) const {
+        const Multiplicand number(Number::load(entry));
+        const Multiplicand twin(Number::load(entry + DIGITS));
+        const Digit* low = share(x);
+        const Digit* high = low + DIGITS / 2;
+        const auto add_rows = [&](Columns& columns, u32 digit, int) {
+            columns.add(twin, low[digit]);
+            columns.add(number, high[digit]);
+        };
+        return in_steps<DIGITS / 2, UNROLLED_TWIN_STEPS, WholeRow, WholeRow>(add_rows);
+    }
+
     // Divides by 2^52, after adding the multiple of m that makes that exact.
     INLINE void drop_digit(Columns& columns) const {
         u64* sums = columns.sums;
@@ -82,25 +97,34 @@ struct Montgomery {
     }
 
   private:
-    // The rows' pattern must repeat every UNROLLED steps.
     template <typename Row, int UNROLLED>
     INLINE Number by_rows(const Number& x, const Number& y) const {
         const Multiplicand number(x);
         const Digit* digits = share(y);
+        const auto add_row = [&](Columns& columns, u32 digit, int step) {
+            columns.add<Row>(number, digits[digit], step);
+        };
+        return in_steps<DIGITS, UNROLLED, Row>(add_row);
+    }
+
+    // Each step has `add_rows` add its Rows, and then drops a digit. The rows' pattern must repeat
+    // every UNROLLED steps.
+    template <u32 STEPS, int UNROLLED, typename... Rows, typename AddRows>
+    INLINE Number in_steps(AddRows add_rows) const {
         Columns columns;
-        FOR_EACH_DIGIT(i) columns.sums[i] = -bias_to_come<Row, WholeRow>(i);
+        FOR_EACH_DIGIT(i) columns.sums[i] = -bias_to_come<Rows..., WholeRow>(i);
 #pragma unroll 1
-        for (u32 first = 0; first < DIGITS; first += UNROLLED) {
+        for (u32 first = 0; first < STEPS; first += UNROLLED) {
 #pragma unroll
             for (int step = 0; step < UNROLLED; step++) {
-                if (DIGITS % UNROLLED && first + step == DIGITS) break;
-                columns.sums[LANE_DIGITS] = -bias_to_come<Row, WholeRow>(LANE_DIGITS, step);
-                columns.add<Row>(number, digits[first + step], step);
+                if (STEPS % UNROLLED && first + step == STEPS) break;
+                columns.sums[LANE_DIGITS] = -bias_to_come<Rows..., WholeRow>(LANE_DIGITS, step);
+                add_rows(columns, first + step, step);
                 drop_digit(columns);
             }
         }
         Number product;
-        FOR_EACH_DIGIT(i) product.digits[i] = columns.sums[i] + bias_to_come<Row, WholeRow>(i);
+        FOR_EACH_DIGIT(i) product.digits[i] = columns.sums[i] + bias_to_come<Rows..., WholeRow>(i);
         product.propagate_carries();
         return product;
     }

@@ -4,7 +4,7 @@
 #include "big/digits.cuh"
 
 struct Lookup {
-    u32 groups, index_bits, window, rows, per_table;
+    u32 groups, index_bits, window, rows, per_table, entry_span;
 };
 
 struct Walk : Lookup {
@@ -27,7 +27,7 @@ struct Chunk : Lookup {
         const u32 instance = item.number / chunks, group = position - window;
         const u32 first = (instance / per_table * groups + group) << index_bits;
         const u32 index = item.words()[(instance * groups + group) * rows + row];
-        return {item.own(), so_far, item.table(first + index)};
+        return {item.own(), so_far, item.table((first + index) * entry_span)};
     }
 };
 

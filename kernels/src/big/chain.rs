@@ -34,6 +34,11 @@ pub(crate) trait Chain: Send + Sync {
         1
     }
 
+    /// Whether a GPU multiplies by its table's twins.
+    fn uses_twins(&self) -> bool {
+        false
+    }
+
     /// `words` is the input, for the stages that read it as indices.
     fn product(&self, item: u32, step: u32, words: &[u32]) -> Product;
 }
@@ -156,7 +161,8 @@ impl Chain for Spread {
 
 /// Tabulates every subset product of each group. An item owns the entries that share the top
 /// `prefix_bits` of their index. It computes the first directly, and each of the others from an
-/// earlier one of its own, so items never wait for each other.
+/// earlier one of its own, so items never wait for each other. Twins follow the same steps from the twin
+/// of 1, in turn with their entries.
 ///
 /// The input has `window` powers of each of a table's `terms`, as [`Spread`] writes them.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -167,6 +173,8 @@ pub(super) struct Straus {
     pub group_size: u32,
     pub groups: u32,
     pub prefix_bits: u32,
+    /// The numbers in an entry: 2 if it has a twin, or else 1.
+    pub entry_span: u32,
 }
 
 impl Straus {
@@ -192,23 +200,28 @@ impl Chain for Straus {
     }
 
     fn span(&self) -> u32 {
-        1 << self.low_bits()
+        self.entry_span << self.low_bits()
     }
 
     fn steps(&self) -> u32 {
-        self.prefix_bits + self.span()
+        self.entry_span * self.prefix_bits + self.span()
     }
 
     fn product(&self, item: u32, step: u32, _: &[u32]) -> Product {
-        if step > self.prefix_bits {
-            let entry = step - self.prefix_bits;
+        let twin = step % self.entry_span;
+        let turn = step / self.entry_span;
+        let place = |entry| entry * self.entry_span + twin;
+        if turn > self.prefix_bits {
+            let entry = turn - self.prefix_bits;
             let added = self.generator(item, entry.trailing_zeros());
-            return (entry, [Factor::Own(entry & (entry - 1)), added]);
+            return (place(entry), [Factor::Own(place(entry & (entry - 1))), added]);
         }
-        match step.checked_sub(1) {
-            None => (0, [ONE, ONE]),
-            Some(bit) if item >> bit & 1 == 0 => (0, [Factor::Own(0), ONE]),
-            Some(bit) => (0, [Factor::Own(0), self.generator(item, self.low_bits() + bit)]),
+        let first = place(0);
+        match turn.checked_sub(1) {
+            None if twin == 1 => (first, [Factor::Constant(Constant::TwinOfOne), ONE]),
+            None => (first, [ONE, ONE]),
+            Some(bit) if item >> bit & 1 == 0 => (first, [Factor::Own(first), ONE]),
+            Some(bit) => (first, [Factor::Own(first), self.generator(item, self.low_bits() + bit)]),
         }
     }
 }

@@ -39,4 +39,4 @@ pub use width::Width;
 #[cfg(feature = "cuda")]
 pub(crate) use work::Parameters;
 pub use work::{BigShape, BigWork};
-pub(crate) use work::{Kind, Stage};
+pub(crate) use work::{Kind, Reduction, Stage};

@@ -23,12 +23,14 @@ pub(crate) enum Constant {
     PlainOne,
     /// R mod m.
     One,
+    /// √R mod m, which is the twin of `One`.
+    TwinOfOne,
     /// −m⁻¹ mod 2^64, then m in 64-bit limbs.
     Words,
 }
 
 impl Constant {
-    pub const COUNT: usize = 5;
+    pub const COUNT: usize = 6;
 
     pub fn of(self, record: &[u64]) -> &[u64] {
         let digits = record.len() / Self::COUNT;
@@ -39,8 +41,10 @@ impl Constant {
 pub(super) fn push_record(width: Width, modulus: &BigUint, words: &mut Vec<u64>) -> Result<()> {
     require(modulus.bit(0) && (2..=width.max_bits()).contains(&modulus.bits()), "a bad modulus")?;
     let end = words.len() + Constant::COUNT * width.digits();
-    let radix = (BigUint::one() << (width.digits() * DIGIT_BITS)) % modulus;
-    for value in [modulus, &(&radix * &radix % modulus), &BigUint::one(), &radix] {
+    let radix_bits = width.digits() * DIGIT_BITS;
+    let radix = (BigUint::one() << radix_bits) % modulus;
+    let root = (BigUint::one() << (radix_bits / 2)) % modulus;
+    for value in [modulus, &(&radix * &radix % modulus), &BigUint::one(), &radix, &root] {
         width.push_digits(value, words);
     }
     words.extend(modulus.iter_u64_digits().take(1).map(|low| word_inverse(low).wrapping_neg()));

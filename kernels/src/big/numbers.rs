@@ -62,7 +62,7 @@ impl Moduli {
     }
 }
 
-/// Numbers in Montgomery form, each below twice its modulus.
+/// Numbers in Montgomery form, each below twice its modulus, or four times if it was made with twins.
 #[derive(Clone)]
 pub struct Numbers {
     pub(super) moduli: Moduli,

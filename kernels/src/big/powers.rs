@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice;
+use num_bigint::BigUint;
 
 use super::chain::{Fold, Spread, Straus};
 use super::exponents::Digits;
@@ -50,8 +51,12 @@ impl Recorder<'_> {
             && (1..=MultiExpStrategy::MAX_TEETH).contains(&teeth)
             && (1..=MultiExpStrategy::MAX_WINDOW).contains(&window)
             && (1..=MultiExpStrategy::MAX_INDEX_BITS).contains(&layout.index_bits())
-            && exponent_bits < 1 << 24;
+            && exponent_bits < 1 << 24
+            && !(layout.has_twins && method == Method::Buckets);
         require(is_sound, "a bad layout")?;
+        let allows_twins = |modulus: &BigUint| width.allows_twins(modulus.bits());
+        let suits_moduli = !layout.has_twins || bases.moduli.values.iter().all(allows_twins);
+        require(suits_moduli, "a modulus that allows no twins")?;
         require(lists > 0 && lists.is_multiple_of(bases.moduli.values.len()), "uneven lists")?;
         require(lists.checked_mul(layout.bases) == Some(bases.count), "a table's base count")?;
         self.as_jobs(lists, |recorder| {
@@ -92,6 +97,7 @@ impl Recorder<'_> {
             group_size: group_size as u32,
             groups: layout.groups() as u32,
             prefix_bits: prefix_bits as u32,
+            entry_span: layout.entry_span() as u32,
         };
         let generators = self.spread(terms, layout.window, 1)?;
         self.chain(subsets, groups << prefix_bits, &generators.buffer, &generators)
@@ -154,6 +160,7 @@ impl Recorder<'_> {
             window,
             rows,
             per_table: (instances / table.lists) as u32,
+            entry_span: layout.entry_span() as u32,
         };
         let division = split.divide(&lookup, instances, layout.width, self.device.info());
         let bounds = if let Division::Rows(bounds) = &division { &bounds[..] } else { &[] };
@@ -209,5 +216,36 @@ impl Recorder<'_> {
         let horner =
             Fold { length: digits.rows, run: digits.rows, stride: 1, squarings: digits.window };
         self.chain(horner, instances, &totals.buffer, &totals)
+    }
+}
+
+#[test]
+fn a_twin_is_its_entry_over_the_root_of_the_radix() {
+    use super::{Moduli, Width};
+    use crate::{CpuDevice, Device, Priority, Simd};
+
+    let device = CpuDevice::new(1 << 20, Simd::detect());
+    let width = Width::ALL[0];
+    let modulus = (BigUint::from(1u8) << 400u32) + 7u8;
+    let moduli = Moduli::new(&device, width, vec![modulus.clone()]).unwrap();
+    let mut recorder = Recorder::new(&device);
+    let bases = recorder.upload(&moduli, &[2u8, 3, 5].map(BigUint::from)).unwrap();
+    let layout = MultiExpStrategy {
+        width,
+        bases: 3,
+        exponent_bits: 8,
+        teeth: 1,
+        window: 1,
+        method: Method::Straus { group_size: 3 },
+        has_twins: true,
+    };
+    let table = recorder.table(&bases, 1, layout).unwrap();
+    let mut stream = device.stream(Priority::Normal).unwrap();
+    recorder.finish().try_for_each(|work| stream.run(&[&work]).map(drop)).unwrap();
+
+    let numbers = table.entries.read(&device, 0..16).unwrap();
+    for (pair, subset) in numbers.chunks(2).zip([1u8, 2, 3, 6, 5, 10, 15, 30]) {
+        assert_eq!(pair[0], subset.into());
+        assert_eq!((&pair[1] << 260u32) % &modulus, subset.into());
     }
 }

@@ -8,7 +8,7 @@ use num_bigint::BigUint;
 
 use super::chain::{Chain, Convert, Fold, Pair, Pick};
 use super::work::{Parameters, parameters};
-use super::{BigShape, BigWork, Kind, Moduli, Numbers, Residues, Stage};
+use super::{BigShape, BigWork, Kind, Moduli, Numbers, Reduction, Residues, Stage};
 use crate::error::require;
 use crate::{Buffer, Device, Result, Slices};
 
@@ -150,13 +150,13 @@ impl<'a> Recorder<'a> {
         [input, output]: [&Buffer; 2],
     ) {
         let steps = if let Stage::Chain(chain) = &stage { chain.steps() } else { 1 };
+        let reduction = match (&stage, kind) {
+            (Stage::Chain(chain), _) if chain.uses_twins() => Reduction::WithTwins,
+            (_, Kind::Walk | Kind::Sweep) if table.moduli.has_matrix => Reduction::OnTensorCores,
+            _ => Reduction::ByRows,
+        };
         self.stages.push(BigWork {
-            shape: BigShape {
-                kind,
-                width: table.moduli.width,
-                on_tensor_cores: table.moduli.has_matrix
-                    && matches!(kind, Kind::Walk | Kind::Sweep),
-            },
+            shape: BigShape { kind, width: table.moduli.width, reduction },
             stage,
             parameters,
             items: 0..items,

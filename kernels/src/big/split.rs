@@ -93,7 +93,8 @@ fn fewest_chunks(lookup: &Lookup, threads: usize) -> Vec<u32> {
 
 #[test]
 fn balanced_chunks_have_equal_work() {
-    let lookup = Lookup { groups: 2, index_bits: 8, window: 1, rows: 4096, per_table: 1 };
+    let lookup =
+        Lookup { groups: 2, index_bits: 8, window: 1, rows: 4096, per_table: 1, entry_span: 1 };
     let bounds = balanced(&lookup, 4);
     assert_eq!(bounds, [0, 504, 1260, 2394, 4096]);
     assert_eq!(Chunk::longest(&lookup, &bounds), 5106);

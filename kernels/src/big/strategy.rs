@@ -33,10 +33,16 @@ pub struct MultiExpStrategy {
     pub window: usize,
     /// What is done with the digits.
     pub method: Method,
+    /// Whether each entry of Straus's table is followed by its *twin*, which is the entry over √R. A GPU
+    /// multiplies one half of a number by each, and so has only half as many digits to reduce.
+    pub has_twins: bool,
 }
 
 /// Arranging the digits costs about one product in this many, for a comb and again for buckets.
 const ARRANGING: u128 = 16;
+
+/// A twin saves a quarter of a product, in those same parts.
+const TWIN_SAVING: u128 = ARRANGING / 4;
 
 /// What a lone product takes on a GPU for each digit.
 const GPU_DIGIT_SECONDS: f64 = 75e-9;
@@ -60,10 +66,41 @@ impl MultiExpStrategy {
         uses: u64,
         max_bytes: usize,
     ) -> Self {
-        let plainest =
-            Self { width, bases, exponent_bits, teeth: 1, window: 1, method: Method::Buckets };
-        let fitting = plainest.alternatives().filter(|layout| layout.bytes() <= max_bytes);
-        fitting.min_by_key(|layout| (layout.products(1, uses), layout.bytes())).unwrap_or(plainest)
+        let plainest = Self {
+            width,
+            bases,
+            exponent_bits,
+            teeth: 1,
+            window: 1,
+            method: Method::Buckets,
+            has_twins: false,
+        };
+        Self::cheapest_among(plainest.alternatives(), uses, max_bytes).unwrap_or(plainest)
+    }
+
+    /// This layout, or one with twins if the `device` and the modulus suit them and that is cheaper.
+    pub fn or_with_twins(
+        self,
+        device: DeviceKind,
+        modulus_bits: u64,
+        uses: u64,
+        max_bytes: usize,
+    ) -> Self {
+        if device != DeviceKind::Cuda || !self.width.allows_twins(modulus_bits) {
+            return self;
+        }
+        let tables = self.alternatives().filter(|layout| layout.method != Method::Buckets);
+        let with_twins = tables.map(|layout| Self { has_twins: true, ..layout });
+        Self::cheapest_among(with_twins.chain([self]), uses, max_bytes).unwrap_or(self)
+    }
+
+    fn cheapest_among(
+        layouts: impl Iterator<Item = Self>,
+        uses: u64,
+        max_bytes: usize,
+    ) -> Option<Self> {
+        let fitting = layouts.filter(|layout| layout.bytes() <= max_bytes);
+        fitting.min_by_key(|layout| (layout.products(1, uses), layout.bytes()))
     }
 
     /// Every layout for the same bases and exponents.
@@ -81,14 +118,17 @@ impl MultiExpStrategy {
 
     /// The products that it takes to prepare `tables` tables and compute `instances` instances.
     pub fn products(&self, tables: u64, instances: u64) -> u128 {
-        let [bases, terms, rows, window, entries] =
-            [self.bases, self.terms(), self.rows(), self.window, self.entries()].map(|n| n as u128);
+        let [bases, terms, rows, window, numbers] =
+            [self.bases, self.terms(), self.rows(), self.window, self.table_numbers()]
+                .map(|n| n as u128);
         let comb = (terms - bases) * rows * window;
         let (table, row, arranged) = match self.method {
-            Method::Straus { .. } => (terms * (window - 1) + entries, self.groups() as u128, 0),
+            Method::Straus { .. } => (terms * (window - 1) + numbers, self.groups() as u128, 0),
             Method::Buckets => (0, terms + (1 << window), 1),
         };
-        let instance = rows * (window + row) * (ARRANGING + arranged + u128::from(self.teeth > 1));
+        let saved = if self.has_twins { row * TWIN_SAVING } else { 0 };
+        let each_product = ARRANGING + arranged + u128::from(self.teeth > 1);
+        let instance = rows * ((window + row) * each_product - saved);
         u128::from(tables) * (comb + table) + u128::from(instances) * instance / ARRANGING
     }
 
@@ -109,7 +149,7 @@ impl MultiExpStrategy {
     pub fn bytes(&self) -> usize {
         let comb = if self.teeth > 1 { self.terms() } else { 0 };
         let numbers = match self.method {
-            Method::Straus { .. } => comb + self.terms() * self.window + self.entries(),
+            Method::Straus { .. } => comb + self.terms() * self.window + self.table_numbers(),
             Method::Buckets => comb,
         };
         numbers.saturating_mul(self.width.bytes())
@@ -149,8 +189,13 @@ impl MultiExpStrategy {
         self.group_size() * self.window
     }
 
-    fn entries(&self) -> usize {
-        self.groups() << self.index_bits()
+    /// The numbers that a table has for each index.
+    pub(super) fn entry_span(&self) -> usize {
+        1 + usize::from(self.has_twins)
+    }
+
+    fn table_numbers(&self) -> usize {
+        (self.groups() << self.index_bits()) * self.entry_span()
     }
 }
 
@@ -187,5 +232,19 @@ mod tests {
     fn a_hash_takes_the_largest_table_that_fits_or_else_buckets() {
         assert_eq!(choice([2048, 256], 512, u64::MAX, 5 << 30), (1, 1, subsets(19)));
         assert_eq!(choice([2048, 256], 512, u64::MAX, 1 << 20).2, Method::Buckets);
+    }
+
+    #[test]
+    fn twins_are_worth_a_bit_of_the_index_on_a_gpu() {
+        let layout = |device, bits, bytes| {
+            let width = Width::for_bits(bits).unwrap();
+            let plain = MultiExpStrategy::cheapest(width, 512, 256, u64::MAX, bytes);
+            plain.or_with_twins(device, bits, u64::MAX, bytes)
+        };
+        let large = layout(DeviceKind::Cuda, 1024, 5 << 30);
+        assert!(large.has_twins && large.method == subsets(19) && large.bytes() <= 5 << 30);
+        assert_eq!(layout(DeviceKind::Cpu, 1024, 5 << 30).method, subsets(20));
+        assert_eq!(layout(DeviceKind::Cuda, 1024, 1 << 18).method, Method::Buckets);
+        assert!(!layout(DeviceKind::Cuda, 1037, 5 << 30).has_twins);
     }
 }

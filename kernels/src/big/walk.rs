@@ -16,14 +16,15 @@ pub(super) struct Lookup {
     pub rows: u32,
     /// Consecutive instances that share a table.
     pub per_table: u32,
+    /// The numbers in an entry: 2 if it has a twin, or else 1.
+    pub entry_span: u32,
 }
 
 impl Lookup {
     fn entry(&self, instance: u32, group: u32, row: u32, indices: &[u32]) -> Factor {
         let first = (instance / self.per_table * self.groups + group) << self.index_bits;
-        Factor::PowerTable(
-            first + indices[((instance * self.groups + group) * self.rows + row) as usize],
-        )
+        let index = indices[((instance * self.groups + group) * self.rows + row) as usize];
+        Factor::PowerTable((first + index) * self.entry_span)
     }
 }
 
@@ -53,6 +54,10 @@ impl Chain for Walk {
 
     fn steps(&self) -> u32 {
         self.lookup.rows * self.steps_per_row()
+    }
+
+    fn uses_twins(&self) -> bool {
+        self.lookup.entry_span == 2
     }
 
     fn product(&self, item: u32, step: u32, indices: &[u32]) -> Product {

@@ -43,6 +43,18 @@ impl Width {
         (self.digits() * DIGIT_BITS - 2) as u64
     }
 
+    /// Whether a GPU has a walk over twins at this width. Measured on Hopper: it loses where lanes are
+    /// longer, and gains nothing over the tensor cores.
+    pub(crate) fn suits_twins(self) -> bool {
+        self.lane_digits == 10 && !self.suits_tensor_cores()
+    }
+
+    /// Whether a table under a modulus of `bits` bits may have twins. With R > 16m, a product by an
+    /// entry and its twin stays below 4m, and any other product of such values is below 2m again.
+    pub fn allows_twins(self, bits: u64) -> bool {
+        self.suits_twins() && bits <= self.max_bits() - 2
+    }
+
     /// Digits in a number, one to a word.
     pub fn digits(self) -> usize {
         self.lanes * self.lane_digits

@@ -61,12 +61,23 @@ pub(super) fn parameters<T: Pod>(stage: &T) -> Parameters {
     words
 }
 
+/// How a GPU reduces a stage's products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    /// Every digit in turn.
+    ByRows,
+    /// The low half at once, as a product of byte matrices.
+    OnTensorCores,
+    /// Half of the digits, because the table's twins have done the rest.
+    WithTwins,
+}
+
 /// What must be equal for slices to share a launch. Moduli and counts may differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BigShape {
     pub(crate) kind: Kind,
     pub(crate) width: Width,
-    pub(crate) on_tensor_cores: bool,
+    pub(crate) reduction: Reduction,
 }
 
 impl BigShape {
@@ -119,13 +130,15 @@ impl BigWork {
 
     /// One step of one item, as a share of a fully busy device.
     fn step_seconds(&self, device: &DeviceInfo) -> f64 {
+        let whole_product = self.shape.width.digit_products();
         let effort = match &self.stage {
             Stage::Index(index) => GATHER_EFFORT * index.group_size as usize,
             Stage::Sort(sort) => SORT_EFFORT * sort.words(),
-            Stage::Chain(_) if self.shape.on_tensor_cores => {
-                self.shape.width.digit_products() * 7 / 8
-            }
-            Stage::Chain(_) => self.shape.width.digit_products(),
+            Stage::Chain(_) => match self.shape.reduction {
+                Reduction::ByRows => whole_product,
+                Reduction::OnTensorCores => whole_product * 7 / 8,
+                Reduction::WithTwins => whole_product * 3 / 4,
+            },
         };
         effort as f64 / device.digit_rate
     }

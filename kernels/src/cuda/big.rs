@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::compile::BIG_THREADS;
 use super::driver::Grid;
 use super::stream::CudaStream;
-use crate::big::{BigShape, BigWork, Kind, Parameters, Width};
+use crate::big::{BigShape, BigWork, Kind, Parameters, Reduction, Width};
 use crate::error::require;
 use crate::{Error, Result, SLICE};
 
@@ -29,20 +29,23 @@ struct Slice {
 
 /// The walk is most of the work, so it has a kernel to itself. The other chains share one.
 fn kernel_name(shape: BigShape) -> &'static str {
-    match (shape.kind, shape.on_tensor_cores) {
+    match (shape.kind, shape.reduction) {
         (Kind::Index, _) => "index_digits",
         (Kind::Sort, _) => "sort_digits",
-        (Kind::Walk, false) => "walk",
-        (Kind::Walk, true) => "tensor_walk",
-        (_, false) => "chain",
-        (_, true) => "tensor_chain",
+        (Kind::Walk, Reduction::ByRows) => "walk",
+        (Kind::Walk, Reduction::OnTensorCores) => "tensor_walk",
+        (Kind::Walk, Reduction::WithTwins) => "twin_walk",
+        (_, Reduction::OnTensorCores) => "tensor_chain",
+        _ => "chain",
     }
 }
 
 /// Each kernel, with the shared memory that it is launched with.
 pub(super) fn kernels(width: Width) -> Vec<(&'static str, u32)> {
     let tensor = ["tensor_walk", "tensor_chain"].into_iter().filter(|_| width.suits_tensor_cores());
-    let names = ["index_digits", "sort_digits", "walk", "chain"].into_iter().chain(tensor);
+    let twins = width.suits_twins().then_some("twin_walk");
+    let names =
+        ["index_digits", "sort_digits", "walk", "chain"].into_iter().chain(tensor).chain(twins);
     names.map(|name| (name, 0)).collect()
 }
 

@@ -245,6 +245,7 @@ impl Compiler {
                     ("LANE_DIGITS", width.lane_digits as u32),
                     ("THREADS", BIG_THREADS),
                     ("TENSOR_CORES", width.suits_tensor_cores().into()),
+                    ("TWINS", width.suits_twins().into()),
                 ],
             ),
             Family::Matrix => (MATRIX_SOURCES, Vec::new()),

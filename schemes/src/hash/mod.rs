@@ -11,6 +11,7 @@ pub use audit::Audit;
 pub use bisection::{Bisection, MAX_VERIFIED_BLOCKS};
 pub use coding::{CodedBlock, GENERATION_BLOCKS, Span};
 pub use group::Group;
+use hearth_kernels::DeviceKind;
 use hearth_kernels::big::{
     Exponents, Moduli, MultiExpStrategy, PowerTable, Recorder, Residues, Split, Width,
 };
@@ -84,17 +85,22 @@ pub struct Hasher {
 }
 
 impl Hasher {
-    /// The layout of at most `max_bytes` that hashes fastest: subset products, or buckets if the
-    /// table would be too small to pay.
-    pub fn layout(parameters: &HashParameters, max_bytes: usize) -> Result<MultiExpStrategy> {
+    /// The layout of at most `max_bytes` that hashes fastest on a `device`: subset products, or buckets
+    /// if the table would be too small to pay.
+    pub fn layout(
+        parameters: &HashParameters,
+        max_bytes: usize,
+        device: DeviceKind,
+    ) -> Result<MultiExpStrategy> {
         let width = Width::for_bits(parameters.bits.into())
             .ok_or_else(|| refusal!(LimitExceeded, "the hash is too wide"))?;
         // A table pays for itself over about as many bytes of input as it holds.
-        let blocks = max_bytes / parameters.block_bytes().max(16 << 10);
+        let blocks = (max_bytes / parameters.block_bytes().max(16 << 10)) as u64;
         // Coded words are below q, which has one bit more than a plain word.
         let words = parameters.words as usize;
         let bits = 8 * WORD_BYTES + 1;
-        Ok(MultiExpStrategy::cheapest(width, words, bits, blocks as u64, max_bytes))
+        let layout = MultiExpStrategy::cheapest(width, words, bits, blocks, max_bytes);
+        Ok(layout.or_with_twins(device, parameters.bits.into(), blocks, max_bytes))
     }
 
     /// Uploads the generators, and prepares them.

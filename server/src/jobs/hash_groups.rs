@@ -15,7 +15,8 @@ impl Job {
         hash::check(&parameters, self.allow_insecure)?;
         let engine = &self.compute.main;
         let is_shared = parameters.seed == [0; 32];
-        let layout = Hasher::layout(&parameters, engine.memory.hash_table_bytes(is_shared))?;
+        let max_bytes = engine.memory.hash_table_bytes(is_shared);
+        let layout = Hasher::layout(&parameters, max_bytes, engine.device.info().kind)?;
         let build = async {
             let group = self.derive_group(parameters).await?;
             engine

@@ -81,7 +81,7 @@ async fn run_level(
     let compute = &job.compute;
     let outputs = tier.outputs;
     let width = tier.level.ciphertext_bytes();
-    let layout = tier.layout(compute.main.memory.table_bytes());
+    let layout = tier.layout(compute.main.memory.table_bytes(), compute.main.device.info().kind);
     let at_once = (compute.main.memory.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
     let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;
     let engine = match &values {

@@ -19,6 +19,7 @@ use crate::backend::Checks;
 pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     both_sides_of_every_width,
     moduli_for_bulk,
+    tables_with_twins,
     random_layouts,
     long_chains_resume_in_mixed_batches,
     buckets_with_lopsided_digits,
@@ -51,6 +52,7 @@ fn layout(
         teeth,
         window,
         method,
+        has_twins: false,
     }
 }
 
@@ -177,6 +179,23 @@ fn moduli_for_bulk(device: Arc<dyn Device>) {
     }
 }
 
+/// The widest moduli leave the least room, and the one of all ones makes the largest sums.
+fn tables_with_twins(device: Arc<dyn Device>) {
+    for bits in [516, 1036, 4156, 8316, 16_636] {
+        let layout = MultiExpStrategy { has_twins: true, ..layout(bits, [11, 2, 1, 1], 2) };
+        let splits = [Split::ForThroughput, Split::ForLatency, Split::EqualChunks(3)];
+        let problems =
+            splits.map(|split| Problem { split, ..Problem::random(layout, bits, [2, 2], 7) });
+        solve_and_check(&*device, &problems);
+
+        let too_wide = (BigUint::one() << bits) + 1u8;
+        let moduli = Moduli::new(&*device, layout.width, vec![too_wide]).unwrap();
+        let mut recorder = Recorder::new(&*device);
+        let bases = recorder.upload(&moduli, &vec![BigUint::one(); layout.bases]).unwrap();
+        assert!(recorder.table(&bases, 1, layout).is_err());
+    }
+}
+
 fn random_layouts(device: Arc<dyn Device>) {
     let sizes = [0..=69usize, 0..=5, 1..=3, 1..=3];
     let splits = prop_oneof![
@@ -187,8 +206,9 @@ fn random_layouts(device: Arc<dyn Device>) {
     ];
     let cases = (2..2200u64, sizes, -1..=4isize, splits, [1..=3usize, 1..=13], any::<u64>());
     for_random(100, cases, |(bits, sizes, group_size, split, counts, seed)| {
-        let problem =
-            Problem::random(layout(bits, sizes, group_size.max(0) as usize), bits, counts, seed);
+        let mut layout = layout(bits, sizes, group_size.max(0) as usize);
+        layout.has_twins = group_size > 0 && seed % 2 == 0 && layout.width.allows_twins(bits);
+        let problem = Problem::random(layout, bits, counts, seed);
         solve_and_check(&*device, &[Problem { split, ..problem }]);
     });
 }
