@@ -12,7 +12,7 @@ use rand::seq::IndexedRandom;
 use crate::kernels::oracle::Poly;
 
 /// The numbers that plain arithmetic is done in.
-pub trait Plain: Num + Clone + From<Self::Element> {
+pub trait Plain: Num + Clone + From<Self::Element> + Send + Sync + 'static {
     type Element: Element;
     /// No random value's magnitude exceeds this.
     const RANGE: f64;

@@ -2,24 +2,27 @@
 //! session that only warns, to see whether it would have decrypted rightly.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
 use futures_util::{StreamExt, stream};
 use hearth_client::{Complex64, Parameters, Reason, Scheme, SecretKey, Session, SessionOptions};
 use num_bigint::BigInt;
 use rand::SeedableRng;
+use tokio::runtime::{Handle, Runtime};
 
 use super::generator::{Family, Inputs, Known, Plain};
 use super::is_the_ledgers;
 use crate::backend::{Backend, Checks};
 use crate::service::{Rig, preset, program_count};
 
-pub const CHECKS: Checks<Backend> = crate::service_checks![each_is_right_or_refused];
+pub const CHECKS: Checks<Backend> = crate::checks![each_is_right_or_refused];
 
 /// The programs that share a pair of inputs.
 const PROGRAMS_FOR_EACH_PAIR: u64 = 10;
 
-const PAIRS_AT_ONCE: usize = 4;
+/// The pairs of inputs that are under way at once, for each core.
+const PAIRS_FOR_EACH_CORE: usize = 4;
 
 /// Keys are replaced, and the counts are printed, after this many programs.
 const ROUND_PROGRAMS: u64 = 30_000;
@@ -70,7 +73,7 @@ impl<P: Plain> Survey<P> {
     }
 
     /// The outcomes of the programs on the pair of inputs that has this number.
-    async fn run(&self, pair: u64) -> Vec<Outcome> {
+    async fn run(self: Arc<Self>, pair: u64) -> Vec<Outcome> {
         let inputs = Inputs::random(&self.key, &mut ChaCha8Rng::seed_from_u64(!pair));
         let refusing = inputs.upload(&self.refusing).await;
         let warning = inputs.upload(&self.warning).await;
@@ -116,16 +119,17 @@ impl Tally {
     /// Runs about `count` more programs of a family, under a new key.
     async fn run<P: Plain>(&mut self, rig: &Rig, family: Family<P>, count: u64) {
         let Parameters { scheme, degree, .. } = family.parameters;
-        let survey = Survey::new(rig, family).await;
+        let survey = Arc::new(Survey::new(rig, family).await);
         let pairs = self.next_pair..self.next_pair + count.div_ceil(PROGRAMS_FOR_EACH_PAIR);
         self.next_pair = pairs.end;
-        let runs = stream::iter(pairs).map(|pair| survey.run(pair));
+        let runs = stream::iter(pairs).map(|pair| tokio::spawn(survey.clone().run(pair)));
+        let at_once = PAIRS_FOR_EACH_CORE * Handle::current().metrics().num_workers();
         let counts = self.counts.entry(format!("{scheme}-{degree}")).or_default();
-        for outcome in runs.buffer_unordered(PAIRS_AT_ONCE).concat().await {
+        for outcome in runs.buffer_unordered(at_once).map(Result::unwrap).concat().await {
             *counts.entry(outcome).or_default() += 1;
         }
-        survey.refusing.close().await.unwrap();
-        survey.warning.close().await.unwrap();
+        survey.refusing.clone().close().await.unwrap();
+        survey.warning.clone().close().await.unwrap();
     }
 
     fn next_seed(&self) -> u64 {
@@ -137,7 +141,13 @@ impl Tally {
     }
 }
 
-async fn each_is_right_or_refused(rig: Rig) {
+/// The survey has a thread for each core, since it encrypts and decrypts much.
+fn each_is_right_or_refused(backend: Backend) {
+    Runtime::new().unwrap().block_on(survey(backend));
+}
+
+async fn survey(backend: Backend) {
+    let rig = Rig::start(backend, |_| {}).await;
     let total = program_count(150);
     let round = total.min(ROUND_PROGRAMS);
     let first = std::env::var("HEARTH_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
