@@ -9,7 +9,7 @@ use crate::error::require;
 use crate::matrix::{MatrixShape, MatrixWork};
 use crate::ring::{LoadedRing, Ring, RingShape, RingWork};
 use crate::scan::{ScanShape, ScanWork};
-use crate::{Arena, Buffer, Error, Result};
+use crate::{Arena, Buffer, Error, LargeScratch, Result};
 
 /// Long primitives are cut into work of about this length, so that others never wait longer.
 pub const SLICE: Duration = Duration::from_millis(4);
@@ -76,6 +76,12 @@ pub trait Device: Send + Sync {
 
     /// Opens a stream. Streams run concurrently with each other and with copies.
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>>;
+
+    /// Makes sure that a job whose temporaries take `words` words can run while the result is held, even if
+    /// the memory fills up. Nothing need be held if every stream has that much room of its own.
+    fn reserve_scratch(&self, _words: usize) -> Result<Option<Arc<LargeScratch>>> {
+        Ok(None)
+    }
 
     /// Copies all of `buffer` to the host.
     fn read(&self, buffer: &Buffer) -> Result<Vec<u64>> {

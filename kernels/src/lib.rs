@@ -14,9 +14,12 @@ mod error;
 pub mod matrix;
 pub mod ring;
 pub mod scan;
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+mod scratch;
 pub mod secrecy;
 
 pub use arena::{Arena, Buffer};
 pub use cpu::{CpuDevice, Simd};
 pub use device::{Device, DeviceInfo, DeviceKind, Priority, SLICE, Shape, Slices, Stream, Work};
 pub use error::{Error, Result};
+pub use scratch::LargeScratch;

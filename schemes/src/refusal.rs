@@ -186,6 +186,16 @@ impl Refusal {
     pub fn at(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
+
+    /// The refusal of an attempt that now lets go of some `bytes` of device memory. If it was short of
+    /// memory, the next attempt will need room for those too.
+    #[doc(hidden)]
+    pub fn letting_go(mut self, bytes: usize) -> Self {
+        if self.shortfall > 0 {
+            self.shortfall += bytes;
+        }
+        self
+    }
 }
 
 impl From<hearth_kernels::Error> for Refusal {

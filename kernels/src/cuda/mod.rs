@@ -30,7 +30,10 @@ use self::stream::CudaStream;
 use self::transfer::Transfers;
 use crate::arena::Block;
 use crate::ring::{LoadedRing, Ring};
-use crate::{Arena, Buffer, Device, DeviceInfo, DeviceKind, Priority, Result, Stream};
+use crate::scratch::Reservations;
+use crate::{
+    Arena, Buffer, Device, DeviceInfo, DeviceKind, LargeScratch, Priority, Result, Stream,
+};
 
 /// How to open a GPU.
 #[derive(Clone, Debug, Default)]
@@ -58,11 +61,20 @@ pub struct CudaDevice {
 /// What the device's streams need of it.
 struct Shared {
     arena: Arena,
+    /// The scratch of each stream.
     scratch_bytes: usize,
+    large_scratch: Reservations,
     kernels: Kernels,
     context: Arc<Context>,
     /// The streams that are running a batch.
     busy_streams: AtomicUsize,
+}
+
+impl Shared {
+    /// Whether temporaries of `words` words are more than a stream's own scratch holds.
+    fn outgrows_streams(&self, words: usize) -> bool {
+        words > self.scratch_bytes / 8
+    }
 }
 
 impl CudaDevice {
@@ -103,6 +115,7 @@ impl CudaDevice {
             shared: Arc::new(Shared {
                 arena,
                 scratch_bytes,
+                large_scratch: Reservations::default(),
                 kernels,
                 context,
                 busy_streams: 0.into(),
@@ -141,6 +154,11 @@ impl Device for CudaDevice {
         self.shared.kernels.module(variant)?;
         let tables = self.upload(&ring::tables(&ring, variant.use_float))?;
         Ok(Arc::new(LoadedRing { ring, tables: Some(tables) }))
+    }
+
+    fn reserve_scratch(&self, words: usize) -> Result<Option<Arc<LargeScratch>>> {
+        let Shared { arena, large_scratch, .. } = &*self.shared;
+        self.shared.outgrows_streams(words).then(|| large_scratch.reserve(arena, words)).transpose()
     }
 
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {

@@ -9,7 +9,7 @@ use super::ring_launch::{PER_THREAD, Round};
 use super::stream::CudaStream;
 use crate::error::require;
 use crate::ring::{Factor, KernelPlan, Ring, RingWork};
-use crate::{Buffer, Error, Result};
+use crate::{Buffer, Error, LargeScratch, Result};
 
 /// CUDA's limit on a grid's z axis.
 const MAX_JOBS: usize = 65_535;
@@ -65,12 +65,8 @@ impl<'a> Batch<'a> {
         Ok(Self { work, kernel_plan, jobs: work.iter().map(|work| work.jobs().len()).sum() })
     }
 
-    fn job_scratch(&self) -> usize {
-        self.kernel_plan.temporary_words().iter().sum()
-    }
-
     fn round_jobs(&self, scratch: &Buffer) -> usize {
-        let most = (scratch.words() / self.job_scratch().max(1)).min(MAX_JOBS);
+        let most = (scratch.words() / self.kernel_plan.scratch_words().max(1)).min(MAX_JOBS);
         self.jobs.div_ceil(self.jobs.div_ceil(most).max(1)).max(1)
     }
 
@@ -127,7 +123,12 @@ impl<'a> Batch<'a> {
 pub(super) fn run(stream: &mut CudaStream, batches: &[Vec<&RingWork>]) -> Result<Duration> {
     let batches = batches.iter().map(|work| Batch::new(work)).collect::<Result<Vec<_>>>()?;
     let shared = stream.shared.clone();
-    let scratch = stream.scratch(batches.iter().map(Batch::job_scratch).max().unwrap_or(0))?;
+    let scratch_words =
+        batches.iter().map(|batch| batch.kernel_plan.scratch_words()).max().unwrap_or(0);
+    let is_large = shared.outgrows_streams(scratch_words);
+    let reserved = is_large.then(|| shared.large_scratch.find(scratch_words)).flatten();
+    let turn = reserved.as_deref().map(LargeScratch::lock);
+    let scratch = turn.as_deref().cloned().map_or_else(|| stream.scratch(scratch_words), Ok)?;
     let words = batches.iter().map(Batch::most_argument_words).sum();
     let base = stream.reserve_arguments(words)?;
 

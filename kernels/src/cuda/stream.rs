@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::driver::{Pinned, Queue, Wait};
+use super::driver::{Allocation, Context, Pinned, Queue, Wait};
 use super::{Shared, big, matrix, ring, scan};
 use crate::big::BigWork;
 use crate::matrix::MatrixWork;
@@ -21,11 +21,25 @@ pub(super) fn scratch_bytes(budget: usize, streams: usize) -> usize {
     (budget / 16 / streams.max(4)).min(2 << 30)
 }
 
+/// The same words on the host and on the device. They are outside the budget, so that a launch needs
+/// no room in it.
+struct ArgumentSpace {
+    words: usize,
+    host: Pinned,
+    device: Allocation,
+}
+
+impl ArgumentSpace {
+    fn new(context: &Arc<Context>, words: usize) -> Result<Self> {
+        let host = Pinned::new(context, 8 * words)?;
+        Ok(Self { words, host, device: context.allocate(8 * words)? })
+    }
+}
+
 pub(super) struct CudaStream {
     queue: Queue,
     scratch: Buffer,
-    /// The same bytes on the host and on the device.
-    arguments: (Pinned, Buffer),
+    arguments: ArgumentSpace,
     info: DeviceInfo,
     pub shared: Arc<Shared>,
 }
@@ -34,17 +48,8 @@ impl CudaStream {
     pub fn new(shared: Arc<Shared>, info: DeviceInfo, priority: Priority) -> Result<Self> {
         let queue = Queue::new(&shared.context, priority)?;
         let scratch = shared.arena.allocate(shared.scratch_bytes / 8)?;
-        Ok(Self {
-            queue,
-            scratch,
-            arguments: Self::argument_space(&shared, 1 << 15)?,
-            info,
-            shared,
-        })
-    }
-
-    fn argument_space(shared: &Shared, words: usize) -> Result<(Pinned, Buffer)> {
-        Ok((Pinned::new(&shared.context, 8 * words)?, shared.arena.allocate(words)?))
+        let arguments = ArgumentSpace::new(&shared.context, 1 << 15)?;
+        Ok(Self { queue, scratch, arguments, info, shared })
     }
 
     /// Scratch of at least `words` words, for this batch.
@@ -58,10 +63,10 @@ impl CudaStream {
 
     /// The device address at which [`Self::submit`] will place `words` words of arguments.
     pub fn reserve_arguments(&mut self, words: usize) -> Result<u64> {
-        if words > self.arguments.1.words() {
-            self.arguments = Self::argument_space(&self.shared, words.next_power_of_two())?;
+        if words > self.arguments.words {
+            self.arguments = ArgumentSpace::new(&self.shared.context, words.next_power_of_two())?;
         }
-        self.arguments.1.address()
+        Ok(self.arguments.device.address())
     }
 
     /// Uploads the reserved arguments, lets `launch` queue its kernels, and waits for them. Their
@@ -72,17 +77,16 @@ impl CudaStream {
         duration: impl FnOnce(&DeviceInfo) -> Duration,
         launch: impl FnOnce(&Queue) -> Result<()>,
     ) -> Result<Duration> {
-        let (pinned, buffer) = &mut self.arguments;
-        let staged = &mut pinned.bytes()[..size_of_val(arguments)];
+        let ArgumentSpace { host, device, .. } = &mut self.arguments;
+        let staged = &mut host.bytes()[..size_of_val(arguments)];
         staged.copy_from_slice(bytemuck::cast_slice(arguments));
         let is_alone = self.shared.busy_streams.fetch_add(1, Relaxed) == 0;
         let wait =
             if is_alone || duration(&self.info) <= SPIN_LIMIT { Wait::Spin } else { Wait::Sleep };
         let outcome = self.queue.run(wait, |queue| {
             if !staged.is_empty() {
-                // SAFETY: the buffer is as long as the pinned memory, and both are borrowed past the
-                // wait.
-                unsafe { queue.copy_in(buffer.address()?, staged) }?;
+                // SAFETY: both sides are equally long, and are borrowed past the wait.
+                unsafe { queue.copy_in(device.address(), staged) }?;
             }
             launch(queue)
         });

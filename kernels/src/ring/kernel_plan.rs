@@ -88,6 +88,11 @@ impl KernelPlan {
         size_of::<u64>() * words + size_of_val(&self.passes[..]) + size_of_val(&self.primes[..])
     }
 
+    /// The length of one job's temporaries together.
+    pub fn scratch_words(&self) -> usize {
+        self.temporary_words().iter().sum()
+    }
+
     pub(crate) fn temporary_words(&self) -> &[usize] {
         &self.slot_words[self.outputs + self.operands..]
     }

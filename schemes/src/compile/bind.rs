@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hearth_kernels::ring::{KernelPlan, LoadedRing, RingWork};
-use hearth_kernels::{Buffer, Device, SLICE, Work};
+use hearth_kernels::{Buffer, Device, LargeScratch, SLICE, Work};
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::plan::{Batch, Place};
 use super::{Allowance, Plan};
-use crate::Result;
 use crate::rlwe::{Context, LedgerEntry};
+use crate::{Refusal, Result};
 
 /// From this degree one primitive fills a GPU, so it gains more from following the last one at once than
 /// from sharing its launches with other callers' primitives.
@@ -52,13 +52,20 @@ pub struct Schedule {
     /// Each output's entry, and the buffers that will hold its ciphertexts. Neighbours whose entries
     /// are equal share one.
     pub outputs: Vec<(Arc<LedgerEntry>, Ciphertexts)>,
+    /// Room for the largest primitive's temporaries, which must be held until the stages have run.
+    pub scratch: Option<Arc<LargeScratch>>,
 }
 
 impl Plan {
     /// Reserves the plan's peak memory all at once, and then encodes and uploads its plaintexts.
     pub fn bind(&self, resources: &Resources) -> Result<Schedule> {
         let Resources { context, device, ring, inputs, keys, matrices, .. } = *resources;
-        let working = device.arena().allocate_leaving(&self.working_words, resources.headroom)?;
+        let scratch_words =
+            self.stages.iter().flatten().map(|batch| batch.kernel_plan.scratch_words());
+        let scratch = device.reserve_scratch(scratch_words.max().unwrap_or(0))?;
+        let scratch_bytes = scratch.as_deref().map_or(0, LargeScratch::bytes);
+        let working = device.arena().allocate_leaving(&self.working_words, resources.headroom);
+        let working = working.map_err(|error| Refusal::from(error).letting_go(scratch_bytes))?;
         let batches =
             self.plaintexts.chunks(PLAINTEXTS_AT_ONCE).zip(working.chunks(PLAINTEXTS_AT_ONCE));
         for (plaintexts, buffers) in batches {
@@ -101,7 +108,7 @@ impl Plan {
                 outputs.push((entry.clone(), places.iter().map(buffer).collect()));
             }
         }
-        Ok(Schedule { stages, outputs })
+        Ok(Schedule { stages, outputs, scratch })
     }
 }
 

@@ -1,13 +1,15 @@
 //! A GPU against the CPU, bit for bit: every primitive at every degree, in ragged batches that mix
 //! primes and keys.
 
+use std::iter::from_fn;
 use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
 use hearth_kernels::ring::{
-    BabyStep, Combination, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring, Weight,
+    BabyStep, Combination, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring, RingWork,
+    Weight,
 };
-use hearth_kernels::{Device, Result};
+use hearth_kernels::{Device, Priority, Result, Work};
 use rand::{RngExt, SeedableRng};
 
 use self::Primes::{Extended, First, Key};
@@ -27,6 +29,7 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     one_digit_of_several_primes,
     the_primes_of_a_bootstrap,
     a_batch_larger_than_the_scratch,
+    a_job_larger_than_the_scratch_when_memory_is_full,
 ];
 
 /// The primes of an operand's polynomials.
@@ -337,4 +340,29 @@ fn one_digit_of_several_primes(gpu: Arc<dyn Device>) {
 fn a_batch_larger_than_the_scratch(gpu: Arc<dyn Device>) {
     let rings = [0, 5].map(|skip| make_ring(13, [&[44; 3], &[44], &[]], skip));
     compare(&*gpu, &rings, 3, &[MULTIPLY], [97, 34]);
+}
+
+fn a_job_larger_than_the_scratch_when_memory_is_full(gpu: Arc<dyn Device>) {
+    let (_, kernel_plan, operand_primes) = MULTIPLY_SCALED;
+    let ring = make_ring(16, [&[50; 10], &[50], &[50; 12]], 0);
+    let kernel_plan = Arc::new(kernel_plan(&ring, 10, 1).unwrap());
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let sizes = kernel_plan.buffer_words()[1..].iter().zip(operand_primes(10));
+    let operands =
+        [Vec::from_iter(sizes.map(|(&words, primes)| operand(&ring, words, primes, 1, &mut rng)))];
+
+    let output = gpu.arena().allocate(kernel_plan.output_words()).unwrap();
+    let uploaded = operands[0].iter().map(|words| gpu.upload(words).unwrap());
+    let buffers = [output.clone()].into_iter().chain(uploaded).collect();
+    let loaded = gpu.load_ring(ring.clone()).unwrap();
+    let work = Work::Ring(RingWork::new(loaded, kernel_plan.clone(), buffers).unwrap());
+    let mut stream = gpu.stream(Priority::Normal).unwrap();
+    let scratch = gpu.reserve_scratch(kernel_plan.scratch_words()).unwrap();
+    let _ballast = Vec::from_iter(from_fn(|| gpu.arena().allocate(1 << 20).ok()));
+    assert!(scratch.is_some() && gpu.arena().allocate(kernel_plan.scratch_words()).is_err());
+    stream.run(&[&work]).unwrap();
+
+    let cpu = Backend::Cpu.open();
+    let jobs = Jobs { ring: cpu.load_ring(ring).unwrap(), kernel_plan, operands: &operands };
+    assert!([gpu.read(&output).unwrap()] == run_batch(&*cpu, vec![jobs])[..]);
 }

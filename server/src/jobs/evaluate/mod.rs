@@ -129,11 +129,8 @@ impl Evaluator {
     ) -> Result<T> {
         let attempt = || async {
             let outcome = async { task(self.pin(evaluation).await?).await }.await;
-            outcome.map_err(|mut refusal| {
-                let inputs = evaluation.inputs.iter().map(|stored| stored.record.bytes as usize);
-                refusal.shortfall += if refusal.shortfall > 0 { inputs.sum() } else { 0 };
-                refusal
-            })
+            let inputs = evaluation.inputs.iter().map(|stored| stored.record.bytes as usize);
+            outcome.map_err(|refusal| refusal.letting_go(inputs.sum()))
         };
         self.evictor.with_free_memory(evaluation.caller.tenant, attempt).await
     }

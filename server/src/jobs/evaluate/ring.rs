@@ -267,7 +267,7 @@ pub(super) async fn run(
     let turn = || take_turn(evaluator, evaluation, &tables.context, &plan);
     let share = OptionFuture::from((plan.bootstraps() > 0).then(turn)).await.transpose()?;
     let bound = evaluator.attempt(evaluation, |pinned| bind(evaluator, pinned, &plan, tables));
-    let Schedule { stages, outputs } = bound.await?;
+    let Schedule { stages, outputs, scratch: _scratch } = bound.await?;
     evaluator.compute.main.scheduler.run_stages(evaluation.caller, stages).await?;
     share.into_iter().for_each(Share::finish);
     let object = |(entry, ciphertexts)| Object::Ring(RingVector { entry, ciphertexts });
