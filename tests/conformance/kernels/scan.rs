@@ -17,7 +17,8 @@ use crate::checks;
 pub const CHECKS: Checks<Arc<dyn Device>> =
     checks![extreme_tables_decode_with_the_stated_noise, a_revision_equals_a_table_made_anew];
 
-pub const AGREEMENT: Checks<Arc<dyn Device>> = checks![passes_of_any_size_agree];
+pub const AGREEMENT: Checks<Arc<dyn Device>> =
+    checks![passes_of_any_size_agree, the_smallest_revision_agrees];
 
 const SEED: [u8; 32] = [7; 32];
 
@@ -162,6 +163,21 @@ fn passes_of_any_size_agree(device: Arc<dyn Device>) {
             );
         }
     }
+}
+
+/// It runs every kernel on the least data, so that compute-sanitizer's racecheck can finish it.
+fn the_smallest_revision_agrees(device: Arc<dyn Device>) {
+    let geometry = Geometry { groups: 1, height: STRIP_ROWS, body_bits: 12 };
+    let queries = random_queries(geometry, MAX_QUERIES / 2 + 1);
+    let revised_answers = |device: &dyn Device| {
+        let table = build(device, geometry, &[1], scrambled);
+        let change = Change::new(3, 5, scrambled(3, 5), !scrambled(3, 5));
+        let revision = table.revise(device, &[1], &[change]).unwrap();
+        run(device, revision.preparation.into_iter().collect());
+        run(device, revision.patch);
+        [&queries[..1], &queries].map(|queries| answers(device, &revision.table, queries))
+    };
+    assert!(revised_answers(&*device) == revised_answers(&*Backend::Cpu.open()));
 }
 
 fn a_revision_equals_a_table_made_anew(device: Arc<dyn Device>) {

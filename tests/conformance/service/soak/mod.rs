@@ -3,6 +3,7 @@
 
 mod requests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,12 +30,14 @@ struct Reference {
     latency: Duration,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Counts {
     compared: u64,
     cancelled: u64,
     /// The requests that the server had no room for, even after the client's retries.
     shed: u64,
+    /// Any other errors. They fail the soak, but only once it has ended.
+    errors: BTreeSet<String>,
 }
 
 impl Reference {
@@ -60,7 +63,7 @@ impl Reference {
                 counts.compared += 1;
             }
             Err(error) if error.reason() == Some(Reason::Overloaded) => counts.shed += 1,
-            Err(error) => panic!("{name}: {error}"),
+            Err(error) => _ = counts.errors.insert(format!("{name}: {error}")),
         }
     }
 }
@@ -135,5 +138,7 @@ async fn soak(backend: Backend) {
         "reloads": reloads,
     });
     println!("{figures}");
+    let errors = BTreeSet::from_iter(counts.iter().flat_map(|counts| &counts.errors));
+    assert!(errors.is_empty(), "{errors:#?}");
     assert!(cancelled > 0 && reloads > 0.0 && 10 * shed < compared, "{figures}");
 }
