@@ -101,8 +101,12 @@ impl DeviceMemory {
         self.device.arena().used()
     }
 
+    pub fn free(&self) -> usize {
+        self.budget() - self.used()
+    }
+
     pub fn has_free(&self, bytes: usize) -> bool {
-        self.budget() - self.used() >= bytes
+        self.free() >= bytes
     }
 
     /// What a tenant that has work under way must leave free.

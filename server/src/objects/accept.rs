@@ -205,11 +205,15 @@ async fn import_evicting(
 ) -> Result<Object> {
     let mut search = Search::new(caller.tenant);
     loop {
-        match import(&evictor.compute, session, caller, form, data).await {
-            Err(shortage) if shortage.shortfall > 0 => evictor.evict(shortage, &mut search).await?,
+        let shortage = match import(&evictor.compute, session, caller, form, data).await {
+            Err(refusal) if refusal.shortfall > 0 => refusal,
             outcome => return outcome,
-        }
-        if data.received > 0 {
+        };
+        // Only the client can send the data again, and it should then find room for all of it.
+        let has_begun = data.received > 0;
+        search.needs_more_than_is_free |= has_begun;
+        evictor.evict(shortage, &mut search).await?;
+        if has_begun {
             let cause = "the device ran short of memory during the upload";
             return Err(overloaded(cause, Duration::ZERO));
         }

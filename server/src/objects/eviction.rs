@@ -43,11 +43,19 @@ pub(crate) struct Search {
     started: Instant,
     /// The memory in use, and since when.
     unchanged: (usize, Instant),
+    /// Whether what is free is known to be too little. A shortage names only the buffer that did not fit,
+    /// and the attempt has since let go of its others.
+    pub needs_more_than_is_free: bool,
 }
 
 impl Search {
     pub fn new(tenant: Tenant) -> Self {
-        Self { tenant, started: Instant::now(), unchanged: (0, Instant::now()) }
+        Self {
+            tenant,
+            started: Instant::now(),
+            unchanged: (0, Instant::now()),
+            needs_more_than_is_free: false,
+        }
     }
 }
 
@@ -93,7 +101,10 @@ impl Evictor {
         if search.started.elapsed() > PATIENCE {
             return Err(overloaded("the device's memory is all in use", Duration::from_secs(1)));
         }
-        if self.free_memory(needed + self.compute.main.headroom(search.tenant)).await {
+        let too_little = if search.needs_more_than_is_free { memory.free() } else { 0 };
+        let headroom = self.compute.main.headroom(search.tenant);
+        search.needs_more_than_is_free = true;
+        if self.free_memory(needed + headroom.max(too_little)).await {
             return Ok(());
         }
         if search.unchanged.0 != memory.used() || self.compute.main.scheduler.is_busy() {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use chacha20::ChaCha8Rng;
 use futures_util::{TryStreamExt, stream};
-use hearth_client::{BigUint, HashParameters, MultiExp};
+use hearth_client::{BigUint, HashParameters, MultiExp, Scheme};
 use hearth_schemes::hash::Group;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
@@ -20,6 +20,7 @@ pub const CHECKS: Checks<Backend> = crate::service_checks![
     multiexp_vectors,
     multiexp_edge_cases,
     multiexp_of_mixed_sizes_in_little_memory,
+    idle_vectors_make_way_for_a_job_whose_buffers_each_fit,
 ];
 
 async fn hash_vectors(rig: Rig) {
@@ -126,4 +127,25 @@ async fn multiexp_of_mixed_sizes_in_little_memory(rig: Rig) {
         small.client.multi_exp(&cases).await.unwrap()
             == cases.iter().map(plain).collect::<Vec<_>>()
     );
+}
+
+async fn idle_vectors_make_way_for_a_job_whose_buffers_each_fit(rig: Rig) {
+    const MEMORY: u64 = 96 << 20;
+    // The job holds its bases twice, in 6.3 MiB each time.
+    const FREE: u64 = 9 << 20;
+    const BASES: usize = 20_000;
+    let rig =
+        Rig::start(rig.backend, |config| config.memory = MEMORY.to_string().parse().ok()).await;
+    let session = rig.session(Scheme::Bgv, 8192).await;
+    let mut idle = Vec::new();
+    while MEMORY - rig.memory_used().await > FREE {
+        idle.push(session.encrypt(&[1i64][..]).await.unwrap());
+    }
+
+    let modulus = (BigUint::from(1u8) << 2047u32) + 9u8;
+    let expected = BigUint::from(3u8).modpow(&BASES.into(), &modulus);
+    let case =
+        MultiExp { modulus, bases: vec![3u8.into(); BASES], exponents: vec![1u8.into(); BASES] };
+    assert_eq!(rig.client.multi_exp(&[case]).await.unwrap(), [expected]);
+    assert_eq!(session.decrypt(&idle[0]).await.unwrap(), [1]);
 }
