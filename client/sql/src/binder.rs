@@ -1,6 +1,6 @@
 //! Looking a statement's names up among a table's columns, and among its own items.
 
-use hearth_schemes::formula::find_name;
+use hearth_schemes::formula::Names;
 use num_traits::One;
 
 use crate::aggregates::Measures;
@@ -13,6 +13,7 @@ use crate::{Branch, Error, Expr, Field, Measure, Op, Query, Rational, Result, Ty
 struct Binder<'a> {
     statement: &'a Statement,
     fields: &'a [Field],
+    names: Names<Vec<&'a str>>,
     keys: Vec<Expr>,
     measures: Measures,
     /// The items so far, over a group's row.
@@ -23,8 +24,15 @@ impl Statement {
     /// The query over a table that has these columns.
     pub fn bind(&self, fields: &[Field]) -> hearth_schemes::Result<Query> {
         let measures = Measures { key_count: self.keys.len(), ..Measures::default() };
-        let binder =
-            Binder { statement: self, fields, keys: Vec::new(), measures, outputs: Vec::new() };
+        let names = Names::new(Vec::from_iter(fields.iter().map(|field| field.name.as_str())));
+        let binder = Binder {
+            statement: self,
+            fields,
+            names,
+            keys: Vec::new(),
+            measures,
+            outputs: Vec::new(),
+        };
         binder.query().map_err(|error| error.in_text(&self.text))
     }
 }
@@ -74,8 +82,7 @@ impl Binder<'_> {
     }
 
     fn column(&self, at: usize, name: &str) -> Result<Expr> {
-        let names = Vec::from_iter(self.fields.iter().map(|field| &field.name));
-        let index = find_name(&names, name).map_err(|refusal| {
+        let index = self.names.find(name).map_err(|refusal| {
             Error::invalid(at, format_args!("{refusal}{}", self.statement.hint(at)))
         })?;
         let cell = Expr::cell(at, index, self.fields[index].value_type);

@@ -1,6 +1,6 @@
 //! A query as it was written, before its names are looked up.
 
-use hearth_schemes::formula::{find_name, fold_name};
+use hearth_schemes::formula::{Names, fold_name};
 
 use crate::{Type, Value};
 
@@ -123,9 +123,10 @@ impl Statement {
     /// The columns that the query reads of a table that has these `names`. In `GROUP BY`, one of those
     /// hides an alias.
     pub fn columns_among(&self, names: &[impl AsRef<str>]) -> Vec<&str> {
+        let names = Names::new(names);
         let mut columns = self.columns();
         for key in self.keys.iter().filter_map(Syntax::name) {
-            if find_name(names, key).is_ok() && !columns.contains(&key) {
+            if names.find(key).is_ok() && !columns.contains(&key) {
                 columns.push(key);
             }
         }

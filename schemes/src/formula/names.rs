@@ -62,12 +62,7 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
             }
         }
         match *matches {
-            [first, second, ..] => Err(refusal!(
-                InvalidInput,
-                "columns {} and {} are both named {wanted:?}; rename one",
-                first + 1,
-                second + 1
-            )),
+            [first, second, ..] => Err(self.ambiguity(wanted, [first, second])),
             _ => Err(self.absence(wanted)),
         }
     }
@@ -78,6 +73,20 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
             indices.entry(form(name.as_ref())).or_default().push(index);
         }
         indices
+    }
+
+    /// The refusal of a `wanted` name that the columns at both `indices` answer to.
+    fn ambiguity(&self, wanted: &str, indices: [usize; 2]) -> Refusal {
+        let columns = format!("columns {} and {}", indices[0] + 1, indices[1] + 1);
+        match indices.map(|index| self.names[index].as_ref().trim()) {
+            [first, second] if first == second => {
+                refusal!(InvalidInput, "{columns} are both named {wanted:?}; rename one")
+            }
+            [first, second] => refusal!(
+                InvalidInput,
+                "{wanted:?} could mean {first:?} or {second:?}, which are {columns}; write it as one of them"
+            ),
+        }
     }
 
     /// The refusal of a `wanted` name that is not among these.
@@ -98,6 +107,7 @@ fn case_counts_only_where_it_tells_names_apart() {
     assert_eq!(["net pay", "a", "A"].map(|name| find_name(&names, name)), [Ok(0), Ok(1), Ok(2)]);
     assert_eq!(find_name(&["a  b", "a b"], "a b"), Ok(1));
     assert!(find_name(&names, "B").unwrap_err().message.contains("columns 4 and 5"));
+    assert!(find_name(&["Rate", "RATE"], "rate").unwrap_err().message.contains("\"Rate\" or"));
     assert!(find_name(&names, "net").unwrap_err().message.contains("no column \"net\""));
 }
 
