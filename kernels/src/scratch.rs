@@ -9,16 +9,11 @@ use crate::{Arena, Buffer, Result};
 /// Scratch that a device keeps for as long as anyone holds it. One such job fills a GPU, so streams
 /// take turns with it.
 pub struct LargeScratch {
-    bytes: usize,
+    words: usize,
     buffer: Mutex<Buffer>,
 }
 
 impl LargeScratch {
-    /// The device memory that it takes.
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// Waits until no other stream is using it.
     pub(crate) fn lock(&self) -> MutexGuard<'_, Buffer> {
         self.buffer.lock()
@@ -30,19 +25,19 @@ impl LargeScratch {
 pub(crate) struct Reservations(Mutex<Vec<Weak<LargeScratch>>>);
 
 impl Reservations {
-    /// Scratch of at least `words` words, if someone holds any.
+    /// Scratch of at least `words` words, if someone holds any that large.
     pub fn find(&self, words: usize) -> Option<Arc<LargeScratch>> {
         let known = self.0.lock();
-        known.iter().filter_map(Weak::upgrade).find(|scratch| scratch.bytes >= 8 * words)
+        known.iter().filter_map(Weak::upgrade).find(|scratch| scratch.words >= words)
     }
 
-    /// Scratch of at least `words` words, which is shared if someone holds any.
+    /// Scratch of at least `words` words, which is shared if someone holds any that large.
     pub fn reserve(&self, arena: &Arena, words: usize) -> Result<Arc<LargeScratch>> {
         if let Some(held) = self.find(words) {
             return Ok(held);
         }
         let buffer = arena.allocate(words)?;
-        let scratch = Arc::new(LargeScratch { bytes: buffer.bytes(), buffer: buffer.into() });
+        let scratch = Arc::new(LargeScratch { words, buffer: buffer.into() });
         let mut known = self.0.lock();
         known.retain(|scratch| scratch.strong_count() > 0);
         known.push(Arc::downgrade(&scratch));
@@ -65,5 +60,5 @@ fn scratch_is_shared_while_it_is_held_and_then_freed() {
     drop(large);
     assert!(reservations.find(1500).is_none());
     assert!(Arc::ptr_eq(&reservations.find(1000).unwrap(), &small));
-    assert_eq!(device.arena().used(), small.bytes());
+    assert_eq!(device.arena().used(), 8 * 1024);
 }

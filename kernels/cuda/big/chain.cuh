@@ -91,17 +91,18 @@ struct Straus {
 
     INLINE Product product(const Item& item, u32 step) const {
         const u32 low_bits = group_size * window - prefix_bits;
-        const u32 twin = step % entry_span;
+        const u32 place_in_entry = step % entry_span;
         const u32 turn = step / entry_span;
         const auto place = [&](u32 entry) {
-            return item.own(entry_span << low_bits, entry * entry_span + twin);
+            return item.own(entry_span << low_bits, entry * entry_span + place_in_entry);
         };
         if (turn > prefix_bits) {
             const u32 entry = turn - prefix_bits;
             return {place(entry), place(entry & (entry - 1)), generator(item, __ffs(entry) - 1)};
         }
         u64* first = place(0);
-        if (turn == 0) return {first, item.constant(twin ? TWIN_OF_ONE : ONE), item.one()};
+        if (turn == 0)
+            return {first, item.constant(place_in_entry ? TWIN_OF_ONE : ONE), item.one()};
         const bool is_set = item.number >> (turn - 1) & 1;
         return {first, first, is_set ? generator(item, low_bits + turn - 1) : item.one()};
     }

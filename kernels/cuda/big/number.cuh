@@ -49,7 +49,7 @@ template <typename T> INLINE T from_lane(T value, u32 source) {
     return LANES == 1 ? value : __shfl_sync(WHOLE_WARP, value, source, LANES);
 }
 
-// This lane's digits of a number below 2m. An even count of them moves two at a time.
+// This lane's digits of a number. An even count of them moves two at a time.
 struct alignas(LANE_DIGITS % 2 ? 8 : 16) Number {
     u64 digits[LANE_DIGITS];
 

@@ -208,9 +208,9 @@ impl Chain for Straus {
     }
 
     fn product(&self, item: u32, step: u32, _: &[u32]) -> Product {
-        let twin = step % self.entry_span;
+        let place_in_entry = step % self.entry_span;
         let turn = step / self.entry_span;
-        let place = |entry| entry * self.entry_span + twin;
+        let place = |entry| entry * self.entry_span + place_in_entry;
         if turn > self.prefix_bits {
             let entry = turn - self.prefix_bits;
             let added = self.generator(item, entry.trailing_zeros());
@@ -218,7 +218,7 @@ impl Chain for Straus {
         }
         let first = place(0);
         match turn.checked_sub(1) {
-            None if twin == 1 => (first, [Factor::Constant(Constant::TwinOfOne), ONE]),
+            None if place_in_entry == 1 => (first, [Factor::Constant(Constant::TwinOfOne), ONE]),
             None => (first, [ONE, ONE]),
             Some(bit) if item >> bit & 1 == 0 => (first, [Factor::Own(first), ONE]),
             Some(bit) => (first, [Factor::Own(first), self.generator(item, self.low_bits() + bit)]),

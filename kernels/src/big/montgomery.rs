@@ -54,7 +54,7 @@ pub(super) fn push_record(width: Width, modulus: &BigUint, words: &mut Vec<u64>)
 }
 
 /// Replaces `value` with `value`·`factor`/R, or with its square over R if there is no factor.
-/// Inputs and output are below 2m.
+/// The output is below 2m, and so are the inputs unless they were made with twins.
 #[allow(unsafe_code)]
 pub(crate) fn multiply(value: &mut [u64], factor: Option<&[u64]>, record: &[u64], simd: Simd) {
     let (modulus, words) = (Constant::Modulus.of(record), Constant::Words.of(record));

@@ -41,7 +41,7 @@ pub struct MultiExpStrategy {
 /// Arranging the digits costs about one product in this many, for a comb and again for buckets.
 const ARRANGING: u128 = 16;
 
-/// A twin saves a quarter of a product, in those same parts.
+/// A twin saves a quarter of a product, counted in parts of which a product has [`ARRANGING`].
 const TWIN_SAVING: u128 = ARRANGING / 4;
 
 /// What a lone product takes on a GPU for each digit.
@@ -118,10 +118,11 @@ impl MultiExpStrategy {
 
     /// The products that it takes to prepare `tables` tables and compute `instances` instances.
     pub fn products(&self, tables: u64, instances: u64) -> u128 {
-        let [bases, terms, rows, window, numbers] =
-            [self.bases, self.terms(), self.rows(), self.window, self.table_numbers()]
-                .map(|n| n as u128);
-        let comb = (terms - bases) * rows * window;
+        let terms = self.terms() as u128;
+        let rows = self.rows() as u128;
+        let window = self.window as u128;
+        let numbers = self.table_numbers() as u128;
+        let comb = (terms - self.bases as u128) * rows * window;
         let (table, row, arranged) = match self.method {
             Method::Straus { .. } => (terms * (window - 1) + numbers, self.groups() as u128, 0),
             Method::Buckets => (0, terms + (1 << window), 1),

@@ -64,11 +64,11 @@ pub(super) fn parameters<T: Pod>(stage: &T) -> Parameters {
 /// How a GPU reduces a stage's products.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
-    /// Every digit in turn.
+    /// A product drops every digit in turn.
     ByRows,
-    /// The low half at once, as a product of byte matrices.
+    /// A product folds its low half at once, as a product of byte matrices.
     OnTensorCores,
-    /// Half of the digits, because the table's twins have done the rest.
+    /// A product drops half of the digits, because the table's twins have done the rest.
     WithTwins,
 }
 

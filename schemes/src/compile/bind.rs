@@ -60,10 +60,10 @@ impl Plan {
     /// Reserves the plan's peak memory all at once, and then encodes and uploads its plaintexts.
     pub fn bind(&self, resources: &Resources) -> Result<Schedule> {
         let Resources { context, device, ring, inputs, keys, matrices, .. } = *resources;
-        let scratch_words =
-            self.stages.iter().flatten().map(|batch| batch.kernel_plan.scratch_words());
-        let scratch = device.reserve_scratch(scratch_words.max().unwrap_or(0))?;
-        let scratch_bytes = scratch.as_deref().map_or(0, LargeScratch::bytes);
+        let kernel_plans = self.stages.iter().flatten().map(|batch| &batch.kernel_plan);
+        let scratch_words = kernel_plans.map(|plan| plan.scratch_words()).max().unwrap_or(0);
+        let scratch = device.reserve_scratch(scratch_words)?;
+        let scratch_bytes = if scratch.is_some() { size_of::<u64>() * scratch_words } else { 0 };
         let working = device.arena().allocate_leaving(&self.working_words, resources.headroom);
         let working = working.map_err(|error| Refusal::from(error).letting_go(scratch_bytes))?;
         let batches =

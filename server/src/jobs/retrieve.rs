@@ -1,6 +1,7 @@
 //! Private retrieval: a query's tree, level by level.
 
-use hearth_kernels::big::Exponents;
+use hearth_kernels::DeviceKind;
+use hearth_kernels::big::{Exponents, MultiExpStrategy};
 use hearth_proto::v1;
 use hearth_schemes::multiexp::push_fixed;
 use hearth_schemes::retrieval::{self, TableShape, Tier};
@@ -81,17 +82,24 @@ async fn run_level(
     let compute = &job.compute;
     let outputs = tier.outputs;
     let width = tier.level.ciphertext_bytes();
-    let layout = tier.layout(compute.main.memory.table_bytes(), compute.main.device.info().kind);
-    let at_once = (compute.main.memory.table_bytes() / layout.instance_bytes()).clamp(1, outputs);
-    let mut bytes = layout.bytes() + at_once * layout.instance_bytes() + outputs * width;
+    let table_bytes = compute.main.memory.table_bytes();
+    let instances_at_once =
+        |layout: MultiExpStrategy| (table_bytes / layout.instance_bytes()).clamp(1, outputs);
+    let node_bytes = if let Values::Nodes(nodes, _) = &values { nodes.len() } else { 0 };
+    let bytes = |layout: MultiExpStrategy| {
+        let running = instances_at_once(layout) * layout.instance_bytes();
+        layout.bytes() + running + node_bytes + outputs * width
+    };
     let engine = match &values {
         Values::Records(_) => &compute.main,
-        Values::Nodes(nodes, _) => {
-            bytes += nodes.len();
-            in_flight.engine(layout, [1, outputs], bytes)
+        Values::Nodes(..) => {
+            let on_host = tier.layout(table_bytes, DeviceKind::Cpu);
+            in_flight.engine(on_host, [1, outputs], bytes(on_host))
         }
     };
-    let _memory = engine.memory.reserve(job.caller, bytes).await?;
+    let layout = tier.layout(table_bytes, engine.device.info().kind);
+    let at_once = instances_at_once(layout);
+    let _memory = engine.memory.reserve(job.caller, bytes(layout)).await?;
     let prepared = engine.calculate(job.caller, move |recorder| {
         let values = match values {
             Values::Records(records) => records,
