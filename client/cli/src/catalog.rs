@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print a token that lets outsiders compute with one item, and do nothing else
+    /// Print a token that lets outsiders use one item in sessions of their own, and see nothing else
     Grant {
         /// The item, as `list` prints it
         name: String,
