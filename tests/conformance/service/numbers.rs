@@ -134,8 +134,11 @@ async fn idle_vectors_make_way_for_a_job_whose_buffers_each_fit(rig: Rig) {
     // The job holds its bases twice, in 6.3 MiB each time.
     const FREE: u64 = 9 << 20;
     const BASES: usize = 20_000;
-    let rig =
-        Rig::start(rig.backend, |config| config.memory = MEMORY.to_string().parse().ok()).await;
+    let rig = Rig::start(rig.backend, |config| {
+        config.memory = MEMORY.to_string().parse().ok();
+        config.host_memory = config.memory;
+    });
+    let rig = rig.await;
     let session = rig.session(Scheme::Bgv, 8192).await;
     let mut idle = Vec::new();
     while MEMORY - rig.memory_used().await > FREE {
