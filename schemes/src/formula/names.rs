@@ -53,18 +53,15 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
 
     /// The index of `wanted`, by the rules of [`find_name`].
     pub fn find(&self, wanted: &str) -> Result<usize> {
-        let mut matches: &[usize] = &[];
         for (form, indices) in FORMS.into_iter().zip(&self.indices) {
             let indices = indices.get_or_init(|| self.indices_by(form));
-            matches = indices.get(&form(wanted)).map_or(&[], Vec::as_slice);
-            if let [index] = *matches {
-                return Ok(index);
+            match indices.get(&form(wanted)).map(Vec::as_slice) {
+                Some(&[index]) => return Ok(index),
+                Some(&[first, second, ..]) => return Err(self.ambiguity(wanted, [first, second])),
+                _ => {}
             }
         }
-        match *matches {
-            [first, second, ..] => Err(self.ambiguity(wanted, [first, second])),
-            _ => Err(self.absence(wanted)),
-        }
+        Err(self.absence(wanted))
     }
 
     fn indices_by(&self, form: fn(&str) -> String) -> HashMap<String, Vec<usize>> {
