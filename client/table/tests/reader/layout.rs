@@ -247,7 +247,7 @@ fn what_is_wrong_is_named_with_its_row_and_column() {
             ("y / 1,5 / 2,5", "no column \"x\" among \"y\"", &[]),
             ("Pay, 2026 / a;b / 1;2", "no column \"x\" among \"a\", \"b\"", &[]),
             ("y    x / a  1.5 / b   20", "--delimiter space", &["1.5 20"]),
-            ("x,X ,x / 1,2,3", "columns 1 and 2 are both named", &[]),
+            ("x,X ,x / 1,2,3", "columns 1 and 3 are both named", &[]),
             ("x,y\n", "no rows", &[]),
             ("\n", "empty", &[]),
         ],
