@@ -165,7 +165,7 @@ fn passes_of_any_size_agree(device: Arc<dyn Device>) {
     }
 }
 
-/// It runs every kernel on the least data, so that compute-sanitizer's racecheck can finish it.
+/// This check runs every kernel that uses shared memory on the least data, so that racecheck can finish.
 fn the_smallest_revision_agrees(device: Arc<dyn Device>) {
     let geometry = Geometry { groups: 1, height: STRIP_ROWS, body_bits: 12 };
     let queries = random_queries(geometry, MAX_QUERIES / 2 + 1);
