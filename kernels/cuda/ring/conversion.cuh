@@ -25,6 +25,23 @@ struct Wraps {
     INLINE u64 count() const { return (sum + (1ull << (FRACTION_BITS - 1))) >> FRACTION_BITS; }
 };
 
+// The same for up to fifteen sources, from the top halves of the factors. Each fraction falls short
+// by less than three units, so the count is in doubt only once in millions of times.
+struct RoughWraps {
+    static constexpr int FRACTION_BITS = 27;
+    static constexpr u32 HALF = 1 << (FRACTION_BITS - 1), SHORTFALL = 3 * 15;
+    u32 sum = 0;
+
+    INLINE void add(u64 y, const Source& source) {
+        const u32 reciprocal = source.reciprocal >> (Wraps::FRACTION_BITS - FRACTION_BITS);
+        sum += __umulhi(y << source.shift >> 32, reciprocal);
+    }
+    INLINE u64 count() const { return (sum + HALF) >> FRACTION_BITS; }
+
+    // Whether `Wraps` would give the same count.
+    INLINE bool is_certain() const { return (sum + HALF) % (2 * HALF) < 2 * HALF - SHORTFALL; }
+};
+
 // Passes each weighted residue y_i to `take`, and then v as one more.
 template <typename Take>
 INLINE void split(const Source* sources, u32 count, const u64* residue, Take take) {

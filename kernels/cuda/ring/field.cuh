@@ -63,10 +63,13 @@ struct FloatField {
         return residue > source / 2 ? __dsub_rn(load(residue), load(source)) : load(residue);
     }
 
-    INLINE u64 store(Value x) const {
+    INLINE u64 store(Value x) const { return store_small(reduce(x)); }
+
+    // The same for a product or a reduced value, if |x| < p.
+    INLINE u64 store_small(Value x) const {
         constexpr u64 SIGN = 1ull << 63;
-        const u64 centred = __double_as_longlong(reduce(x));
-        return centred & SIGN ? prime + SIGN - centred : centred;
+        const u64 bits = __double_as_longlong(x);
+        return bits & SIGN ? prime + SIGN - bits : bits;
     }
 
     // Needs |x| < 2^53·p, and leaves at most p/2 + |x|/2^53. It never gives a negative zero.

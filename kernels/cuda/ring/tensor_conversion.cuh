@@ -114,22 +114,37 @@ template <u32 STEPS> struct TensorConversion {
             double x[TILES];
             FOR_EACH_TILE(t) x[t] = __longlong_as_double(parts[step][t]);
             tile.inverse_outer(x, job.inverse_roots(prime));
-            FOR_EACH_TILE(t) parts[step][t] = field.store(field.multiply(x[t], weight));
+            // The values are at most 2p, so their products are below p.
+            FOR_EACH_TILE(t) parts[step][t] = field.store_small(field.multiply(x[t], weight));
         }
     }
 
-    INLINE void count_wraps(Parts& parts) const {
-        Source own[STEPS];
+    // Sums the fractions of every tile over the lanes that share a position.
+    template <typename Sum>
+    INLINE void sum_fractions(const Parts& parts, Sum (&wraps)[TILES]) const {
 #pragma unroll
-        for (u32 step = 0; step < STEPS; step++) own[step] = sources[source_at(step)];
+        for (u32 step = 0; step < STEPS; step++) {
+            const Source source = sources[source_at(step)];
+            FOR_EACH_TILE(t) wraps[t].add(parts[step][t], source);
+        }
         FOR_EACH_TILE(t) {
-            Wraps wraps;
-#pragma unroll
-            for (u32 step = 0; step < STEPS; step++) wraps.add(parts[step][t], own[step]);
-            wraps.sum += __shfl_xor_sync(~0u, wraps.sum, 1);
-            wraps.sum += __shfl_xor_sync(~0u, wraps.sum, 2);
-            // Only source 0 has a multiplier for this byte.
-            parts[0][t] |= wraps.count() << 56;
+            wraps[t].sum += __shfl_xor_sync(~0u, wraps[t].sum, 1);
+            wraps[t].sum += __shfl_xor_sync(~0u, wraps[t].sum, 2);
+        }
+    }
+
+    // Puts v in a top byte, for which only source 0 has a multiplier.
+    INLINE void count_wraps(Parts& parts) const {
+        RoughWraps rough[TILES];
+        sum_fractions(parts, rough);
+        bool is_certain = true;
+        FOR_EACH_TILE(t) is_certain &= rough[t].is_certain();
+        if (__all_sync(~0u, is_certain)) {
+            FOR_EACH_TILE(t) parts[0][t] |= rough[t].count() << 56;
+        } else {
+            Wraps exact[TILES];
+            sum_fractions(parts, exact);
+            FOR_EACH_TILE(t) parts[0][t] |= exact[t].count() << 56;
         }
     }
 
@@ -150,15 +165,16 @@ template <u32 STEPS> struct TensorConversion {
         return field.add(field.reduce(__dmul_rn(high, 0x1p32)), low);
     }
 
-    INLINE void write_group(u32 group, u32 index, const Parts& parts) const {
+    // Writes a group of targets, whose residues have PAIRS pairs of bytes.
+    template <u32 PAIRS> INLINE void write_group(u32 group, u32 index, const Parts& parts) const {
         const u32 target = group * QUAD + member;
         const u32 limb = limb_of(min(target, target_count - 1));
         const u32 prime = pass.target.basis.prime(limb);
         const FusedTile tile(job.prime(prime));
-        u64 fragments[STEPS][BYTE_PAIRS];
+        u64 fragments[STEPS][PAIRS];
 #pragma unroll
-        for (u32 i = 0; i < STEPS * BYTE_PAIRS; i++) {
-            const u32 step = i / BYTE_PAIRS, pair = i % BYTE_PAIRS;
+        for (u32 i = 0; i < STEPS * PAIRS; i++) {
+            const u32 step = i / PAIRS, pair = i % PAIRS;
             fragments[step][pair] = fragment(group, step, pair)[threadIdx.x % WARP];
         }
 
@@ -167,8 +183,8 @@ template <u32 STEPS> struct TensorConversion {
         for (int t = 0; t < TILES; t += 2) {
             u32 sums[BYTE_PAIRS][4] = {};
 #pragma unroll
-            for (u32 i = 0; i < STEPS * BYTE_PAIRS; i++) {
-                const u32 step = i / BYTE_PAIRS, pair = i % BYTE_PAIRS;
+            for (u32 i = 0; i < STEPS * PAIRS; i++) {
+                const u32 step = i / PAIRS, pair = i % PAIRS;
                 multiply(sums[pair], parts[step][t], parts[step][t + 1], fragments[step][pair]);
             }
             x[t] = join(tile.field, sums, 0);
@@ -178,6 +194,17 @@ template <u32 STEPS> struct TensorConversion {
         u64* output = job.limb(pass.target.place, poly, limb) + index;
         if (target < target_count)
             FOR_EACH_TILE(t) output[t * FusedTile::SIZE] = __double_as_longlong(x[t]);
+    }
+
+    template <u32 PAIRS> INLINE void write_groups(u32 index, const Parts& parts) const {
+#pragma unroll 1
+        for (u32 group = 0; group < groups; group++) write_group<PAIRS>(group, index, parts);
+    }
+
+    // Whether there is such a limb, and its residues reach the last pair of bytes.
+    INLINE bool is_wide(u32 limb) const {
+        const Basis& basis = pass.target.basis;
+        return limb < basis.limbs && job.prime(basis.prime(limb)).modulus.value >> 48;
     }
 
     INLINE void run() const {
@@ -192,9 +219,11 @@ template <u32 STEPS> struct TensorConversion {
             if (round == 0) fill_table();
             weigh(parts);
             count_wraps(parts);
-            __syncthreads();
-#pragma unroll 1
-            for (u32 group = 0; group < groups; group++) write_group(group, index, parts);
+            // This also waits for the table. A block has more threads than a target has limbs.
+            if (__syncthreads_or(is_wide(threadIdx.x)))
+                write_groups<BYTE_PAIRS>(index, parts);
+            else
+                write_groups<BYTE_PAIRS - 1>(index, parts);
         }
     }
 };

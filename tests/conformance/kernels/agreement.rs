@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chacha20::ChaCha8Rng;
 use hearth_kernels::ring::{
-    BabyStep, Combination, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ring, RingWork,
+    BabyStep, Combination, Form, HoistedSums, KernelPlan, KeySwitch, Modulus, Ntt, Ring, RingWork,
     Weight,
 };
 use hearth_kernels::{Device, Priority, Result, Work};
@@ -27,7 +27,9 @@ pub const CHECKS: Checks<Arc<dyn Device>> = crate::checks![
     the_widest_primes_that_need_no_shrinking,
     many_special_primes,
     one_digit_of_several_primes,
+    one_wide_prime_among_narrow_ones,
     the_primes_of_a_bootstrap,
+    digits_near_half_of_their_modulus,
     a_batch_larger_than_the_scratch,
     a_job_larger_than_the_scratch_when_memory_is_full,
 ];
@@ -319,6 +321,15 @@ fn many_special_primes(gpu: Arc<dyn Device>) {
     }
 }
 
+/// A fused conversion leaves out two bytes of each residue, unless some target has over 48 bits.
+fn one_wide_prime_among_narrow_ones(gpu: Arc<dyn Device>) {
+    for (data, special) in [([48, 48, 48], [48, 48]), ([49, 48, 48], [48, 48]), ([48; 3], [48, 49])]
+    {
+        let rings = [0, 1].map(|skip| make_ring(14, [&data, &special, &[]], skip));
+        compare(&*gpu, &rings, 3, &[MULTIPLY], [2, 0]);
+    }
+}
+
 /// Eight special primes, over a whole digit and a ragged one.
 fn the_primes_of_a_bootstrap(gpu: Arc<dyn Device>) {
     let data = [48, 40, 40, 40, 50, 50, 41, 46, 46, 50, 40];
@@ -335,6 +346,36 @@ fn one_digit_of_several_primes(gpu: Arc<dyn Device>) {
         let rings = [0, 1].map(|skip| make_ring(log_degree, [&[bits; 4], &[bits; 3], &[]], skip));
         compare(&*gpu, &rings, limbs, &switching, [2, 1]);
     }
+}
+
+/// A conversion's rough count of wraps is in doubt for these, and often too low.
+fn digits_near_half_of_their_modulus(gpu: Arc<dyn Device>) {
+    let ring = make_ring(14, [&[44; 2], &[44; 2], &[]], 0);
+    let kernel_plan = ring.automorphism(ring.key_switch(2, 65_537), 3, Form::Transformed);
+    let kernel_plan = Arc::new(kernel_plan.unwrap());
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let modulus: u128 = ring.data().map(|prime| u128::from(ring.modulus(prime).value())).product();
+    let reach = modulus >> 22;
+    let near_half = modulus / 2 - reach..modulus / 2 + reach;
+    let coefficients: Vec<_> =
+        (0..ring.degree()).map(|_| rng.random_range(near_half.clone())).collect();
+    let limb = |ntt: &Ntt| {
+        let prime = u128::from(ntt.modulus().value());
+        let mut limb: Vec<_> = coefficients.iter().map(|x| (x % prime) as u64).collect();
+        ntt.forward(&mut limb);
+        limb
+    };
+    let poly: Vec<_> = ring.transforms()[ring.data()].iter().flat_map(limb).collect();
+    let operands = [vec![poly.repeat(2), operand(&ring, ring.key_words(), Key, 1, &mut rng)]];
+
+    let [found, expected] = [gpu, Backend::Cpu.open()].map(|device| {
+        let ring = device.load_ring(ring.clone()).unwrap();
+        run_batch(
+            &*device,
+            vec![Jobs { ring, kernel_plan: kernel_plan.clone(), operands: &operands }],
+        )
+    });
+    assert!(found == expected);
 }
 
 fn a_batch_larger_than_the_scratch(gpu: Arc<dyn Device>) {
