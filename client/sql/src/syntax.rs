@@ -126,7 +126,7 @@ impl Statement {
         let names = Names::new(names);
         let mut columns = self.columns();
         for key in self.keys.iter().filter_map(Syntax::name) {
-            if names.find(key).is_ok() && !columns.contains(&key) {
+            if names.has(key) && !columns.contains(&key) {
                 columns.push(key);
             }
         }

@@ -24,6 +24,11 @@ pub fn fold_name(name: &str) -> String {
     canonical(&name.nfkc().collect::<String>().to_uppercase().to_lowercase())
 }
 
+/// As much of a name as an error lists.
+fn shorten(name: &str) -> String {
+    name.chars().take(40).collect()
+}
+
 /// The index of `wanted`. Spaces between words, letter case and Unicode forms count only between
 /// names that differ in nothing else. Spaces around a name never count.
 pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
@@ -53,15 +58,25 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
 
     /// The index of `wanted`, by the rules of [`find_name`].
     pub fn find(&self, wanted: &str) -> Result<usize> {
-        for (form, indices) in FORMS.into_iter().zip(&self.indices) {
-            let indices = indices.get_or_init(|| self.indices_by(form));
-            match indices.get(&form(wanted)).map(Vec::as_slice) {
-                Some(&[index]) => return Ok(index),
-                Some(&[first, second, ..]) => return Err(self.ambiguity(wanted, [first, second])),
-                _ => {}
-            }
+        match *self.closest(wanted) {
+            [] => Err(self.absence(wanted)),
+            [index] => Ok(index),
+            [first, second, ..] => Err(self.ambiguity(wanted, [first, second])),
         }
-        Err(self.absence(wanted))
+    }
+
+    /// Whether [`Self::find`] would succeed. This spends no time on the wording of a refusal.
+    pub fn has(&self, wanted: &str) -> bool {
+        self.closest(wanted).len() == 1
+    }
+
+    /// The indices of the names that equal `wanted`, in the strictest form in which any does.
+    fn closest(&self, wanted: &str) -> &[usize] {
+        let mut forms = FORMS.into_iter().zip(&self.indices);
+        let found = forms.find_map(|(form, indices)| {
+            indices.get_or_init(|| self.indices_by(form)).get(&form(wanted))
+        });
+        found.map_or(&[], Vec::as_slice)
     }
 
     fn indices_by(&self, form: fn(&str) -> String) -> HashMap<String, Vec<usize>> {
@@ -86,14 +101,20 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
         }
     }
 
-    /// The refusal of a `wanted` name that is not among these.
+    /// The refusal of a `wanted` name that is not among these. Of many, it lists the most like it.
     fn absence(&self, wanted: &str) -> Refusal {
         if self.names.is_empty() {
             return refusal!(InvalidInput, "there is no column {wanted:?}, nor any other");
         }
-        let quoted = |name: &S| format!("{:?}", String::from_iter(name.as_ref().chars().take(40)));
-        let listed = Vec::from_iter(self.names.iter().take(LISTED).map(quoted)).join(", ");
-        let more = if self.names.len() > LISTED { " and more" } else { "" };
+        let mut listed = Vec::from_iter(self.names.iter().map(|name| shorten(name.as_ref())));
+        let mut more = "";
+        if listed.len() > LISTED {
+            let folded = fold_name(&shorten(wanted));
+            listed.sort_by_cached_key(|name| strsim::osa_distance(&fold_name(name), &folded));
+            listed.truncate(LISTED);
+            more = " and more";
+        }
+        let listed = Vec::from_iter(listed.iter().map(|name| format!("{name:?}"))).join(", ");
         refusal!(InvalidInput, "there is no column {wanted:?} among {listed}{more}")
     }
 }
@@ -113,4 +134,13 @@ fn names_match_across_normal_forms() {
     let names = ["cou\u{302}t", "größe", "ＩＤ", "\u{1100}\u{1161}", "m²", "m2"];
     let wanted = ["COÛT", "GRO\u{308}SSE", "id", "가", "m²", "m2"];
     assert_eq!(wanted.map(|name| find_name(&names, name)), [0, 1, 2, 3, 4, 5].map(Ok));
+}
+
+#[test]
+fn a_wide_table_lists_the_nearest_names_first() {
+    let mut names = Vec::from_iter((0..100).map(|number| format!("dose {number}")));
+    names.push("Salary".into());
+    let message = find_name(&names, "salray").unwrap_err().message;
+    assert!(message.contains("among \"Salary\", \"dose 0\", "), "{message}");
+    assert!(message.ends_with("\"dose 10\" and more"), "{message}");
 }
