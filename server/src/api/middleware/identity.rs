@@ -81,7 +81,11 @@ pub(crate) fn new_item_token(account: &Account) -> (String, TokenDigest) {
 
 /// The same whatever was wrong, so that it tells nothing about what exists.
 fn unknown() -> Refusal {
-    refusal!(Unauthenticated, "the call needs a valid token, as `authorization: Bearer TOKEN`")
+    refusal!(
+        Unauthenticated,
+        "the call needs a valid token, as `authorization: Bearer TOKEN`; it has none, or one that is \
+         unknown or revoked"
+    )
 }
 
 /// Refuses a credential that the session does not have, or whose issuer's token has been revoked.
