@@ -25,11 +25,13 @@ struct Wraps {
     INLINE u64 count() const { return (sum + (1ull << (FRACTION_BITS - 1))) >> FRACTION_BITS; }
 };
 
-// The same for up to fifteen sources, from the top halves of the factors. Each fraction falls short
-// by less than three units, so the count is in doubt only once in millions of times.
+// An estimate of `Wraps`, from the top halves of its factors. Each fraction falls short by less
+// than three units, so the count is in doubt only once in millions of times.
 struct RoughWraps {
     static constexpr int FRACTION_BITS = 27;
-    static constexpr u32 HALF = 1 << (FRACTION_BITS - 1), SHORTFALL = 3 * 15;
+    static constexpr u32 HALF = 1 << (FRACTION_BITS - 1);
+    static constexpr u32 MAX_SOURCES = 15;
+    static constexpr u32 SHORTFALL = 3 * MAX_SOURCES;
     u32 sum = 0;
 
     INLINE void add(u64 y, const Source& source) {

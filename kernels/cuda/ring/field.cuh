@@ -65,7 +65,7 @@ struct FloatField {
 
     INLINE u64 store(Value x) const { return store_small(reduce(x)); }
 
-    // The same for a product or a reduced value, if |x| < p.
+    // The residue of x. It needs |x| < p and no negative zero, which no product is.
     INLINE u64 store_small(Value x) const {
         constexpr u64 SIGN = 1ull << 63;
         const u64 bits = __double_as_longlong(x);

@@ -29,6 +29,8 @@ extern __shared__ u64 byte_table[];
 
 // One polynomial's conversion. Its sources come in STEPS groups of four.
 template <u32 STEPS> struct TensorConversion {
+    static_assert(STEPS * QUAD <= RoughWraps::MAX_SOURCES);
+
     // The residues y_i of this lane's sources. The top byte of source 0 holds v.
     using Parts = u64[STEPS][TILES];
 
@@ -219,8 +221,9 @@ template <u32 STEPS> struct TensorConversion {
             if (round == 0) fill_table();
             weigh(parts);
             count_wraps(parts);
-            // This also waits for the table. A block has more threads than a target has limbs.
-            if (__syncthreads_or(is_wide(threadIdx.x)))
+            // Each thread checks one limb. The vote is also the table's barrier.
+            const bool has_wide_target = __syncthreads_or(is_wide(threadIdx.x));
+            if (has_wide_target)
                 write_groups<BYTE_PAIRS>(index, parts);
             else
                 write_groups<BYTE_PAIRS - 1>(index, parts);

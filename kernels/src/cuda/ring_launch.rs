@@ -17,6 +17,7 @@ const CONVERT_THREADS: u32 = 64;
 /// A block of a fused conversion has four warps, which each take 128 positions of every limb.
 const TENSOR_THREADS: u32 = 128;
 const TENSOR_POSITIONS: u32 = 512;
+const _: () = assert!(MAX_PRIMES <= TENSOR_THREADS as usize, "each limb needs a thread");
 /// A block of `diagonal_sums` has eight warps, which all take the same positions.
 const HOISTING_THREADS: u32 = 256;
 const HOISTING_POSITIONS: u32 = 32;

@@ -10,6 +10,7 @@ use hearth_kernels::ring::{
     Weight,
 };
 use hearth_kernels::{Device, Priority, Result, Work};
+use num_bigint::BigUint;
 use rand::{RngExt, SeedableRng};
 
 use self::Primes::{Extended, First, Key};
@@ -60,6 +61,11 @@ fn largest() -> Modulus {
 const MULTIPLY: Primitive = (
     "multiply",
     |ring, limbs, t| ring.multiply(ring.key_switch(limbs, t)),
+    |n| vec![First(n), First(n), Key],
+);
+const COMBINE_ONE_PRODUCT: Primitive = (
+    "combine one product",
+    |ring, limbs, t| combination(ring, limbs, t, [1, 0]),
     |n| vec![First(n), First(n), Key],
 );
 const MULTIPLY_SCALED: Primitive = (
@@ -141,11 +147,7 @@ const PRIMITIVES: [Primitive; 29] = [
     ("two sums", |ring, limbs, t| few_sums(ring, limbs, t, 2), few_sums_operands),
     ("four sums", |ring, limbs, t| few_sums(ring, limbs, t, 4), few_sums_operands),
     ("combine pairs", |ring, limbs, t| combination(ring, limbs, t, [0, 3]), |n| vec![First(n); 3]),
-    (
-        "combine one product",
-        |ring, limbs, t| combination(ring, limbs, t, [1, 0]),
-        |n| vec![First(n), First(n), Key],
-    ),
+    COMBINE_ONE_PRODUCT,
     (
         "combine products and pairs",
         |ring, limbs, t| combination(ring, limbs, t, [2, 2]),
@@ -314,10 +316,10 @@ fn the_widest_primes_that_need_no_shrinking(gpu: Arc<dyn Device>) {
 
 /// From ten digits to two, on both sides of the most that a fused conversion takes.
 fn many_special_primes(gpu: Arc<dyn Device>) {
-    for (log_degree, special) in [(14, 2), (14, 6), (16, 16), (14, 17)] {
+    for (log_degree, special) in [(14, 2), (14, 6), (14, 10), (14, 11), (16, 16)] {
         let sizes = [&[50; 19][..], &vec![50; special], &[]];
         let rings = [0, 1].map(|skip| make_ring(log_degree, sizes, skip));
-        compare(&*gpu, &rings, 19, &[MULTIPLY], [2, 0]);
+        compare(&*gpu, &rings, 19, &[MULTIPLY, COMBINE_ONE_PRODUCT], [2, 0]);
     }
 }
 
@@ -350,32 +352,38 @@ fn one_digit_of_several_primes(gpu: Arc<dyn Device>) {
 
 /// A conversion's rough count of wraps is in doubt for these, and often too low.
 fn digits_near_half_of_their_modulus(gpu: Arc<dyn Device>) {
-    let ring = make_ring(14, [&[44; 2], &[44; 2], &[]], 0);
-    let kernel_plan = ring.automorphism(ring.key_switch(2, 65_537), 3, Form::Transformed);
+    for limbs in [2, 6, 10] {
+        rotate_a_digit_near_half(&*gpu, limbs);
+    }
+}
+
+fn rotate_a_digit_near_half(gpu: &dyn Device, limbs: usize) {
+    let ring = make_ring(14, [&vec![44; limbs], &vec![44; limbs], &[]], 0);
+    let kernel_plan = ring.automorphism(ring.key_switch(limbs, 65_537), 3, Form::Transformed);
     let kernel_plan = Arc::new(kernel_plan.unwrap());
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let modulus: u128 = ring.data().map(|prime| u128::from(ring.modulus(prime).value())).product();
-    let reach = modulus >> 22;
-    let near_half = modulus / 2 - reach..modulus / 2 + reach;
-    let coefficients: Vec<_> =
-        (0..ring.degree()).map(|_| rng.random_range(near_half.clone())).collect();
+    let modulus: BigUint = ring.data().map(|prime| ring.modulus(prime).value()).product();
+    let half: u64 = 1 << 39;
+    let reach = half >> 20;
+    let near_half = |_| (&modulus * rng.random_range(half - reach..half + reach)) >> 40;
+    let coefficients: Vec<BigUint> = (0..ring.degree()).map(near_half).collect();
     let limb = |ntt: &Ntt| {
-        let prime = u128::from(ntt.modulus().value());
-        let mut limb: Vec<_> = coefficients.iter().map(|x| (x % prime) as u64).collect();
+        let residue = |x: &BigUint| u64::try_from(x % ntt.modulus().value()).unwrap();
+        let mut limb: Vec<_> = coefficients.iter().map(residue).collect();
         ntt.forward(&mut limb);
         limb
     };
     let poly: Vec<_> = ring.transforms()[ring.data()].iter().flat_map(limb).collect();
     let operands = [vec![poly.repeat(2), operand(&ring, ring.key_words(), Key, 1, &mut rng)]];
 
-    let [found, expected] = [gpu, Backend::Cpu.open()].map(|device| {
+    let [found, expected] = [gpu, &*Backend::Cpu.open()].map(|device| {
         let ring = device.load_ring(ring.clone()).unwrap();
         run_batch(
-            &*device,
+            device,
             vec![Jobs { ring, kernel_plan: kernel_plan.clone(), operands: &operands }],
         )
     });
-    assert!(found == expected);
+    assert!(found == expected, "a digit of {limbs} limbs differs");
 }
 
 fn a_batch_larger_than_the_scratch(gpu: Arc<dyn Device>) {
