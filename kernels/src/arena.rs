@@ -159,9 +159,19 @@ impl Arena {
         drop(evicted);
 
         for lease in leases.iter_mut().filter(|lease| lease.block.is_none()) {
-            lease.block = Some((self.allocator)(size_class(lease.words))?);
+            lease.block = Some(self.new_block(size_class(lease.words))?);
         }
         Ok(leases.into_iter().map(|lease| Buffer(Arc::new(lease))).collect())
+    }
+
+    /// A block from the system. If another process has left too little, the cached blocks make way.
+    fn new_block(&self, words: usize) -> Result<Block> {
+        let block = (self.allocator)(words);
+        if !matches!(block, Err(Error::OutOfMemory { .. })) {
+            return block;
+        }
+        self.trim();
+        (self.allocator)(words)
     }
 }
 
@@ -276,6 +286,19 @@ mod tests {
         let (arena, _) = counting_arena(4096);
         drop(arena.allocate_all(&[1024; 4]).unwrap());
         let _whole = arena.allocate(4096).unwrap();
+        assert_eq!(arena.pool().cached, 0);
+    }
+
+    #[test]
+    fn cached_blocks_make_way_when_the_system_is_short() {
+        let calls = AtomicUsize::new(0);
+        let allocator = move |words| match calls.fetch_add(1, Relaxed) {
+            1 => Err(Error::OutOfMemory { needed: words * WORD, free: 0, budget: 0 }),
+            _ => Ok(Block::Host(RwLock::new(vec![0; words].into()))),
+        };
+        let arena = Arena::new(4096 * WORD, Box::new(allocator));
+        drop(arena.allocate(1024).unwrap());
+        let _other = arena.allocate(2048).unwrap();
         assert_eq!(arena.pool().cached, 0);
     }
 
