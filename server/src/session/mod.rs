@@ -86,7 +86,8 @@ impl Session {
     pub fn unknown(id: u128) -> Refusal {
         refusal!(
             UnknownSession,
-            "there is no session {id:032x}; it was closed, has expired, or was never created"
+            "there is no session {id:032x}; it was closed, has expired, was never created, or is \
+             another tenant's"
         )
     }
 
