@@ -269,6 +269,17 @@ fn compare(
     }
 }
 
+/// The outputs of a batch that has only one tenant's jobs.
+fn run_alone(
+    device: &dyn Device,
+    ring: &Arc<Ring>,
+    kernel_plan: &Arc<KernelPlan>,
+    operands: &[Vec<Vec<u64>>],
+) -> Vec<Vec<u64>> {
+    let ring = device.load_ring(ring.clone()).unwrap();
+    run_batch(device, vec![Jobs { ring, kernel_plan: kernel_plan.clone(), operands }])
+}
+
 fn at_degree(gpu: &dyn Device, log_degree: u32) {
     for (bits, special, limbs) in
         [(36, 1, 4), (48, 1, 3), (49, 1, 2), (50, 2, 3), (44, 3, 4), (60, 1, 3), (60, 3, 4)]
@@ -316,7 +327,7 @@ fn the_widest_primes_that_need_no_shrinking(gpu: Arc<dyn Device>) {
 
 /// From ten digits to two, on both sides of the most that a fused conversion takes.
 fn many_special_primes(gpu: Arc<dyn Device>) {
-    for (log_degree, special) in [(14, 2), (14, 6), (14, 10), (14, 11), (16, 16)] {
+    for (log_degree, special) in [(14, 2), (14, 6), (14, 10), (14, 11), (16, 16), (14, 17)] {
         let sizes = [&[50; 19][..], &vec![50; special], &[]];
         let rings = [0, 1].map(|skip| make_ring(log_degree, sizes, skip));
         compare(&*gpu, &rings, 19, &[MULTIPLY, COMBINE_ONE_PRODUCT], [2, 0]);
@@ -376,13 +387,8 @@ fn rotate_a_digit_near_half(gpu: &dyn Device, limbs: usize) {
     let poly: Vec<_> = ring.transforms()[ring.data()].iter().flat_map(limb).collect();
     let operands = [vec![poly.repeat(2), operand(&ring, ring.key_words(), Key, 1, &mut rng)]];
 
-    let [found, expected] = [gpu, &*Backend::Cpu.open()].map(|device| {
-        let ring = device.load_ring(ring.clone()).unwrap();
-        run_batch(
-            device,
-            vec![Jobs { ring, kernel_plan: kernel_plan.clone(), operands: &operands }],
-        )
-    });
+    let found = run_alone(gpu, &ring, &kernel_plan, &operands);
+    let expected = run_alone(&*Backend::Cpu.open(), &ring, &kernel_plan, &operands);
     assert!(found == expected, "a digit of {limbs} limbs differs");
 }
 
@@ -411,7 +417,6 @@ fn a_job_larger_than_the_scratch_when_memory_is_full(gpu: Arc<dyn Device>) {
     assert!(scratch.is_some() && gpu.arena().allocate(kernel_plan.scratch_words()).is_err());
     stream.run(&[&work]).unwrap();
 
-    let cpu = Backend::Cpu.open();
-    let jobs = Jobs { ring: cpu.load_ring(ring).unwrap(), kernel_plan, operands: &operands };
-    assert!([gpu.read(&output).unwrap()] == run_batch(&*cpu, vec![jobs])[..]);
+    let expected = run_alone(&*Backend::Cpu.open(), &ring, &kernel_plan, &operands);
+    assert!([gpu.read(&output).unwrap()] == expected[..]);
 }
