@@ -58,7 +58,7 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
 
     /// The index of `wanted`, by the rules of [`find_name`].
     pub fn find(&self, wanted: &str) -> Result<usize> {
-        match *self.closest(wanted) {
+        match *self.matches(wanted) {
             [] => Err(self.absence(wanted)),
             [index] => Ok(index),
             [first, second, ..] => Err(self.ambiguity(wanted, [first, second])),
@@ -67,11 +67,11 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
 
     /// Whether [`Self::find`] would succeed. This spends no time on the wording of a refusal.
     pub fn has(&self, wanted: &str) -> bool {
-        self.closest(wanted).len() == 1
+        self.matches(wanted).len() == 1
     }
 
     /// The indices of the names that equal `wanted`, in the strictest form in which any does.
-    fn closest(&self, wanted: &str) -> &[usize] {
+    fn matches(&self, wanted: &str) -> &[usize] {
         let mut forms = FORMS.into_iter().zip(&self.indices);
         let found = forms.find_map(|(form, indices)| {
             indices.get_or_init(|| self.indices_by(form)).get(&form(wanted))
