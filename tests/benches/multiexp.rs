@@ -1,5 +1,5 @@
 //! One multi-exponentiation on the CPU, three ways: separate exponentiations, equal chunks and
-//! balanced chunks. It prints milliseconds, each the best of up to three runs.
+//! balanced chunks. It prints lines of JSON, whose times are each the best of up to three runs.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hearth_kernels::big::{Exponents, Moduli, MultiExpStrategy, Recorder, Split, Width};
 use hearth_kernels::{CpuDevice, Device, Priority, Simd};
 use num_bigint::BigUint;
+use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -54,42 +55,41 @@ impl Case {
         Ok((product.read(device)?.swap_remove(0), start.elapsed()))
     }
 
-    fn compare(&self, threads: usize) -> Result<String> {
-        let (device, mut products, mut times) =
-            (CpuDevice::new(1 << 30, Simd::detect()), Vec::new(), Vec::new());
-        for split in [None, Some(Split::EqualChunks(threads)), Some(Split::BalancedChunks(threads))]
-        {
+    /// The three ways' times. It is an error if their products differ.
+    fn compare(&self, threads: usize) -> Result<Value> {
+        let device = CpuDevice::new(1 << 30, Simd::detect());
+        let mut line = json!({ "device_name": device.info().name, "threads": threads });
+        let mut products = Vec::new();
+        for (way, split) in [
+            ("separate_ms", None),
+            ("equal_ms", Some(Split::EqualChunks(threads))),
+            ("balanced_ms", Some(Split::BalancedChunks(threads))),
+        ] {
             let (product, mut best) = self.solve(&device, split)?;
             for _ in 0..if best < PATIENCE { 2 } else { 0 } {
                 best = best.min(self.solve(&device, split)?.1);
             }
             products.push(product);
-            times.push(format!("{:.1}", best.as_secs_f64() * 1e3));
+            line[way] = (best.as_secs_f64() * 1e3).into();
         }
         products.dedup();
-        (products.len() == 1).then(|| times.join(" / ")).ok_or("the three ways disagree".into())
+        (products.len() == 1).then_some(line).ok_or("the three ways disagree".into())
     }
 }
 
 fn main() -> Result<()> {
     let cores = std::thread::available_parallelism()?.get();
-    let counts: Vec<_> = [1, 2, 4, 8, 16].into_iter().filter(|&threads| threads <= cores).collect();
-    println!("{}", CpuDevice::new(0, Simd::detect()).info().name);
-    println!("bits, bases, then separate / equal / balanced on {counts:?} threads");
-    for (bits, bases) in
-        [4096, 8192].into_iter().flat_map(|bits| [8, 16, 32, 64].map(|bases| (bits, bases)))
-    {
-        let case = Case::random(bits, bases);
-        let cell = |&threads: &usize| {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build()?
-                .install(|| case.compare(threads))
-        };
-        println!(
-            "| {bits} | {bases} | {} |",
-            counts.iter().map(cell).collect::<Result<Vec<_>>>()?.join(" | ")
-        );
+    for bits in [4096, 8192] {
+        for bases in [8, 16, 32, 64] {
+            let case = Case::random(bits, bases);
+            for threads in [1, 2, 4, 8, 16].into_iter().filter(|&threads| threads <= cores) {
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+                let mut line = pool.install(|| case.compare(threads))?;
+                line["bits"] = bits.into();
+                line["bases"] = bases.into();
+                println!("{line}");
+            }
+        }
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use hearth_client::{Complex64, Parameters, Reason, Scheme, SecretKey, Session, SessionOptions};
 use num_bigint::BigInt;
 use rand::SeedableRng;
+use serde_json::{Value, json};
 use tokio::runtime::{Handle, Runtime};
 
 use super::generator::{Family, Inputs, Known, Plain};
@@ -34,6 +35,16 @@ enum Outcome {
     RightlyRefused,
     /// It was refused for this reason, and came out right.
     NeedlesslyRefused(String),
+}
+
+impl Outcome {
+    fn name(&self) -> String {
+        match self {
+            Self::Right => "right".into(),
+            Self::RightlyRefused => "rightly refused".into(),
+            Self::NeedlesslyRefused(reason) => format!("needlessly refused as {reason}"),
+        }
+    }
 }
 
 /// One key's programs.
@@ -139,6 +150,15 @@ impl Tally {
     fn count(&self, outcome: &Outcome) -> u64 {
         self.counts.values().filter_map(|counts| counts.get(outcome)).sum()
     }
+
+    /// A line of JSON with the counts so far, from the `first_seed` on.
+    fn line(&self, first_seed: u64) -> Value {
+        let mut line = json!({ "first_seed": first_seed, "next_seed": self.next_seed() });
+        for (preset, counts) in &self.counts {
+            line[preset] = counts.iter().map(|(outcome, &count)| (outcome.name(), count)).collect();
+        }
+        line
+    }
 }
 
 /// The survey has a thread for each core, since it encrypts and decrypts much.
@@ -164,7 +184,7 @@ async fn survey(backend: Backend) {
             let family = Family::<Complex64>::new(preset(Scheme::Ckks, degree), most_steps);
             tally.run(&rig, family, count).await;
         }
-        println!("seeds {first}..{}: {:?}", tally.next_seed(), tally.counts);
+        println!("{}", tally.line(first));
     }
     assert!(2 * tally.count(&Outcome::Right) > total && tally.count(&Outcome::RightlyRefused) > 0);
 }
