@@ -168,7 +168,7 @@ impl DeviceKind {
     }
 }
 
-/// A device's name and rough speed. The rates only size batches and slices.
+/// A device's name and rough speed. The rates size batches and slices, and set what tenants are charged.
 #[derive(Clone, Debug)]
 pub struct DeviceInfo {
     /// The family.

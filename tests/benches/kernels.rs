@@ -1,5 +1,6 @@
 //! The primitives' rates with no scheduler and no gRPC, on the GPU if there is one. It prints
 //! a line of JSON for each shape, with rates a second. An argument keeps the names that contain it.
+//! A ring's `charges` are the costs that the scheduler expects, over the times that were measured.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -54,6 +55,18 @@ fn rate(device: &dyn Device, lists: &[Vec<Work>]) -> Result<f64> {
         let threads: Vec<_> = lists.iter().map(|list| scope.spawn(|| repeat(list))).collect();
         threads.into_iter().map(|thread| Ok(thread.join().map_err(|_| "a stream panicked")??)).sum()
     })
+}
+
+/// The operations on ciphertexts of this many `limbs`, by name.
+fn operations(ring: &Ring, limbs: usize) -> Result<[(&'static str, KernelPlan); 5]> {
+    let key_switch = |multiple| ring.key_switch(limbs, multiple);
+    Ok([
+        ("adds", ring.add(limbs, 2, [1, 1])?),
+        ("products", ring.multiply(key_switch(65_537))?),
+        ("bfv_products", ring.multiply_scaled(key_switch(1), 65_537)?),
+        ("rotations", ring.automorphism(key_switch(65_537), 3, Form::Transformed)?),
+        ("bfv_rotations", ring.automorphism(key_switch(1), 3, Form::Coefficients)?),
+    ])
 }
 
 /// Each stream has a key and eight sets of operands, and each job its own output.
@@ -167,10 +180,10 @@ fn main() -> Result<()> {
             Ok(gpu) => Box::new(gpu),
             Err(_) => Box::new(CpuDevice::new(8 << 30, Simd::detect())),
         };
-    let show = |name: &str, rates: &[(&str, f64)]| {
+    let line = |name: &str, rates: &[(&str, f64)]| {
         let mut line = json!({ "device_name": device.info().name, "name": name });
         rates.iter().for_each(|&(what, rate)| line[what] = (rate as u64).into());
-        println!("{line}");
+        line
     };
     for (log_degree, bits, limbs, special) in RINGS {
         let name = format!("N={} {limbs}+{special}x{bits}", 1 << log_degree);
@@ -180,36 +193,26 @@ fn main() -> Result<()> {
         let primes: Vec<_> = ntt_primes(bits, log_degree).take(2 * limbs + special + 1).collect();
         let (data, rest) = primes.split_at(limbs);
         let ring = Arc::new(Ring::new(log_degree, data, &rest[..special], &rest[special..])?);
-        let rate = |kernel_plan| ring_rate(&*device, &ring, kernel_plan);
-        let rates = [
-            (
-                "transforms",
-                rate(ring.transform(2, limbs, Form::Transformed)?)? * 2.0 * limbs as f64,
-            ),
-            ("adds", rate(ring.add(limbs, 2, [1, 1])?)?),
-            ("products", rate(ring.multiply(ring.key_switch(limbs, 65_537))?)?),
-            ("bfv_products", rate(ring.multiply_scaled(ring.key_switch(limbs, 1), 65_537)?)?),
-            (
-                "rotations",
-                rate(ring.automorphism(ring.key_switch(limbs, 65_537), 3, Form::Transformed)?)?,
-            ),
-            (
-                "bfv_rotations",
-                rate(ring.automorphism(ring.key_switch(limbs, 1), 3, Form::Coefficients)?)?,
-            ),
-        ];
-        show(&name, &rates);
+        let transforms = ring_rate(&*device, &ring, ring.transform(2, limbs, Form::Transformed)?)?;
+        let mut line = line(&name, &[("transforms", transforms * 2.0 * limbs as f64)]);
+        for (what, kernel_plan) in operations(&ring, limbs)? {
+            let cost = kernel_plan.cost(device.info());
+            let rate = ring_rate(&*device, &ring, kernel_plan)?;
+            line[what] = (rate as u64).into();
+            line["charges"][what] = (rate * cost.as_secs_f64()).into();
+        }
+        println!("{line}");
     }
     for bits in [1024, 2048, 3072, 4096, 8192] {
         let name = format!("{bits}-bit");
         if name.contains(&filter) {
-            show(&name, &product_rates(&*device, bits)?);
+            println!("{}", line(&name, &product_rates(&*device, bits)?));
         }
     }
     for (bits, megabytes) in [(2048, 1), (2048, 16), (1024, 8192), (2048, 8192), (3072, 8192)] {
         let name = format!("hash of {bits} bits in {megabytes} MiB");
         if name.contains(&filter) && (megabytes < 1024 || device.info().kind == DeviceKind::Cuda) {
-            show(&name, &hash_rates(&*device, bits, megabytes << 20)?);
+            println!("{}", line(&name, &hash_rates(&*device, bits, megabytes << 20)?));
         }
     }
     Ok(())

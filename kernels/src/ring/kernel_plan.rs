@@ -13,10 +13,10 @@ use super::pass::{
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
 
-/// How much longer a pass takes in integers than in FP64.
-const INTEGER_EFFORT: f64 = 1.55;
+/// How much longer a pass takes in integers than in FP64, unless it only waits for memory.
+const INTEGER_EFFORT: f64 = 2.1;
 /// What is left of a pass's time in a fused conversion.
-const FUSED_CONVERSION_EFFORT: f64 = 0.75;
+const FUSED_CONVERSION_EFFORT: f64 = 0.6;
 
 /// The most limbs that a fused conversion reads: the special primes', and two more to rescale by.
 pub(crate) const MAX_FUSED_SOURCES: usize = 12;
@@ -268,9 +268,12 @@ impl<'a> Builder<'a> {
         let log_degree = ring.log_degree();
         let layout = HASHER.hash_one((&passes, &slot_words, outputs, operands));
         let fuses = gpu_fuses_conversions(log_degree, ring.fits_float());
-        let separate = if ring.fits_float() { 1.0 } else { INTEGER_EFFORT };
-        let factor =
-            |pass: &Pass| if fuses && pass.is_fused() { FUSED_CONVERSION_EFFORT } else { separate };
+        let factor = |pass: &Pass| match pass {
+            Pass::Linear(_) => 1.0,
+            _ if !ring.fits_float() => INTEGER_EFFORT,
+            _ if fuses && pass.is_fused() => FUSED_CONVERSION_EFFORT,
+            _ => 1.0,
+        };
         let effort: f64 = passes.iter().map(|pass| factor(pass) * pass.effort(log_degree)).sum();
         KernelPlan {
             shape: RingShape { label, log_degree, fits_float: ring.fits_float(), layout },

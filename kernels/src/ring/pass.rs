@@ -426,18 +426,18 @@ impl Pass {
         }
     }
 
-    /// Its time for each coefficient index, in modular products. Fitted to FP64 on Hopper, since
-    /// tenants are charged by it.
+    /// The pass's time for each coefficient index, in modular products. Tenants are charged by it, so
+    /// it is fitted to FP64 on Hopper, until the `charges` of the `kernels` benchmark are near one.
     pub fn effort(&self, log_degree: u32) -> f64 {
         const MEMORY: f64 = 2.0;
-        let transform = 1.7 * f64::from(log_degree.max(12) - 9);
-        let digits = |pass: &KeyProduct| f64::from(pass.digit_count) * 0.65 * transform;
+        let transform = 1.55 * f64::from(log_degree.max(12) - 9);
+        let digits = |pass: &KeyProduct| f64::from(pass.digit_count) * 0.5 * transform;
         let per_output = match self {
             Self::Forward(_) | Self::Inverse(_) => transform,
             Self::KeyProduct(pass) => digits(pass),
             Self::KeyQuotient(pass) => digits(&pass.product) + transform,
             Self::Convert(Convert { sources, .. }) | Self::Gather(Gather { sources, .. }) => {
-                1.0 + f64::from(*sources) / 2.0
+                5.0 + f64::from(*sources) / 4.0
             }
             Self::Dot(pass) => f64::from(pass.terms) * 2.0 * MEMORY,
             Self::DiagonalSums(pass) => {
