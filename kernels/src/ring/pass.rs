@@ -427,11 +427,12 @@ impl Pass {
     }
 
     /// The pass's time for each coefficient index, in modular products. Tenants are charged by it, so
-    /// it is fitted to FP64 on Hopper, until the `charges` of the `kernels` benchmark are near one.
+    /// it is fitted to FP64 on Hopper. The `charges` of the `kernels` benchmark should be near 1.1,
+    /// since a server under steady load is that much slower than the benchmark.
     pub fn effort(&self, log_degree: u32) -> f64 {
         const MEMORY: f64 = 2.0;
         let transform = 1.55 * f64::from(log_degree.max(12) - 9);
-        let digits = |pass: &KeyProduct| f64::from(pass.digit_count) * 0.5 * transform;
+        let digits = |pass: &KeyProduct| f64::from(pass.digit_count) * 0.55 * transform;
         let per_output = match self {
             Self::Forward(_) | Self::Inverse(_) => transform,
             Self::KeyProduct(pass) => digits(pass),
