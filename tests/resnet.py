@@ -71,7 +71,7 @@ def main() -> None:
         "first_prediction_seconds": first_seconds,
         "seconds_per_image": seconds / compared["images"],
     }
-    print(json.dumps(times | compared | needs(explanation)))
+    print(json.dumps(times | compared | {"needs": needs(explanation)}))
     if not compared["largest_difference"] <= compared["reported_error"]:
         raise SystemExit("a logit differs from ONNX Runtime's by more than the reported error")
 

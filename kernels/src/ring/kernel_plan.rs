@@ -13,7 +13,8 @@ use super::pass::{
 use super::{Conversion, Modulus, Ring};
 use crate::DeviceInfo;
 
-/// How much longer a pass takes in integers than in FP64, unless it only waits for memory.
+/// How much longer a pass takes in integers than in FP64. A `Linear` pass takes no longer, since it
+/// waits for memory.
 const INTEGER_EFFORT: f64 = 2.0;
 /// What is left of a pass's time in a fused conversion.
 const FUSED_CONVERSION_EFFORT: f64 = 0.6;
