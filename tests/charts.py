@@ -37,7 +37,8 @@ def thousands(runs: list[dict[str, Any]]) -> list[float]:
 def main() -> None:
     if len(sys.argv) != 2:
         raise SystemExit(__doc__)
-    sweeps = [run for run in json.loads(Path(sys.argv[1]).read_bytes()) if run["part"] == "sweep"]
+    records = json.loads(Path(sys.argv[1]).read_bytes())
+    sweeps = [run for run in records if run["part"] == "sweep" and "workload" in run]
     closed = [run for run in sweeps if "target_ops_per_second" not in run]
     paced = [run for run in sweeps if "target_ops_per_second" in run]
     if not (closed and paced):
