@@ -27,6 +27,7 @@ is_busy() {
   scrape queued_work | awk '{ exit $2 == 0 }'
 }
 
+# Runs `hearth load` with these options. Its records also name the rival's, if `start_rival` has set `beside`.
 load_test() {
   [[ $* = *--seconds* ]] || set -- "$@" --seconds "${LOAD_SECONDS:-2}"
   echo "$*"

@@ -41,7 +41,7 @@ lattice_tests() {
 LIST
 }
 
-# These requests take seconds, so their rates need longer tests.
+# These requests take seconds, so their rates need longer tests. The part `fairness` runs them too.
 multiexp_4096="--workload multiexp --bits 4096 --seconds 6"
 multiexp_8192="--workload multiexp --bits 8192 --seconds 12"
 
