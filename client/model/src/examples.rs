@@ -28,6 +28,15 @@ pub(crate) fn feature_names(inputs: &[Input]) -> Option<Vec<&str>> {
     are_numbers.then(|| inputs.iter().map(|input| input.name.as_str()).collect())
 }
 
+/// How a message refers to the feature at this `index`: by its name if there are `names`, or else by its
+/// place, from 1.
+pub(crate) fn describe_feature(names: &[impl AsRef<str>], index: usize) -> String {
+    match names.get(index) {
+        Some(name) => format!("feature {:?}", name.as_ref()),
+        None => format!("feature {}", index + 1),
+    }
+}
+
 /// The index among `columns` of the one with this `name`. Exporters write `_` for all but letters and digits.
 pub fn find_column(columns: &[impl AsRef<str>], name: &str) -> Option<usize> {
     let exported = |column: &str| column.replace(|letter: char| !letter.is_alphanumeric(), "_");
@@ -115,11 +124,11 @@ impl Examples {
         );
         let is_usable = |value: &f64| value.abs() <= f64::from(f32::MAX);
         if let Some(index) = self.values.iter().position(|value| !is_usable(value)) {
-            let place =
-                format!("example {}, feature {}", index / features + 1, index % features + 1);
             return Err(refusal!(
                 InvalidInput,
-                "{place}: a model cannot take {}",
+                "example {}, {}: a model cannot take {}",
+                index / features + 1,
+                describe_feature(&self.columns, index % features),
                 self.values[index]
             ));
         }
@@ -141,4 +150,12 @@ fn examples_may_be_flat_or_alone_but_not_transposed() {
     assert!(rows(&[5, 4, 1, 3]).unwrap_err().message.contains("[3, 1, 4]"));
     let gap = Examples::new(&[1, 12], [vec![0.0; 11], vec![f64::NAN]].concat()).unwrap();
     assert!(gap.rows(&inputs).unwrap_err().message.starts_with("example 1, feature 12"));
+}
+
+#[test]
+fn a_tables_unusable_value_is_found_by_its_columns_name() {
+    let inputs = [Input { name: "x".into(), shape: vec![2] }];
+    let table = Examples::new(&[2, 2], vec![0.0, 0.0, 0.0, f64::INFINITY]).unwrap();
+    let refusal = table.with_columns(vec!["age".into(), "dose".into()]).rows(&inputs).unwrap_err();
+    assert!(refusal.message.starts_with("example 2, feature \"dose\":"), "{refusal}");
 }

@@ -6,7 +6,7 @@ use hearth_schemes::ir::model::MAX_LAYER_SIZE;
 use hearth_schemes::rlwe::{Parameters, Scheme};
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 
-use crate::examples::{feature_count, feature_names, lengths};
+use crate::examples::{describe_feature, feature_count, feature_names, lengths};
 use crate::features::{DIGITS, MAX_DIGIT, digits};
 use crate::prediction::{finish, label_count, sensitivity};
 use crate::tensor::count;
@@ -159,8 +159,8 @@ impl Interface {
             strays.first().and_then(|x| Some((x, stray_feature(&rows[*x])?)))
         {
             let cause = format!(
-                "feature {} of example {} is {:?}",
-                feature + 1,
+                "{} of example {} is {:?}",
+                describe_feature(&self.feature_names().unwrap_or_default(), feature),
                 first + 1,
                 rows[first][feature]
             );
@@ -200,7 +200,7 @@ fn out_of_range(examples: &[usize], cause: &str) -> Refusal {
         RangeExceeded,
         "{noun} {}{more}: outside the range that the model was calibrated for ({cause}). Check the scale \
          and the order of the features, or have the model published again with more calibration data. Do \
-         not let the server learn this",
+         not tell the server of this refusal, since that reveals something about your examples",
         names.join(", ")
     )
 }

@@ -150,6 +150,9 @@ def test_a_model_keeps_the_names_of_its_calibration_table(client, command, tmp_p
     (tmp_path / "x.csv").write_text("name,dose,age (y)\nAda,1,20\n")
     printed = command("predict", "named", tmp_path / "x.csv").stdout
     assert float(printed.split()[1]) == pytest.approx(30, abs=0.2)
+    (tmp_path / "x.csv").write_text("dose,age (y)\n1,2000\n")
+    refusal = command("predict", "named", tmp_path / "x.csv").stderr
+    assert 'feature "age (y)" of example 1 is 2000' in refusal
 
 
 def test_a_score_that_would_wrap_round_the_modulus_is_refused(client):
