@@ -103,7 +103,7 @@ fn check_payloads(vectors: &Vectors, payloads: &[String]) -> Result<()> {
     ensure!(
         payloads.len() == vectors.count(),
         InvalidInput,
-        "each vector needs one payload, and not {} for {}",
+        "each vector needs one payload, but the input has {} for {}",
         counted(payloads.len() as u64, "payload"),
         counted(vectors.count() as u64, "vector")
     );
