@@ -7,6 +7,7 @@ use hearth_proto::catalog::{check_item_name, not_a};
 use hearth_proto::lookup::checksum;
 use hearth_proto::v1::{self, publish_request::Header};
 use hearth_schemes::ensure;
+use hearth_schemes::formula::check_distinct;
 use hearth_schemes::lookup::clusters::{Clustering, STEPS, nearest};
 use hearth_schemes::lookup::index::{Directory, IndexShape, PLACEMENT_BYTES};
 use hearth_schemes::lookup::keyed::{KeyedShape, MAX_WIDTH};
@@ -262,6 +263,7 @@ impl Client {
         options: IndexOptions,
     ) -> Result<SearchIndex> {
         check_item_name(name)?;
+        check_distinct(vectors.columns())?;
         let IndexOptions { payloads, groups } = options;
         payloads.as_deref().map(|payloads| check_payloads(&vectors, payloads)).transpose()?;
         let count = vectors.count() as u64;

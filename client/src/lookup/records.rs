@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use hearth_proto::v1;
-use hearth_schemes::formula::find_name;
+use hearth_schemes::formula::{Names, check_distinct, find_name};
 use hearth_schemes::lookup::Records;
 use hearth_schemes::lookup::keyed::MAX_WIDTH;
 use hearth_schemes::{ensure, refusal};
@@ -99,12 +99,8 @@ pub(super) struct Source {
 impl Schema {
     /// The schema of a new table that has these `columns`, and is looked up by the one named `key`.
     pub fn new(columns: &[String], key: &str) -> Result<Self> {
-        let mut sorted = Vec::from_iter(columns);
-        sorted.sort_unstable();
-        if let Some([name, _]) = sorted.array_windows().find(|[a, b]| a == b) {
-            return Err(refusal!(InvalidInput, "two columns are named {name:?}; rename one").into());
-        }
-        Ok(Self { columns: columns.into(), key_column: find_column(columns, key)?, padding: None })
+        check_distinct(columns)?;
+        Ok(Self { columns: columns.into(), key_column: find_name(columns, key)?, padding: None })
     }
 
     pub fn decode(manifest: &v1::TableManifest) -> Result<Self> {
@@ -121,8 +117,7 @@ impl Schema {
     /// Matches the columns of `records` with the table's, by their names.
     pub fn source(&self, records: Arc<dyn Records>) -> Result<Source> {
         let given = records.columns();
-        let mut others =
-            self.columns.iter().map(|name| find_column(given, name)).collect::<Result<Vec<_>>>()?;
+        let mut others = Names::new(given).find_each(&self.columns)?;
         if let Some(extra) = (0..given.len()).find(|column| !others.contains(column)) {
             let name = &given[extra];
             return Err(
@@ -179,12 +174,6 @@ impl Schema {
         };
         (0..count).map(&mut record).collect()
     }
-}
-
-/// The index of the column of this `name`. Spaces and letter case may differ, if only one then has it.
-fn find_column(columns: &[String], name: &str) -> Result<usize> {
-    let exact = columns.iter().position(|column| column == name);
-    Ok(exact.map_or_else(|| find_name(columns, name), Ok)?)
 }
 
 impl Source {

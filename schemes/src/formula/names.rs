@@ -35,6 +35,16 @@ pub fn find_name(names: &[impl AsRef<str>], wanted: &str) -> Result<usize> {
     Names::new(names).find(wanted)
 }
 
+/// Refuses `names` of which two are the same, since no later table could be matched with them.
+pub fn check_distinct(names: &[impl AsRef<str>]) -> Result<()> {
+    Names::new(names).find_each(names).map(drop)
+}
+
+/// Whether `names` only number their columns from 0, as pandas does for an array's.
+pub fn are_numbered(names: &[impl AsRef<str>]) -> bool {
+    names.iter().enumerate().all(|(index, name)| name.as_ref() == index.to_string())
+}
+
 /// A list of columns' names, among which many can be found in linear time.
 pub struct Names<List> {
     names: List,
@@ -63,6 +73,24 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
             [index] => Ok(index),
             [first, second, ..] => Err(self.ambiguity(wanted, [first, second])),
         }
+    }
+
+    /// The index of each of the `wanted` names. No column stands for two of them, as `t` otherwise would for
+    /// both `T` and `t`.
+    pub fn find_each(&self, wanted: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+        let mut taken_by = HashMap::new();
+        let take = |name| {
+            let index = self.find(name)?;
+            match taken_by.insert(index, name) {
+                None => Ok(index),
+                Some(earlier) => Err(refusal!(
+                    InvalidInput,
+                    "{earlier:?} and {name:?} each need a column, and there is only {:?}",
+                    self.names[index].as_ref()
+                )),
+            }
+        };
+        wanted.iter().map(AsRef::as_ref).map(take).collect()
     }
 
     /// Whether [`Self::find`] would succeed. This spends no time on the wording of a refusal.
@@ -127,6 +155,16 @@ fn case_counts_only_where_it_tells_names_apart() {
     assert!(find_name(&names, "B").unwrap_err().message.contains("columns 4 and 5"));
     assert!(find_name(&["Rate", "RATE"], "rate").unwrap_err().message.contains("\"Rate\" or"));
     assert!(find_name(&names, "net").unwrap_err().message.contains("no column \"net\""));
+}
+
+#[test]
+fn one_column_never_stands_for_two_names() {
+    let find_each = |names: &[&str]| Names::new(names).find_each(&["T", "t"]);
+    assert_eq!(find_each(&["t", "id", "T"]), Ok(vec![2, 0]));
+    let message = find_each(&["id", "t"]).unwrap_err().message;
+    assert_eq!(message, "\"T\" and \"t\" each need a column, and there is only \"t\"");
+    assert_eq!(check_distinct(&["T", "t"]), Ok(()));
+    assert!(check_distinct(&["t", "id", "t "]).unwrap_err().message.contains("columns 1 and 3"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use hearth_kernels::Simd;
 use rayon::prelude::*;
 
 use super::index::{FULL_SCALE, IndexShape, MAX_DIMENSIONS, MAX_VECTORS};
-use crate::formula::Names;
+use crate::formula::{Names, are_numbered};
 use crate::units::grouped;
 use crate::{Result, ensure, refusal};
 
@@ -83,10 +83,10 @@ impl Vectors {
 
     /// These vectors, as a table whose `columns` have these names. The names 0, 1, 2 and so on count as none.
     pub fn with_columns(self, columns: Vec<String>) -> Result<Self> {
-        let numbering = Vec::from_iter((0..columns.len()).map(|index| index.to_string()));
-        if columns == numbering {
+        if are_numbered(&columns) {
             return Ok(Self { columns: Vec::new(), ..self });
         }
+        let numbering = Vec::from_iter((0..columns.len()).map(|index| index.to_string()));
         // Nothing would say whether they match an index without names by number or by position.
         ensure!(
             HashSet::<_>::from_iter(&columns) != HashSet::from_iter(&numbering),
@@ -108,18 +108,8 @@ impl Vectors {
         if columns.is_empty() || self.columns.is_empty() || self.columns == columns {
             return Ok(self.clone());
         }
-        let names = Names::new(&self.columns[..]);
-        let mut taken = HashSet::new();
-        let mut order = Vec::new();
-        for column in columns {
-            let place = names.find(column).map_err(|refusal| refusal.at("in these vectors"))?;
-            ensure!(
-                taken.insert(place),
-                InvalidInput,
-                "the index has two columns like {column:?}, and these vectors have only one"
-            );
-            order.push(place);
-        }
+        let order = Names::new(&self.columns[..]).find_each(columns);
+        let order = order.map_err(|refusal| refusal.at("in these vectors"))?;
         let vectors = self.values.chunks(self.dimensions);
         let values = vectors.flat_map(|vector| order.iter().map(|&place| vector[place])).collect();
         Self::new(order.len(), values)
@@ -227,8 +217,7 @@ mod tests {
         for (header, index, cause) in [
             ("x,y,x", "x,y", "columns 1 and 3 are both named \"x\""),
             ("X,y, X", "x,y", "columns 1 and 3 are both named \"x\""),
-            ("a,b", "a,A", "two columns like \"A\""),
-            ("y,x", "x,x", "two columns like \"x\""),
+            ("a,b", "a,A", "\"a\" and \"A\" each need a column"),
             ("2,0,1", "x,y,z", "out of order"),
         ] {
             let message = places(header, index).unwrap_err().message;
