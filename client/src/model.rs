@@ -15,7 +15,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use hearth_model::{
-    Agreement, Compiled, Examples, Interface, Network, Output, Prediction, Values, find_column,
+    Agreement, Compiled, Examples, Interface, Network, Output, Prediction, Values, find_features,
 };
 use hearth_proto::catalog::not_a;
 use hearth_proto::v1::{self, publish_request::Header};
@@ -159,7 +159,8 @@ impl Model {
         let mut restarts = 0..MAX_RESTARTS;
         loop {
             let version = self.current();
-            let rows = version.interface.rows(examples)?;
+            let ordered = examples.ordered_as(version.interface.feature_names().as_deref())?;
+            let rows = version.interface.rows(&ordered)?;
             let session = self.client.model_session(&version.interface).await?;
             let error = match self.run(&version, &session, &rows).await {
                 Err(error) if restarts.next().is_some() => error,

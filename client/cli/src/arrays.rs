@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use hearth_client::model::{Examples, find_column};
+use hearth_client::model::{Examples, find_features};
+use hearth_schemes::formula::are_numbered;
 use hearth_table::{Table, Values};
 
 use crate::npy;
@@ -25,24 +26,40 @@ fn column(table: &Table, index: usize) -> anyhow::Result<Vec<f64>> {
     Ok(cells.into_iter().zip(table.row_numbers()).map(filled).collect::<Result<_, _>>()?)
 }
 
+/// Whether the first column is the one that pandas saves its row numbers in, and is not `wanted`.
+fn has_row_numbers(table: &Table, wanted: &[&str]) -> bool {
+    let [first, _, ..] = table.names() else { return false };
+    ["", "Unnamed: 0"].contains(&first.as_str()) && !wanted.contains(&first.as_str())
+}
+
+/// The table in `bytes`. The features' `names` help to find its header, if that spells them alike.
+fn read_table(bytes: Vec<u8>, reading: Reading, names: &[&str]) -> hearth_table::Result<Table> {
+    if names.is_empty() {
+        return reading.table(bytes, names);
+    }
+    match reading.clone().table(bytes.clone(), names) {
+        Err(error) if error.unmatched_name.is_some() && error.fixes.is_empty() => {
+            reading.table(bytes, &[])
+        }
+        outcome => outcome,
+    }
+}
+
 /// The columns of these `names`, or else all of them in order.
 fn from_table(table: &Table, names: Option<&[&str]>) -> anyhow::Result<Examples> {
     // A first example that was taken for the header would shift every prediction.
     ensure!(
         !table.names().iter().all(|name| name.parse::<f64>().is_ok())
-            || table.names().iter().zip(0..).all(|(name, index)| *name == index.to_string()),
+            || are_numbered(table.names()),
         "its first row has numbers, where the columns' names belong; add a row of names"
     );
-    let find = |name: &&str| find_column(table.names(), name).map_or_else(|| table.find(name), Ok);
-    let indices: Vec<_> = match names {
-        Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
-        // pandas saves its row numbers in a first column that has no name.
-        None => {
-            let has_index =
-                table.names().len() > 1 && ["", "Unnamed: 0"].contains(&&table.names()[0][..]);
-            (usize::from(has_index)..table.names().len()).collect()
-        }
+    let first = usize::from(has_row_numbers(table, names.unwrap_or_default()));
+    let header = &table.names()[first..];
+    let places = match names {
+        Some(names) => find_features(header, names)?,
+        None => (0..header.len()).collect(),
     };
+    let indices = Vec::from_iter(places.into_iter().map(|place| first + place));
     let columns =
         indices.iter().map(|&index| column(table, index)).collect::<anyhow::Result<Vec<_>>>()?;
     let rows = table.row_numbers().len();
@@ -60,8 +77,7 @@ pub async fn read_examples(
     let bytes = reading::load(path).await?;
     let examples = match bytes.starts_with(npy::MAGIC) {
         true => npy::parse(&bytes),
-        false => reading
-            .table(bytes, names.unwrap_or_default())
+        false => read_table(bytes, reading, names.unwrap_or_default())
             .map_err(Into::into)
             .and_then(|table| from_table(&table, names)),
     };

@@ -14,7 +14,7 @@ use crate::input::unreadable;
 use crate::table::unshield;
 
 /// Where a file's text is. These flags also suit a file that is served back.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Source {
     /// The sheet of a workbook [default: the only one with data]
@@ -26,7 +26,7 @@ pub struct Source {
 }
 
 /// Where a table's rows and cells are. These flags also suit a table whose cells are served back.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Layout {
     #[command(flatten)]
@@ -43,7 +43,7 @@ pub struct Layout {
 }
 
 /// How to read a table's rows and cells, where the file does not show it.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Reading {
     #[command(flatten)]

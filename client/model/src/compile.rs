@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hearth_proto::v1::{self, model_interface};
 use hearth_schemes::circuits::LayerNoise;
 use hearth_schemes::compile::{Options, check};
+use hearth_schemes::formula::check_distinct;
 use hearth_schemes::ir::model::{Activation, Circuit};
 use hearth_schemes::ir::{Interval, Model, Program, Source, Step};
 use hearth_schemes::rlwe::ckks::{Domain, OUTPUT_NOISE};
@@ -143,6 +144,7 @@ impl Network {
 
     /// What the model gives in the clear.
     pub fn predict(&self, examples: &Examples) -> Result<Prediction> {
+        let examples = examples.ordered_as(self.feature_names().as_deref())?;
         Ok(finish(&self.outputs, &self.calibrate(&examples.rows(&self.inputs)?).0, 0.0, false))
     }
 
@@ -152,8 +154,10 @@ impl Network {
         shallow: &[usize],
         deep: usize,
     ) -> Result<Compiled> {
-        let mut rows = examples.rows(&self.inputs)?;
-        let columns = &examples.columns[..];
+        let ordered = examples.ordered_as(self.feature_names().as_deref())?;
+        let mut rows = ordered.rows(&self.inputs)?;
+        let columns = &ordered.columns[..];
+        check_distinct(columns)?;
         let examples = rows.len();
         ensure!(
             examples > 1,

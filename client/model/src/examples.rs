@@ -1,9 +1,12 @@
 //! What a model is calibrated on, and what it predicts for.
 
+use std::borrow::Cow;
+
 use hearth_proto::v1::model_interface::Input;
 use hearth_schemes::lookup::vectors::Vectors;
 use hearth_schemes::{Result, ensure, refusal};
 
+use crate::columns::find_features;
 use crate::tensor::count;
 
 /// An array whose first axis counts examples.
@@ -37,15 +40,6 @@ pub(crate) fn describe_feature(names: &[impl AsRef<str>], index: usize) -> Strin
     }
 }
 
-/// The index among `columns` of the one with this `name`. Exporters write `_` for all but letters and digits.
-pub fn find_column(columns: &[impl AsRef<str>], name: &str) -> Option<usize> {
-    let exported = |column: &str| column.replace(|letter: char| !letter.is_alphanumeric(), "_");
-    let names = || columns.iter().map(AsRef::as_ref).enumerate();
-    let matches = |(_, column): &(usize, &str)| exported(column) == name;
-    let only = names().find(matches).filter(|_| names().filter(matches).count() == 1);
-    names().find(|&(_, column)| column == name).or(only).map(|(index, _)| index)
-}
-
 pub(crate) fn lengths(shape: &[u64]) -> Vec<usize> {
     shape.iter().map(|&length| length as usize).collect()
 }
@@ -67,6 +61,31 @@ impl Examples {
     /// its features in other tables by those names.
     pub fn with_columns(self, columns: Vec<String>) -> Self {
         Self { columns, ..self }
+    }
+
+    /// These examples with only the columns for the `features` of these names, in that order. If either has
+    /// no names, features count by position.
+    pub fn ordered_as(&self, features: Option<&[&str]>) -> Result<Cow<'_, Self>> {
+        let width = self.columns.len();
+        if width == 0 {
+            return Ok(Cow::Borrowed(self));
+        }
+        let is_one_example = self.shape.is_empty() && self.count == width;
+        ensure!(
+            is_one_example || self.values.len() / self.count == width,
+            InvalidInput,
+            "each value of an example needs one name, and there are {width} names"
+        );
+        let Some(features) = features else { return Ok(Cow::Borrowed(self)) };
+        let order = find_features(&self.columns, features)?;
+        if order.iter().copied().eq(0..width) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let rows = self.values.chunks(width);
+        let shape = [rows.len(), order.len()];
+        let values = rows.flat_map(|row| order.iter().map(|&place| row[place])).collect();
+        let columns = order.iter().map(|&place| self.columns[place].clone()).collect();
+        Ok(Cow::Owned(Self::new(&shape, values)?.with_columns(columns)))
     }
 
     /// The number of examples, going by the first axis.
@@ -158,4 +177,18 @@ fn a_tables_unusable_value_is_found_by_its_columns_name() {
     let table = Examples::new(&[2, 2], vec![0.0, 0.0, 0.0, f64::INFINITY]).unwrap();
     let refusal = table.with_columns(vec!["age".into(), "dose".into()]).rows(&inputs).unwrap_err();
     assert!(refusal.message.starts_with("example 2, feature \"dose\":"), "{refusal}");
+}
+
+#[test]
+fn named_columns_are_put_in_the_features_order() {
+    let table = |shape: &[usize], values: &[f64]| {
+        let columns = ["dose", "id", "age"].map(String::from).into();
+        Examples::new(shape, values.into()).unwrap().with_columns(columns)
+    };
+    let ordered = |examples: Examples| {
+        examples.ordered_as(Some(&["age", "dose"])).map(|ordered| ordered.values.clone())
+    };
+    assert_eq!(ordered(table(&[2, 3], &[1., 2., 3., 4., 5., 6.])), Ok(vec![3., 1., 6., 4.]));
+    assert_eq!(ordered(table(&[3], &[1., 2., 3.])), Ok(vec![3., 1.]));
+    assert!(ordered(table(&[3, 2], &[0.; 6])).unwrap_err().message.contains("3 names"));
 }

@@ -104,7 +104,7 @@ impl Interface {
         self.message.radii.is_empty()
     }
 
-    /// The features of each of these `examples`.
+    /// The features of each of these `examples`, which are [in the model's order](Examples::ordered_as).
     pub fn rows<'a>(&self, examples: &'a Examples) -> Result<Vec<&'a [f64]>> {
         examples.rows(&self.message.inputs)
     }

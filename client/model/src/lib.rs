@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod columns;
 mod compile;
 mod examples;
 mod explain;
@@ -26,8 +27,9 @@ mod prediction;
 mod simulate;
 mod tensor;
 
+pub use columns::find_features;
 pub use compile::{Agreement, Compiled};
-pub use examples::{Examples, find_column};
+pub use examples::Examples;
 pub use interface::Interface;
 pub use network::Network;
 pub use prediction::{Output, Prediction, Values};

@@ -84,20 +84,18 @@ def network(onnx: File | ModelProto) -> _native.Network:
     return _native.Network.from_bytes(onnx.SerializeToString())
 
 
-def _chosen(table: Any, names: list[str]) -> Any:
-    """The columns of a `table` that have these `names`, in that order."""
-    columns = [str(column) for column in table.columns]
-    indices = [_native.find_column(columns, name) for name in names]
-    if None in indices:
-        raise InvalidInputError(f"the table has no column named {names[indices.index(None)]!r}")
-    return table.iloc[:, indices]
+def chosen(examples: Any, names: list[str] | None) -> Any:
+    """A table's columns for the features of these `names`. The others need not hold numbers."""
+    columns = _pandas.feature_names(examples)
+    if not columns:
+        return examples
+    table = examples.to_frame().T if hasattr(examples, "to_frame") else examples
+    return table.iloc[:, sorted(_native.find_features(columns, names))] if names else table
 
 
 def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ...], list[str]]:
     """Examples as the native half takes them. The features' `names` choose a table's columns."""
-    if _pandas.feature_names(examples):
-        table = examples.to_frame().T if hasattr(examples, "to_frame") else examples
-        examples = _chosen(table, names) if names else table
+    examples = chosen(examples, names)
     array = floats(examples, "a model")
     return array.tobytes(), array.shape, _pandas.feature_names(examples)
 

@@ -8,7 +8,7 @@ import numpy as np
 from . import _native, _pandas
 from ._arguments import count
 from ._catalog import Published
-from ._model import floats
+from ._model import chosen, floats
 from ._numbers import Values
 from .errors import InvalidInputError
 
@@ -41,16 +41,18 @@ class SearchIndex(Published[_native.SearchIndex]):
 
     def query(self, queries: Values, top: int = 10) -> list[list[Hit]]:
         """For each query, the `top` nearest vectors, the best first. One vector is one query."""
-        results = self._native.query(packed(queries), count("top", top))
+        results = self._native.query(packed(queries, self._native.columns()), count("top", top))
         return [[Hit(*fields) for fields in hits] for hits in results]
 
     def insert(self, vectors: Values, payloads: Iterable[str] | None = None) -> range:
         """Adds vectors, with their payloads if the index has those, and returns their indices."""
-        return range(*self._native.insert(packed(vectors), texts(payloads)))
+        coordinates = packed(vectors, self._native.columns())
+        return range(*self._native.insert(coordinates, texts(payloads)))
 
 
-def packed(vectors: Values) -> tuple[bytes, int, list[str]]:
-    """Vectors as the native half takes them."""
+def packed(vectors: Values, names: list[str] | None = None) -> tuple[bytes, int, list[str]]:
+    """Vectors as the native half takes them. An index's `names` choose a table's columns."""
+    vectors = chosen(vectors, names)
     array = floats(vectors, "an index")
     if array.ndim not in (1, 2):
         raise InvalidInputError(f"give one vector to a row, and not the shape {array.shape}")

@@ -37,7 +37,7 @@ mod _native {
     #[pymodule_export]
     use crate::lookup::{LookupTable, SearchIndex};
     #[pymodule_export]
-    use crate::model::{Model, Network, find_column};
+    use crate::model::{Model, Network, find_features};
     #[pymodule_export]
     use crate::session::{Session, Table, ciphertext_note, coarse_decimals};
     #[pymodule_export]

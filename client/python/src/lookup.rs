@@ -145,6 +145,10 @@ impl SearchIndex {
         self.0.version()
     }
 
+    fn columns(&self) -> Vec<String> {
+        self.0.columns()
+    }
+
     fn recall(&self) -> f64 {
         self.0.recall()
     }

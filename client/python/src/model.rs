@@ -15,8 +15,8 @@ use crate::runtime::{compute, raise, wait};
 struct Array(PyBackedBytes, Vec<usize>, Vec<String>);
 
 #[pyfunction]
-pub fn find_column(columns: Vec<String>, name: &str) -> Option<usize> {
-    model::find_column(&columns, name)
+pub fn find_features(columns: Vec<String>, features: Vec<String>) -> PyResult<Vec<usize>> {
+    model::find_features(&columns, &features).map_err(raise)
 }
 
 impl Array {

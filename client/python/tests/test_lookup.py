@@ -92,12 +92,16 @@ def test_a_frames_columns_are_matched_by_name(client):
     compass = pandas.DataFrame({"x": [1.0, 0.0], "y": [0.0, 1.0]})
     index = client.publish_search("compass", compass, ["east", "north"])
     swapped = pandas.DataFrame({"y": [0.9], "x": [0.2]})
-    for queries in [swapped, swapped.iloc[0], [0.2, 0.9], pandas.DataFrame([[0.2, 0.9]])]:
+    array = pandas.DataFrame([[0.2, 0.9]])
+    tables = [swapped, swapped.iloc[0], swapped.assign(note="up"), array, array.rename(columns=str)]
+    for queries in [*tables, [0.2, 0.9]]:
         assert index.query(queries, top=1)[0][0].payload == "north"
     with pytest.raises(hearth.InvalidInputError, match='no column "x" among "y", "z"'):
         index.query(swapped.rename(columns={"x": "z"}))
     with pytest.raises(hearth.InvalidInputError, match='columns 1 and 3 are both named "x"'):
         index.query(swapped[["x", "y", "x"]])
+    with pytest.raises(hearth.InvalidInputError, match='columns 1 and 2 are both named "x"'):
+        client.publish_search("compass", swapped[["x", "x"]])
 
 
 def test_the_text_search_example(example):

@@ -133,7 +133,7 @@ def test_a_table_is_read_by_its_columns_names(client):
     prediction = model.predict(pandas.DataFrame({"name": ["Ada"], "dose": [2], "age": [40]}))
     assert np.array(prediction).item() == pytest.approx(60, abs=prediction.error)
     assert prediction.error < 0.2 and "The server learns the weights" in model.explain()
-    with pytest.raises(hearth.InvalidInputError, match="no column named 'dose'"):
+    with pytest.raises(hearth.InvalidInputError, match='no column "dose" among "age"'):
         model.predict(table[["age"]])
     with pytest.raises(hearth.RangeError, match="example 2: outside the range"):
         model.predict([[40, 2], [4e6, 2]])
@@ -153,6 +153,49 @@ def test_a_model_keeps_the_names_of_its_calibration_table(client, command, tmp_p
     (tmp_path / "x.csv").write_text("dose,age (y)\n1,2000\n")
     refusal = command("predict", "named", tmp_path / "x.csv").stderr
     assert 'feature "age (y)" of example 1 is 2000' in refusal
+
+
+def difference_of(names):
+    """A model of the first feature minus ten times the second, and a table with these `names`."""
+    values = np.float32([[20, 1], [35, 4], [50, 2], [3, 60]])
+    fitted = peer("sklearn.linear_model").LinearRegression().fit(values, values @ [1, -10])
+    return peer("skl2onnx").to_onnx(fitted, values), peer("pandas").DataFrame(values, columns=names)
+
+
+def test_an_open_model_follows_the_columns_of_its_next_version(client):
+    model = client.publish_model("reordered", *difference_of(["a", "b"]))
+    example = peer("pandas").DataFrame({"A": [30], "B": [2]})
+    assert np.array(model.predict(example)).item() == pytest.approx(10, abs=0.5)
+    client.publish_model("reordered", *difference_of(["b", "a"]))
+    assert np.array(model.predict(example)).item() == pytest.approx(-298, abs=0.5)
+
+
+def test_a_column_that_is_in_doubt_is_refused(client, command, tmp_path):
+    with pytest.raises(hearth.InvalidInputError, match='1 and 2 are both named "t"'):
+        client.publish_model("cases", *difference_of(["t", "t"]))
+    network, table = difference_of(["T", "t"])
+    model = client.publish_model("cases", network, table)
+    with pytest.raises(hearth.InvalidInputError, match='2 and 3 are both named "t"'):
+        model.predict(table[["T", "t", "t"]])
+    (tmp_path / "x.csv").write_text("t,other\n3,1\n")
+    refusal = command("predict", "cases", tmp_path / "x.csv").stderr
+    assert '"T" and "t" each need a column' in refusal
+
+
+@pytest.mark.parametrize("calibration", ["table.csv", "array.npy"])
+def test_a_file_may_have_the_names_that_the_exporter_respelled(command, tmp_path, calibration):
+    _, table = difference_of(["age (y)", "2020 dose"])
+    joined = peer("sklearn.compose").ColumnTransformer([("all", "passthrough", [0, 1])])
+    regression = peer("sklearn.linear_model").LinearRegression()
+    pipeline = peer("sklearn.pipeline").make_pipeline(joined, regression)
+    network = peer("skl2onnx").to_onnx(pipeline.fit(table, table.values @ [1, -10]), table)
+    (tmp_path / "model.onnx").write_bytes(network.SerializeToString())
+    table.to_csv(tmp_path / "table.csv")
+    np.save(tmp_path / "array.npy", table.values)
+    command("publish", calibration, tmp_path / "model.onnx", "--calibrate", tmp_path / calibration)
+    (tmp_path / "x.csv").write_text("2020 dose,name,age (y)\n2,Ada,30\n")
+    printed = command("predict", calibration, tmp_path / "x.csv").stdout
+    assert float(printed.split()[1]) == pytest.approx(10, abs=0.5)
 
 
 def test_a_score_that_would_wrap_round_the_modulus_is_refused(client):

@@ -117,13 +117,25 @@ fn an_index_matches_a_tables_columns_by_name() {
         ("vectors.csv", b"x,y\n5,0\n0,2\n"),
         ("west.csv", b"y,x\n0,-1\n"),
         ("swapped.csv", b"Y,name,X\n9,up,2\n2,left,-9\n"),
+        ("numbered.csv", b",0,1\n0,2,9\n1,-9,2\n"),
         ("other.csv", b"y,z\n9,2\n"),
     ]);
     folder.run("search publish compass vectors.csv").unwrap();
     folder.run("search insert compass west.csv").unwrap();
-    let results = folder.results("search query compass swapped.csv --json");
-    assert_eq!([&results[0][0]["index"], &results[1][0]["index"]], [1, 2]);
+    for file in ["swapped.csv", "numbered.csv"] {
+        let results = folder.results(&format!("search query compass {file} --json"));
+        assert_eq!([&results[0][0]["index"], &results[1][0]["index"]], [1, 2], "{file}");
+    }
     folder.assert_refuses("search query compass other.csv", "no column \"x\"");
+}
+
+#[test]
+fn an_update_never_fills_two_columns_from_one() {
+    let folder = Folder::with(&[("all.csv", b"id,T,t\n1,300,5\n"), ("part.csv", b"id,t\n1,6\n")]);
+    folder.run("lookup publish runs all.csv --key id").unwrap();
+    folder
+        .assert_refuses("lookup update runs --put part.csv", "\"T\" and \"t\" each need a column");
+    assert_eq!(folder.run("lookup get runs 1").unwrap(), "id  T    t\n1   300  5\n");
 }
 
 #[test]
