@@ -1,7 +1,5 @@
 //! Finding the features of a model or an index among a table's columns.
 
-use std::collections::{BTreeSet, HashMap};
-
 use hearth_schemes::Result;
 use hearth_schemes::formula::{Names, are_numbered};
 
@@ -11,24 +9,16 @@ fn exported(column: &str) -> String {
     if name.starts_with(|letter: char| letter.is_ascii_digit()) { format!("_{name}") } else { name }
 }
 
-/// The names of the `features` as the `columns` spell them, where an exporter has changed that.
-fn respell<'a>(features: &'a [impl AsRef<str>], columns: &'a [String]) -> Vec<&'a str> {
-    let mut originals = HashMap::<_, BTreeSet<_>>::new();
-    for column in columns {
-        originals.entry(exported(column)).or_default().insert(column.as_str());
-    }
-    let original = |feature: &'a str| {
-        let candidates = originals.get(feature).filter(|candidates| candidates.len() == 1);
-        candidates.and_then(BTreeSet::first).copied().unwrap_or(feature)
-    };
-    features.iter().map(AsRef::as_ref).map(original).collect()
-}
-
 /// The index among `columns` of each of the `features`. Columns that are only numbered are an array's,
 /// and are all taken in order, unless features have those numbers for names.
 pub fn find_features(columns: &[String], features: &[impl AsRef<str>]) -> Result<Vec<usize>> {
     let names = Names::new(columns);
-    let features = respell(features, columns);
+    let inputs = Names::new(Vec::from_iter(columns.iter().map(|column| exported(column))));
+    let as_a_column = |feature| {
+        let is_best = |&index: &usize| inputs[index] == feature || !names.has(feature);
+        inputs.position(feature).filter(is_best).map_or(feature, |index| &columns[index])
+    };
+    let features = Vec::from_iter(features.iter().map(AsRef::as_ref).map(as_a_column));
     if are_numbered(columns) && !features.iter().any(|feature| names.has(feature)) {
         return Ok((0..columns.len()).collect());
     }
@@ -51,7 +41,10 @@ mod tests {
             places("2020 pay,Na+ (g),age (y)", "age__y_,Na+__g_,_2020_pay"),
             Ok(vec![2, 1, 0])
         );
+        assert_eq!(places("id,AGE (Y)", "age__y_"), Ok(vec![1]));
         assert_eq!(places("a b,a_b", "a_b"), Ok(vec![1]));
+        assert_eq!(places("A_B,a b", "a_b"), Ok(vec![1]));
+        assert_eq!(places("dose, Dose", "Dose"), Ok(vec![1]));
     }
 
     #[test]
@@ -65,7 +58,6 @@ mod tests {
     fn a_column_that_is_in_doubt_is_refused() {
         for (header, features, cause) in [
             ("x,y,x", "x,y", "columns 1 and 3 are both named \"x\""),
-            ("a b,a b", "a_b", "columns 1 and 2 are both named \"a b\""),
             ("a b,a-b", "a_b", "no column \"a_b\""),
             ("t,other", "T,t", "\"T\" and \"t\" each need a column"),
             ("0,1", "1,2", "no column \"2\""),

@@ -93,9 +93,14 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
         wanted.iter().map(AsRef::as_ref).map(take).collect()
     }
 
-    /// Whether [`Self::find`] would succeed. This spends no time on the wording of a refusal.
+    /// The index that [`Self::find`] would give, if any. This spends no time on the wording of a refusal.
+    pub fn position(&self, wanted: &str) -> Option<usize> {
+        if let [index] = self.matches(wanted) { Some(*index) } else { None }
+    }
+
+    /// Whether [`Self::find`] would succeed.
     pub fn has(&self, wanted: &str) -> bool {
-        self.matches(wanted).len() == 1
+        self.position(wanted).is_some()
     }
 
     /// The indices of the names that equal `wanted`, in the strictest form in which any does.
