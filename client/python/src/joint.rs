@@ -213,7 +213,7 @@ impl Study {
 
     /// The names of the columns that a query reads. Expressions have no query.
     fn query_columns(&self) -> Option<Vec<String>> {
-        Some(self.pooling()?.fields().into_iter().map(|field| field.name).collect())
+        Some(self.pooling()?.spelled_fields().iter().map(|field| field.name.clone()).collect())
     }
 
     /// What a reader of a query's answer must know.

@@ -95,6 +95,17 @@ impl Table {
         })
     }
 
+    /// The index of the column of each of these `names`. No column stands for two of them.
+    pub fn find_each(&self, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+        names.iter().try_for_each(|name| self.find(name.as_ref()).map(drop))?;
+        self.names.find_each(names).map_err(|refusal| Error::invalid(refusal.message))
+    }
+
+    /// Whether the header was found by its cells, and so might be a row of data.
+    pub fn is_header_inferred(&self) -> bool {
+        self.options.header_row.is_none() && !matches!(self.origin, Origin::Parquet { .. })
+    }
+
     /// Adds to `error` the likely reasons why a column is not among the names.
     fn explain_absence(&self, name: &str, mut error: Error) -> Error {
         let folded = fold_name(name);

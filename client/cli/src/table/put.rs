@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use hearth_client::planner::{Column, Contribution, Question};
+use hearth_client::planner::{Contribution, Question};
 use hearth_sql::Frame;
 use tokio::task::block_in_place;
 
@@ -72,12 +72,11 @@ impl Table {
             return pooling.read(&reading.table(bytes, &wanted)?).map(Self::Rows);
         }
         let columns = question.columns();
-        let table = reading.table(bytes, &Vec::from_iter(columns.iter().map(|x| &x.name[..])))?;
-        let cells = |column: &Column| {
-            let index = table.find(&column.name)?;
-            to_units(&table, index, &table.numbers(index)?, column)
-        };
-        Ok(Self::Cells { cells: columns.iter().map(cells).collect::<Result<_, _>>()?, weight })
+        let names = Vec::from_iter(columns.iter().map(|column| &column.name[..]));
+        let table = reading.table(bytes, &names)?;
+        let read = |(column, index)| to_units(&table, index, &table.numbers(index)?, column);
+        let cells = columns.iter().zip(table.find_each(&names)?).map(read);
+        Ok(Self::Cells { cells: cells.collect::<Result<_, _>>()?, weight })
     }
 
     fn contribution(&self) -> Contribution<'_> {

@@ -10,6 +10,15 @@ fn json_of(survey: &Survey, name: &str, rest: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn names_that_differ_only_in_case_never_share_a_column_unnoticed() {
+    let survey = Survey::new("sum(T-t) --column T:0:999 --column t:0:999 --rows 3").await;
+    assert_fails(&survey.line("put", "- --name a"), "t,other\n3,1", 1, "each need a column");
+    let survey = Survey::new("SELECT\tsum(T),sum(t)\tFROM\tx").await;
+    assert_fails(&survey.line("put", "- --name a"), "T,t\n300,3", 1, "one letter case or another");
+    printed(&survey.line("put", "- --name a"), b"t\n3");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn rounds_never_mix_and_each_has_the_keys_limits() {
     let survey = Survey::new("sum(x) --column x:0:999 --rows 3 --contributors 2").await;
     let put = |name: &str, round: u32| {

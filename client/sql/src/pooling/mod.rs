@@ -30,6 +30,7 @@ const MAX_COUNT: i128 = 1 << 40;
 #[derive(Clone, Debug)]
 pub struct Pooling {
     schema: Schema,
+    spelled_fields: Vec<Field>,
     query: Query,
     keys: Vec<Axis>,
     /// For each of the query's measures, its cells.
@@ -140,12 +141,14 @@ impl Pooling {
     }
 
     fn of_schema(schema: Schema) -> Result<Self> {
-        let query = Statement::parse(&schema.query)?.bind(&schema.fields())?;
+        let statement = Statement::parse(&schema.query)?;
+        let query = statement.bind(&schema.fields())?;
+        let spelled_fields = schema.spelled_fields(&statement)?;
         let keys = query.keys.iter().map(|key| Axis::of_key(key, &schema));
         let keys = keys.collect::<crate::Result<_>>().map_err(|error| query.refuse(error))?;
         let parts = query.measures.iter().map(|measure| Part::new(measure, &schema));
         let parts = parts.collect::<crate::Result<_>>().map_err(|error| query.refuse(error))?;
-        let pooling = Self { schema, query, keys, parts };
+        let pooling = Self { schema, spelled_fields, query, keys, parts };
         if pooling.cell_count() > MAX_CELLS {
             let cause = format!(
                 "a contribution would have more than {MAX_CELLS} totals; use fewer groups, or wider \
@@ -178,10 +181,16 @@ impl Pooling {
         self.schema.fields()
     }
 
+    /// The [fields](Self::fields) under each name that the query has for them. Reading all of those shows
+    /// whether a table has two columns, such as `T` and `t`, where the query has one.
+    pub fn spelled_fields(&self) -> &[Field] {
+        &self.spelled_fields
+    }
+
     /// A contributor's `table`, in the types of the query's columns.
     #[cfg(feature = "files")]
     pub fn read(&self, table: &hearth_table::Table) -> hearth_table::Result<Frame> {
-        Frame::read_as(table, &self.fields()).map_err(|mut error| {
+        Frame::read_as(table, &self.spelled_fields).map_err(|mut error| {
             if error.fixes.iter().any(|fix| matches!(fix, hearth_table::Fix::Na(_))) {
                 error.cause +=
                     " (if the whole column is of another type, the key must be made with --like)";

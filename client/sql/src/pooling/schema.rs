@@ -274,6 +274,16 @@ impl Schema {
         self.columns.iter().map(field).collect()
     }
 
+    /// A field for each name by which the `statement` reads a column.
+    pub fn spelled_fields(&self, statement: &Statement) -> Result<Vec<Field>> {
+        let names = Names::new(Vec::from_iter(self.columns.iter().map(|column| &column.name)));
+        let field = |name: &str| {
+            let value_type = self.columns[names.find(name)?].value_type();
+            Ok(Field { name: name.into(), value_type })
+        };
+        statement.columns().into_iter().map(field).collect()
+    }
+
     /// The names of the columns that `expr` reads, in quotes.
     pub fn describe(&self, expr: &Expr) -> String {
         let names =
