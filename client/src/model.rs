@@ -152,14 +152,25 @@ impl Model {
         self.current().interface.clone()
     }
 
+    /// Asks the server which version is current.
+    pub async fn refresh(&self) -> Result<()> {
+        let latest = self.client.describe_item(&self.name()).await?;
+        *self.version.lock() = Version::decode(latest)?;
+        Ok(())
+    }
+
     /// The model's outputs for these `examples`, which the server does not see. If any is outside the
     /// range that the model was calibrated for, all are refused with [`Reason::RangeExceeded`]. The server
     /// cannot tell, and must not be told.
     pub async fn predict(&self, examples: &Examples) -> Result<Prediction> {
+        // Examples that do not suit this version may be meant for a later one.
+        if self.current().interface.conform(examples).is_err() {
+            self.refresh().await?;
+        }
         let mut restarts = 0..MAX_RESTARTS;
         loop {
             let version = self.current();
-            let ordered = examples.ordered_as(version.interface.feature_names().as_deref())?;
+            let ordered = version.interface.conform(examples)?;
             let rows = version.interface.rows(&ordered)?;
             let session = self.client.model_session(&version.interface).await?;
             let error = match self.run(&version, &session, &rows).await {
@@ -167,10 +178,7 @@ impl Model {
                 outcome => return outcome,
             };
             match error.reason() {
-                Some(Reason::Superseded) => {
-                    let latest = self.client.describe_item(&version.step.published).await?;
-                    *self.version.lock() = Version::decode(latest)?;
-                }
+                Some(Reason::Superseded) => self.refresh().await?,
                 Some(Reason::UnknownSession) => {
                     self.client
                         .model_sessions

@@ -26,17 +26,9 @@ fn column(table: &Table, index: usize) -> anyhow::Result<Vec<f64>> {
     Ok(cells.into_iter().zip(table.row_numbers()).map(filled).collect::<Result<_, _>>()?)
 }
 
-/// Whether the first column is the one that pandas saves its row numbers in, and is not `wanted`.
-fn has_row_numbers(table: &Table, wanted: &[&str]) -> bool {
-    let [first, _, ..] = table.names() else { return false };
-    ["", "Unnamed: 0"].contains(&first.as_str()) && !wanted.contains(&first.as_str())
-}
-
-/// The table in `bytes`. The features' `names` help to find its header, if that spells them alike.
+/// The table in `bytes`. The features' `names` help to find its header. They may be an exporter's spellings,
+/// so a header without them is no fault yet.
 fn read_table(bytes: Vec<u8>, reading: Reading, names: &[&str]) -> hearth_table::Result<Table> {
-    if names.is_empty() {
-        return reading.table(bytes, names);
-    }
     match reading.clone().table(bytes.clone(), names) {
         Err(error) if error.unmatched_name.is_some() && error.fixes.is_empty() => {
             reading.table(bytes, &[])
@@ -45,21 +37,23 @@ fn read_table(bytes: Vec<u8>, reading: Reading, names: &[&str]) -> hearth_table:
     }
 }
 
-/// The columns of these `names`, or else all of them in order.
-fn from_table(table: &Table, names: Option<&[&str]>) -> anyhow::Result<Examples> {
-    // A first example that was taken for the header would shift every prediction.
+/// Refuses a header that may be the first example, whose loss would shift every answer.
+fn check_header(table: &Table, names: &[&str]) -> anyhow::Result<()> {
+    let header = table.names();
+    let has_only_numbers = header.iter().all(|name| name.parse::<f64>().is_ok());
+    let is_a_long_count = header.len() > 2 && are_numbered(header);
+    let has_the_names = !names.is_empty() && table.find_each(names).is_ok();
     ensure!(
-        !table.names().iter().all(|name| name.parse::<f64>().is_ok())
-            || are_numbered(table.names()),
-        "its first row has numbers, where the columns' names belong; add a row of names"
+        !has_only_numbers || is_a_long_count || has_the_names || !table.is_header_inferred(),
+        "its first row has only numbers; add a row of names, or if that is the header, use --header-row 1"
     );
-    let first = usize::from(has_row_numbers(table, names.unwrap_or_default()));
-    let header = &table.names()[first..];
-    let places = match names {
-        Some(names) => find_features(header, names)?,
-        None => (0..header.len()).collect(),
-    };
-    let indices = Vec::from_iter(places.into_iter().map(|place| first + place));
+    Ok(())
+}
+
+/// The columns for the features of these `names`, or with none, all of the data.
+fn from_table(table: &Table, names: &[&str]) -> anyhow::Result<Examples> {
+    check_header(table, names)?;
+    let indices = find_features(table.names(), names)?;
     let columns =
         indices.iter().map(|&index| column(table, index)).collect::<anyhow::Result<Vec<_>>>()?;
     let rows = table.row_numbers().len();
@@ -72,12 +66,12 @@ fn from_table(table: &Table, names: Option<&[&str]>) -> anyhow::Result<Examples>
 pub async fn read_examples(
     path: &Path,
     reading: Reading,
-    names: Option<&[&str]>,
+    names: &[&str],
 ) -> anyhow::Result<Examples> {
     let bytes = reading::load(path).await?;
     let examples = match bytes.starts_with(npy::MAGIC) {
         true => npy::parse(&bytes),
-        false => read_table(bytes, reading, names.unwrap_or_default())
+        false => read_table(bytes, reading, names)
             .map_err(Into::into)
             .and_then(|table| from_table(&table, names)),
     };

@@ -70,7 +70,7 @@ async fn read_vectors(
     columns: &[String],
 ) -> anyhow::Result<Vectors> {
     let names = Vec::from_iter(columns.iter().map(String::as_str));
-    let examples = read_examples(file, reading, (!names.is_empty()).then_some(&names)).await;
+    let examples = read_examples(file, reading, &names).await;
     let examples = examples
         .context("reading vectors, from np.save or from a table of numbers below a header")?;
     examples.to_vectors().with_context(|| file.display().to_string())

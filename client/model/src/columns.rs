@@ -1,7 +1,7 @@
 //! Finding the features of a model or an index among a table's columns.
 
-use hearth_schemes::Result;
 use hearth_schemes::formula::{Names, are_numbered};
+use hearth_schemes::{Result, refusal};
 
 /// The name that `skl2onnx` gives to the input that it makes of a `column`.
 fn exported(column: &str) -> String {
@@ -9,20 +9,40 @@ fn exported(column: &str) -> String {
     if name.starts_with(|letter: char| letter.is_ascii_digit()) { format!("_{name}") } else { name }
 }
 
-/// The index among `columns` of each of the `features`. Columns that are only numbered are an array's,
-/// and are all taken in order, unless features have those numbers for names.
+/// The index of each of the `columns` but those in which pandas saves a frame's row labels.
+fn data_columns(columns: &[String]) -> Vec<usize> {
+    let has_labels = |index: usize| match columns[index].as_str() {
+        "" | "Unnamed: 0" => index == 0 && columns.len() > 1,
+        name => name.starts_with("__index_level_"),
+    };
+    (0..columns.len()).filter(|&index| !has_labels(index)).collect()
+}
+
+/// The index among `columns` of each of the `features`, which may be named as an exporter respelled them.
+///
+/// All columns of data are taken in order if the features have no names. So are columns that are only
+/// numbered, unless features have those numbers for names.
 pub fn find_features(columns: &[String], features: &[impl AsRef<str>]) -> Result<Vec<usize>> {
     let names = Names::new(columns);
     let inputs = Names::new(Vec::from_iter(columns.iter().map(|column| exported(column))));
-    let as_a_column = |feature| {
-        let is_best = |&index: &usize| inputs[index] == feature || !names.has(feature);
-        inputs.position(feature).filter(is_best).map_or(feature, |index| &columns[index])
+    let as_a_column = |feature| match (names.matches(feature), inputs.matches(feature)) {
+        (own, &[index]) if own.is_empty() || inputs[index] == feature => Ok(&columns[index][..]),
+        ([], &[first, second, ..]) => Err(refusal!(
+            InvalidInput,
+            "{feature:?} could mean the column {:?} or {:?}; rename one",
+            columns[first],
+            columns[second]
+        )),
+        _ => Ok(feature),
     };
-    let features = Vec::from_iter(features.iter().map(AsRef::as_ref).map(as_a_column));
-    if are_numbered(columns) && !features.iter().any(|feature| names.has(feature)) {
-        return Ok((0..columns.len()).collect());
+    let wanted: Vec<_> =
+        features.iter().map(AsRef::as_ref).map(as_a_column).collect::<Result<_>>()?;
+    let data = data_columns(columns);
+    let is_an_array = are_numbered(&Vec::from_iter(data.iter().map(|&index| &columns[index])));
+    if wanted.is_empty() || is_an_array && !wanted.iter().any(|name| names.has(name)) {
+        return Ok(data);
     }
-    names.find_each(&features)
+    names.find_each(&wanted)
 }
 
 #[cfg(test)]
@@ -30,7 +50,7 @@ mod tests {
     use super::*;
 
     fn places(header: &str, features: &str) -> Result<Vec<usize>> {
-        let split = |names: &str| Vec::from_iter(names.split(',').map(String::from));
+        let split = |names: &str| Vec::from_iter(names.split_terminator(',').map(String::from));
         find_features(&split(header), &split(features))
     }
 
@@ -55,10 +75,18 @@ mod tests {
     }
 
     #[test]
+    fn saved_row_labels_are_no_feature() {
+        assert_eq!(places("Unnamed: 0,x,y", ""), Ok(vec![1, 2]));
+        assert_eq!(places("x,y,__index_level_0__", ""), Ok(vec![0, 1]));
+        assert_eq!(places(",0,1", "x,y"), Ok(vec![1, 2]));
+    }
+
+    #[test]
     fn a_column_that_is_in_doubt_is_refused() {
         for (header, features, cause) in [
             ("x,y,x", "x,y", "columns 1 and 3 are both named \"x\""),
-            ("a b,a-b", "a_b", "no column \"a_b\""),
+            ("a b,a-b", "a_b", "could mean the column \"a b\" or \"a-b\""),
+            ("Dose, DOSE", "dose", "could mean \"Dose\" or \"DOSE\""),
             ("t,other", "T,t", "\"T\" and \"t\" each need a column"),
             ("0,1", "1,2", "no column \"2\""),
         ] {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hearth_proto::v1::{self, model_interface};
 use hearth_schemes::circuits::LayerNoise;
 use hearth_schemes::compile::{Options, check};
-use hearth_schemes::formula::check_distinct;
+use hearth_schemes::formula::{are_numbered, check_distinct};
 use hearth_schemes::ir::model::{Activation, Circuit};
 use hearth_schemes::ir::{Interval, Model, Program, Source, Step};
 use hearth_schemes::rlwe::ckks::{Domain, OUTPUT_NOISE};
@@ -138,13 +138,13 @@ impl Network {
     }
 
     /// The names of the model's inputs, if each is one number. A table's columns can then be found by them.
-    pub fn feature_names(&self) -> Option<Vec<&str>> {
+    pub fn feature_names(&self) -> Vec<&str> {
         feature_names(&self.inputs)
     }
 
     /// What the model gives in the clear.
     pub fn predict(&self, examples: &Examples) -> Result<Prediction> {
-        let examples = examples.ordered_as(self.feature_names().as_deref())?;
+        let examples = examples.ordered_as(&self.feature_names())?;
         Ok(finish(&self.outputs, &self.calibrate(&examples.rows(&self.inputs)?).0, 0.0, false))
     }
 
@@ -154,9 +154,9 @@ impl Network {
         shallow: &[usize],
         deep: usize,
     ) -> Result<Compiled> {
-        let ordered = examples.ordered_as(self.feature_names().as_deref())?;
+        let ordered = examples.ordered_as(&self.feature_names())?;
         let mut rows = ordered.rows(&self.inputs)?;
-        let columns = &ordered.columns[..];
+        let columns = if are_numbered(&ordered.columns) { &[] } else { &ordered.columns[..] };
         check_distinct(columns)?;
         let examples = rows.len();
         ensure!(

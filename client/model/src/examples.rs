@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use hearth_proto::v1::model_interface::Input;
+use hearth_schemes::formula::check_numbering;
 use hearth_schemes::lookup::vectors::Vectors;
 use hearth_schemes::{Result, ensure, refusal};
 
@@ -25,10 +26,10 @@ pub(crate) fn feature_count(inputs: &[Input]) -> Result<usize> {
     inputs.iter().map(|input| count(&lengths(&input.shape))).sum()
 }
 
-/// The names of these `inputs`, if there are several and each is one number.
-pub(crate) fn feature_names(inputs: &[Input]) -> Option<Vec<&str>> {
+/// The names of these `inputs`, if there are several and each is one number. Otherwise there are none.
+pub(crate) fn feature_names(inputs: &[Input]) -> Vec<&str> {
     let are_numbers = inputs.len() > 1 && feature_count(inputs) == Ok(inputs.len());
-    are_numbers.then(|| inputs.iter().map(|input| input.name.as_str()).collect())
+    inputs.iter().filter(|_| are_numbers).map(|input| input.name.as_str()).collect()
 }
 
 /// How a message refers to the feature at this `index`: by its name if there are `names`, or else by its
@@ -65,7 +66,7 @@ impl Examples {
 
     /// These examples with only the columns for the `features` of these names, in that order. If either has
     /// no names, features count by position.
-    pub fn ordered_as(&self, features: Option<&[&str]>) -> Result<Cow<'_, Self>> {
+    pub(crate) fn ordered_as(&self, features: &[&str]) -> Result<Cow<'_, Self>> {
         let width = self.columns.len();
         if width == 0 {
             return Ok(Cow::Borrowed(self));
@@ -76,7 +77,9 @@ impl Examples {
             InvalidInput,
             "each value of an example needs one name, and there are {width} names"
         );
-        let Some(features) = features else { return Ok(Cow::Borrowed(self)) };
+        if features.is_empty() {
+            check_numbering(&self.columns)?;
+        }
         let order = find_features(&self.columns, features)?;
         if order.iter().copied().eq(0..width) {
             return Ok(Cow::Borrowed(self));
@@ -186,7 +189,7 @@ fn named_columns_are_put_in_the_features_order() {
         Examples::new(shape, values.into()).unwrap().with_columns(columns)
     };
     let ordered = |examples: Examples| {
-        examples.ordered_as(Some(&["age", "dose"])).map(|ordered| ordered.values.clone())
+        examples.ordered_as(&["age", "dose"]).map(|ordered| ordered.values.clone())
     };
     assert_eq!(ordered(table(&[2, 3], &[1., 2., 3., 4., 5., 6.])), Ok(vec![3., 1., 6., 4.]));
     assert_eq!(ordered(table(&[3], &[1., 2., 3.])), Ok(vec![3., 1.]));

@@ -1,5 +1,7 @@
 //! What a model's users are told: how to encrypt examples, and how to read the scores that come back.
 
+use std::borrow::Cow;
+
 use hearth_proto::required;
 use hearth_proto::v1::{self, model_interface::Output};
 use hearth_schemes::ir::model::MAX_LAYER_SIZE;
@@ -82,11 +84,11 @@ impl Interface {
     }
 
     /// The names by which a table's columns are found: those of the calibration table, or else those of
-    /// the model's inputs, if each is one number.
-    pub fn feature_names(&self) -> Option<Vec<&str>> {
+    /// the model's inputs, if each is one number. With none, columns count by position.
+    pub fn feature_names(&self) -> Vec<&str> {
         match &self.message.columns[..] {
             [] => feature_names(&self.message.inputs),
-            columns => Some(columns.iter().map(String::as_str).collect()),
+            columns => columns.iter().map(String::as_str).collect(),
         }
     }
 
@@ -104,7 +106,14 @@ impl Interface {
         self.message.radii.is_empty()
     }
 
-    /// The features of each of these `examples`, which are [in the model's order](Examples::ordered_as).
+    /// These `examples` with their features in the model's order, unless they do not suit it.
+    pub fn conform<'a>(&self, examples: &'a Examples) -> Result<Cow<'a, Examples>> {
+        let ordered = examples.ordered_as(&self.feature_names())?;
+        self.rows(&ordered)?;
+        Ok(ordered)
+    }
+
+    /// The features of each of these `examples`, which [conform](Self::conform) to the model.
     pub fn rows<'a>(&self, examples: &'a Examples) -> Result<Vec<&'a [f64]>> {
         examples.rows(&self.message.inputs)
     }
@@ -160,7 +169,7 @@ impl Interface {
         {
             let cause = format!(
                 "{} of example {} is {:?}",
-                describe_feature(&self.feature_names().unwrap_or_default(), feature),
+                describe_feature(&self.feature_names(), feature),
                 first + 1,
                 rows[first][feature]
             );

@@ -10,12 +10,13 @@ from ._arguments import File, big_endian, contents, count, identifier, optional_
 from ._catalog import Matrix, entries
 from ._frames import Data, DataFrame
 from ._keys import PublicKey, SecretKey
-from ._lookup import LookupTable, Records
+from ._lookup import LookupTable
 from ._model import Model, ModelProto
 from ._numbers import Values
 from ._search import SearchIndex
 from ._session import Session
 from ._sql import LIFETIME, EncryptedTable
+from ._tables import Records
 from .errors import InvalidInputError
 
 Integers = Iterable[SupportsIndex]
@@ -87,7 +88,7 @@ class Client:
         `calibration` has typical examples, one to a row. They set the range of each layer.
         """
         network = _model.network(onnx)
-        examples = _model.packed(calibration, network.feature_names())
+        examples = _model.packed(calibration, network.feature_names)
         return Model(*network.publish(self._native, name, examples))
 
     def model(self, name: str) -> Model:
@@ -133,7 +134,7 @@ class Client:
         The server sees them, and whoever may search can reconstruct them and read their `payloads`.
         A search takes `groups` clusters. More raise the recall, and the cost.
         """
-        contents = (_search.packed(vectors), _search.texts(payloads))
+        contents = (_search.packed(vectors, lambda: []), _search.texts(payloads, vectors))
         groups = optional_count("groups", groups)
         return SearchIndex(_native.SearchIndex.publish(self._native, name, *contents, groups))
 

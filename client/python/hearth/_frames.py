@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _native, _pandas
+from . import _native, _pandas, _tables
 from ._columns import Columns, read_table
-from ._lookup import Records, named_columns
+from ._tables import Records
 from .errors import InvalidInputError
 
 #: A file, what `read_table` gives, a DataFrame, a dict of columns, or a dict for each row.
@@ -66,15 +66,15 @@ def as_file(data: Data, names: list[str]) -> _native.Columns | None:
     return data._native if isinstance(data, Columns) else None
 
 
-def _chosen(
-    columns: list[tuple[Any, list[Any]]], choose: Callable[[list[str]], list[str]]
-) -> _native.Frame:
-    """The columns whose names `choose` picks among those of all."""
-    known = [str(name) for name, _ in columns]
+def _chosen(table: Records, choose: Callable[[list[str]], list[str]]) -> _native.Frame:
+    """The columns of a `table` whose names `choose` picks among those of all."""
+    named = _tables.named_columns(table)
+    known = [name for name, _ in named]
+    columns = [_tables.cells(column, _cells) for _, column in named]
     indices = dict.fromkeys(_native.Frame.find(known, name) for name in choose(known))
-    chosen = [_column(known[index], columns[index][1]) for index in indices]
+    chosen = [_column(known[index], columns[index]) for index in indices]
     # With no column of its own, count(*) still needs the number of rows.
-    rows = len(columns[0][1]) if columns else 0
+    rows = len(columns[0]) if columns else 0
     return _native.Frame.of(chosen or [("", "empty", [None] * rows)])
 
 
@@ -82,14 +82,14 @@ def frame(data: Data, names: list[str] | None) -> _native.Frame:
     """The columns of these `names`, or else all of them."""
     if file := as_file(data, names or []):
         return _native.Frame.read(file, names)
-    return _chosen(named_columns(data, _cells), lambda known: known if names is None else names)
+    return _chosen(data, lambda known: known if names is None else names)
 
 
 def frame_for(data: Data, query: str) -> _native.Frame:
     """The columns that a query reads."""
     if file := as_file(data, _native.Frame.names_in(query, [])):
         return _native.Frame.read(file, _native.Frame.names_in(query, file.names()))
-    return _chosen(named_columns(data, _cells), lambda known: _native.Frame.names_in(query, known))
+    return _chosen(data, lambda known: _native.Frame.names_in(query, known))
 
 
 def _numbers(cells: list[str | None], exact: bool) -> tuple[list[object], str]:

@@ -2,18 +2,17 @@
 
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex
 
-from . import _native, _pandas
+from . import _native, _pandas, _tables
 from ._arguments import FilePath
 from ._catalog import Published
+from ._tables import Records
 from .errors import InvalidInputError
 
 Key = str | SupportsIndex
 Record = dict[str, str]
-#: A file, a DataFrame, a dict of columns, or a dict for each record.
-Records = FilePath | Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]] | Any
 
 
 class LookupTable(Published[_native.LookupTable]):
@@ -59,7 +58,7 @@ def _key(key: object) -> str:
 def _keys(keys: Iterable[Key]) -> list[str]:
     if isinstance(keys, str | bytes | numbers.Number):
         raise InvalidInputError(f"give a list of keys, such as [{keys!r}]")
-    if isinstance(keys, Mapping) or _pandas.columns(keys) is not None:
+    if isinstance(keys, Mapping) or _pandas.is_frame(keys):
         raise InvalidInputError("give a list of keys or one column of them, and not a table")
     return [_key(key) for key in keys]
 
@@ -88,40 +87,19 @@ def _series_cells(series: Any) -> list[Any]:
     return [None if is_gap else cell for cell, is_gap in zip(cells, series.isna(), strict=True)]
 
 
-def named_columns(table: Any, cells_of: Callable[[Any], list[Any]]) -> list[tuple[Any, list[Any]]]:
-    """Each column's name and its cells. `cells_of` gives those of a DataFrame's column."""
-    if _pandas.columns(table) is not None:
-        has_named_index = any(name is not None for name in table.index.names)
-        frame = table.reset_index() if has_named_index else table
-        return [(name, cells_of(series)) for name, series in frame.items()]
-    if isinstance(table, Mapping):
-        if any(isinstance(x, str | bytes) or not isinstance(x, Iterable) for x in table.values()):
-            raise InvalidInputError("a dict has a list for each column; put one record in a list")
-        return [(name, list(cells)) for name, cells in table.items()]
-    records = list(table)
-    for index, record in enumerate(records):
-        if not isinstance(record, Mapping) or record.keys() != records[0].keys():
-            raise InvalidInputError(
-                f"record {index} is not a dict with the first one's columns; a table is a file, "
-                "a DataFrame, a dict of columns or a list of dicts"
-            )
-    return [(name, [record[name] for record in records]) for name in (records or [[]])[0]]
-
-
 def packed(table: Records, key: str) -> FilePath | tuple[list[str], list[tuple[str, ...]]]:
     """A table as the native half takes it. A key such as 7.0 is refused, since 7 would miss it."""
     if not isinstance(key, str):
         raise InvalidInputError(f"the key is one column's name, as text, and not {key!r}")
     if isinstance(table, str | os.PathLike):
         return table
-    columns = named_columns(table, _series_cells)
-    if len({len(cells) for _, cells in columns}) > 1:
+    named = _tables.named_columns(table)
+    names = [name for name, _ in named]
+    columns = [_tables.cells(column, _series_cells) for _, column in named]
+    if len({len(cells) for cells in columns}) > 1:
         raise InvalidInputError("the columns differ in length")
-    names = [str(name) for name, _ in columns]
     is_key = [name.strip().casefold() == key.strip().casefold() for name in names]
     if key in names:
         is_key = [name == key for name in names]
-    texts = [
-        map(_key if x else _cell, cells) for x, (_, cells) in zip(is_key, columns, strict=True)
-    ]
+    texts = [map(_key if x else _cell, cells) for x, cells in zip(is_key, columns, strict=True)]
     return names, list(zip(*texts, strict=True))

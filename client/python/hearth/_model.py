@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
-from . import _native, _pandas
+from . import _features, _native
 from ._arguments import File, contents
 from ._catalog import Published
-from ._numbers import Array, Values, as_array
+from ._numbers import Array, Values
 from .errors import InvalidInputError
 
 
@@ -63,7 +62,7 @@ class Model(Published[_native.Model]):
         The first call makes a key and uploads its evaluation keys, which the client then reuses. If
         any example is outside the range that the model was calibrated for, it raises `RangeError`.
         """
-        rows = packed(examples, self._native.feature_names())
+        rows = packed(examples, self._native.current_features)
         outputs, error, close_calls = self._native.predict(rows)
         prediction = Prediction()
         for name, shape, values in outputs:
@@ -84,28 +83,7 @@ def network(onnx: File | ModelProto) -> _native.Network:
     return _native.Network.from_bytes(onnx.SerializeToString())
 
 
-def chosen(examples: Any, names: list[str] | None) -> Any:
-    """A table's columns for the features of these `names`. The others need not hold numbers."""
-    columns = _pandas.feature_names(examples)
-    if not columns:
-        return examples
-    table = examples.to_frame().T if hasattr(examples, "to_frame") else examples
-    return table.iloc[:, sorted(_native.find_features(columns, names))] if names else table
-
-
-def packed(examples: Any, names: list[str] | None) -> tuple[bytes, tuple[int, ...], list[str]]:
-    """Examples as the native half takes them. The features' `names` choose a table's columns."""
-    examples = chosen(examples, names)
-    array = floats(examples, "a model")
-    return array.tobytes(), array.shape, _pandas.feature_names(examples)
-
-
-def floats(values: Values, taker: str) -> Array:
-    """Real `values`, as little-endian doubles."""
-    if isinstance(values, str | os.PathLike | Mapping):
-        raise InvalidInputError(f"{taker} takes an array or a DataFrame, with one example to a row")
-    array = as_array(values)
-    try:
-        return array.astype("<f8", casting="unsafe" if array.dtype == object else "same_kind")
-    except (TypeError, ValueError) as error:
-        raise InvalidInputError(f"{taker} takes real numbers: {error}") from None
+def packed(examples: Values, names: _features.Names) -> tuple[bytes, tuple[int, ...], list[str]]:
+    """Examples as the native half takes them."""
+    array, columns = _features.read(examples, names, "a model")
+    return array.tobytes(), array.shape, columns

@@ -80,7 +80,7 @@ def as_array(values: Values) -> Array:
 
 def _without_upcast(values: Values, floats: Array) -> Array:
     """Undoes what NumPy did to large integers and narrow floats, to make `floats` of them all."""
-    columns = [np.asarray(column) for column in _pandas.columns(values) or []]
+    columns = [np.asarray(column) for column in _pandas.columns(values)]
     is_widened = any(
         column.dtype.kind == "f" and column.dtype != floats.dtype for column in columns
     )

@@ -2,20 +2,48 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
+
+from .errors import InvalidInputError
 
 # Above a DataFrame's, so that pandas leaves its operators to an encrypted array.
 PRIORITY = 5000
 
 
-def columns(values: Any) -> list[Any] | None:
-    """The columns of a DataFrame, each with its own type, or None for anything else."""
+def is_frame(values: object) -> bool:
     pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(values, pandas.DataFrame):
-        return None
-    return [column for _, column in values.items()]
+    return pandas is not None and isinstance(values, pandas.DataFrame)
+
+
+def is_series(values: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, pandas.Series)
+
+
+def columns(values: Any) -> list[Any]:
+    """The columns of a DataFrame, each with its own type. Anything else has none."""
+    return [column for _, column in values.items()] if is_frame(values) else []
+
+
+def named_index(frame: Any) -> list[tuple[Any, Any]]:
+    """The levels of a DataFrame's index as columns, if they have names that no column has."""
+    return [
+        (name, frame.index.get_level_values(level).to_series())
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    ]
+
+
+def check_aligned(objects: Iterable[Any], what: str) -> None:
+    """Refuses pandas objects whose rows pair up otherwise by label than by position."""
+    indexes = [values.index for values in objects if is_frame(values) or is_series(values)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InvalidInputError(
+            f"{what} have different pandas indexes; align them with reindex(), or pair them by "
+            "position with reset_index(drop=True)"
+        )
 
 
 def is_missing(cell: object) -> bool:
@@ -45,12 +73,3 @@ def _deferring(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return method(self, other)
 
     return deferring
-
-
-def feature_names(values: Any) -> list[str]:
-    """The names of a table's columns, if all are text. A Series counts as one row of a table."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(values, pandas.Series | pandas.DataFrame):
-        return []
-    names = list(values.axes[-1])
-    return names if all(isinstance(name, str) for name in names) else []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _frames, _native, _numbers, _pandas
+from . import _frames, _native, _numbers, _pandas, _tables
 from ._arguments import count
 from ._columns import Columns
 from ._frames import Data
@@ -107,13 +107,14 @@ def _packed(values: Any, decimals: int) -> tuple[bytes, list[int]]:
 
 
 def cells(data: Data, columns: list[tuple[str, int]]) -> list[tuple[bytes, list[int]]]:
-    """The `columns` of a file, a DataFrame or a dict of arrays."""
-    if file := _frames.as_file(data, [name for name, _ in columns]):
-        return [_packed(Columns(file).numbers(name), decimals) for name, decimals in columns]
-    if not isinstance(data, Mapping) and _pandas.columns(data) is None:
-        raise InvalidInputError("give a file, a DataFrame, or a dict with an array for each column")
-    table: Any = data
-    for name, _ in columns:
-        if name not in table:
-            raise InvalidInputError(f"there is no column {name!r} among {list(table)}")
-    return [_packed(table[name], decimals) for name, decimals in columns]
+    """The `columns` of a file or a table. In a dict, each may be an array of any shape."""
+    wanted = [name for name, _ in columns]
+    if file := _frames.as_file(data, wanted):
+        names = file.names()
+        places = _native.Frame.find_each(names, wanted)
+        chosen = (Columns(file).numbers(names[place]) for place in places)
+    else:
+        named = _tables.named_columns(data)
+        places = _native.Frame.find_each([name for name, _ in named], wanted)
+        chosen = (named[place][1] for place in places)
+    return [_packed(own, decimals) for own, (_, decimals) in zip(chosen, columns, strict=True)]

@@ -1,14 +1,13 @@
 """Indexes of vectors in the server's catalog, and private searches of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import _native, _pandas
+from . import _features, _native, _pandas
 from ._arguments import count
 from ._catalog import Published
-from ._model import chosen, floats
 from ._numbers import Values
 from .errors import InvalidInputError
 
@@ -41,32 +40,35 @@ class SearchIndex(Published[_native.SearchIndex]):
 
     def query(self, queries: Values, top: int = 10) -> list[list[Hit]]:
         """For each query, the `top` nearest vectors, the best first. One vector is one query."""
-        results = self._native.query(packed(queries, self._native.columns()), count("top", top))
+        coordinates = packed(queries, self._native.current_features)
+        results = self._native.query(coordinates, count("top", top))
         return [[Hit(*fields) for fields in hits] for hits in results]
 
     def insert(self, vectors: Values, payloads: Iterable[str] | None = None) -> range:
         """Adds vectors, with their payloads if the index has those, and returns their indices."""
-        coordinates = packed(vectors, self._native.columns())
-        return range(*self._native.insert(coordinates, texts(payloads)))
+        coordinates = packed(vectors, self._native.current_features)
+        return range(*self._native.insert(coordinates, texts(payloads, vectors)))
 
 
-def packed(vectors: Values, names: list[str] | None = None) -> tuple[bytes, int, list[str]]:
-    """Vectors as the native half takes them. An index's `names` choose a table's columns."""
-    vectors = chosen(vectors, names)
-    array = floats(vectors, "an index")
+def packed(vectors: Values, names: _features.Names) -> tuple[bytes, int, list[str]]:
+    """Vectors as the native half takes them."""
+    array, columns = _features.read(vectors, names, "an index")
     if array.ndim not in (1, 2):
         raise InvalidInputError(f"give one vector to a row, and not the shape {array.shape}")
     # Only directions count, and four bytes could not hold every magnitude.
     largest = np.abs(array).max(axis=-1, keepdims=True)
     coordinates = (array / np.where(largest > 0, largest, 1)).astype("<f4").tobytes()
-    return coordinates, array.shape[-1], _pandas.feature_names(vectors)
+    return coordinates, array.shape[-1], columns
 
 
-def texts(payloads: Iterable[str] | None) -> list[str] | None:
+def texts(payloads: Iterable[str] | None, vectors: Values) -> list[str] | None:
+    """The `payloads` of these `vectors`, in a list."""
     if payloads is None:
         return None
-    if isinstance(payloads, str | Mapping) or _pandas.columns(payloads) is not None:
+    if isinstance(payloads, str | Mapping | Set) or _pandas.is_frame(payloads):
         raise InvalidInputError("the payloads are a list or one column, with a str for each vector")
+    if _pandas.is_frame(vectors):
+        _pandas.check_aligned([vectors, payloads], "the vectors and their payloads")
     listed = list(payloads)
     for index, text in enumerate(listed):
         if not isinstance(text, str):

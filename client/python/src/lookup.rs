@@ -145,8 +145,10 @@ impl SearchIndex {
         self.0.version()
     }
 
-    fn columns(&self) -> Vec<String> {
-        self.0.columns()
+    /// The names of the coordinates of the publication that the server has now.
+    fn current_features(&self, py: Python) -> PyResult<Vec<String>> {
+        wait(py, self.0.refresh())?;
+        Ok(self.0.columns())
     }
 
     fn recall(&self) -> f64 {

@@ -55,7 +55,7 @@ impl Network {
         compute(py, || Ok(model::Network::from_bytes(data)?)).map(Self)
     }
 
-    fn feature_names(&self) -> Option<Vec<&str>> {
+    fn feature_names(&self) -> Vec<&str> {
         self.0.feature_names()
     }
 
@@ -96,8 +96,10 @@ impl Model {
         self.0.interface().to_string()
     }
 
-    fn feature_names(&self) -> Option<Vec<String>> {
-        Some(self.0.interface().feature_names()?.into_iter().map(Into::into).collect())
+    /// The names of the features of the version that the server has now.
+    fn current_features(&self, py: Python) -> PyResult<Vec<String>> {
+        wait(py, self.0.refresh())?;
+        Ok(self.0.interface().feature_names().into_iter().map(Into::into).collect())
     }
 
     /// The outputs, their error, and the close calls.

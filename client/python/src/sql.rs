@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hearth_client::sql::{self, Column, Constants, Type};
-use hearth_schemes::formula::find_name;
+use hearth_schemes::formula::{Names, find_name};
 use hearth_schemes::refusal;
 use hearth_sql::Statement;
 use pyo3::prelude::*;
@@ -69,6 +69,12 @@ impl Frame {
     #[staticmethod]
     fn find(names: Vec<String>, wanted: &str) -> PyResult<usize> {
         find_name(&names, wanted).map_err(raise)
+    }
+
+    /// The index among some columns' `names` of each `wanted` one. No column stands for two.
+    #[staticmethod]
+    fn find_each(names: Vec<String>, wanted: Vec<String>) -> PyResult<Vec<usize>> {
+        Names::new(names).find_each(&wanted).map_err(raise)
     }
 
     /// The names of the columns that a query reads of a table that has at least the `known` ones.

@@ -67,8 +67,10 @@ def test_expressions_leave_out_empty_cells(client, parties):
         study.put(parties[0], {"x": [9.6]})
     with pytest.raises(hearth.RangeError, match="the key allows from 1 to 1"):
         study.put(parties[0], {"x": [1]}, weight=2)
-    with pytest.raises(hearth.InvalidInputError, match="no column 'x'"):
+    with pytest.raises(hearth.InvalidInputError, match='no column "x"'):
         study.put(parties[0], {"y": [1]})
+    with pytest.raises(hearth.InvalidInputError, match='both named "x"'):
+        study.put(parties[0], pd.DataFrame([[1, 2]], columns=["x", "x"]))
     tables = [{"x": [1.5, None, -9.5]}, pd.DataFrame({"x": [np.nan, 2.04]}), b"x\n8\nNA\n"]
     for party, table in zip(parties, tables, strict=True):
         study.put(party, table)
@@ -76,6 +78,17 @@ def test_expressions_leave_out_empty_cells(client, parties):
     for party in parties:
         study.approve(party)
     assert study.get(parties[0], exact=True) == {"mean(x)": 0.5, "sum(x^2)": Decimal("160.5")}
+
+
+def test_one_column_never_stands_for_two(client, parties):
+    parties = parties[:3]
+    study = joined(client, parties, "sum(T - t)", columns={"T": (0, 9), "t": (0, 9)}, rows=3)
+    for table in [{"t": [1]}, b"t\n1\n"]:
+        with pytest.raises(hearth.InvalidInputError, match="each need a column"):
+            study.put(parties[0], table)
+    study = joined(client, parties, "SELECT sum(T), sum(t) FROM x")
+    with pytest.raises(hearth.InvalidInputError, match="in one letter case or another"):
+        study.put(parties[0], {"T": [300], "t": [3]})
 
 
 LARGE = 2**53 + 1

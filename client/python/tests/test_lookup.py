@@ -104,6 +104,37 @@ def test_a_frames_columns_are_matched_by_name(client):
         client.publish_search("compass", swapped[["x", "x"]])
 
 
+def test_a_frames_row_labels_are_neither_a_coordinate_nor_ignored(client):
+    pd = peer("pandas")
+    compass = pd.DataFrame({"x": [0.0, 1.0], "y": [1.0, 0.0]}, index=[10, 20])
+    reread = compass.rename_axis("Unnamed: 0").reset_index()
+    [hits] = client.publish_search("saved", reread, ["north", "east"]).query(reread[1:])
+    assert [(hit.payload, round(hit.score, 1)) for hit in hits] == [("east", 1), ("north", 0)]
+    with pytest.raises(hearth.InvalidInputError, match="different pandas indexes"):
+        client.publish_search("saved", compass, pd.Series({20: "east", 10: "north"}))
+
+
+def test_an_open_index_takes_what_suits_its_next_publication(client):
+    pd = peer("pandas")
+    index = client.publish_search("renamed", pd.DataFrame(np.eye(2), columns=["t", "y"]))
+    client.publish_search("renamed", pd.DataFrame(np.eye(2), columns=["T", "y"]))
+    index.insert(pd.DataFrame({"T": [3], "t": [0], "y": [4]}))
+    [[best]] = index.query([3, 4], top=1)
+    assert (best.index, best.score) == (2, pytest.approx(1, abs=0.01))
+    client.publish_search("renamed", np.eye(3))
+    assert index.query([0, 1, 0], top=1)[0][0].index == 1
+
+
+def test_an_open_table_takes_the_columns_of_its_next_publication(client):
+    pd = peer("pandas")
+    table = client.publish_lookup("grown", {"id": [1], "a": [2]}, key="id")
+    client.publish_lookup("grown", {"id": [1], "a": [2], "b": [3]}, key="id")
+    table.update({"id": [1], "b": [5], "a": [4]})
+    with pytest.raises(hearth.InvalidInputError, match="is a dict, and must be a list"):
+        table.update(pd.DataFrame({"id": [8, 9], "a": 0, "b": 0}).to_dict())
+    assert table[1] == [{"id": "1", "a": "4", "b": "5"}]
+
+
 def test_the_text_search_example(example):
     peer("tokenizers")
     assert example("text_search") == {

@@ -168,6 +168,39 @@ def test_an_open_model_follows_the_columns_of_its_next_version(client):
     assert np.array(model.predict(example)).item() == pytest.approx(10, abs=0.5)
     client.publish_model("reordered", *difference_of(["b", "a"]))
     assert np.array(model.predict(example)).item() == pytest.approx(-298, abs=0.5)
+    client.publish_model("reordered", *difference_of(["b", "c"]))
+    assert np.array(model.predict(example.assign(c=1))).item() == pytest.approx(-8, abs=0.5)
+
+
+def test_an_open_model_takes_the_shape_of_its_next_version(client):
+    model = client.publish_model("narrowed", *difference_of(["a", "b"]))
+    values = np.float32([[0], [9]])
+    fitted = peer("sklearn.linear_model").LinearRegression().fit(values, [0, 18])
+    client.publish_model("narrowed", peer("skl2onnx").to_onnx(fitted, values), values)
+    assert np.array(model.predict([[4]])).item() == pytest.approx(8, abs=0.5)
+
+
+@pytest.mark.parametrize("names", [[2020, 2021], ["age", 2020], [("f", "a"), ("f", "b")]])
+def test_labels_that_are_not_text_are_names_too(client, names):
+    network, table = difference_of(names)
+    model = client.publish_model("labelled", network, table)
+    for swapped in (table.iloc[:1, ::-1], table.iloc[0, ::-1]):
+        assert np.array(model.predict(swapped)).item() == pytest.approx(10, abs=0.5)
+
+
+def test_names_that_would_be_lost_are_refused(client):
+    network, table = difference_of([0, 1])
+    model = client.publish_model("numbered", network, table)
+    named = table.set_axis(["a", "b"], axis=1)
+    assert np.array(model.predict(named[:1])).item() == pytest.approx(10, abs=0.5)
+    for examples, cause in [
+        (table[[1, 0]], "out of order"),
+        ([named.iloc[0]], "these values have names"),
+        (list(named.itertuples(index=False)), "these values have names"),
+        (named.convert_dtypes().mask(named == 4), "column 'b' is empty in the row 1"),
+    ]:
+        with pytest.raises(hearth.InvalidInputError, match=cause):
+            model.predict(examples)
 
 
 def test_a_column_that_is_in_doubt_is_refused(client, command, tmp_path):

@@ -90,8 +90,27 @@ def test_the_command_line_takes_a_key_from_python(client, url, tmp_path):
         ({"x": [1], "y": [1, 2]}, "differ in length"),
         ({"x": [1], "X": [1]}, "rename one"),
         ({"x": []}, "no rows"),
+        ({"x": {0: 10, 1: 20}}, "'x' is a dict, and must be a list"),
+        ({"x": {10, 20}}, "'x' is a set"),
     ],
 )
 def test_a_table_that_sql_cannot_hold_is_refused(client, data, cause):
     with pytest.raises(hearth.InvalidInputError, match=cause):
         client.upload_table(data)
+
+
+def test_series_are_paired_only_if_their_indexes_agree(client):
+    pandas = peer("pandas")
+    age = pandas.Series({"ann": 30, "bob": 60})
+    pay = pandas.Series({"bob": 900, "ann": 100})
+    query = "SELECT sum(pay) FROM t WHERE age > 50"
+    with pytest.raises(hearth.InvalidInputError, match="different pandas indexes"):
+        client.sql({"age": age, "pay": pay}, query)
+    assert client.sql({"age": age, "pay": pay.reindex(age.index)}, query).iloc[0, 0] == 900
+    with pytest.raises(hearth.InvalidInputError, match="a Series is no table"):
+        client.sql(pay, query)
+
+
+def test_an_index_may_repeat_a_column(client):
+    frame = peer("pandas").DataFrame({"id": [4, 5], "kg": [10, 20]}).set_index("id", drop=False)
+    assert client.sql(frame, "SELECT sum(id * kg) FROM t").iloc[0, 0] == 140

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use hearth_model::find_features;
 use hearth_proto::catalog::{check_item_name, not_a};
 use hearth_proto::lookup::checksum;
 use hearth_proto::v1::{self, publish_request::Header};
@@ -162,9 +163,12 @@ impl Opened<Index> {
         self.description.index.as_ref().map_or(&[], |index| &index.columns)
     }
 
-    /// The `vectors` with their coordinates in the index's order.
+    /// The `vectors` with their coordinates in the index's order. If either has no names, they count by position.
     pub(super) fn conform(&self, vectors: &Vectors) -> Result<Vectors> {
-        let vectors = vectors.ordered_as(self.columns())?;
+        let vectors = match (vectors.columns(), self.columns()) {
+            ([], _) | (_, []) => vectors.clone(),
+            (given, wanted) => vectors.reordered(&find_features(given, wanted)?)?,
+        };
         let wanted = self.contents.shape.dimensions;
         let given = vectors.dimensions();
         ensure!(
@@ -236,6 +240,11 @@ impl SearchIndex {
         self.0.get().description.index.as_ref().map_or(0.0, |index| index.recall)
     }
 
+    /// Asks the server whether the index has been published again.
+    pub async fn refresh(&self) -> Result<()> {
+        self.0.refresh().await
+    }
+
     /// Adds `vectors`, all at once or not at all, and returns their indices. They need `payloads` if the index
     /// has those. Each joins its nearest cluster, and the clusters stay as they are.
     pub async fn insert(
@@ -243,6 +252,7 @@ impl SearchIndex {
         vectors: Vectors,
         payloads: Option<&[String]>,
     ) -> Result<Range<usize>> {
+        self.refresh().await?;
         self.0.with(|index| index.insert(&vectors, payloads)).await
     }
 }

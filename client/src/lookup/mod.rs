@@ -128,20 +128,27 @@ impl<T: Publication> Current<T> {
         self.0.lock().clone()
     }
 
+    /// Opens the name's publication anew, if the server has another.
+    async fn refresh(&self) -> Result<()> {
+        let opened = self.get();
+        let description = opened.client.describe_item(&opened.description.name).await?;
+        if description.stamp != opened.description.stamp {
+            let reopened = Opened::new(&opened.client, description).await?;
+            *self.0.lock() = reopened;
+        }
+        Ok(())
+    }
+
     /// Runs a `task`, and again with the new publication if the server says that there is one.
     async fn with<Output, Task: Future<Output = Result<Output>>>(
         &self,
         task: impl Fn(Arc<Opened<T>>) -> Task,
     ) -> Result<Output> {
         for _ in 0..MAX_REOPENINGS {
-            let opened = self.get();
-            match task(opened.clone()).await {
-                Err(error) if error.reason() == Some(Reason::Superseded) => {}
+            match task(self.get()).await {
+                Err(error) if error.reason() == Some(Reason::Superseded) => self.refresh().await?,
                 outcome => return outcome,
             }
-            let description = opened.client.describe_item(&opened.description.name).await?;
-            let reopened = Opened::new(&opened.client, description).await?;
-            *self.0.lock() = reopened;
         }
         task(self.get()).await
     }

@@ -251,6 +251,10 @@ impl SearchIndex {
             InvalidInput,
             "a search returns from 1 to {MAX_TOP} vectors"
         );
+        // Queries that do not suit this publication may be meant for a later one.
+        if self.0.get().conform(queries).is_err() {
+            self.refresh().await?;
+        }
         self.0.with(|index| index.query(queries, top)).await
     }
 

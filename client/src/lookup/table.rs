@@ -267,6 +267,8 @@ impl LookupTable {
         let puts: Arc<dyn Records> = Arc::new(puts);
         let deletes = owned(deletes);
         check_update_size(deletes.len() * entry_bytes(0, 0))?;
+        // The records may have the columns of a later publication.
+        self.0.refresh().await?;
         self.0.with(|table| table.put_and_delete(puts.clone(), deletes.clone())).await
     }
 

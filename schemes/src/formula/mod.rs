@@ -7,7 +7,7 @@ mod parser;
 use num_bigint::BigInt;
 
 pub use self::decimal::{Decimal, to_text};
-pub use self::names::{Names, are_numbered, check_distinct, find_name, fold_name};
+pub use self::names::{Names, are_numbered, check_distinct, check_numbering, find_name, fold_name};
 use crate::{Reason, Refusal, Result};
 
 /// The most characters in an expression.

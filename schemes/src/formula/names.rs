@@ -1,12 +1,12 @@
 //! Matching the names of columns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::OnceLock;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Refusal, Result, refusal};
+use crate::{Refusal, Result, ensure, refusal};
 
 /// The most names that an error lists.
 const LISTED: usize = 12;
@@ -43,6 +43,19 @@ pub fn check_distinct(names: &[impl AsRef<str>]) -> Result<()> {
 /// Whether `names` only number their columns from 0, as pandas does for an array's.
 pub fn are_numbered(names: &[impl AsRef<str>]) -> bool {
     names.iter().enumerate().all(|(index, name)| name.as_ref() == index.to_string())
+}
+
+/// Refuses `names` that are the numbers from 0 in another order. Nothing would say whether they match what has
+/// no names by number or by position.
+pub fn check_numbering(names: &[String]) -> Result<()> {
+    let distinct = HashSet::<_>::from_iter(names);
+    let has_each_number = (0..names.len()).all(|index| distinct.contains(&index.to_string()));
+    ensure!(
+        !has_each_number || are_numbered(names),
+        InvalidInput,
+        "the columns are numbered from 0, but out of order; sort them, or give them names"
+    );
+    Ok(())
 }
 
 /// A list of columns' names, among which many can be found in linear time.
@@ -93,18 +106,13 @@ impl<S: AsRef<str>, List: Deref<Target = [S]>> Names<List> {
         wanted.iter().map(AsRef::as_ref).map(take).collect()
     }
 
-    /// The index that [`Self::find`] would give, if any. This spends no time on the wording of a refusal.
-    pub fn position(&self, wanted: &str) -> Option<usize> {
-        if let [index] = self.matches(wanted) { Some(*index) } else { None }
-    }
-
-    /// Whether [`Self::find`] would succeed.
+    /// Whether [`Self::find`] would succeed. This spends no time on the wording of a refusal.
     pub fn has(&self, wanted: &str) -> bool {
-        self.position(wanted).is_some()
+        self.matches(wanted).len() == 1
     }
 
     /// The indices of the names that equal `wanted`, in the strictest form in which any does.
-    fn matches(&self, wanted: &str) -> &[usize] {
+    pub fn matches(&self, wanted: &str) -> &[usize] {
         let mut forms = FORMS.into_iter().zip(&self.indices);
         let found = forms.find_map(|(form, indices)| {
             indices.get_or_init(|| self.indices_by(form)).get(&form(wanted))

@@ -1,12 +1,10 @@
 //! Unit vectors, and their rounding to bytes.
 
-use std::collections::HashSet;
-
 use hearth_kernels::Simd;
 use rayon::prelude::*;
 
 use super::index::{FULL_SCALE, IndexShape, MAX_DIMENSIONS, MAX_VECTORS};
-use crate::formula::{Names, are_numbered};
+use crate::formula::{are_numbered, check_numbering};
 use crate::units::grouped;
 use crate::{Result, ensure, refusal};
 
@@ -86,13 +84,7 @@ impl Vectors {
         if are_numbered(&columns) {
             return Ok(Self { columns: Vec::new(), ..self });
         }
-        let numbering = Vec::from_iter((0..columns.len()).map(|index| index.to_string()));
-        // Nothing would say whether they match an index without names by number or by position.
-        ensure!(
-            HashSet::<_>::from_iter(&columns) != HashSet::from_iter(&numbering),
-            InvalidInput,
-            "the columns are numbered from 0, but out of order; sort them, or give them names"
-        );
+        check_numbering(&columns)?;
         ensure!(columns.len() == self.dimensions, InvalidInput, "each coordinate needs one name");
         Ok(Self { columns, ..self })
     }
@@ -102,14 +94,8 @@ impl Vectors {
         &self.columns
     }
 
-    /// These vectors with only an index's `columns`, in that order. If either has no names,
-    /// coordinates count by position.
-    pub fn ordered_as(&self, columns: &[String]) -> Result<Self> {
-        if columns.is_empty() || self.columns.is_empty() || self.columns == columns {
-            return Ok(self.clone());
-        }
-        let order = Names::new(&self.columns[..]).find_each(columns);
-        let order = order.map_err(|refusal| refusal.at("in these vectors"))?;
+    /// These vectors with only the coordinates at the places in `order`.
+    pub fn reordered(&self, order: &[usize]) -> Result<Self> {
         let vectors = self.values.chunks(self.dimensions);
         let values = vectors.flat_map(|vector| order.iter().map(|&place| vector[place])).collect();
         Self::new(order.len(), values)
@@ -186,42 +172,13 @@ impl Vectors {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(header: &str) -> Vec<String> {
-        header.split(',').map(Into::into).collect()
-    }
-
-    /// For each column of the `index`, the place in the `header` that its coordinate is taken from.
-    fn places(header: &str, index: &str) -> Result<Vec<usize>> {
-        let count = names(header).len();
-        let identity = (0..count * count).map(|cell| f32::from(cell % (count + 1) == 0));
-        let units = Vectors::new(count, identity.collect())?.with_columns(names(header))?;
-        let ordered = units.ordered_as(&names(index))?;
-        let source = |column| (0..count).find(|&unit| ordered.get(unit)[column] == 1.0).unwrap();
-        Ok((0..ordered.dimensions()).map(source).collect())
-    }
-
-    #[test]
-    fn columns_are_matched_by_name_unless_they_are_only_numbered() {
-        assert_eq!(places("Z, y,x", "x,y,z"), Ok(vec![2, 1, 0]));
-        assert_eq!(places("A,B,a", "a,A,b"), Ok(vec![2, 0, 1]));
-        assert_eq!(places("0,1,2", "x,y,z"), Ok(vec![0, 1, 2]));
-        assert_eq!(places("3,1,2", "1,2,3"), Ok(vec![1, 2, 0]));
-    }
-
-    #[test]
-    fn columns_that_could_be_matched_in_two_ways_are_refused() {
-        for (header, index, cause) in [
-            ("x,y,x", "x,y", "columns 1 and 3 are both named \"x\""),
-            ("X,y, X", "x,y", "columns 1 and 3 are both named \"x\""),
-            ("a,b", "a,A", "\"a\" and \"A\" each need a column"),
-            ("2,0,1", "x,y,z", "out of order"),
-        ] {
-            let message = places(header, index).unwrap_err().message;
-            assert!(message.contains(cause), "{header} for {index}: {message}");
-        }
-    }
+#[test]
+fn numbers_are_no_names_unless_they_start_elsewhere() {
+    let columns = |header: &str| {
+        let names = header.split(',').map(Into::into).collect();
+        Vectors::new(3, vec![1.0; 3])?.with_columns(names).map(|vectors| vectors.columns.join(","))
+    };
+    assert_eq!(columns("0,1,2").unwrap(), "");
+    assert_eq!(columns("3,1,2").unwrap(), "3,1,2");
+    assert!(columns("2,0,1").unwrap_err().message.contains("out of order"));
 }

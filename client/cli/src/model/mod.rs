@@ -60,7 +60,7 @@ pub async fn read(
     reading: Reading,
 ) -> anyhow::Result<(Network, Examples)> {
     let network = block_in_place(|| Network::read(file))?;
-    let examples = read_examples(calibration, reading, network.feature_names().as_deref()).await?;
+    let examples = read_examples(calibration, reading, &network.feature_names()).await?;
     Ok((network, examples))
 }
 
@@ -105,8 +105,8 @@ async fn predict(
 ) -> anyhow::Result<()> {
     let model = client.open_model(name).await?;
     let interface = model.interface();
-    let examples = read_examples(file, reading, interface.feature_names().as_deref()).await?;
-    interface.rows(&examples).with_context(|| file.display().to_string())?;
+    let examples = read_examples(file, reading, &interface.feature_names()).await?;
+    interface.conform(&examples).with_context(|| file.display().to_string())?;
     client.predict_in(keys::session(target, client, interface.parameters()).await?).await;
     let prediction = model.predict(&examples).await?;
     if json {

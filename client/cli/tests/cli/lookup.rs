@@ -130,6 +130,18 @@ fn an_index_matches_a_tables_columns_by_name() {
 }
 
 #[test]
+fn a_first_row_of_numbers_is_a_header_only_by_a_flag_or_by_its_names() {
+    let folder =
+        Folder::with(&[("pairs.csv", b"0,1\n1,0\n1,1\n"), ("years.csv", b"2022,2023\n1,0\n")]);
+    for file in ["pairs.csv", "years.csv"] {
+        folder.assert_refuses(&format!("search publish sums {file}"), "--header-row 1");
+    }
+    folder.run("search publish sums years.csv --header-row 1").unwrap();
+    assert_eq!(folder.results("search query sums years.csv --json")[0][0]["index"], 0);
+    folder.assert_refuses("search query sums pairs.csv", "--header-row 1");
+}
+
+#[test]
 fn an_update_never_fills_two_columns_from_one() {
     let folder = Folder::with(&[("all.csv", b"id,T,t\n1,300,5\n"), ("part.csv", b"id,t\n1,6\n")]);
     folder.run("lookup publish runs all.csv --key id").unwrap();
