@@ -1,10 +1,12 @@
 //! A table in the clear.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hearth_schemes::formula::{Names, fold_name, to_text};
 use hearth_schemes::{Result, ensure, refusal};
 
+use crate::calendar::SECONDS_IN_A_DAY;
 use crate::{Decimal, Domain, Type, Value};
 
 /// A column's name and type.
@@ -98,17 +100,31 @@ impl Column {
 
     /// The same numbers with at least this many decimals, if their codes have room for those.
     pub fn with_decimals(&self, least: u32) -> Option<Self> {
-        let Domain::Grid { codes: range, decimals } = &self.domain else { return None };
-        let factor = 10i128.checked_pow(least.checked_sub(*decimals)?)?;
+        let Domain::Grid { decimals, .. } = self.domain else { return None };
+        let factor = 10i128.checked_pow(least.checked_sub(decimals)?)?;
+        self.scaled(factor, self.field.value_type, least)
+    }
+
+    /// The column as one of the `wanted` type, if it can stand for that. Dates stand for their midnights.
+    fn as_type(&self, wanted: Type) -> Option<Cow<'_, Self>> {
+        match (self.field.value_type, wanted, &self.domain) {
+            (Type::Date, Type::Timestamp, &Domain::Grid { decimals, .. }) => {
+                self.scaled(SECONDS_IN_A_DAY, wanted, decimals).map(Cow::Owned)
+            }
+            (Type::Null, ..) | (_, Type::Null, _) => Some(Cow::Borrowed(self)),
+            (own, ..) => (own == wanted).then_some(Cow::Borrowed(self)),
+        }
+    }
+
+    /// A column whose codes are `factor` times those of this one's grid, if they have room for that.
+    fn scaled(&self, factor: i128, value_type: Type, decimals: u32) -> Option<Self> {
+        let Domain::Grid { codes: range, .. } = &self.domain else { return None };
         let scale = |code: &i128| {
             code.checked_mul(factor).filter(|code| code.unsigned_abs() < Domain::CODE_LIMIT as u128)
         };
         Some(Self {
-            field: self.field.clone(),
-            domain: Domain::Grid {
-                codes: scale(range.start())?..=scale(range.end())?,
-                decimals: least,
-            },
+            field: Field { value_type, ..self.field.clone() },
+            domain: Domain::Grid { codes: scale(range.start())?..=scale(range.end())?, decimals },
             codes: self.codes.iter().map(|code| code.map(|code| code * factor)).collect(),
         })
     }
@@ -186,21 +202,21 @@ impl Frame {
         self.row_numbers[row]
     }
 
-    /// The table's column for each of the `fields`, which must be of that type or else empty.
-    pub fn select(&self, fields: &[Field]) -> Result<Vec<&Column>> {
+    /// The table's column for each of the `fields`, which must be of that type or else empty. Dates do for
+    /// timestamps.
+    pub fn select(&self, fields: &[Field]) -> Result<Vec<Cow<'_, Column>>> {
         let names =
             Names::new(Vec::from_iter(self.columns.iter().map(|column| &column.field.name)));
         let select = |Field { name, value_type: wanted }: &Field| {
             let column = &self.columns[names.find(name)?];
-            let own = column.field.value_type;
-            ensure!(
-                own == *wanted || own == Type::Null || *wanted == Type::Null,
-                InvalidInput,
-                "column {name:?} is {}, where {} is needed",
-                own.noun(),
-                wanted.noun()
-            );
-            Ok(column)
+            column.as_type(*wanted).ok_or_else(|| {
+                let own = column.field.value_type.noun();
+                refusal!(
+                    InvalidInput,
+                    "column {name:?} is {own}, where {} is needed",
+                    wanted.noun()
+                )
+            })
         };
         fields.iter().map(select).collect()
     }

@@ -1,5 +1,7 @@
 //! A table's segments at one moment, and what may be added to them.
 
+use std::borrow::Cow;
+
 use hearth_proto::MAX_BUNDLED;
 use hearth_schemes::ensure;
 use hearth_sql::{Column, Field, Frame, Statement, Type};
@@ -123,10 +125,10 @@ impl Snapshot {
         if self.segments.is_empty() {
             return Ok(frame);
         }
-        let align = |(index, column): (usize, &Column)| {
+        let align = |(index, column): (usize, Cow<Column>)| {
             let decimals =
                 self.segments.iter().map(|segment| segment.columns[index].decimals()).max();
-            column.with_decimals(decimals.unwrap_or(0)).unwrap_or_else(|| column.clone())
+            column.with_decimals(decimals.unwrap_or(0)).unwrap_or_else(|| column.into_owned())
         };
         Ok(Frame::new(
             frame.select(&self.schema().fields)?.into_iter().enumerate().map(align).collect(),

@@ -5,6 +5,8 @@ mod axis;
 mod disclosure;
 mod schema;
 
+use std::borrow::Cow;
+
 use hearth_schemes::{Refusal, Result, ensure, refusal};
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -93,7 +95,7 @@ impl Part {
 /// A contributor's table, with its columns in the schema's order.
 struct Rows<'a> {
     frame: &'a Frame,
-    columns: Vec<&'a Column>,
+    columns: Vec<Cow<'a, Column>>,
 }
 
 impl Rows<'_> {
@@ -116,7 +118,7 @@ impl Rows<'_> {
             let rows =
                 Vec::from_iter(members.iter().filter(|&&row| self.all_hold(row, conditions)));
             for (monomial, coefficient) in terms {
-                let columns = || monomial.iter().map(|&column| self.columns[column]);
+                let columns = || monomial.iter().map(|&column| &self.columns[column]);
                 let product = |&&row: &&usize| {
                     columns().map(|column| column.codes()[row].unwrap_or(0)).product::<BigInt>()
                 };
@@ -240,7 +242,7 @@ impl Pooling {
             Part::Tally { .. } => &[],
         });
         for &index in branches.flat_map(|branch| branch.terms.keys()).flatten() {
-            let column = rows.columns[index];
+            let column = &rows.columns[index];
             let allowed = self.schema.columns[index].decimals;
             let Domain::Grid { decimals, .. } = *column.domain() else { continue };
             ensure!(
