@@ -163,7 +163,8 @@ impl Model {
     /// range that the model was calibrated for, all are refused with [`Reason::RangeExceeded`]. The server
     /// cannot tell, and must not be told.
     pub async fn predict(&self, examples: &Examples) -> Result<Prediction> {
-        // Examples that do not suit this version may be meant for a later one.
+        // Examples that do not suit this version may be meant for a later one. The server sees the refresh,
+        // so no value may decide it.
         if self.current().interface.conform(examples).is_err() {
             self.refresh().await?;
         }

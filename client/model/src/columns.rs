@@ -1,6 +1,6 @@
 //! Finding the features of a model or an index among a table's columns.
 
-use hearth_schemes::formula::{Names, are_numbered};
+use hearth_schemes::formula::{Names, are_numbered, check_numbering};
 use hearth_schemes::{Result, refusal};
 
 /// The name that `skl2onnx` gives to the input that it makes of a `column`.
@@ -21,7 +21,7 @@ fn data_columns(columns: &[String]) -> Vec<usize> {
 /// The index among `columns` of each of the `features`, which may be named as an exporter respelled them.
 ///
 /// All columns of data are taken in order if the features have no names. So are columns that are only
-/// numbered, unless features have those numbers for names.
+/// numbered, if there is one for each feature and no feature has such a number for its name.
 pub fn find_features(columns: &[String], features: &[impl AsRef<str>]) -> Result<Vec<usize>> {
     let names = Names::new(columns);
     let inputs = Names::new(Vec::from_iter(columns.iter().map(|column| exported(column))));
@@ -38,8 +38,12 @@ pub fn find_features(columns: &[String], features: &[impl AsRef<str>]) -> Result
     let wanted: Vec<_> =
         features.iter().map(AsRef::as_ref).map(as_a_column).collect::<Result<_>>()?;
     let data = data_columns(columns);
-    let is_an_array = are_numbered(&Vec::from_iter(data.iter().map(|&index| &columns[index])));
-    if wanted.is_empty() || is_an_array && !wanted.iter().any(|name| names.has(name)) {
+    let labels = Vec::from_iter(data.iter().map(|&index| columns[index].clone()));
+    if wanted.is_empty() {
+        return check_numbering(&labels).map(|()| data);
+    }
+    let is_an_array = are_numbered(&labels) && labels.len() == wanted.len();
+    if is_an_array && !wanted.iter().any(|name| names.has(name)) {
         return Ok(data);
     }
     names.find_each(&wanted)
@@ -89,6 +93,8 @@ mod tests {
             ("Dose, DOSE", "dose", "could mean \"Dose\" or \"DOSE\""),
             ("t,other", "T,t", "\"T\" and \"t\" each need a column"),
             ("0,1", "1,2", "no column \"2\""),
+            (",0", "x,y", "no column \"x\""),
+            (",1,0", "", "out of order"),
         ] {
             let message = places(header, features).unwrap_err().message;
             assert!(message.contains(cause), "{header} for {features}: {message}");

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use hearth_proto::v1::model_interface::Input;
-use hearth_schemes::formula::check_numbering;
 use hearth_schemes::lookup::vectors::Vectors;
 use hearth_schemes::{Result, ensure, refusal};
 
@@ -77,9 +76,6 @@ impl Examples {
             InvalidInput,
             "each value of an example needs one name, and there are {width} names"
         );
-        if features.is_empty() {
-            check_numbering(&self.columns)?;
-        }
         let order = find_features(&self.columns, features)?;
         if order.iter().copied().eq(0..width) {
             return Ok(Cow::Borrowed(self));
@@ -129,21 +125,29 @@ impl Examples {
         }
     }
 
-    /// The features of each example, as a model with these `inputs` takes them. One example may also come
-    /// without the axis that counts them.
-    pub(crate) fn rows(&self, inputs: &[Input]) -> Result<Vec<&[f64]>> {
+    /// Refuses a shape that a model with these `inputs` does not take. One example may come without the axis
+    /// that counts them, but a table's rows never make one together.
+    pub(crate) fn check_shape(&self, inputs: &[Input]) -> Result<()> {
         let features = feature_count(inputs)?;
         let wanted = if let [input] = inputs { lengths(&input.shape) } else { vec![features] };
         let essence = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&x| x > 1));
+        let fits = |shape: &[usize]| essence(shape) == essence(&wanted);
+        let is_a_table = !self.columns.is_empty() && !self.shape.is_empty();
         let whole = [&[self.count], &self.shape[..]].concat();
         ensure!(
-            self.shape == [features]
-                || [&self.shape, &whole].iter().any(|x| essence(x) == essence(&wanted)),
+            self.shape == [features] || fits(&self.shape) || !is_a_table && fits(&whole),
             InvalidInput,
             "the model takes examples of the shape {wanted:?}, and these {} have the shape {:?}",
             self.count,
             self.shape
         );
+        Ok(())
+    }
+
+    /// The features of each example, as a model with these `inputs` takes them.
+    pub(crate) fn rows(&self, inputs: &[Input]) -> Result<Vec<&[f64]>> {
+        self.check_shape(inputs)?;
+        let features = feature_count(inputs)?;
         let is_usable = |value: &f64| value.abs() <= f64::from(f32::MAX);
         if let Some(index) = self.values.iter().position(|value| !is_usable(value)) {
             return Err(refusal!(
@@ -172,6 +176,15 @@ fn examples_may_be_flat_or_alone_but_not_transposed() {
     assert!(rows(&[5, 4, 1, 3]).unwrap_err().message.contains("[3, 1, 4]"));
     let gap = Examples::new(&[1, 12], [vec![0.0; 11], vec![f64::NAN]].concat()).unwrap();
     assert!(gap.rows(&inputs).unwrap_err().message.starts_with("example 1, feature 12"));
+}
+
+#[test]
+fn a_tables_rows_never_make_one_example() {
+    let inputs = [Input { name: "x".into(), shape: vec![2] }];
+    let column = Examples::new(&[2, 1], vec![3.0, 4.0]).unwrap();
+    assert_eq!(column.rows(&inputs), Ok(vec![&[3.0, 4.0][..]]));
+    let refusal = column.with_columns(vec!["dose".into()]).rows(&inputs).unwrap_err();
+    assert!(refusal.message.contains("these 2 have the shape [1]"), "{refusal}");
 }
 
 #[test]

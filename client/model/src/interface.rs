@@ -106,10 +106,11 @@ impl Interface {
         self.message.radii.is_empty()
     }
 
-    /// These `examples` with their features in the model's order, unless they do not suit it.
+    /// These `examples` with their features in the model's order, unless their names or shape do not suit it.
+    /// Their values play no part.
     pub fn conform<'a>(&self, examples: &'a Examples) -> Result<Cow<'a, Examples>> {
         let ordered = examples.ordered_as(&self.feature_names())?;
-        self.rows(&ordered)?;
+        ordered.check_shape(&self.message.inputs)?;
         Ok(ordered)
     }
 

@@ -23,8 +23,7 @@ def read(values: Any, names: Names, taker: str) -> tuple[Array, list[str]]:
         return _floats(values, taker), []
     wanted = names()
     if _pandas.is_series(values):
-        is_a_row = len(wanted) > 1 or any(isinstance(label, str) for label in values.index)
-        if not is_a_row:
+        if not _is_a_row(values, wanted):
             return _floats(values, taker), []
         values = values.to_frame().T
     labels = [str(label) for label in values.columns]
@@ -32,6 +31,19 @@ def read(values: Any, names: Names, taker: str) -> tuple[Array, list[str]]:
     table = values.iloc[:, places]
     _check_filled(table)
     return _floats(table, taker), [labels[place] for place in places]
+
+
+def _is_a_row(series: Any, wanted: list[str]) -> bool:
+    """Whether the labels of a Series stand for features. Otherwise it is a plain array."""
+    if wanted == [str(series.name)]:
+        return False
+    labels = list(series.index)
+    if len(wanted) > 1 or any(isinstance(label, str) for label in labels):
+        return True
+    numbering = list(range(len(labels)))
+    if labels == numbering:
+        return False
+    return wanted[0] in map(str, labels) if wanted else set(labels) == set(numbering)
 
 
 def _check_unnamed(values: Any, taker: str) -> None:

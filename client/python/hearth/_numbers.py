@@ -61,13 +61,20 @@ def wider(*kinds: type) -> type:
     return max(kinds, key=[int, float, complex].index)
 
 
+def _is_masked(values: object, axes: int) -> bool:
+    """Whether an array of this many `axes` has masked values, or its rows do if it is a list."""
+    if isinstance(values, list | tuple):
+        return axes > 1 and any(_is_masked(row, axes - 1) for row in values)
+    return np.ma.is_masked(values)
+
+
 def as_array(values: Values) -> Array:
-    if np.ma.is_masked(values):
-        raise InvalidInputError("the array has masked values; fill them in or leave them out")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise InvalidInputError(f"the values do not make an array: {error}") from None
+    if _is_masked(values, array.ndim):
+        raise InvalidInputError("the array has masked values; fill them in or leave them out")
     if array.dtype.kind not in "biufcO":
         raise InvalidInputError(f"the values must be numbers, not {array.dtype}")
     if array.size == 0:
@@ -104,7 +111,7 @@ def fraction(value: object) -> Fraction:
     """A float stands for the decimal that it prints as."""
     if isinstance(value, np.bool_):
         return Fraction(bool(value))
-    if isinstance(value, Rational):
+    if isinstance(value, Rational) and not isinstance(value, np.timedelta64):
         return Fraction(int(value.numerator), int(value.denominator))
     if isinstance(value, float | np.floating | Decimal) and Decimal(str(value)).is_finite():
         if abs(Decimal(str(value)).adjusted()) > 400:

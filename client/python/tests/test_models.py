@@ -188,6 +188,28 @@ def test_labels_that_are_not_text_are_names_too(client, names):
         assert np.array(model.predict(swapped)).item() == pytest.approx(10, abs=0.5)
 
 
+def test_a_series_is_a_row_or_a_column_of_a_lone_feature(client):
+    pd = peer("pandas")
+    table = pd.DataFrame({2020: np.float32([0, 9, 4])}, index=["ann", "bob", "cy"])
+    fitted = peer("sklearn.linear_model").LinearRegression().fit(table, [0, 18, 8])
+    model = client.publish_model("lone", peer("skl2onnx").to_onnx(fitted, table.values), table)
+    for series, expected in [
+        (pd.Series({2019: 1, 2020: 2, 2021: 3}), [4]),
+        (pd.Series([1, 2, 3]), [2, 4, 6]),
+        (table[2020], [0, 18, 8]),
+    ]:
+        assert np.ravel(model.predict(series)) == pytest.approx(expected, abs=0.5)
+
+
+def test_no_value_decides_whether_the_server_is_asked(client):
+    model = client.publish_model("unasked", *difference_of(["a", "b"]))
+    client.publish_model("unasked", *difference_of(["a", "b"]))
+    opened = model.version
+    with pytest.raises(hearth.InvalidInputError, match="a model cannot take"):
+        model.predict([[1e39, 1]])
+    assert model.version == opened
+
+
 def test_names_that_would_be_lost_are_refused(client):
     network, table = difference_of([0, 1])
     model = client.publish_model("numbered", network, table)
@@ -195,6 +217,9 @@ def test_names_that_would_be_lost_are_refused(client):
     assert np.array(model.predict(named[:1])).item() == pytest.approx(10, abs=0.5)
     for examples, cause in [
         (table[[1, 0]], "out of order"),
+        (table.iloc[0, ::-1], "out of order"),
+        (table.iloc[0].to_frame(), "these 2 have the shape"),
+        (list(np.ma.masked_equal(table.to_numpy(), 4)), "masked values"),
         ([named.iloc[0]], "these values have names"),
         (list(named.itertuples(index=False)), "these values have names"),
         (named.convert_dtypes().mask(named == 4), "column 'b' is empty in the row 1"),

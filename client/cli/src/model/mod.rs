@@ -106,7 +106,9 @@ async fn predict(
     let model = client.open_model(name).await?;
     let interface = model.interface();
     let examples = read_examples(file, reading, &interface.feature_names()).await?;
-    interface.conform(&examples).with_context(|| file.display().to_string())?;
+    let checked =
+        interface.conform(&examples).and_then(|ordered| interface.rows(&ordered).map(drop));
+    checked.with_context(|| file.display().to_string())?;
     client.predict_in(keys::session(target, client, interface.parameters()).await?).await;
     let prediction = model.predict(&examples).await?;
     if json {
