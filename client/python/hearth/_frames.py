@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _native, _pandas, _tables
+from . import _native, _tables
 from ._columns import Columns, read_table
 from ._tables import Records
 from .errors import InvalidInputError
@@ -21,28 +21,29 @@ Data = Columns | Records
 DataFrame = Any
 
 
-def _typed(cell: object) -> tuple[str, str] | None:
-    """A cell's type and its text, unless it is missing."""
-    if isinstance(cell, np.datetime64):
-        cell = cell.astype("datetime64[us]").item()
-    if cell is None or cell is np.ma.masked or _pandas.is_missing(cell) or cell != cell:
-        return None
+def _moment(iso: str) -> tuple[str, str]:
+    """The type and text of a moment that is written as ISO 8601 has it. A midnight is a date."""
+    day, _, time = iso.partition("T")
+    return ("timestamp", iso) if time.strip("0:.") else ("date", day)
+
+
+def _typed(cell: object) -> tuple[str, str]:
+    """A cell's type and its text."""
     if isinstance(cell, bool | np.bool_):
         return "boolean", str(cell)
     if isinstance(cell, numbers.Real | Decimal):
         return "number", str(cell)
-    if isinstance(cell, datetime.datetime):
-        if cell.tzinfo:
-            return "time with a zone", str(cell)
-        is_a_day = cell.time() == datetime.time()
-        return ("date", str(cell.date())) if is_a_day else ("timestamp", str(cell))
+    if isinstance(cell, np.datetime64):
+        return _moment(str(np.datetime_as_string(cell, "us")))
+    if isinstance(cell, datetime.datetime) and cell.tzinfo:
+        return "time with a zone", str(cell)
     if isinstance(cell, datetime.date):
-        return "date", str(cell)
+        return _moment(cell.isoformat())
     return ("text" if isinstance(cell, str) else type(cell).__name__), str(cell)
 
 
 def _column(name: str, cells: Iterable[object]) -> tuple[str, str, list[str | None]]:
-    typed = [_typed(cell) for cell in cells]
+    typed = [None if cell is None else _typed(cell) for cell in cells]
     types = {cell[0] for cell in typed if cell} or {"empty"}
     if "timestamp" in types:
         types.discard("date")
@@ -55,8 +56,9 @@ def _column(name: str, cells: Iterable[object]) -> tuple[str, str, list[str | No
 
 
 def _cells(series: Any) -> list[Any]:
-    # A Series would widen a float32 as it is iterated, and so give it digits that it never had.
-    return list(series.to_numpy() if series.dtype == np.float32 else series)
+    # A Series would widen a narrow float as it is iterated, and so give it digits it never had.
+    array = series.to_numpy()
+    return list(array if array.dtype in (np.float16, np.float32) else series)
 
 
 def as_file(data: Data, names: list[str]) -> _native.Columns | None:
@@ -70,11 +72,10 @@ def _chosen(table: Records, choose: Callable[[list[str]], list[str]]) -> _native
     """The columns of a `table` whose names `choose` picks among those of all."""
     named = _tables.named_columns(table)
     known = [name for name, _ in named]
-    columns = [_tables.cells(column, _cells) for _, column in named]
     indices = dict.fromkeys(_native.Frame.find(known, name) for name in choose(known))
-    chosen = [_column(known[index], columns[index]) for index in indices]
+    chosen = [_column(known[index], _tables.cells(*named[index], _cells)) for index in indices]
     # With no column of its own, count(*) still needs the number of rows.
-    rows = len(columns[0]) if columns else 0
+    rows = len(_tables.cells(*named[0], _cells)) if named and not chosen else 0
     return _native.Frame.of(chosen or [("", "empty", [None] * rows)])
 
 

@@ -95,7 +95,7 @@ def packed(table: Records, key: str) -> FilePath | tuple[list[str], list[tuple[s
         return table
     named = _tables.named_columns(table)
     names = [name for name, _ in named]
-    columns = [_tables.cells(column, _series_cells) for _, column in named]
+    columns = [_tables.cells(name, column, _series_cells) for name, column in named]
     if len({len(cells) for cells in columns}) > 1:
         raise InvalidInputError("the columns differ in length")
     is_key = [name.strip().casefold() == key.strip().casefold() for name in names]

@@ -28,11 +28,14 @@ def columns(values: Any) -> list[Any]:
 
 
 def named_index(frame: Any) -> list[tuple[Any, Any]]:
-    """The levels of a DataFrame's index as columns, if they have names that no column has."""
+    """The levels of a DataFrame's index as columns, if they have names and repeat no column."""
+    # pandas would take a level's number for another level's name.
+    levels = frame.index.set_names([None] * frame.index.nlevels).to_frame(index=False)
     return [
-        (name, frame.index.get_level_values(level).to_series())
-        for level, name in enumerate(frame.index.names)
-        if name is not None and name not in frame.columns
+        (name, level)
+        for name, level in zip(frame.index.names, columns(levels), strict=True)
+        if name is not None
+        and not (name in frame.columns and level.equals(frame[name].reset_index(drop=True)))
     ]
 
 

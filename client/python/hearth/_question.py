@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _frames, _native, _numbers, _pandas, _tables
+from . import _frames, _native, _numbers, _tables
 from ._arguments import count
 from ._columns import Columns
 from ._frames import Data
@@ -65,18 +65,31 @@ def _flat(values: Iterable[Any]) -> Iterator[Any]:
     for item in values:
         if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0):
             yield from _flat(item)
+        elif getattr(item, "shape", ()):
+            raise InvalidInputError(f"a column holds a {type(item).__name__}; give a NumPy array")
         else:
             yield item
 
 
-def _is_empty(cell: Any) -> bool:
-    return cell is None or cell is np.ma.masked or _pandas.is_missing(cell) or bool(cell != cell)
+def _shape(values: Any) -> tuple[int, ...]:
+    """The shape of an array, or of nested lists as their first items have it."""
+    if isinstance(values, list | tuple) and values:
+        return len(values), *_shape(values[0])
+    return getattr(values, "shape", ())
+
+
+def _check_shapes(columns: list[Any]) -> None:
+    """Refuses arrays whose cells would be paired otherwise than by their places."""
+    shapes = {tuple(length for length in _shape(column) if length != 1) for column in columns}
+    grids = sorted(shape for shape in shapes if len(shape) > 1)
+    if len(grids) > 1:
+        raise InvalidInputError(f"the columns differ in shape: {grids[0]} and {grids[1]}")
 
 
 def _filled_singly(values: Iterable[Any]) -> tuple[list[Any], list[int]]:
     """What `_filled` gives, for cells that each have a type of their own."""
     filled = list(_flat(values))
-    empty = [row for row, cell in enumerate(filled) if _is_empty(cell)]
+    empty = [row for row, cell in enumerate(filled) if _tables.is_empty(cell)]
     for row in empty:
         # This is the only zero beside which NumPy widens no other number.
         filled[row] = False
@@ -112,9 +125,10 @@ def cells(data: Data, columns: list[tuple[str, int]]) -> list[tuple[bytes, list[
     if file := _frames.as_file(data, wanted):
         names = file.names()
         places = _native.Frame.find_each(names, wanted)
-        chosen = (Columns(file).numbers(names[place]) for place in places)
+        chosen = [Columns(file).numbers(names[place]) for place in places]
     else:
         named = _tables.named_columns(data)
         places = _native.Frame.find_each([name for name, _ in named], wanted)
-        chosen = (named[place][1] for place in places)
+        chosen = [named[place][1] for place in places]
+        _check_shapes(chosen)
     return [_packed(own, decimals) for own, (_, decimals) in zip(chosen, columns, strict=True)]

@@ -1,11 +1,11 @@
 """Indexes of vectors in the server's catalog, and private searches of them."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import _features, _native, _pandas
+from . import _features, _native, _pandas, _tables
 from ._arguments import count
 from ._catalog import Published
 from ._numbers import Values
@@ -65,7 +65,7 @@ def texts(payloads: Iterable[str] | None, vectors: Values) -> list[str] | None:
     """The `payloads` of these `vectors`, in a list."""
     if payloads is None:
         return None
-    if isinstance(payloads, str | Mapping | Set) or _pandas.is_frame(payloads):
+    if isinstance(payloads, str) or not _tables.is_a_sequence(payloads):
         raise InvalidInputError("the payloads are a list or one column, with a str for each vector")
     if _pandas.is_frame(vectors):
         _pandas.check_aligned([vectors, payloads], "the vectors and their payloads")

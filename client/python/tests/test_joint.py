@@ -80,6 +80,15 @@ def test_expressions_leave_out_empty_cells(client, parties):
     assert study.get(parties[0], exact=True) == {"mean(x)": 0.5, "sum(x^2)": Decimal("160.5")}
 
 
+def test_arrays_of_different_shapes_are_not_paired(client, parties):
+    parties = parties[:3]
+    study = joined(client, parties, "sum(x * y)", columns={"x": (0, 9), "y": (0, 9)}, rows=6)
+    grid = np.arange(6).reshape(2, 3)
+    for turned in (grid.T, grid.T.tolist()):
+        with pytest.raises(hearth.InvalidInputError, match="differ in shape"):
+            study.put(parties[0], {"x": grid, "y": turned})
+
+
 def test_one_column_never_stands_for_two(client, parties):
     parties = parties[:3]
     study = joined(client, parties, "sum(T - t)", columns={"T": (0, 9), "t": (0, 9)}, rows=3)

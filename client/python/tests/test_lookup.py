@@ -135,6 +135,15 @@ def test_an_open_table_takes_the_columns_of_its_next_publication(client):
     assert table[1] == [{"id": "1", "a": "4", "b": "5"}]
 
 
+def test_a_cell_is_stored_whole_or_refused(client):
+    pd = peer("pandas")
+    gaps = [None, np.nan, pd.NA, pd.NaT]
+    table = client.publish_lookup("gaps", {"id": [1] * 4, "note": gaps}, key="id")
+    assert table[1] == [{"id": "1", "note": ""}] * 4
+    with pytest.raises(hearth.InvalidInputError, match="'note' has an array in a cell"):
+        table.update(pd.DataFrame({"id": [2], "note": [np.arange(2000)]}))
+
+
 def test_the_text_search_example(example):
     peer("tokenizers")
     assert example("text_search") == {

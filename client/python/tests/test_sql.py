@@ -92,6 +92,9 @@ def test_the_command_line_takes_a_key_from_python(client, url, tmp_path):
         ({"x": []}, "no rows"),
         ({"x": {0: 10, 1: 20}}, "'x' is a dict, and must be a list"),
         ({"x": {10, 20}}, "'x' is a set"),
+        ({"x": np.eye(2)}, "'x' has an array in a cell"),
+        ({"x": np.array(["12000-01-01"], "datetime64[D]")}, "not a date"),
+        (None, "a table is a file"),
     ],
 )
 def test_a_table_that_sql_cannot_hold_is_refused(client, data, cause):
@@ -114,3 +117,29 @@ def test_series_are_paired_only_if_their_indexes_agree(client):
 def test_an_index_may_repeat_a_column(client):
     frame = peer("pandas").DataFrame({"id": [4, 5], "kg": [10, 20]}).set_index("id", drop=False)
     assert client.sql(frame, "SELECT sum(id * kg) FROM t").iloc[0, 0] == 140
+    with pytest.raises(hearth.InvalidInputError, match='both named "id"'):
+        client.sql(frame.assign(id=[6, 7]), "SELECT sum(id) FROM t")
+
+
+def test_an_index_level_that_is_named_by_a_number_keeps_its_own_values(client):
+    frame = peer("pandas").DataFrame([[1, 20, 300], [2, 30, 400]]).set_index([1, 0])
+    assert client.sql(frame, 'SELECT sum("1"), sum("0") FROM t').iloc[0].tolist() == [50, 3]
+
+
+def test_a_column_is_whatever_gives_its_cells_in_order(client):
+    pandas = peer("pandas")
+    weights = {10: 0.1, 20: 0.2}
+    narrow = pandas.Series(weights.values(), dtype="float32")
+    query = "SELECT sum(id * kg) FROM t"
+    for column in (weights.values(), narrow.astype("category"), narrow.astype("float16")):
+        assert client.sql({"id": weights.keys(), "kg": column}, query, exact=True).iat[0, 0] == 5
+    with pytest.raises(hearth.InvalidInputError, match="'kg' is a DataFrame"):
+        client.sql({"id": [1], "kg": pandas.DataFrame([[7]])}, query)
+
+
+def test_midnights_join_a_column_of_timestamps(client):
+    peer("pandas")
+    table = client.upload_table({"at": np.array(["2026-03-04T07:15"], "datetime64[s]")})
+    table.append({"at": np.array(["2026-03-05T00:00"], "datetime64[s]")})
+    query = "SELECT count(*) FROM t WHERE at = TIMESTAMP '2026-03-05 00:00'"
+    assert (table.rows, table.query(query).iat[0, 0]) == (2, 1)
