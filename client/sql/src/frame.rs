@@ -202,11 +202,19 @@ impl Frame {
         self.row_numbers[row]
     }
 
+    fn names(&self) -> Names<Vec<&String>> {
+        Names::new(Vec::from_iter(self.columns.iter().map(|column| &column.field.name)))
+    }
+
+    /// The table's column of this `name`, whatever its type.
+    pub(crate) fn column(&self, name: &str) -> Result<&Column> {
+        Ok(&self.columns[self.names().find(name)?])
+    }
+
     /// The table's column for each of the `fields`, which must be of that type or else empty. Dates do for
     /// timestamps.
     pub fn select(&self, fields: &[Field]) -> Result<Vec<Cow<'_, Column>>> {
-        let names =
-            Names::new(Vec::from_iter(self.columns.iter().map(|column| &column.field.name)));
+        let names = self.names();
         let select = |Field { name, value_type: wanted }: &Field| {
             let column = &self.columns[names.find(name)?];
             column.as_type(*wanted).ok_or_else(|| {

@@ -299,13 +299,9 @@ fn column(
     declarations: &Declarations,
     sample: Option<&Frame>,
 ) -> Result<Declared> {
-    let any_type = [Field { name: name.into(), value_type: Type::Null }];
-    let sampled = sample
-        .map(|sample| sample.select(&any_type))
-        .transpose()?
-        .and_then(|mut found| found.pop());
+    let sampled = sample.map(|sample| sample.column(name)).transpose()?;
     if let Some(column) = sampled.filter(|column| column.field().value_type != Type::Null) {
-        return Ok(Declared::like(&column));
+        return Ok(Declared::like(column));
     }
     let categories = declarations.0.iter().find_map(|(column, declaration)| match declaration {
         Declaration::Categories(values) if fold_name(column) == fold_name(name) => Some(values),
