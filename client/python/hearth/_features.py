@@ -43,7 +43,10 @@ def _is_a_row(series: Any, wanted: list[str]) -> bool:
     numbering = list(range(len(labels)))
     if labels == numbering:
         return False
-    return wanted[0] in map(str, labels) if wanted else set(labels) == set(numbering)
+    if wanted:
+        return wanted[0] in map(str, labels)
+    # Shuffled numbers are a row whose columns are out of order, which `find_features` refuses.
+    return set(labels) == set(numbering)
 
 
 def _check_unnamed(values: Any, taker: str) -> None:

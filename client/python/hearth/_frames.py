@@ -74,9 +74,11 @@ def _chosen(table: Records, choose: Callable[[list[str]], list[str]]) -> _native
     known = [name for name, _ in named]
     indices = dict.fromkeys(_native.Frame.find(known, name) for name in choose(known))
     chosen = [_column(known[index], _tables.cells(*named[index], _cells)) for index in indices]
+    if chosen:
+        return _native.Frame.of(chosen)
     # With no column of its own, count(*) still needs the number of rows.
-    rows = len(_tables.cells(*named[0], _cells)) if named and not chosen else 0
-    return _native.Frame.of(chosen or [("", "empty", [None] * rows)])
+    rows = len(_tables.cells(*named[0], _cells)) if named else 0
+    return _native.Frame.of([("", "empty", [None] * rows)])
 
 
 def frame(data: Data, names: list[str] | None) -> _native.Frame:

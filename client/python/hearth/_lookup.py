@@ -2,10 +2,10 @@
 
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
-from . import _native, _pandas, _tables
+from . import _native, _tables
 from ._arguments import FilePath
 from ._catalog import Published
 from ._tables import Records
@@ -58,7 +58,7 @@ def _key(key: object) -> str:
 def _keys(keys: Iterable[Key]) -> list[str]:
     if isinstance(keys, str | bytes | numbers.Number):
         raise InvalidInputError(f"give a list of keys, such as [{keys!r}]")
-    if isinstance(keys, Mapping) or _pandas.is_frame(keys):
+    if _tables.has_columns(keys):
         raise InvalidInputError("give a list of keys or one column of them, and not a table")
     return [_key(key) for key in keys]
 

@@ -125,7 +125,7 @@ def cells(data: Data, columns: list[tuple[str, int]]) -> list[tuple[bytes, list[
     if file := _frames.as_file(data, wanted):
         names = file.names()
         places = _native.Frame.find_each(names, wanted)
-        chosen = [Columns(file).numbers(names[place]) for place in places]
+        chosen: Iterable[Any] = (Columns(file).numbers(names[place]) for place in places)
     else:
         named = _tables.named_columns(data)
         places = _native.Frame.find_each([name for name, _ in named], wanted)

@@ -48,10 +48,14 @@ def is_empty(cell: Any) -> bool:
     return cell is None or cell is np.ma.masked or _pandas.is_missing(cell) or bool(cell != cell)
 
 
+def has_columns(values: Any) -> bool:
+    """Whether the values are a dict or a DataFrame, whose iteration gives no cells."""
+    return isinstance(values, Mapping) or hasattr(type(values), "columns")
+
+
 def is_a_sequence(values: Any) -> bool:
     """Whether iteration could give the cells of one column, in their order."""
-    is_a_table = isinstance(values, Mapping) or hasattr(type(values), "columns")
-    return not (is_a_table or isinstance(values, set | frozenset))
+    return not (has_columns(values) or isinstance(values, set | frozenset))
 
 
 def _of_dict(table: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
